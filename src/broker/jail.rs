@@ -1,0 +1,131 @@
+//! One jail as the broker knows it, and how jails inside each other combine.
+
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::mpsc::SyncSender;
+use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+
+use serde::{Deserialize, Serialize};
+
+use super::protocol::Update;
+use crate::call::Target;
+use crate::gitguard::{GitGuard, Terms};
+use crate::model::{Result, Violation};
+use crate::policy::{Access, Denial, Plan, Policy};
+use crate::repo::{Checkout, jj};
+
+/// A file that the command was given open for writing, such as a log on stdout. It may open that one again.
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+pub struct Inherited {
+    pub device: u64,
+    pub inode: u64,
+}
+
+pub struct Jail {
+    plan: RwLock<Plan>,
+    pub policy: Policy,
+    pub terms: Terms,
+    pub tmpdir: Option<PathBuf>,
+    pub guard: GitGuard,
+    pub inherited: Vec<Inherited>,
+    pub(super) nesting: Option<Nesting>,
+}
+
+pub(super) struct Nesting {
+    pub outer: Arc<Jail>,
+    pub launcher: SyncSender<Update>,
+    /// Violations that the launcher was too slow to take.
+    pub lost: AtomicU64,
+}
+
+/// What a write meets, once every jail around it has had its say.
+#[derive(Clone, Copy)]
+pub(super) enum Route<'a> {
+    Direct,
+    Device,
+    Served,
+    Git(&'a GitGuard),
+    Denied(&'a Jail, Denial),
+}
+
+impl Jail {
+    pub fn new(checkout: &Checkout, policy: Policy, terms: Terms, tmpdir: Option<PathBuf>, guard: GitGuard) -> Result<Self> {
+        let repo = &checkout.repo;
+        let others = repo.worktrees().into_iter().filter(|other| {
+            let is_scratch = || other.root.starts_with(&checkout.root) && guard.owns_admin(&other.admin);
+            other.root != checkout.root && !is_scratch()
+        });
+        let of_jj = repo.jj.iter().flat_map(|repo| jj::workspace_roots(repo));
+        let of_jj = of_jj.filter(|root| *root != checkout.root && root != repo.meta_root());
+        let siblings: Vec<_> = others.map(|other| other.root).chain(of_jj).collect();
+        let mut plan = Plan::new(checkout.clone(), &siblings, &policy, tmpdir.as_deref()).inspect_err(|_| drop(guard.close(None, || ())))?;
+        plan.grant_subdirectories(|dir| {
+            let entries = std::fs::read_dir(dir).into_iter().flatten().flatten();
+            entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|entry| entry.path()).collect()
+        });
+        Ok(Self { plan: RwLock::new(plan), policy, terms, tmpdir, guard, inherited: Vec::new(), nesting: None })
+    }
+
+    pub fn plan(&self) -> RwLockReadGuard<'_, Plan> {
+        self.plan.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn plan_mut(&self) -> RwLockWriteGuard<'_, Plan> {
+        self.plan.write().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// What writing the file at the resolved `path` would be refused with. `check` and the hook ask this.
+    pub fn check(&self, path: &Path, operation: &str, program: &str) -> Option<Violation> {
+        let access = self.plan().classify(path);
+        let refusal = match access {
+            Access::Direct | Access::Device | Access::Served => return None,
+            Access::Git => self.guard.check(path)?,
+            Access::Denied(denial) => self.refusal(path, denial, &Default::default()),
+        };
+        Some(self.plan().violation(refusal, operation, program))
+    }
+
+    /// Explains a denial, after looking for a worktree that was made there since the launch.
+    pub(super) fn refusal(&self, path: &Path, mut denial: Denial, program: &crate::policy::Program) -> crate::policy::Refusal {
+        if matches!(denial, Denial::MetaRoot | Denial::Outside) {
+            let newcomer = {
+                let plan = self.plan();
+                path.ancestors().take_while(|dir| !plan.is_root(dir)).find(|dir| plan.checkout.repo.has_worktree_at(dir))
+            };
+            if let Some(root) = newcomer {
+                self.plan_mut().add_sibling(root);
+                denial = Denial::Sibling;
+            }
+        }
+        self.plan().refusal(path, denial, program)
+    }
+
+    /// This jail, and then each one around it.
+    pub(super) fn chain(&self) -> impl Iterator<Item = &Self> {
+        std::iter::successors(Some(self), |jail| jail.nesting.as_ref().map(|nesting| &*nesting.outer))
+    }
+
+    pub(super) fn route(&self, target: &Target) -> Route<'_> {
+        let mut route = Route::Direct;
+        for jail in self.chain() {
+            let is_inherited = || target.stat().is_ok_and(|stat| jail.inherited.contains(&Inherited { device: stat.st_dev, inode: stat.st_ino }));
+            let access = jail.plan().classify(&target.path);
+            route = match (access, route) {
+                (Access::Denied(denial), _) if !is_inherited() => return Route::Denied(jail, denial),
+                (_, Route::Git(_)) | (Access::Direct, _) | (Access::Served, Route::Device) => route,
+                (Access::Git, _) => Route::Git(&jail.guard),
+                (Access::Device | Access::Denied(_), _) => Route::Device,
+                (Access::Served, _) => Route::Served,
+            };
+        }
+        route
+    }
+
+    pub(super) fn tell_launchers(&self, violation: &Violation) {
+        for nesting in self.chain().filter_map(|jail| jail.nesting.as_ref()) {
+            if nesting.launcher.try_send(Update::Refused(Box::new(violation.clone()))).is_err() {
+                nesting.lost.fetch_add(1, Ordering::Relaxed);
+            }
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! The thread that made a call, as seen through `/proc` and its memory.
+
+use std::cell::OnceCell;
+use std::fs::File;
+use std::io::IoSliceMut;
+use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+
+use nix::errno::Errno;
+use nix::fcntl::{OFlag, open, openat, readlinkat};
+use nix::sys::stat::Mode;
+use nix::sys::uio::{RemoteIoVec, process_vm_readv};
+use nix::unistd::Pid;
+
+use super::decode::Memory;
+use crate::policy::Program;
+
+pub(super) const PIN: OFlag = OFlag::O_PATH.union(OFlag::O_CLOEXEC);
+
+/// Directories of `/proc` that every call needs, kept open to shorten the lookups.
+pub struct Proc {
+    root: OwnedFd,
+    own_descriptors: OwnedFd,
+}
+
+impl Proc {
+    pub fn open() -> Result<Self, Errno> {
+        let root = open("/proc", PIN, Mode::empty())?;
+        Ok(Self { own_descriptors: openat(&root, "self/fd", PIN, Mode::empty())?, root })
+    }
+
+    /// The kernel's name for one of the broker's descriptors.
+    pub(super) fn name_of(&self, fd: BorrowedFd<'_>) -> Result<PathBuf, Errno> {
+        readlinkat(&self.own_descriptors, fd.as_raw_fd().to_string().as_str()).map(PathBuf::from)
+    }
+}
+
+pub struct Caller<'a> {
+    pub(super) proc: &'a Proc,
+    pub thread: Pid,
+    program: OnceCell<Program>,
+}
+
+impl<'a> Caller<'a> {
+    pub fn new(proc: &'a Proc, thread: Pid) -> Self {
+        Self { proc, thread, program: OnceCell::new() }
+    }
+
+    pub fn program(&self) -> &Program {
+        self.program.get_or_init(|| Program::from_command_line(&self.start_of("cmdline", 8 << 10).unwrap_or_default()))
+    }
+
+    /// Whether the broker is denied a look at it, as it is once a process has made itself non-dumpable.
+    pub fn is_hidden(&self) -> bool {
+        self.name_of(libc::AT_FDCWD) == Err(Errno::EACCES)
+    }
+
+    pub(super) fn umask(&self) -> Result<Mode, Errno> {
+        let status = self.start_of("status", 256)?;
+        let line = status.split(|&byte| byte == b'\n').find_map(|line| line.strip_prefix(b"Umask:\t"));
+        let mask = line.and_then(|digits| u32::from_str_radix(std::str::from_utf8(digits).ok()?, 8).ok());
+        mask.map(Mode::from_bits_truncate).ok_or(Errno::ESRCH)
+    }
+
+    /// What the kernel calls the caller's descriptor `fd`, or its current directory.
+    pub(super) fn name_of(&self, fd: i32) -> Result<PathBuf, Errno> {
+        readlinkat(&self.proc.root, self.link(fd).as_str()).map(PathBuf::from)
+    }
+
+    pub(super) fn pin(&self, fd: i32) -> Result<OwnedFd, Errno> {
+        openat(&self.proc.root, self.link(fd).as_str(), PIN, Mode::empty())
+            .map_err(|errno| if errno == Errno::ENOENT { Errno::EBADF } else { errno })
+    }
+
+    fn link(&self, fd: i32) -> String {
+        if fd == libc::AT_FDCWD { format!("{}/cwd", self.thread) } else { format!("{}/fd/{fd}", self.thread) }
+    }
+
+    fn file(&self, name: &str) -> Result<OwnedFd, Errno> {
+        openat(&self.proc.root, format!("{}/{name}", self.thread).as_str(), OFlag::O_CLOEXEC, Mode::empty())
+    }
+
+    fn start_of(&self, name: &str, limit: usize) -> Result<Vec<u8>, Errno> {
+        let mut content = vec![0; limit];
+        let length = nix::unistd::read(self.file(name)?, &mut content)?;
+        content.truncate(length);
+        Ok(content)
+    }
+}
+
+impl Memory for Caller<'_> {
+    fn read(&self, address: u64, buffer: &mut [u8]) -> Result<(), Errno> {
+        let remote = RemoteIoVec { base: address as usize, len: buffer.len() };
+        match process_vm_readv(self.thread, &mut [IoSliceMut::new(buffer)], &[remote]) {
+            Ok(length) if length == remote.len => Ok(()),
+            Ok(_) | Err(Errno::EFAULT) => Err(Errno::EFAULT),
+            // Docker 20.10 denies the call, and leaves the file.
+            Err(_) => File::from(self.file("mem")?).read_exact_at(buffer, address).map_err(|_| Errno::EFAULT),
+        }
+    }
+}

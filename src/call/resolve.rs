@@ -1,0 +1,138 @@
+//! Finding the file that a name leads to, as the caller would.
+//!
+//! The kernel follows no symlink on the broker's behalf: each one is read here, so the path that is judged and the
+//! directory that is pinned are always the same place.
+
+use std::ffi::OsStr;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Component, Path, PathBuf};
+
+use nix::errno::Errno;
+use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, open, openat, openat2, readlinkat};
+use nix::sys::stat::{Mode, SFlag};
+use nix::sys::statfs::{PROC_SUPER_MAGIC, fstatfs};
+
+use super::caller::PIN;
+use super::decode::Name;
+use super::{Call, Caller, Target};
+use crate::model::bytes::{as_path, of_path};
+use crate::model::files::MAX_LINKS;
+
+const PIN_DIR: OFlag = PIN.union(OFlag::O_DIRECTORY);
+
+impl Call<Name> {
+    pub fn resolve(self, caller: &Caller<'_>) -> Result<Call, Errno> {
+        let changes_a_name = self.op.changes_a_name();
+        Ok(Call {
+            target: resolve(&self.target, changes_a_name, caller)?,
+            destination: self.destination.map(|name| resolve(&name, true, caller)).transpose()?,
+            op: self.op,
+        })
+    }
+}
+
+fn resolve(name: &Name, changes_a_name: bool, caller: &Caller<'_>) -> Result<Target, Errno> {
+    let Some(path) = &name.path else { return named(caller.pin(name.from)?, caller) };
+    // A slash at the end follows a symlink, except in a call that is about the name itself.
+    let follow = name.follow || (path.ends_with(b"/") && !changes_a_name);
+    let mut target = match without_links(name.from, path, caller) {
+        Some(target) if !(follow && target.is(SFlag::S_IFLNK)) => target,
+        _ => walk(name.from, path, follow, caller)?,
+    };
+    target.slashed |= path.ends_with(b"/");
+    Ok(target)
+}
+
+/// The usual case, in one lookup: with no symlink on the way, the path can be worked out from its text.
+fn without_links(from: i32, path: &[u8], caller: &Caller<'_>) -> Option<Target> {
+    let mut parts = path.rsplitn(2, |&byte| byte == b'/');
+    let (last, parents) = (parts.next().filter(|last| !matches!(*last, b"" | b"." | b".."))?, parts.next());
+    let mut dir = match path.starts_with(b"/") {
+        true => PathBuf::from("/"),
+        false => caller.name_of(from).ok().filter(|base| base.is_absolute() && !is_deleted(base))?,
+    };
+    dir.extend(parents.filter(|parents| !parents.is_empty()).map(as_path));
+    let pin = openat2(AT_FDCWD, &dir, OpenHow::new().flags(PIN_DIR).resolve(ResolveFlag::RESOLVE_NO_SYMLINKS)).ok()?;
+    let mut resolved = PathBuf::with_capacity(of_path(&dir).len() + last.len() + 1);
+    for component in dir.components() {
+        match component {
+            Component::ParentDir => drop(resolved.pop()),
+            other => resolved.push(other),
+        }
+    }
+    resolved.push(as_path(last));
+    Some(Target::in_dir(pin, resolved, false))
+}
+
+fn is_deleted(name: &Path) -> bool {
+    of_path(name).ends_with(b" (deleted)")
+}
+
+/// A pinned file, with the name that the kernel has for it.
+fn named(file: OwnedFd, caller: &Caller<'_>) -> Result<Target, Errno> {
+    let path = path_of(&file, caller)?;
+    Ok(Target::pinned(file, path))
+}
+
+fn path_of(file: &OwnedFd, caller: &Caller<'_>) -> Result<PathBuf, Errno> {
+    let mut above: Option<OwnedFd> = None;
+    loop {
+        let current = above.as_ref().unwrap_or(file);
+        match caller.proc.name_of(current.as_fd()) {
+            // The kernel names nothing deeper than PATH_MAX. An ancestor's name is enough to tell where it lies.
+            Err(Errno::ENAMETOOLONG) => {
+                above = Some(openat(current, "..", PIN_DIR, Mode::empty()).map_err(|_| Errno::ENAMETOOLONG)?);
+            }
+            Ok(path) if above.is_some() => return Ok(path.join("...")),
+            result => return result,
+        }
+    }
+}
+
+/// One component at a time, for paths with symlinks, `/proc/self`, or a directory that has no name.
+fn walk(from: i32, path: &[u8], follow: bool, caller: &Caller<'_>) -> Result<Target, Errno> {
+    let root = || open("/", PIN_DIR, Mode::empty());
+    let mut dir = if path.starts_with(b"/") { root()? } else { caller.pin(from)? };
+    let mut pending = components(path);
+    let mut slashed = false;
+    let mut links = 0;
+    while let Some(name) = pending.pop() {
+        let name = OsStr::from_bytes(&name);
+        let is_last = pending.is_empty();
+        let link = match readlinkat(&dir, name) {
+            Ok(link) if follow || !is_last => link.into_vec(),
+            _ if is_last && name != "." && name != ".." => {
+                let path = path_of(&dir, caller)?.join(name);
+                return Ok(Target::in_dir(dir, path, slashed));
+            }
+            _ => {
+                dir = openat(&dir, name, PIN_DIR | OFlag::O_NOFOLLOW, Mode::empty())?;
+                continue;
+            }
+        };
+        links += 1;
+        if links > MAX_LINKS {
+            return Err(Errno::ELOOP);
+        }
+        let in_proc = fstatfs(&dir)?.filesystem_type() == PROC_SUPER_MAGIC;
+        if in_proc && (name == "self" || name == "thread-self") {
+            pending.push(caller.thread.to_string().into_bytes());
+        } else if in_proc && (link.starts_with(b"/") || link.contains(&b':')) {
+            // A magic link leads to an open file, whatever its text says.
+            dir = openat(&dir, name, if is_last { PIN } else { PIN_DIR }, Mode::empty())?;
+        } else {
+            if link.starts_with(b"/") {
+                dir = root()?;
+            }
+            slashed |= is_last && link.ends_with(b"/");
+            pending.extend(components(&link));
+        }
+    }
+    named(dir, caller)
+}
+
+/// The components of `path`, last first.
+fn components(path: &[u8]) -> Vec<Vec<u8>> {
+    path.rsplit(|&byte| byte == b'/').filter(|name| !name.is_empty()).map(<[u8]>::to_vec).collect()
+}

@@ -1,0 +1,89 @@
+//! A file that a call is aimed at: its resolved path, and a pin that later renames and symlinks cannot move.
+
+use std::cell::OnceCell;
+use std::ffi::OsStr;
+use std::fs::File;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::{Path, PathBuf};
+
+use nix::errno::Errno;
+use nix::fcntl::{AtFlags, OFlag, open, openat};
+use nix::sys::stat::{FileStat, Mode, SFlag, fstatat};
+
+use super::caller::PIN;
+use crate::sys::fs::{FileId, proc_path};
+
+#[derive(Debug)]
+pub struct Target {
+    /// Absolute, with every symlink resolved. For a pipe or a socket it is the kernel's relative label.
+    pub path: PathBuf,
+    /// The directory that holds the last component of `path`; or, when `direct`, the file itself.
+    pin: OwnedFd,
+    direct: bool,
+    /// The caller's path ended in a slash.
+    pub(super) slashed: bool,
+    stat: OnceCell<Result<FileStat, Errno>>,
+}
+
+impl Target {
+    pub(super) fn in_dir(dir: OwnedFd, path: PathBuf, slashed: bool) -> Self {
+        Self { path, pin: dir, direct: false, slashed, stat: OnceCell::new() }
+    }
+
+    pub(super) fn pinned(file: OwnedFd, path: PathBuf) -> Self {
+        Self { path, pin: file, direct: true, slashed: false, stat: OnceCell::new() }
+    }
+
+    /// Whether it is a name in a directory. One reached through a descriptor, `.` or `..` is not.
+    pub fn is_entry(&self) -> bool {
+        !self.direct
+    }
+
+    /// A descriptor and a name for the `*at` calls. The name is empty when the descriptor is the file itself.
+    pub fn at(&self) -> (BorrowedFd<'_>, &OsStr) {
+        (self.pin.as_fd(), self.path.file_name().filter(|_| !self.direct).unwrap_or_default())
+    }
+
+    /// What is there, without following a symlink. It is looked at once.
+    pub fn stat(&self) -> Result<&FileStat, Errno> {
+        let (dir, name) = self.at();
+        let stat = self.stat.get_or_init(|| fstatat(dir, name, AtFlags::AT_SYMLINK_NOFOLLOW | AtFlags::AT_EMPTY_PATH));
+        stat.as_ref().map_err(|&errno| errno)
+    }
+
+    pub fn exists(&self) -> bool {
+        self.stat().is_ok()
+    }
+
+    pub fn is(&self, kind: SFlag) -> bool {
+        self.stat().is_ok_and(|stat| stat.st_mode & libc::S_IFMT == kind.bits())
+    }
+
+    pub fn id(&self) -> Result<FileId, Errno> {
+        let (dir, name) = self.at();
+        FileId::at(dir, Path::new(name))
+    }
+
+    /// Whether it has no name anywhere: a pipe, a socket, a memory file or a deleted file. Nobody else depends on it.
+    pub fn is_nameless(&self) -> bool {
+        self.direct && (self.path.is_relative() || self.stat().is_ok_and(|stat| stat.st_nlink == 0))
+    }
+
+    /// Opens the file itself, never what a symlink in its place points to.
+    pub(super) fn open(&self, flags: OFlag, mode: Mode) -> Result<OwnedFd, Errno> {
+        let (flags, (pin, name)) = (flags | OFlag::O_CLOEXEC | OFlag::O_NOCTTY, self.at());
+        match self.direct {
+            true => open(proc_path(pin).as_str(), flags - OFlag::O_NOFOLLOW, mode),
+            false => openat(pin, name, flags | OFlag::O_NOFOLLOW, mode),
+        }
+    }
+
+    pub fn open_for_reading(&self) -> Result<File, Errno> {
+        self.open(OFlag::O_RDONLY | OFlag::O_NONBLOCK, Mode::empty()).map(File::from)
+    }
+
+    /// Runs `action` on an `O_PATH` descriptor of the file itself.
+    pub(super) fn with_pin<T>(&self, action: impl FnOnce(BorrowedFd<'_>) -> Result<T, Errno>) -> Result<T, Errno> {
+        if self.direct { action(self.pin.as_fd()) } else { action(self.open(PIN, Mode::empty())?.as_fd()) }
+    }
+}

@@ -1,0 +1,189 @@
+//! Standing in for the command: its signals, its stops, its end, and what it leaves behind.
+
+use std::os::fd::{AsFd, BorrowedFd};
+use std::time::{Duration, Instant};
+
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::signal::{SigSet, SigmaskHow};
+use nix::sys::signalfd::{SfdFlags, SignalFd, siginfo};
+use nix::unistd::{Pid, getpgid, getpgrp, getsid};
+
+use super::tree;
+use crate::model::{Context, Exit, Result};
+use crate::sys::process::{ChildEvent, is_ignored, next_child_event, send_signal, set_ignored, suffer, wake_with};
+
+/// Time for the end of a pipeline, or a process substitution, to write what it has.
+const SETTLE: Duration = Duration::from_millis(50);
+/// From TERM to KILL.
+const GRACE: Duration = Duration::from_secs(2);
+const STOPPED_POLL: Duration = Duration::from_millis(50);
+
+/// All signals, taken from a descriptor instead of by handlers.
+pub struct Signals {
+    queue: SignalFd,
+    mask_before: SigSet,
+    ignored_children: bool,
+}
+
+impl Signals {
+    /// Call it before any thread is started, so that each inherits the mask.
+    pub fn hold() -> Result<Self> {
+        let failed = || "cannot take over signals";
+        let mask_before = SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK).context(failed)?;
+        // While SIGCHLD is ignored, the kernel discards exit statuses.
+        let ignored_children = is_ignored(libc::SIGCHLD);
+        set_ignored(libc::SIGCHLD, false);
+        let queue = SignalFd::with_flags(&SigSet::all(), SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK).context(failed)?;
+        Ok(Self { queue, mask_before, ignored_children })
+    }
+
+    /// Gives a forked child the signal state that wtjail was started with.
+    pub fn restore(&self) {
+        set_ignored(libc::SIGCHLD, self.ignored_children);
+        let _ = self.mask_before.thread_set_mask();
+    }
+}
+
+pub struct Supervisor<'a> {
+    signals: &'a Signals,
+    child: Pid,
+    exit: Option<Exit>,
+    deadline: Option<Instant>,
+    timed_out: bool,
+    has_children: bool,
+    /// The helper that last continued this process.
+    waker: Option<Pid>,
+    /// Whether somebody asked wtjail to end after the command had.
+    interrupted: bool,
+}
+
+impl<'a> Supervisor<'a> {
+    pub fn new(signals: &'a Signals, child: Pid, timeout: Option<Duration>) -> Self {
+        let deadline = timeout.map(|timeout| Instant::now() + timeout);
+        Self { signals, child, exit: None, deadline, timed_out: false, has_children: true, waker: None, interrupted: false }
+    }
+
+    pub fn exit(&self) -> Exit {
+        Exit { timed_out: self.timed_out, ..self.exit.unwrap_or(Exit::signal(libc::SIGKILL)) }
+    }
+
+    /// Waits until the command has ended, or `also` can be read, and returns whether it was the latter.
+    pub fn wait_for_command(&mut self, also: Option<BorrowedFd<'_>>) -> bool {
+        while self.exit.is_none() && !self.expire() {
+            if self.step(self.deadline, also) {
+                return true;
+            }
+        }
+        false
+    }
+
+    pub fn has_orphans(&self) -> bool {
+        self.has_children && !tree::jailed().is_empty()
+    }
+
+    pub fn wait_for_orphans(&mut self) {
+        while self.has_orphans() && !self.expire() {
+            if self.interrupted {
+                return self.end_tree();
+            }
+            self.step(self.deadline, None);
+        }
+    }
+
+    pub fn kill_orphans(&mut self) {
+        self.linger(SETTLE);
+        self.end_tree();
+    }
+
+    fn expire(&mut self) -> bool {
+        if self.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+            self.timed_out = true;
+            self.end_tree();
+        }
+        self.timed_out
+    }
+
+    fn end_tree(&mut self) {
+        let signal_all = |signals: &[i32]| tree::jailed().into_iter().for_each(|pid| signals.iter().for_each(|&signal| send_signal(pid, signal)));
+        if self.has_children {
+            signal_all(&[libc::SIGTERM, libc::SIGCONT]);
+            self.linger(GRACE);
+        }
+        // A process that is stuck in the kernel may never go.
+        let give_up = Instant::now() + 5 * GRACE;
+        while (self.exit.is_none() || self.has_orphans()) && Instant::now() < give_up {
+            if self.exit.is_none() {
+                send_signal(self.child, libc::SIGKILL);
+            }
+            signal_all(&[libc::SIGKILL]);
+            self.linger(SETTLE);
+        }
+    }
+
+    fn linger(&mut self, longest: Duration) {
+        let until = Instant::now() + longest;
+        while self.has_orphans() && Instant::now() < until {
+            self.step(Some(until), None);
+        }
+    }
+
+    /// Waits for something to happen, and deals with it. Returns whether `also` can be read.
+    fn step(&mut self, until: Option<Instant>, also: Option<BorrowedFd<'_>>) -> bool {
+        let left = until.map(|until| until.saturating_duration_since(Instant::now()) + Duration::from_millis(1));
+        let timeout = left.map_or(PollTimeout::NONE, |left| left.try_into().unwrap_or(PollTimeout::MAX));
+        let mut watched: Vec<_> = also.into_iter().chain([self.signals.queue.as_fd()]).map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
+        let _ = poll(&mut watched, timeout);
+        while let Ok(Some(signal)) = self.signals.queue.read_signal() {
+            self.forward(&signal);
+        }
+        self.reap();
+        also.is_some() && watched[0].any() == Some(true)
+    }
+
+    fn forward(&mut self, signal: &siginfo) {
+        let (number, sender) = (signal.ssi_signo as i32, Pid::from_raw(signal.ssi_pid as i32));
+        if number == libc::SIGCHLD || [Some(Pid::this()), Some(self.child), self.waker].contains(&Some(sender)) {
+            return;
+        }
+        if self.exit.is_some() {
+            self.interrupted |= [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT].contains(&number);
+            return;
+        }
+        // The terminal signals the whole group. A hang-up goes to the session's leader alone, and an alarm to its owner.
+        let is_to_leader = [libc::SIGHUP, libc::SIGCONT].contains(&number) && getsid(None) == Ok(Pid::this());
+        let is_to_group = signal.ssi_code == libc::SI_KERNEL && !is_to_leader && number != libc::SIGALRM;
+        if !(is_to_group && getpgid(Some(self.child)) == Ok(getpgrp())) {
+            send_signal(self.child, number);
+        }
+    }
+
+    fn reap(&mut self) {
+        let mut stopped_by = None;
+        loop {
+            match next_child_event() {
+                Ok(Some((pid, event))) if pid == self.child && self.exit.is_none() => {
+                    (self.exit, stopped_by) = match event {
+                        ChildEvent::Exited(code) => (Some(Exit::code(code)), None),
+                        ChildEvent::Killed(signal) => (Some(Exit::signal(signal)), None),
+                        ChildEvent::Stopped(signal) => (None, Some(signal)),
+                        ChildEvent::Continued => (None, None),
+                    }
+                }
+                Ok(Some(_)) => {}
+                Ok(None) => break,
+                Err(_) => {
+                    self.has_children = false;
+                    break;
+                }
+            }
+        }
+        // Only now: had the broker stopped first, the child could be stuck in a trapped call and never stop.
+        if let Some(signal) = stopped_by.filter(|_| !self.timed_out)
+            && let Ok(waker) = wake_with(self.child, STOPPED_POLL, self.deadline)
+        {
+            suffer(signal);
+            send_signal(waker, libc::SIGKILL);
+            self.waker = Some(waker);
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! A worktree against its base, committed or not.
+
+use gix::ObjectId;
+
+use super::differences;
+use crate::model::text::{from_bytes, show};
+use crate::model::{Changes, Context, Result};
+use crate::repo::jj::View;
+use crate::repo::{Checkout, Kind};
+
+/// What a worktree's work is measured from.
+#[derive(Default)]
+pub struct Base {
+    /// The full name of the ref that `--base` named, if it was one, and the commit that the workspace started from.
+    pub reference: Option<Vec<u8>>,
+    pub commit: Option<ObjectId>,
+    /// As configured.
+    pub default_branch: Option<String>,
+}
+
+/// The commit that a checkout's files started from. Under Jujutsu that is the parent of the working-copy commit.
+pub fn tip_of(checkout: &Checkout) -> Result<Option<ObjectId>> {
+    let repo = &checkout.repo;
+    match (&repo.jj, checkout.git_dir()) {
+        // Jujutsu keeps git's HEAD there itself, but only in a main checkout that the two share.
+        (Some(jj), _) if checkout.kind != Kind::Main || repo.bare => {
+            let working_copy = View::of(&checkout.root, jj)?.working_copy;
+            let objects = repo.open()?;
+            let parent = objects.find_commit(working_copy).context(|| "cannot read the working-copy commit")?.parent_ids().next();
+            Ok(parent.map(|parent| parent.detach()))
+        }
+        (_, git_dir) => repo.refs.head_id(git_dir.unwrap_or(&repo.common)),
+    }
+}
+
+pub fn changes(checkout: &Checkout, base: &Base) -> Result<Changes> {
+    let repo = &checkout.repo;
+    let failed = || format!("cannot read the history of {}", show(&checkout.root));
+    let objects = repo.open()?;
+    let tip = tip_of(checkout)?;
+    let mut bases = candidates(checkout, base)?;
+    bases.retain(|id| objects.has_object(id));
+    let (fork, commits) = match tip {
+        Some(tip) if bases.is_empty() => (Some(tip), 0),
+        Some(tip) => {
+            let fork = objects.merge_bases_many(tip, &bases).context(failed)?.first().map(|id| id.detach());
+            let walk = objects.rev_walk([tip]).with_hidden(bases).all().context(failed)?;
+            (fork, walk.map(|commit| commit.map(|_| 1)).sum::<Result<usize, _>>().context(failed)?)
+        }
+        None => (None, 0),
+    };
+    let files = differences(checkout, fork)?.into_iter().filter(|(_, found)| found.file != found.committed);
+    let branch = checkout.git_dir().map(|git_dir| repo.branch_at(git_dir)).transpose()?.flatten();
+    Ok(Changes {
+        branch: branch.map(|name| from_bytes(name.strip_prefix(b"refs/heads/").unwrap_or(&name))),
+        commits,
+        files: files.map(|(path, _)| path.to_string()).collect(),
+        outside_touches: None,
+    })
+}
+
+/// The tips whose history is not the worktree's own work. Either of the local branch and origin's may be ahead.
+fn candidates(checkout: &Checkout, base: &Base) -> Result<Vec<ObjectId>> {
+    let repo = &checkout.repo;
+    let own = checkout.git_dir().and_then(|git_dir| repo.branch_at(git_dir).ok()?);
+    let id_of = |name: &[u8]| if own.as_deref() == Some(name) { Ok(None) } else { repo.refs.id_of(name) };
+    if base.commit.is_some() {
+        let moved = base.reference.as_deref().map(id_of).transpose()?.flatten();
+        return Ok(moved.into_iter().chain(base.commit).collect());
+    }
+    let view = repo.jj.as_ref().map(|jj| View::of(&checkout.root, jj)).transpose()?;
+    let named = repo.default_branch(base.default_branch.as_deref())?;
+    for name in named.as_deref().into_iter().chain([&b"main"[..], b"master", b"trunk"]) {
+        let [local, remote] = [&b"refs/heads/"[..], b"refs/remotes/origin/"].map(|space| id_of(&[space, name].concat()));
+        let found: Vec<_> = [local?, remote?, view.as_ref().and_then(|view| view.bookmark(name))].into_iter().flatten().collect();
+        if !found.is_empty() {
+            return Ok(found);
+        }
+    }
+    match Checkout::at(repo.meta_root()) {
+        Ok(Some(main)) => Ok(tip_of(&main)?.into_iter().collect()),
+        _ => Ok(repo.refs.head_id(&repo.common)?.into_iter().collect()),
+    }
+}

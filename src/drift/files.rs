@@ -1,0 +1,196 @@
+//! The working tree against the index: one pass over each directory, on several threads.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+use std::sync::{Condvar, Mutex};
+
+use gix::index::entry::{Flags, Mode};
+use gix::index::{Entry, State};
+use nix::dir::{Dir, Type};
+use nix::errno::Errno;
+use nix::fcntl::{AtFlags, OFlag};
+use nix::sys::stat::{FileStat, fstatat};
+
+use super::content::Reader;
+use super::{Blob, children};
+use crate::model::bytes::{Bytes, as_path};
+use crate::model::text::show;
+use crate::model::{Context, Error, Result, lock};
+use crate::repo::Checkout;
+
+/// Below this many files, starting a thread costs more than it saves.
+const FILES_PER_THREAD: usize = 500;
+const MAX_THREADS: usize = 8;
+
+/// A path, what the index has for it, and what is there.
+pub type Difference = (Bytes, Option<Blob>, Option<Blob>);
+
+/// A directory to read: its path from the root, ending in a slash unless it is the root, and the entries below it.
+type Job<'a> = (Vec<u8>, &'a [Entry]);
+
+struct Queue<'a> {
+    /// The jobs that wait, and how many are being worked on.
+    jobs: Mutex<(Vec<Job<'a>>, usize)>,
+    changed: Condvar,
+}
+
+pub fn compare(checkout: &Checkout, repo: gix::ThreadSafeRepository, index: &State, depth: usize) -> Result<Vec<Difference>> {
+    let queue = Queue { jobs: Mutex::new((vec![(Vec::new(), index.entries())], 0)), changed: Condvar::new() };
+    let worktrees: HashSet<PathBuf> = checkout.repo.worktrees().into_iter().map(|worktree| worktree.root).collect();
+    let work = || {
+        let repo = repo.to_thread_local();
+        let reader = Reader::new(checkout, &repo, index, depth)?;
+        let mut walker = Walker { checkout, index, worktrees: &worktrees, reader, found: Vec::new() };
+        let mut outcome = Ok(());
+        while let Some((dir, entries)) = queue.take() {
+            let mut below = Vec::new();
+            let read = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| walker.read(&dir, entries, &mut below)));
+            outcome = outcome.and(read.unwrap_or_else(|_| Err(Error::new("the repository is damaged"))));
+            queue.finish(below);
+        }
+        outcome.map(|()| walker.found)
+    };
+    let wanted = (index.entries().len() / FILES_PER_THREAD).min(MAX_THREADS);
+    let threads = if wanted > 1 { std::thread::available_parallelism().map_or(1, usize::from).min(wanted) } else { 1 };
+    std::thread::scope(|scope| {
+        let helpers: Vec<_> = (1..threads).filter_map(|_| std::thread::Builder::new().spawn_scoped(scope, work).ok()).collect();
+        let mut found = work()?;
+        for helper in helpers {
+            found.extend(helper.join().unwrap_or_else(|_| Err(Error::new("the repository is damaged")))?);
+        }
+        Ok(found)
+    })
+}
+
+impl<'a> Queue<'a> {
+    fn take(&self) -> Option<Job<'a>> {
+        let mut jobs = self.changed.wait_while(lock(&self.jobs), |(waiting, busy)| waiting.is_empty() && *busy > 0).ok()?;
+        let job = jobs.0.pop()?;
+        jobs.1 += 1;
+        Some(job)
+    }
+
+    fn finish(&self, below: Vec<Job<'a>>) {
+        let mut jobs = lock(&self.jobs);
+        let was_empty = jobs.0.is_empty();
+        jobs.0.extend(below);
+        jobs.1 -= 1;
+        if was_empty {
+            self.changed.notify_all();
+        }
+    }
+}
+
+struct Walker<'a, 'repo> {
+    checkout: &'a Checkout,
+    index: &'a State,
+    worktrees: &'a HashSet<PathBuf>,
+    reader: Reader<'repo>,
+    found: Vec<Difference>,
+}
+
+impl<'a> Walker<'a, '_> {
+    fn read(&mut self, prefix: &[u8], entries: &'a [Entry], below: &mut Vec<Job<'a>>) -> Result<()> {
+        let path = self.checkout.root.join(as_path(prefix.strip_suffix(b"/").unwrap_or_default()));
+        let failed = || format!("cannot read {}", show(&path));
+        let flags = OFlag::O_DIRECTORY | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC;
+        let mut dir = match Dir::open(&path, flags, nix::sys::stat::Mode::empty()) {
+            Err(Errno::ENOENT | Errno::ENOTDIR | Errno::ELOOP) if !prefix.is_empty() => {
+                entries.iter().for_each(|entry| self.missing(entry));
+                return Ok(());
+            }
+            // Git warns about an untracked directory that it cannot read, and goes on.
+            Err(Errno::EACCES) if entries.is_empty() => return Ok(()),
+            opened => opened.context(failed)?,
+        };
+        let stat_of = |dir: &Dir, name: &[u8]| match fstatat(dir, name, AtFlags::AT_SYMLINK_NOFOLLOW) {
+            Err(Errno::ENOENT) => Ok(None),
+            found => found.map(Some).context(failed),
+        };
+        let (mut files, mut dirs) = (Vec::new(), HashSet::new());
+        for (name, group, is_dir) in children(self.index, entries, prefix.len()) {
+            let entry = &group[0];
+            if matches!(name, b".." | b".") {
+                return Err(Error::new(format!("the index of {} is damaged", show(&self.checkout.root))));
+            } else if is_dir {
+                dirs.insert(name);
+                below.push(([prefix, name, b"/"].concat(), group));
+            } else if !name.is_empty() {
+                match stat_of(&dir, name)? {
+                    Some(stat) if stat.st_mode & libc::S_IFMT != libc::S_IFDIR || entry.mode.is_submodule() => {
+                        files.push(name);
+                        self.tracked(entry, &stat)?;
+                    }
+                    _ => self.missing(entry),
+                }
+            }
+        }
+        let mut others = Vec::new();
+        for found in dir.iter() {
+            let found = found.context(failed)?;
+            let name = found.file_name().to_bytes();
+            let is_known_dir = found.file_type() == Some(Type::Directory) && dirs.contains(name);
+            let is_metadata = matches!(name, b"." | b".." | b".git") || (name == b".jj" && prefix.is_empty());
+            if !is_metadata && !is_known_dir && files.binary_search(&name).is_err() {
+                others.push(name.to_vec());
+            }
+        }
+        for name in others {
+            let Some(stat) = stat_of(&dir, &name)? else { continue };
+            let is_dir = stat.st_mode & libc::S_IFMT == libc::S_IFDIR;
+            if !(is_dir && dirs.contains(&name[..])) {
+                below.extend(self.untracked([prefix, &name].concat(), is_dir, &stat)?);
+            }
+        }
+        Ok(())
+    }
+
+    fn missing(&mut self, entry: &Entry) {
+        if !entry.flags.intersects(Flags::SKIP_WORKTREE | Flags::ASSUME_VALID | Flags::INTENT_TO_ADD) {
+            self.found.push((Bytes(entry.path(self.index).to_vec()), Blob::staged(entry), None));
+        }
+    }
+
+    fn tracked(&mut self, entry: &Entry, stat: &FileStat) -> Result<()> {
+        let (staged, known) = (Blob::staged(entry), &entry.stat);
+        let time = |seconds: i64, nanoseconds: i64| (seconds as u32, nanoseconds as u32);
+        let (modified, written) = (time(stat.st_mtime, stat.st_mtime_nsec), self.index.timestamp());
+        let looks_unchanged = modified == (known.mtime.secs, known.mtime.nsecs)
+            && time(stat.st_ctime, stat.st_ctime_nsec) == (known.ctime.secs, known.ctime.nsecs)
+            && (stat.st_size as u32, stat.st_ino as u32) == (known.size, known.ino)
+            && staged.is_some_and(|staged| Some(staged.mode) == self.reader.mode(stat, Some(entry)))
+            // A file that was written in the same tick as the index can have changed without its times changing.
+            && modified < time(written.unix_seconds(), written.nanoseconds().into());
+        if (looks_unchanged && entry.mode != Mode::COMMIT) || entry.flags.contains(Flags::ASSUME_VALID) {
+            return Ok(());
+        }
+        let path = entry.path(self.index);
+        let file = self.reader.blob(path, stat, Some(entry).filter(|_| staged.is_some()))?;
+        if file != staged {
+            self.found.push((Bytes(path.to_vec()), staged, file));
+        }
+        Ok(())
+    }
+
+    /// Returns the directory to go into, if it is one.
+    fn untracked(&mut self, mut path: Vec<u8>, is_dir: bool, stat: &FileStat) -> Result<Option<Job<'a>>> {
+        if self.reader.is_ignored(&path, is_dir)? {
+            return Ok(None);
+        }
+        if is_dir {
+            let absolute = self.checkout.root.join(as_path(&path));
+            let repo = &self.checkout.repo;
+            if self.worktrees.contains(&absolute) || repo.has_worktree_at(&absolute) || absolute == repo.common {
+                return Ok(None);
+            }
+            path.push(b'/');
+            if !matches!(Checkout::at(&absolute), Ok(Some(_))) {
+                return Ok(Some((path, &[])));
+            }
+        }
+        // Like git, it takes another repository as one untracked thing, and does not look inside.
+        let file = self.reader.blob(&path, stat, None)?;
+        self.found.extend(file.map(|file| (Bytes(path), None, Some(file))));
+        Ok(None)
+    }
+}

@@ -1,0 +1,112 @@
+//! Which changes to the shared `config` a jail may make: those of everyday commands, which run no program.
+
+use std::collections::BTreeSet;
+
+use gix::bstr::ByteSlice;
+
+use super::owner::{Owner, Standing};
+use super::reason::Reason;
+use crate::model::Result;
+use crate::model::bytes::Bytes;
+use crate::repo::parse_config;
+use crate::state::ledger::{Kind, Proof};
+
+#[derive(Clone, Debug, Eq, Ord, PartialEq, PartialOrd)]
+struct Key {
+    section: String,
+    subsection: Option<Bytes>,
+    name: String,
+}
+
+/// Every setting of one file, in order.
+pub struct Settings(Vec<(Key, Bytes)>);
+
+impl Settings {
+    pub fn parse(content: &[u8]) -> Result<Self> {
+        let mut settings = Vec::new();
+        for section in parse_config(content)?.sections() {
+            let header = section.header();
+            for (name, value) in section.body() {
+                let key = Key {
+                    section: header.name().to_str_lossy().to_ascii_lowercase(),
+                    subsection: header.subsection_name().map(|name| name.as_bytes().into()),
+                    name: name.to_ascii_lowercase(),
+                };
+                settings.push((key, Bytes(value.into())));
+            }
+        }
+        Ok(Self(settings))
+    }
+
+    fn values<'a>(&'a self, wanted: &'a Key) -> impl Iterator<Item = &'a Bytes> {
+        self.0.iter().filter(move |(key, _)| key == wanted).map(|(_, value)| value)
+    }
+
+    fn last(&self, section: &str, name: &str) -> Option<&[u8]> {
+        let is_wanted = |key: &Key| key.section == section && key.subsection.is_none() && key.name == name;
+        self.0.iter().rfind(|(key, _)| is_wanted(key)).map(|(_, value)| &**value)
+    }
+
+    /// All that is set for a remote; `None` if there is no such remote.
+    fn remote(&self, name: &[u8]) -> Option<Proof> {
+        let own = self.0.iter().filter(|(key, _)| key.section == "remote" && key.subsection.as_deref() == Some(name));
+        let text: Vec<u8> = own.flat_map(|(key, value)| [key.name.as_bytes(), b"=", value, b"\n"].concat()).collect();
+        // A URL may hold a password, which has no place in the ledger.
+        let digest = gix::objs::compute_hash(gix::hash::Kind::Sha256, gix::objs::Kind::Blob, &text).ok()?;
+        (!text.is_empty()).then(|| Proof { value: Bytes(digest.to_string().into_bytes()), stamp: None })
+    }
+
+    /// The keys whose values are not the same in `other`.
+    fn changed<'a>(&'a self, other: &'a Self) -> BTreeSet<&'a Key> {
+        let (mine, theirs) = (&self.0, &other.0);
+        let head = mine.iter().zip(theirs).take_while(|(one, two)| one == two).count();
+        let tail = mine[head..].iter().rev().zip(theirs[head..].iter().rev()).take_while(|(one, two)| one == two).count();
+        let middle = mine[head..mine.len() - tail].iter().chain(&theirs[head..theirs.len() - tail]);
+        middle.map(|(key, _)| key).filter(|key| !self.values(key).eq(other.values(key))).collect()
+    }
+}
+
+/// Checks the step from `before` to `after`, and claims the remotes that it adds or changes.
+pub fn admit(owner: &Owner, before: &[u8], after: &[u8]) -> Result<(), Reason> {
+    let (before, after) = (Settings::parse(before)?, Settings::parse(after)?);
+    let owns_remote = |name: &[u8]| before.remote(name).is_none_or(|proof| owner.proves(Kind::Remote, name, &proof));
+    let changed = before.changed(&after);
+    for key in &changed {
+        let every = |is_fine: &dyn Fn(&[u8]) -> bool| after.values(key).all(|value| is_fine(value));
+        let runs_nothing = |url: &[u8]| !url.starts_with(b"-") && url.find("::").is_none_or(|at| url[..at].contains(&b'['));
+        let is_allowed = match (key.section.as_str(), key.subsection.as_deref(), key.name.as_str()) {
+            ("branch", Some(branch), _) => !matches!(owner.standing(&[b"refs/heads/", branch].concat()), Standing::Foreign(_)),
+            ("remote", Some(remote), _) if !owns_remote(remote) => false,
+            ("remote", Some(_), "url" | "pushurl") | ("submodule", Some(_), "url") => every(&runs_nothing),
+            // While a remote is renamed, it fetches into the old name for a moment.
+            ("remote", Some(remote), "fetch") => every(&|refspec| {
+                fetches_into(refspec, |into| into == remote || (before.remote(into).is_some() && owns_remote(into)))
+            }),
+            ("submodule", Some(_), "update") => every(&|command| !command.starts_with(b"!")),
+            ("remote", Some(_), "tagopt")
+            | ("submodule", Some(_), "active")
+            | ("lfs", None, "repositoryformatversion")
+            | ("lfs", Some(_), "access" | "locksverify") => true,
+            ("extensions", None, "worktreeconfig") => {
+                let moves_nothing = !owner.checkout.repo.bare && before.last("core", "worktree").is_none();
+                moves_nothing && after.last("extensions", "worktreeconfig") == Some(b"true")
+            }
+            _ => false,
+        };
+        if !is_allowed {
+            let subsection = key.subsection.as_ref().map(|name| format!("{name}.")).unwrap_or_default();
+            return Err(Reason::ConfigKey(format!("{}.{subsection}{}", key.section, key.name)));
+        }
+    }
+    let remotes = changed.iter().filter(|key| key.section == "remote").filter_map(|key| key.subsection.as_ref());
+    for remote in remotes.collect::<BTreeSet<_>>() {
+        owner.record(Kind::Remote, remote, after.remote(remote));
+    }
+    Ok(())
+}
+
+/// Whether a refspec stores nothing outside the tracking refs of a remote that `is_own`.
+fn fetches_into(refspec: &[u8], is_own: impl Fn(&[u8]) -> bool) -> bool {
+    let Some((_, destination)) = refspec.split_once_str(":") else { return true };
+    destination.strip_prefix(b"refs/remotes/").is_some_and(|rest| rest.find_iter("/").any(|slash| is_own(&rest[..slash])))
+}

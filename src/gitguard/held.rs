@@ -1,0 +1,111 @@
+//! The locks and temporaries that a jail has made. They are in its journal too, so that a kill leaves none for long.
+
+use std::collections::HashMap;
+use std::fs;
+use std::path::Path;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use gix::bstr::ByteSlice;
+use nix::errno::Errno;
+
+use super::owner::Standing;
+use crate::model::bytes::Bytes;
+use crate::model::files::{is_draft_name, remove_tree};
+use crate::repo::Repo;
+use crate::state::runs::{Event, Holding, Journal};
+use crate::sys::fs::FileId;
+
+struct Entry {
+    id: FileId,
+    /// For a ref's lock, how the ref stood when it was taken.
+    standing: Option<Standing>,
+}
+
+/// Paths are relative to the common dir.
+#[derive(Default)]
+pub struct Held {
+    entries: HashMap<Bytes, Entry>,
+    pub journal: Option<Journal>,
+}
+
+impl Held {
+    pub fn log(&mut self, event: &Event) {
+        if let Some(journal) = &mut self.journal {
+            journal.write(event);
+        }
+    }
+
+    /// Holds the file that `make` makes at `path`.
+    pub fn take<T>(
+        &mut self,
+        path: &[u8],
+        standing: Option<Standing>,
+        make: impl FnOnce() -> Result<(T, FileId), Errno>,
+    ) -> Result<T, Errno> {
+        self.log(&Event::taking(path.into()));
+        let (made, id) = make().inspect_err(|_| self.log(&Event::Released(path.into())))?;
+        self.log(&Event::Took(path.into(), id));
+        self.entries.insert(path.into(), Entry { id, standing });
+        Ok(made)
+    }
+
+    pub fn release(&mut self, path: &[u8]) {
+        if self.entries.remove(path).is_some() {
+            self.log(&Event::Released(path.into()));
+            if let Some(journal) = self.journal.as_mut().filter(|_| self.entries.is_empty()) {
+                journal.trim();
+            }
+        }
+    }
+
+    /// Whether the file that is at `path` now is the one that this jail made there.
+    pub fn has(&self, path: &[u8], now: impl FnOnce() -> Result<FileId, Errno>) -> bool {
+        self.entries.get(path).is_some_and(|entry| now() == Ok(entry.id))
+    }
+
+    /// How the ref `name` stood when this jail locked it, if it has.
+    pub fn locked(&self, name: &[u8]) -> Option<&Standing> {
+        self.entries.get([name, b".lock"].concat().as_slice())?.standing.as_ref()
+    }
+
+    pub fn clear(&mut self, repo: &Repo) {
+        remove_leftovers(repo, self.entries.drain().map(|(path, entry)| (path, Holding::Sure(entry.id))));
+    }
+}
+
+/// Removes what a jail held when it ended, unless somebody else has the name by now.
+pub fn remove_leftovers(repo: &Repo, held: impl IntoIterator<Item = (Bytes, Holding)>) {
+    let mut held: Vec<_> = held.into_iter().collect();
+    // A lock protects the temporaries that go with it, so it goes last.
+    held.sort_by_key(|(path, _)| path.ends_with(b".lock"));
+    for (relative, holding) in held {
+        let path = repo.common.join(relative.as_path());
+        let is_ours = match holding {
+            _ if relative.contains_str("../") || relative.starts_with(b"/") || is_listed_table(repo, &relative) => false,
+            Holding::Sure(id) => FileId::of(&path) == Ok(id),
+            Holding::Since(time) => path.file_name().is_some_and(is_draft_name) || was_abandoned(&path, time),
+        };
+        if is_ours {
+            let _ = remove_tree(&path);
+        }
+    }
+}
+
+fn is_listed_table(repo: &Repo, path: &[u8]) -> bool {
+    let (Some(name), Some(tables)) = (path.strip_prefix(b"reftable/"), &repo.refs.tables) else { return false };
+    name.ends_with(b".ref") && tables.current(&repo.common.join("reftable")).map_or(true, |stack| stack.table(name).is_some())
+}
+
+/// Whether `path` is the file that a jail was making at `time` when it was killed: born then, and never written.
+/// Another process that won the race for the name would have moved on by now.
+fn was_abandoned(path: &Path, time: SystemTime) -> bool {
+    const SLACK: Duration = Duration::from_millis(250);
+    let look = || fs::symlink_metadata(path).ok().filter(|found| found.len() == 0).and_then(|found| found.modified().ok());
+    let Some(born) = look() else { return false };
+    let since_epoch = |time: SystemTime| time.duration_since(UNIX_EPOCH).unwrap_or_default();
+    if since_epoch(born).abs_diff(since_epoch(time)) > SLACK {
+        return false;
+    }
+    std::thread::sleep((4 * SLACK).saturating_sub(born.elapsed().unwrap_or_default()));
+    look() == Some(born)
+}

@@ -1,0 +1,194 @@
+//! The changes that depend on content. What was checked is what gets installed, in a file that the jail never had open.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::sync::Arc;
+
+use gix::bstr::ByteSlice;
+use nix::errno::Errno;
+use nix::unistd::{UnlinkatFlags, unlinkat};
+
+use super::owner::{STASH, Standing};
+use super::packed::Packed;
+use super::path::{GitPath, Shared};
+use super::reason::Reason;
+use super::refs::{self, Stash};
+use super::{Request, config, shallow};
+use crate::call::{Op, Outcome};
+use crate::model::bytes::{as_path, of_path};
+use crate::model::files::{Draft, read_at_most, read_if_present};
+use crate::model::text::show;
+use crate::model::{Context, Error};
+use crate::repo::MAX_GIT_FILE;
+use crate::repo::refs::{RefTarget, RefValue, parse_log};
+use crate::repo::reftable::{Stack, table::Table};
+use crate::state::runs::Event;
+use crate::sys::fs::FileId;
+
+impl Request<'_> {
+    pub(super) fn inspect(&mut self, target: GitPath<'_>) -> Result<Outcome, Reason> {
+        let owner = self.owner;
+        let repo = &owner.checkout.repo;
+        let content = match self.call.destination {
+            Some(_) => self.call.target.open_for_reading().map_err(io::Error::from).and_then(|file| read_at_most(file, MAX_GIT_FILE)),
+            None => Ok(Vec::new()),
+        };
+        let content = content.context(|| "cannot read the new content")?;
+        let is_removal = self.call.op == Op::Unlink;
+        match target {
+            GitPath::Ref(name) if !is_removal => return self.set_ref(name, &content),
+            GitPath::Ref(_) => self.admit_stash_removal()?,
+            GitPath::Log(_) if matches!(self.call.op, Op::Open { .. }) => {
+                // Git logs an entry while it holds the ref's lock, which by then has the entry's id in it.
+                self.held.locked(STASH).ok_or(Reason::Stash)?;
+                let pushed = RefTarget::parse(&read(&repo.common.join("refs/stash.lock"))?, repo.refs.hash);
+                Stash::current(owner)?.claim(owner, pushed.and_then(|target| target.id()).ok_or(Reason::Stash)?);
+            }
+            GitPath::Log(_) => Stash::current(owner)?.admit_log(owner, &parse_log(&content))?,
+            GitPath::File(Shared::Config) => config::admit(owner, &read(&self.subject().path)?, &content)?,
+            GitPath::File(Shared::Shallow) => shallow::admit(repo, &read(&self.subject().path)?, &content)?,
+            GitPath::File(Shared::PackedRefs) => self.admit_packed(&content)?,
+            GitPath::File(Shared::Tables) => return self.set_tables(&content),
+            GitPath::Table(name) => return self.remove_table(name),
+            _ => return Err(Reason::SharedState),
+        }
+        Ok(if self.call.destination.is_some() { self.install(&content, |_| ()) } else { self.serve() })
+    }
+
+    fn set_ref(&mut self, name: &[u8], content: &[u8]) -> Result<Outcome, Reason> {
+        let (owner, standing) = (self.owner, self.standing_of(name));
+        let store = &owner.checkout.repo.refs;
+        let target = RefTarget::parse(content, store.hash).ok_or_else(|| Reason::BadTarget(name.into()))?;
+        if matches!(standing, Standing::Foreign(_)) && store.get(name)?.is_some_and(|now| now.target == target) {
+            return Ok(self.discard_source());
+        }
+        refs::admit(owner, name, &standing, Some(&target))?;
+        if standing == Standing::Stash {
+            let stash = Stash::current(owner)?;
+            stash.admit_top(owner, target.id(), &stash.log)?;
+            target.id().into_iter().for_each(|id| stash.claim(owner, id));
+        }
+        Ok(self.install(content, |stamp| refs::claim(owner, name, &standing, &RefValue { target, stamp })))
+    }
+
+    fn admit_stash_removal(&self) -> Result<(), Reason> {
+        let stash = Stash::current(self.owner)?;
+        stash.admit_top(self.owner, None, &stash.log)
+    }
+
+    fn admit_packed(&self, content: &[u8]) -> Result<(), Reason> {
+        let store = &self.owner.checkout.repo.refs;
+        let before = read(&self.subject().path)?;
+        for (name, id) in Packed::parse(&before, store.hash)?.changes(&Packed::parse(content, store.hash)?) {
+            match self.standing_of(name) {
+                Standing::Stash if id.is_none() => self.admit_stash_removal()?,
+                Standing::Stash if id != store.id_of(name)? => return Err(Reason::Stash),
+                standing => refs::admit(self.owner, name, &standing, id.map(RefTarget::Id).as_ref())?,
+            }
+        }
+        Ok(())
+    }
+
+    fn stack(&self) -> Result<Stack, Reason> {
+        let repo = &self.owner.checkout.repo;
+        Ok(repo.refs.tables.as_ref().ok_or(Reason::SharedState)?.current(&repo.common.join("reftable"))?)
+    }
+
+    /// There are no paths for single refs here, so the rules apply to how the new stack differs from the old.
+    fn set_tables(&mut self, list: &[u8]) -> Result<Outcome, Reason> {
+        let (owner, before) = (self.owner, self.stack()?);
+        let repo = &owner.checkout.repo;
+        let (mut after, mut added) = (Stack::default(), Vec::new());
+        for name in list.split_inclusive(|&byte| byte == b'\n') {
+            let name = name.strip_suffix(b"\n").ok_or(Reason::ByHand)?;
+            let relative = [b"reftable/", name].concat();
+            let path = repo.common.join(as_path(&relative));
+            let table = match before.table(name) {
+                Some(table) => table,
+                None if name.ends_with(b".ref") && self.held.has(&relative, || FileId::of(&path)) => {
+                    added.push(relative);
+                    Arc::new(Table::parse(read(&path)?, repo.refs.hash)?)
+                }
+                None => return Err(Error::new(format!("{} is not a table that this jail wrote", show(path))).into()),
+            };
+            after.tables.push((name.into(), table));
+        }
+        let changed: Vec<_> = before.differences(&after)?.into_iter().map(|name| (owner.standing(&name), name)).collect();
+        for (standing, name) in &changed {
+            let new = after.get(name).map(|value| &value.target);
+            let is_unmoved = new.is_some() && new == before.get(name).map(|value| &value.target);
+            // Two fetches of one new tag: the slower one finds the other's work done.
+            if !(is_unmoved && before.log(name)? == after.log(name)?) {
+                refs::admit(owner, name, standing, new)?;
+            }
+            if *standing == Standing::Stash {
+                let (stash, log) = (Stash::current(owner)?, after.log(STASH)?);
+                stash.admit_log(owner, &log)?;
+                if !(is_unmoved && log.is_empty()) {
+                    stash.admit_top(owner, new.and_then(RefTarget::id), &log)?;
+                }
+            }
+        }
+        for (standing, name) in &changed {
+            after.get(name).into_iter().for_each(|value| refs::claim(owner, name, standing, value));
+            if name.as_bstr() == "HEAD" {
+                self.note_switching();
+            }
+        }
+        let outcome = self.install(list, |_| ());
+        if matches!(outcome, Outcome::Done) {
+            added.iter().for_each(|table| self.held.release(table));
+            self.superseded.extend(before.tables.into_iter().map(|(name, _)| name).filter(|name| after.table(name).is_none()));
+        }
+        Ok(outcome)
+    }
+
+    fn remove_table(&mut self, name: &[u8]) -> Result<Outcome, Reason> {
+        if self.stack()?.table(name).is_some() {
+            return Err(Reason::ByHand);
+        }
+        // Git also removes tables that another process has merged away. That one may be about to be listed instead,
+        // so it is left to its maker.
+        Ok(if self.superseded.remove(name) { self.serve() } else { Outcome::Done })
+    }
+
+    /// Puts `content` at the call's destination, and removes its source. `before` gets the new file's stamp.
+    fn install(&mut self, content: &[u8], before: impl FnOnce(Option<i64>)) -> Outcome {
+        let (call, subject) = (self.call, self.subject());
+        let (dir, name) = subject.at();
+        let draft_name = Draft::<File>::fresh_name();
+        let journalled = of_path(&subject.path.with_file_name(&draft_name)).to_vec();
+        let journalled = self.guard.relative(as_path(&journalled)).unwrap_or_default();
+        self.held.log(&Event::taking(journalled.into()));
+        let mode = call.target.stat().map_or(0o644, |stat| stat.st_mode & 0o666);
+        let placed = Draft::new(dir, draft_name, mode, content).and_then(|draft| {
+            if self.guard.settings.syncs || name == "packed-refs" {
+                draft.file.sync_all()?;
+            }
+            let written = draft.file.metadata()?;
+            before(Some(written.mtime().wrapping_mul(1_000_000_000).wrapping_add(written.mtime_nsec())));
+            draft.place(name)
+        });
+        self.held.log(&Event::Released(journalled.into()));
+        match placed {
+            Ok(()) => self.discard_source(),
+            Err(error) => Outcome::Failed(error.raw_os_error().map_or(Errno::EIO, Errno::from_raw)),
+        }
+    }
+
+    /// Ends a rename whose destination already has the right content.
+    pub(super) fn discard_source(&mut self) -> Outcome {
+        if matches!(self.call.op, Op::Rename { .. }) {
+            let (dir, name) = self.call.target.at();
+            let _ = unlinkat(dir, name, UnlinkatFlags::NoRemoveDir);
+            self.release_source();
+        }
+        Outcome::Done
+    }
+}
+
+fn read(path: &Path) -> Result<Vec<u8>, Error> {
+    Ok(read_if_present(path, MAX_GIT_FILE).context(|| format!("cannot read {}", show(path)))?.unwrap_or_default())
+}

@@ -1,0 +1,166 @@
+//! Whose a ref, a stash entry or a scratch worktree is.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use gix::ObjectId;
+
+use super::path::is_per_worktree;
+use super::reason::Foreign;
+use crate::model::Result;
+use crate::model::bytes::{Bytes, as_path};
+use crate::policy::glob;
+use crate::repo::refs::{RefTarget, RefValue};
+use crate::repo::{Checkout, Kind as CheckoutKind, WorktreeId};
+use crate::state::ledger::{Key, Kind, Ledger, Proof};
+
+pub const STASH: &[u8] = b"refs/stash";
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Standing {
+    /// The launch branch, a remote-tracking ref, or one that `--allow-ref` names. It needs no claim.
+    Open,
+    /// One of this worktree's jails made it, and nobody has changed it since.
+    Made,
+    New,
+    /// Shared entry by entry.
+    Stash,
+    Foreign(Foreign),
+}
+
+pub struct Owner {
+    pub checkout: Checkout,
+    pub id: WorktreeId,
+    pub ledger: Arc<Ledger>,
+    pub launch_branch: Option<Bytes>,
+    /// Fixed at launch, since the jail can change `origin/HEAD`.
+    pub default_branch: Option<Bytes>,
+    pub allowed: Vec<String>,
+    /// The jail that this one is inside, in the same repository. It must own whatever this one does.
+    pub parent: Option<Arc<Owner>>,
+}
+
+pub fn proof_of(value: &RefValue) -> Proof {
+    let text = match &value.target {
+        RefTarget::Id(id) => Bytes(id.to_string().into_bytes()),
+        RefTarget::Symbolic(name) => name.clone(),
+    };
+    Proof { value: text, stamp: value.stamp }
+}
+
+impl Owner {
+    pub fn standing(&self, name: &[u8]) -> Standing {
+        let own = self.own_standing(name).unwrap_or_else(|error| Standing::Foreign(Foreign::Unreadable(error)));
+        match (own, self.parent.as_ref().map(|parent| parent.standing(name))) {
+            (foreign @ Standing::Foreign(_), _) | (_, Some(foreign @ (Standing::Foreign(_) | Standing::Stash))) => foreign,
+            // The parent's proof has to follow the ref.
+            (Standing::Open, Some(claimed)) => claimed,
+            (own, _) => own,
+        }
+    }
+
+    fn own_standing(&self, name: &[u8]) -> Result<Standing> {
+        let foreign = |why| Ok(Standing::Foreign(why));
+        if is_per_worktree(name) {
+            return if self.checkout.kind == CheckoutKind::Main { Ok(Standing::Open) } else { foreign(Foreign::Theirs) };
+        }
+        if name.starts_with(b"refs/remotes/") || self.allowed.iter().any(|glob| glob::matches_name(glob.as_bytes(), name)) {
+            return Ok(Standing::Open);
+        }
+        if name == STASH {
+            return Ok(Standing::Stash);
+        }
+        let is_launch = self.launch_branch.as_deref() == Some(name);
+        let is_default = name.strip_prefix(b"refs/heads/").is_some_and(|short| self.default_branch.as_deref() == Some(short));
+        if is_default && self.checkout.kind != CheckoutKind::Main {
+            return foreign(Foreign::Default);
+        }
+        if let Some(root) = self.checked_out_elsewhere(name, is_launch) {
+            return foreign(Foreign::CheckedOut(root));
+        }
+        if is_launch {
+            return Ok(Standing::Open);
+        }
+        match self.checkout.repo.refs.get(name)? {
+            Some(value) if self.proves(Kind::Ref, name, &proof_of(&value)) => Ok(Standing::Made),
+            Some(_) => foreign(if is_default { Foreign::Default } else { Foreign::Theirs }),
+            None if name.starts_with(b"refs/replace/") => foreign(Foreign::Reserved),
+            // Jujutsu makes one for every commit, and never changes it.
+            None if name.starts_with(b"refs/jj/keep/") => Ok(Standing::Open),
+            None => Ok(self.shadowed_by(name)?.map_or(Standing::New, |other| Standing::Foreign(Foreign::Shadows(other)))),
+        }
+    }
+
+    /// Another checkout that is on the branch `name`.
+    fn checked_out_elsewhere(&self, name: &[u8], is_launch: bool) -> Option<PathBuf> {
+        let repo = &self.checkout.repo;
+        let is_on = |git_dir: &Path| repo.branch_at(git_dir).is_ok_and(|branch| branch.as_deref() == Some(name));
+        if !name.starts_with(b"refs/heads/") {
+            return None;
+        }
+        if !repo.bare && self.checkout.kind != CheckoutKind::Main && is_on(&repo.common) {
+            return Some(repo.meta_root().to_owned());
+        }
+        // The siblings were looked at when it became the launch branch, and git keeps them off it while it is in use.
+        if is_launch && self.checkout.git_dir().is_some_and(is_on) {
+            return None;
+        }
+        let admin = repo.admin_dirs().find(|admin| is_on(admin) && !self.owns_admin(admin))?;
+        Some(repo.worktrees().into_iter().find(|worktree| worktree.admin == admin).map_or(admin, |found| found.root))
+    }
+
+    /// A ref of somebody else's that a short form of the new `name` already means.
+    fn shadowed_by(&self, name: &[u8]) -> Result<Option<Bytes>> {
+        const RULES: [(&str, &str); 6] =
+            [("", ""), ("refs/", ""), ("refs/tags/", ""), ("refs/heads/", ""), ("refs/remotes/", ""), ("refs/remotes/", "/HEAD")];
+        for short in RULES[1..4].iter().filter_map(|(prefix, _)| name.strip_prefix(prefix.as_bytes())) {
+            if short == b"HEAD" {
+                return Ok(Some(short.into()));
+            }
+            for other in RULES.map(|(prefix, suffix)| [prefix.as_bytes(), short, suffix.as_bytes()].concat()) {
+                if other.starts_with(b"refs/")
+                    && other != name
+                    && self.launch_branch.as_deref() != Some(&other)
+                    && let Some(value) = self.checkout.repo.refs.get(&other)?
+                    && !self.proves(Kind::Ref, &other, &proof_of(&value))
+                {
+                    return Ok(Some(Bytes(other)));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    pub fn owns_stash(&self, id: ObjectId) -> bool {
+        self.proves(Kind::Stash, id.to_string().as_bytes(), &Proof::default())
+    }
+
+    pub fn claim_stash(&self, id: ObjectId) {
+        self.record(Kind::Stash, id.to_string().as_bytes(), Some(Proof::default()));
+    }
+
+    /// Whether `admin` is this worktree's, or that of one which its jails made.
+    pub fn owns_admin(&self, admin: &Path) -> bool {
+        Some(admin) == self.checkout.admin() || self.made_worktree(admin)
+    }
+
+    pub fn made_worktree(&self, admin: &Path) -> bool {
+        WorktreeId::of_admin(admin).is_some_and(|id| self.proves(Kind::Worktree, &id.name, &Proof::made_at(id.born)))
+    }
+
+    pub fn admin_dir(&self, name: &[u8]) -> PathBuf {
+        self.checkout.repo.common.join("worktrees").join(as_path(name))
+    }
+
+    pub fn proves(&self, kind: Kind, name: &[u8], now: &Proof) -> bool {
+        self.ledger.proves(&Key { by: self.id.clone(), kind, name: name.into() }, now)
+    }
+
+    /// Claims a thing for this jail and those around it, or gives it up.
+    pub fn record(&self, kind: Kind, name: &[u8], proof: Option<Proof>) {
+        if let Some(parent) = self.parent.as_ref().filter(|parent| parent.id != self.id) {
+            parent.record(kind, name, proof.clone());
+        }
+        self.ledger.record(Key { by: self.id.clone(), kind, name: name.into() }, proof);
+    }
+}

@@ -1,0 +1,162 @@
+//! What a path in the shared git directory is, going by its name alone.
+
+use gix::bstr::ByteSlice;
+
+/// The files that every worktree shares, and that git replaces whole.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Shared {
+    Config,
+    PackedRefs,
+    Shallow,
+    Tables,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Image {
+    Before,
+    After,
+    Current,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum GitPath<'a> {
+    /// A directory that git makes when it is missing, and never removes.
+    Frame,
+    /// A directory that git makes and removes as it needs.
+    Shelf,
+    /// A loose object, a pack or one of its indexes, or an LFS object.
+    Object,
+    /// Marks a pack as being from a partial clone. Its content is only informative.
+    Promisor,
+    /// A temporary, a `.keep` or a table's lock: its maker's alone, and no loss if it goes with the run.
+    Temporary,
+    /// A temporary object directory, with its path from the common dir.
+    Quarantine(&'a [u8]),
+    InQuarantine(&'a [u8]),
+    Scratch,
+    Ref(&'a [u8]),
+    RefLock(&'a [u8]),
+    Log(&'a [u8]),
+    LogLock(&'a [u8]),
+    /// Where a reflog waits while its branch is renamed.
+    LogInTransit,
+    File(Shared),
+    Lock(Shared),
+    Table(&'a [u8]),
+    /// One side of a recorded conflict: its hash, and the variant's suffix.
+    Rerere(&'a [u8], Image, &'a [u8]),
+    Admin(&'a [u8]),
+    InAdmin(&'a [u8]),
+    /// The main checkout's HEAD, its index, and the like.
+    OfMainCheckout,
+    Hooks,
+    Maintenance,
+    Other,
+}
+
+/// What git shares between worktrees, by first component. All else in the common dir is the main checkout's.
+const COMMON: [&str; 17] = [
+    "branches", "common", "commondir", "config", "description", "gitdir", "info", "lfs", "logs", "lost-found",
+    "objects", "refs", "reftable", "remotes", "rr-cache", "svn", "wtjail",
+];
+
+pub fn is_per_worktree(name: &[u8]) -> bool {
+    let own = |space: &str| name.strip_prefix(space.as_bytes()).is_some_and(|rest| matches!(rest, [] | [b'/', ..]));
+    !name.starts_with(b"refs/") || ["refs/bisect", "refs/worktree", "refs/rewritten"].into_iter().any(own)
+}
+
+fn is_hex(text: &str, lengths: &[usize]) -> bool {
+    lengths.contains(&text.len()) && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
+}
+
+impl<'a> GitPath<'a> {
+    /// `path` is relative to the common dir. Where refs are kept in tables, no file is a ref.
+    pub fn parse(path: &'a [u8], has_tables: bool) -> Self {
+        // Only ref and worktree names may be other than UTF-8, and those are taken from `path` itself.
+        let parts: Vec<&'a str> = path.split_str("/").map(|part| part.to_str().unwrap_or("?")).collect();
+        let first = |count: usize| &path[..path.find_iter("/").nth(count - 1).unwrap_or(path.len())];
+        match parts[..] {
+            ["objects", dir] if dir.starts_with("tmp_objdir-") => Self::Quarantine(path),
+            ["objects", dir, ..] if dir.starts_with("tmp_objdir-") => Self::InQuarantine(first(2)),
+            ["objects", ref rest @ ..] => Self::in_objects(rest),
+            ["logs" | "refs" | "lfs" | "rr-cache"] | ["logs", "refs"] | ["lfs", "objects"] => Self::Frame,
+            ["refs" | "logs", ..] if has_tables => Self::Other,
+            ["logs", "refs", ".tmp-renamed-log"] => Self::LogInTransit,
+            ["logs", ..] => Self::named(&path["logs/".len()..], Self::Log, Self::LogLock),
+            ["refs", ..] => Self::named(path, Self::Ref, Self::RefLock),
+            ["config"] => Self::File(Shared::Config),
+            ["config.lock"] => Self::Lock(Shared::Config),
+            ["packed-refs"] => Self::File(Shared::PackedRefs),
+            ["packed-refs.lock"] => Self::Lock(Shared::PackedRefs),
+            ["packed-refs.new"] => Self::Temporary,
+            ["shallow"] => Self::File(Shared::Shallow),
+            ["shallow.lock"] => Self::Lock(Shared::Shallow),
+            [name] if name.starts_with("shallow_") => Self::Temporary,
+            ["reftable", name] if has_tables => match name {
+                "tables.list" => Self::File(Shared::Tables),
+                "tables.list.lock" => Self::Lock(Shared::Tables),
+                _ if name.ends_with(".ref") => Self::Table(name.as_bytes()),
+                _ if name.contains(".temp.") || name.ends_with(".ref.lock") => Self::Temporary,
+                _ => Self::Other,
+            },
+            ["lfs", "objects", dir] | ["lfs", "objects", _, dir] if is_hex(dir, &[2]) => Self::Shelf,
+            ["lfs", "objects", _, _, name] if is_hex(name, &[64]) => Self::Object,
+            ["lfs", "tmp" | "incomplete" | "cache" | "logs" | "lockcache.db", ..] | ["lfs", "objects", "logs", ..] => Self::Scratch,
+            ["rr-cache", hash] if is_hex(hash, &[40, 64]) => Self::Shelf,
+            ["rr-cache", hash, name] => [("preimage", Image::Before), ("postimage", Image::After), ("thisimage", Image::Current)]
+                .into_iter()
+                .find_map(|(stem, image)| Some(Self::Rerere(hash.as_bytes(), image, name.strip_prefix(stem)?.as_bytes())))
+                .unwrap_or(Self::Other),
+            ["worktrees"] => Self::Shelf,
+            ["worktrees", _] => Self::Admin(&path["worktrees/".len()..]),
+            ["worktrees", ..] => Self::InAdmin(&first(2)["worktrees/".len()..]),
+            ["hooks", ..] => Self::Hooks,
+            ["gc.pid" | "gc.pid.lock" | "gc.log" | "gc.log.lock"] => Self::Maintenance,
+            ["info", "sparse-checkout" | "sparse-checkout.lock"] => Self::OfMainCheckout,
+            ["info"] => Self::Frame,
+            [top, ..] if !top.is_empty() && !COMMON.contains(&top) => Self::OfMainCheckout,
+            _ => Self::Other,
+        }
+    }
+
+    fn in_objects(parts: &[&str]) -> Self {
+        let is_temporary = |name: &str| name.starts_with("tmp_") || name.starts_with(".tmp");
+        match *parts {
+            [] | ["pack" | "info"] => Self::Frame,
+            ["info", "alternates" | "alternates.lock" | "http-alternates"] => Self::Other,
+            ["info", ..] | ["maintenance.lock"] => Self::Maintenance,
+            [dir] if is_hex(dir, &[2]) => Self::Shelf,
+            [name] | [_, name] if is_temporary(name) || name.ends_with(".temp") => Self::Temporary,
+            [dir, name] if is_hex(dir, &[2]) && is_hex(name, &[38, 62]) => Self::Object,
+            ["pack", name] => match name.strip_prefix("pack-").and_then(|name| name.split_once('.')) {
+                Some((hash, "pack" | "idx" | "rev")) if is_hex(hash, &[40, 64]) => Self::Object,
+                Some((_, "keep")) => Self::Temporary,
+                Some((_, "promisor")) => Self::Promisor,
+                _ => Self::Maintenance,
+            },
+            _ => Self::Other,
+        }
+    }
+
+    fn named(name: &'a [u8], file: fn(&'a [u8]) -> Self, lock: fn(&'a [u8]) -> Self) -> Self {
+        let unlocked = name.strip_suffix(b".lock");
+        let plain = unlocked.unwrap_or(name);
+        if is_per_worktree(plain) {
+            Self::OfMainCheckout
+        } else if [&b"refs/heads"[..], b"refs/tags", b"refs/remotes"].contains(&name) {
+            Self::Frame
+        } else if gix::validate::reference::name(plain.as_bstr()).is_err() {
+            Self::Other
+        } else {
+            unlocked.map_or(file(name), lock)
+        }
+    }
+
+    /// The ref that it belongs to.
+    pub fn reference(&self) -> Option<&'a [u8]> {
+        match *self {
+            Self::Ref(name) | Self::RefLock(name) | Self::Log(name) | Self::LogLock(name) => Some(name),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! Why the git rules refused something, and what to do instead.
+
+use std::path::{Path, PathBuf};
+
+use super::owner::STASH;
+use crate::model::Error;
+use crate::model::bytes::Bytes;
+use crate::model::text::{shell_word, show};
+use crate::policy::{Program, Refusal};
+
+/// Why a ref is not the jail's own.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Foreign {
+    Theirs,
+    Default,
+    CheckedOut(PathBuf),
+    Shadows(Bytes),
+    /// Its mere existence changes what everyone sees, as a replacement's does.
+    Reserved,
+    Unreadable(Error),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Reason {
+    Ref(Bytes, Foreign),
+    BadTarget(Bytes),
+    Stash,
+    ConfigKey(String),
+    /// The new content could not be read, or makes no sense.
+    Damaged(Error),
+    Shallow,
+    ByHand,
+    Objects,
+    OthersLock,
+    Resolution,
+    Hooks,
+    Maintenance,
+    MainCheckout,
+    Sibling,
+    NotRegular,
+    SharedState,
+}
+
+impl From<Error> for Reason {
+    fn from(error: Error) -> Self {
+        Self::Damaged(error)
+    }
+}
+
+const MAINTENANCE: &str = "maintenance rewrites what all worktrees share; run it outside the jail, in the main checkout";
+
+impl Reason {
+    pub fn refusal(self, path: &Path, reference: Option<&[u8]>, program: &Program, worktree: &Path) -> Refusal {
+        let mut refusal = Refusal::new(path, self.hint(program, worktree));
+        refusal.reference = reference.map(Bytes::from);
+        match self {
+            Self::Ref(name, _) | Self::BadTarget(name) => refusal.reference = Some(name),
+            Self::Stash => refusal.reference = Some(STASH.into()),
+            Self::ConfigKey(key) => refusal.key = Some(key),
+            _ => {}
+        }
+        refusal
+    }
+
+    fn hint(&self, program: &Program, worktree: &Path) -> String {
+        let in_worktree = || format!("run git in this worktree, {}", show(worktree));
+        match self {
+            _ if program.is_git(&["gc", "prune", "prune-packed", "pack-refs", "repack", "maintenance"]) => MAINTENANCE.into(),
+            Self::Maintenance => MAINTENANCE.into(),
+            Self::Ref(name, _) if !name.starts_with(b"refs/") => format!("this is the meta-root's {name}; {}", in_worktree()),
+            Self::Ref(name, why) => ref_hint(name, why, program),
+            Self::BadTarget(name) => format!(
+                "{name} must hold the id of an object; only a remote's HEAD may be symbolic, within that remote; use git \
+                 update-ref"
+            ),
+            Self::Stash if program.is_git(&["stash"]) && program.arguments.iter().any(|word| word == "pop" || word == "branch") => {
+                "that stash entry is another worktree's, and it was kept; but its changes WERE applied to this worktree, \
+                 so check git status and git diff, and undo them with git restore; find your own entry with git stash \
+                 list, and name it"
+                    .into()
+            }
+            Self::Stash => "all worktrees share the stash, and this would drop another's entry, so it was kept; find your \
+                            own with git stash list, and name it:  git stash drop stash@{N}"
+                .into(),
+            Self::ConfigKey(key) => config_hint(key),
+            Self::Damaged(error) => format!("the change cannot be checked: {}; make it with a git command", error.message),
+            Self::Shallow => "this would cut history that other worktrees can reach; fetch without --depth, or with \
+                              --deepen, or clone into $TMPDIR"
+                .into(),
+            Self::ByHand => "this shared file changes only through git's own commands, such as git update-ref and git config".into(),
+            Self::Objects => "all worktrees share the objects, so git may add to them but nothing may be removed or \
+                              rewritten; clean up outside the jail"
+                .into(),
+            Self::OthersLock => "another process made this lock or temporary; wait and try again, and if it is stale, \
+                                 remove it outside the jail"
+                .into(),
+            Self::Resolution => "another worktree recorded this resolution; resolve the conflict by hand with git -c \
+                                 rerere.enabled=false, or forget it outside the jail"
+                .into(),
+            Self::Hooks if program.name == "git-lfs" => "git-lfs has no hooks here, and without them a push uploads no \
+                                                         files; run outside the jail:  git lfs install"
+                .into(),
+            Self::Hooks => "hooks run in every worktree, outside the jail too; install them from outside".into(),
+            Self::MainCheckout => format!("this is the meta-root's own git state; {}", in_worktree()),
+            Self::Sibling => format!("this is another worktree's git state; {}", in_worktree()),
+            Self::NotRegular => "only git's regular files and directories belong in the shared git directory".into(),
+            Self::SharedState => "all worktrees share this part of the git directory; change it outside the jail (to \
+                                  ignore files, use .gitignore)"
+                .into(),
+        }
+    }
+}
+
+fn ref_hint(name: &Bytes, why: &Foreign, program: &Program) -> String {
+    let cause = match why {
+        Foreign::Theirs => "is not this worktree's".to_owned(),
+        Foreign::Default => "is the default branch".to_owned(),
+        Foreign::CheckedOut(root) => format!("is checked out in {}", show(root)),
+        Foreign::Shadows(other) => format!("would shadow {other}"),
+        Foreign::Reserved => "would change what every worktree sees".to_owned(),
+        Foreign::Unreadable(error) => format!("cannot be checked ({})", error.message),
+    };
+    let instead = match why {
+        _ if program.is_git(&["fetch"]) && name.starts_with(b"refs/tags/") => "fetch with --no-tags",
+        _ if program.is_git(&["fetch"]) => "fetch into refs/remotes",
+        _ if name.starts_with(b"refs/notes/") => "keep notes of your own with git notes --ref NAME",
+        Foreign::Shadows(_) => "choose another name",
+        _ if name.starts_with(b"refs/heads/") => "work on a branch of your own (git switch -c NAME)",
+        _ => "make a ref with a new name",
+    };
+    format!("{name} {cause}; {instead}, or run with --allow-ref {}", shell_word(&name.to_string()))
+}
+
+fn config_hint(key: &str) -> String {
+    let instead = match key.split('.').next().unwrap_or_default() {
+        "user" | "author" | "committer" => "use git -c user.name=NAME, or the GIT_AUTHOR_* and GIT_COMMITTER_* variables".to_owned(),
+        "extensions" if key.ends_with("worktreeconfig") => "here it also moves core.bare or core.worktree, so turn it on \
+                                                            first, outside the jail:  git sparse-checkout disable"
+            .to_owned(),
+        "branch" => "that branch is not this worktree's, and --allow-ref opens its settings too".to_owned(),
+        "remote" => "add a remote under a new name, with an ordinary URL, that fetches into its own refs/remotes".to_owned(),
+        _ => format!("set it for one command with git -c {}=VALUE, or outside the jail", shell_word(key)),
+    };
+    format!("all worktrees share {key}; {instead}")
+}

@@ -1,0 +1,96 @@
+//! Which new values refs may take, whatever they are stored in.
+
+use std::collections::HashSet;
+
+use gix::ObjectId;
+use gix::bstr::ByteSlice;
+
+use super::owner::{Owner, STASH, Standing, proof_of};
+use super::path::is_per_worktree;
+use super::reason::{Foreign, Reason};
+use crate::repo::refs::{LogEntry, RefTarget, RefValue};
+use crate::state::ledger::Kind;
+
+/// Checks that a ref of this standing may be set to `new`, or deleted. The stash has rules of its own.
+pub fn admit(owner: &Owner, name: &[u8], standing: &Standing, new: Option<&RefTarget>) -> Result<(), Reason> {
+    if let Standing::Foreign(why) = standing {
+        return Err(Reason::Ref(name.into(), why.clone()));
+    }
+    let is_valid = match new {
+        _ if is_per_worktree(name) => return Ok(()),
+        None => return Ok(()),
+        Some(RefTarget::Id(id)) => !id.is_null(),
+        Some(RefTarget::Symbolic(target)) => name.strip_suffix(b"HEAD").is_some_and(|remote| {
+            remote.starts_with(b"refs/remotes/") && remote.len() > "refs/remotes/".len() && remote.ends_with(b"/") && target.starts_with(remote)
+        }),
+    };
+    if !is_valid {
+        return Err(Reason::BadTarget(name.into()));
+    }
+    if *standing == Standing::New {
+        // Git checks this itself. A file written by hand could take the directory that a packed ref needs.
+        let refs = &owner.checkout.repo.refs;
+        let above = name.find_iter("/").skip(1).map(|slash| &name[..slash]).find(|above| matches!(refs.get(above), Ok(Some(_))));
+        let below = refs.list(&[name, b"/"].concat()).unwrap_or_default().pop().map(|(below, _)| below);
+        let in_the_way = above.map(Into::into).or(below).filter(|other| matches!(owner.standing(other), Standing::Foreign(_)));
+        if let Some(other) = in_the_way {
+            return Err(Reason::Ref(name.into(), Foreign::Shadows(other)));
+        }
+    }
+    Ok(())
+}
+
+/// Puts a ref that is about to be written in the ledger, if its standing rests on that.
+pub fn claim(owner: &Owner, name: &[u8], standing: &Standing, value: &RefValue) {
+    if matches!(standing, Standing::New | Standing::Made) {
+        owner.record(Kind::Ref, name, Some(proof_of(value)));
+    }
+}
+
+/// The stash at one moment.
+pub struct Stash {
+    pub top: Option<ObjectId>,
+    pub log: Vec<LogEntry>,
+}
+
+impl Stash {
+    pub fn current(owner: &Owner) -> Result<Self, Reason> {
+        let refs = &owner.checkout.repo.refs;
+        Ok(Self { top: refs.id_of(STASH)?, log: refs.log(STASH)? })
+    }
+
+    /// Checks that `log` still has every entry of the other worktrees', in order, and claims the new ones.
+    pub fn admit_log(&self, owner: &Owner, log: &[LogEntry]) -> Result<(), Reason> {
+        let kept: HashSet<_> = log.iter().map(|entry| (entry.id, &entry.detail)).collect();
+        let (mut rest, known) = (log.iter(), self.ids());
+        let is_preserved = |entry: &LogEntry| match kept.contains(&(entry.id, &entry.detail)) {
+            true => rest.any(|other| other == entry) || owner.owns_stash(entry.id),
+            false => owner.owns_stash(entry.id),
+        };
+        if !self.log.iter().all(is_preserved) {
+            return Err(Reason::Stash);
+        }
+        log.iter().filter(|entry| !known.contains(&entry.id)).for_each(|entry| owner.claim_stash(entry.id));
+        Ok(())
+    }
+
+    /// Claims an entry that is about to be pushed, unless it is a copy of one that is there.
+    pub fn claim(&self, owner: &Owner, id: ObjectId) {
+        if !self.ids().contains(&id) {
+            owner.claim_stash(id);
+        }
+    }
+
+    /// Checks that the ref may become `top`, now that the log is `log`.
+    pub fn admit_top(&self, owner: &Owner, top: Option<ObjectId>, log: &[LogEntry]) -> Result<(), Reason> {
+        let is_fine = match (top, log.last()) {
+            (Some(top), Some(newest)) => top == newest.id,
+            _ => self.top.into_iter().chain(log.iter().map(|entry| entry.id)).all(|id| owner.owns_stash(id)),
+        };
+        if is_fine { Ok(()) } else { Err(Reason::Stash) }
+    }
+
+    fn ids(&self) -> HashSet<ObjectId> {
+        self.log.iter().map(|entry| entry.id).chain(self.top).collect()
+    }
+}

@@ -1,0 +1,87 @@
+//! The repository's settings that the rules depend on, and those that a jailed git gets on top.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
+use std::path::Path;
+
+use gix::bstr::ByteSlice;
+
+use crate::model::bytes::of_path;
+use crate::policy::glob;
+use crate::repo::{Checkout, Kind, Repo, read_config};
+use crate::state::StateDir;
+
+const INCLUDED: &str = "gitconfig";
+
+/// Each of these would have git change what other worktrees own, unasked.
+const JAILED_GIT: &str = "[gc]\n\tauto = 0\n[maintenance]\n\tauto = false\n[receive]\n\tautogc = false\n\
+                          [fetch]\n\twriteCommitGraph = false\n\tpruneTags = false\n";
+
+#[derive(Clone, Copy, Debug, Default)]
+enum Sharing {
+    #[default]
+    Private,
+    AtLeast(u32),
+    Exactly(u32),
+}
+
+#[derive(Debug, Default)]
+pub struct Settings {
+    sharing: Sharing,
+    /// Whether the repository asks for more durability than git's default.
+    pub syncs: bool,
+}
+
+impl Settings {
+    pub fn of(repo: &Repo) -> Self {
+        let Ok(config) = read_config(&repo.common.join("config")) else { return Self::default() };
+        let shared = config.string("core.sharedRepository").map(|value| value.to_str_lossy().to_ascii_lowercase());
+        let sharing = match shared.as_deref() {
+            None | Some("umask" | "false" | "no" | "off" | "0") => Sharing::Private,
+            Some("all" | "world" | "everybody" | "2") => Sharing::AtLeast(0o664),
+            Some(other) => match u32::from_str_radix(other, 8) {
+                Ok(mode @ 3..) => Sharing::Exactly(mode & 0o666),
+                _ => Sharing::AtLeast(0o660),
+            },
+        };
+        Self { sharing, syncs: config.string("core.fsync").is_some_and(|value| value != "none") }
+    }
+
+    /// Whether `wanted` is the mode that git gives, in a shared repository, to a file whose mode is `now`.
+    pub fn is_shared_mode(&self, now: u32, wanted: u32) -> bool {
+        let is_dir = now & libc::S_IFMT == libc::S_IFDIR;
+        let (kept, mut added) = match self.sharing {
+            Sharing::Private => return false,
+            Sharing::AtLeast(bits) => (now & 0o777, bits),
+            Sharing::Exactly(bits) => (0, bits),
+        };
+        if now & 0o200 == 0 {
+            added &= !0o222;
+        }
+        if now & 0o100 != 0 || is_dir {
+            added |= ((added | kept) & 0o444) >> 2;
+        }
+        wanted & !(if is_dir { libc::S_ISGID } else { 0 }) == kept | added
+    }
+}
+
+/// Settings for a jailed git, as keys and values. They apply to this repository alone, not to scratch ones.
+pub fn for_jailed_git(checkout: &Checkout, may_write_state: bool) -> Vec<(OsString, OsString)> {
+    let common = &checkout.repo.common;
+    let state = StateDir::of(common);
+    let file = state.path(INCLUDED);
+    if may_write_state && std::fs::read(&file).ok().as_deref() != Some(JAILED_GIT.as_bytes()) {
+        // If nothing can be written here, git cannot run its maintenance either.
+        let _ = state.write(INCLUDED, JAILED_GIT.as_bytes());
+    }
+    let include = |git_dir: &Path, rest: &str| {
+        let key = [b"includeIf.gitdir:", &*glob::escape(of_path(git_dir)), rest.as_bytes(), b".path"].concat();
+        (OsString::from_vec(key.replace("\n", "?")), file.clone().into())
+    };
+    let mut settings = vec![include(common, ""), include(common, "/worktrees/*")];
+    if checkout.kind == Kind::Main {
+        // Asking to jail a checkout in place is asking to use it, whoever owns it.
+        settings.push(("safe.directory".into(), checkout.root.clone().into()));
+    }
+    settings
+}

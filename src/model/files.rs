@@ -1,0 +1,187 @@
+//! Careful file access for everything that wtjail reads and writes on its own behalf.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::os::fd::AsFd;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::path::{Component, Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use nix::fcntl::{OFlag, openat, renameat};
+use nix::sys::stat::Mode;
+use nix::unistd::{UnlinkatFlags, unlinkat};
+
+/// The kernel's own limit on symlinks in one lookup.
+pub const MAX_LINKS: usize = 40;
+
+/// Reads all of `source`, and refuses it at once when it is longer than `limit` bytes.
+pub fn read_at_most(source: impl Read, limit: u64) -> io::Result<Vec<u8>> {
+    let mut content = Vec::with_capacity(32 << 10);
+    source.take(limit.saturating_add(1)).read_to_end(&mut content)?;
+    if content.len() as u64 > limit {
+        return Err(io::Error::new(io::ErrorKind::FileTooLarge, format!("it is over the limit of {} MiB", limit >> 20)));
+    }
+    Ok(content)
+}
+
+/// Opens a regular file for reading. A FIFO that a jail left in its place must not hang wtjail.
+pub fn open_regular(path: &Path) -> io::Result<File> {
+    let file = File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)?;
+    let kind = file.metadata()?.file_type();
+    match (kind.is_file(), kind.is_dir()) {
+        (true, _) => Ok(file),
+        (_, true) => Err(io::Error::from_raw_os_error(libc::EISDIR)),
+        _ => Err(io::Error::other("it is not a regular file")),
+    }
+}
+
+/// The content of a regular file, or `None` when there is no file of that name.
+pub fn read_if_present(path: &Path, limit: u64) -> io::Result<Option<Vec<u8>>> {
+    match open_regular(path) {
+        Ok(file) => read_at_most(file, limit).map(Some),
+        Err(error) if is_absent(&error) => Ok(None),
+        Err(error) => Err(error),
+    }
+}
+
+pub fn is_absent(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
+}
+
+/// A name part that no other call, in this process or another, will come up with.
+pub fn unique_name() -> String {
+    use std::hash::{BuildHasher, RandomState};
+    static CALLS: AtomicU64 = AtomicU64::new(0);
+    format!("{:010x}", RandomState::new().hash_one((std::process::id(), CALLS.fetch_add(1, Ordering::Relaxed))) >> 24)
+}
+
+/// A short name that stands for `content`, the same in every release.
+pub fn digest(content: &[u8]) -> String {
+    let id = gix::objs::compute_hash(gix::hash::Kind::Sha256, gix::objs::Kind::Blob, content);
+    id.map(|id| id.to_hex_with_len(16).to_string()).unwrap_or_default()
+}
+
+pub fn is_draft_name(name: &OsStr) -> bool {
+    name.to_str().is_some_and(|name| name.starts_with(".wtjail-") && name.ends_with(".lock"))
+}
+
+/// A new file under a temporary name, which either takes another name whole or is removed.
+pub struct Draft<D: AsFd> {
+    dir: D,
+    name: OsString,
+    pub file: File,
+    placed: bool,
+}
+
+impl<D: AsFd> Draft<D> {
+    /// The name ends in `.lock`, so git passes over it wherever it is.
+    pub fn fresh_name() -> OsString {
+        format!(".wtjail-{}.lock", unique_name()).into()
+    }
+
+    pub fn new(dir: D, name: OsString, mode: u32, content: &[u8]) -> io::Result<Self> {
+        let flags = OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL | OFlag::O_CLOEXEC;
+        let file = File::from(openat(&dir, name.as_os_str(), flags, Mode::S_IRUSR | Mode::S_IWUSR)?);
+        let mut draft = Self { dir, name, file, placed: false };
+        draft.file.write_all(content)?;
+        // Some file systems have no modes to set.
+        let _ = draft.file.set_permissions(fs::Permissions::from_mode(mode));
+        Ok(draft)
+    }
+
+    pub fn place(mut self, name: &OsStr) -> io::Result<()> {
+        renameat(&self.dir, self.name.as_os_str(), &self.dir, name)?;
+        self.placed = true;
+        Ok(())
+    }
+}
+
+impl<D: AsFd> Drop for Draft<D> {
+    fn drop(&mut self) {
+        if !self.placed {
+            let _ = unlinkat(&self.dir, self.name.as_os_str(), UnlinkatFlags::NoRemoveDir);
+        }
+    }
+}
+
+/// Replaces `path` so that a reader sees the old content or the new, never a part.
+pub fn write_atomically(path: &Path, mode: u32, content: &[u8]) -> io::Result<()> {
+    let (Some(dir), Some(name)) = (path.parent(), path.file_name()) else {
+        return Err(io::Error::from_raw_os_error(libc::EISDIR));
+    };
+    Draft::new(File::open(dir)?, Draft::<File>::fresh_name(), mode, content)?.place(name)
+}
+
+/// Removes a file or a whole tree, read-only directories too, and never follows a link.
+pub fn remove_tree(path: &Path) -> io::Result<()> {
+    match fs::symlink_metadata(path) {
+        Err(error) if is_absent(&error) => return Ok(()),
+        Ok(found) if !found.is_dir() => return fs::remove_file(path),
+        _ => {}
+    }
+    fs::remove_dir(path).or_else(|_| fs::remove_dir_all(path)).or_else(|_| {
+        let mut pending = vec![path.to_owned()];
+        while let Some(dir) = pending.pop() {
+            let no_follow = nix::sys::stat::FchmodatFlags::NoFollowSymlink;
+            let _ = nix::sys::stat::fchmodat(nix::fcntl::AT_FDCWD, &dir, Mode::S_IRWXU, no_follow);
+            let entries = fs::read_dir(&dir).into_iter().flatten().flatten();
+            pending.extend(entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|e| e.path()));
+        }
+        fs::remove_dir_all(path)
+    })
+}
+
+/// Where a write to the absolute `path` would land: symlinks resolved, dangling ones too. It need not exist.
+pub fn resolve(path: &Path) -> io::Result<PathBuf> {
+    let mut resolved = PathBuf::from("/");
+    let mut pending = path.to_owned();
+    let mut links = 0;
+    'restart: loop {
+        let mut components = pending.components();
+        while let Some(component) = components.next() {
+            match component {
+                Component::RootDir => resolved = PathBuf::from("/"),
+                Component::ParentDir => drop(resolved.pop()),
+                Component::CurDir | Component::Prefix(_) => {}
+                Component::Normal(name) => {
+                    resolved.push(name);
+                    match fs::read_link(&resolved) {
+                        Ok(_) if links == MAX_LINKS => return Err(io::Error::from_raw_os_error(libc::ELOOP)),
+                        Ok(target) => {
+                            links += 1;
+                            resolved.pop();
+                            pending = target.join(components.as_path());
+                            continue 'restart;
+                        }
+                        Err(error) if error.raw_os_error().is_none() => return Err(error),
+                        Err(_) => {}
+                    }
+                }
+            }
+        }
+        return Ok(resolved);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    #[test]
+    fn resolving_follows_links_before_dots_and_through_missing_parts() {
+        let dir = tempfile::tempdir().unwrap();
+        let top = dir.path().canonicalize().unwrap();
+        fs::create_dir_all(top.join("a/b")).unwrap();
+        symlink("a/b", top.join("link")).unwrap();
+        symlink(top.join("nowhere/x"), top.join("dangling")).unwrap();
+        symlink("loop", top.join("loop")).unwrap();
+
+        assert_eq!(resolve(&top.join("link/../new")).unwrap(), top.join("a/new"));
+        assert_eq!(resolve(&top.join("missing/../link/f")).unwrap(), top.join("a/b/f"));
+        assert_eq!(resolve(&top.join("dangling")).unwrap(), top.join("nowhere/x"));
+        assert_eq!(resolve(&top.join("loop")).unwrap_err().raw_os_error(), Some(libc::ELOOP));
+    }
+}

@@ -1,0 +1,158 @@
+//! The user's `config.toml` and the meta-root's `.wtjail.toml`.
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+use super::expand;
+use super::file::Text;
+use super::toml_file::TomlFile;
+use crate::model::{Error, Result};
+
+pub const REPO_FILE: &str = ".wtjail.toml";
+
+pub fn user_dir() -> Option<PathBuf> {
+    Some(expand::directory_or("XDG_CONFIG_HOME", ".config")?.join("wtjail"))
+}
+
+/// Where git looks for settings outside the repository. It fails if one of them exists and cannot be read.
+pub fn git_settings() -> impl Iterator<Item = PathBuf> {
+    let places = [
+        expand::directory_or("GIT_CONFIG_GLOBAL", ".gitconfig"),
+        expand::directory_or("XDG_CONFIG_HOME", ".config").map(|dir| dir.join("git/config")),
+        expand::directory_or("XDG_CONFIG_HOME", ".config").map(|dir| dir.join("git/ignore")),
+        expand::directory_or("XDG_CONFIG_HOME", ".config").map(|dir| dir.join("git/attributes")),
+        expand::directory("GIT_CONFIG_SYSTEM").or(Some("/etc/gitconfig".into())),
+    ];
+    places.into_iter().flatten()
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct WorkspaceSettings {
+    pub dir: Option<String>,
+    pub project: Option<String>,
+    pub default_branch: Option<String>,
+    pub symlinks: Option<Vec<String>>,
+    pub copy: Option<Vec<String>>,
+    pub post_create: Option<Vec<String>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct ConfigFile {
+    version: Option<Spanned<u32>>,
+    workspace: WorkspaceSettings,
+    write: Option<Spanned<Vec<Text>>>,
+    /// Taken out before this is read. It is here so that a misspelling of it gets the right suggestion.
+    #[serde(rename = "rule")]
+    _rule: Option<IgnoredAny>,
+}
+
+/// One `[[rule]]` as it was parsed, or the reason why it could not be.
+pub type WrittenRule<'a> = Result<Spanned<DeValue<'a>>>;
+
+#[derive(Default)]
+pub struct Config {
+    /// The repository's settings, over the user's.
+    pub workspace: WorkspaceSettings,
+    /// Grants that the user wants in every jail.
+    pub user_write: Option<(TomlFile, Vec<Text>)>,
+}
+
+impl Config {
+    pub fn load(meta_root: Option<&Path>) -> Result<Self> {
+        match Self::load_with_rules(meta_root, &mut |_, _| ()) {
+            (config, None) => Ok(config),
+            (_, Some(mistake)) => Err(mistake),
+        }
+    }
+
+    /// Hands each file's rules to `take`. Returns what could be read, and the first mistake outside a rule.
+    pub fn load_with_rules(
+        meta_root: Option<&Path>,
+        take: &mut dyn FnMut(&TomlFile, WrittenRule<'_>),
+    ) -> (Self, Option<Error>) {
+        let mut config = Self::default();
+        let mut first_mistake = None;
+        let files = [(user_dir().map(|dir| dir.join("config.toml")), true), (meta_root.map(|root| root.join(REPO_FILE)), false)];
+        for (path, is_users) in files {
+            let file = path.map_or(Ok(None), |path| TomlFile::read(&path));
+            let merged = file.and_then(|file| file.map_or(Ok(()), |file| config.merge(file, is_users, take)));
+            first_mistake = first_mistake.or(merged.err());
+        }
+        (config, first_mistake)
+    }
+
+    pub fn merge(&mut self, mut file: TomlFile, is_users: bool, take: &mut dyn FnMut(&TomlFile, WrittenRule<'_>)) -> Result<()> {
+        let mut written = loop {
+            let error = match DeTable::parse(&file.text) {
+                Ok(table) => break split_rules(&file, table, take)?,
+                Err(error) => error,
+            };
+            // Bad syntax inside a rule costs that rule alone: blank it out, and read the file again.
+            let mistake = file.explain(&error);
+            let rule = error.span().and_then(|span| rule_around(&file.text, span.start)).ok_or_else(|| mistake.clone())?;
+            let text = &file.text[rule.clone()];
+            let id = text.lines().find_map(|line| line.trim().strip_prefix("id")?.trim_start().strip_prefix('='));
+            take(&file, Err(mistake.at(format!("rule {}", id.unwrap_or("without an id").trim().trim_matches(['"', '\''])))));
+            let blank = "\n".repeat(text.matches('\n').count());
+            file.text.replace_range(rule, &blank);
+        };
+        file.check_version(written.version.take())?;
+        let (mine, theirs) = (&mut self.workspace, written.workspace);
+        mine.dir = theirs.dir.or(mine.dir.take());
+        mine.project = theirs.project.or(mine.project.take());
+        mine.default_branch = theirs.default_branch.or(mine.default_branch.take());
+        mine.symlinks = theirs.symlinks.or(mine.symlinks.take());
+        mine.copy = theirs.copy.or(mine.copy.take());
+        mine.post_create = theirs.post_create.or(mine.post_create.take());
+        match written.write {
+            Some(write) if is_users => self.user_write = Some((file, write.into_inner())),
+            Some(write) => {
+                return Err(Error::new("`write` is not allowed here: a repository's file cannot widen the jail")
+                    .remedy("put it in your own config.toml, or in a policy that you pass with --policy")
+                    .at(file.place(write.span().start)));
+            }
+            None => {}
+        }
+        Ok(())
+    }
+}
+
+fn split_rules(
+    file: &TomlFile,
+    mut table: Spanned<DeTable<'_>>,
+    take: &mut dyn FnMut(&TomlFile, WrittenRule<'_>),
+) -> Result<ConfigFile> {
+    if let Some(rules) = table.get_mut().remove("rule") {
+        let span = rules.span();
+        match rules.into_inner() {
+            DeValue::Array(rules) => rules.into_iter().for_each(|rule| take(file, Ok(rule))),
+            single => take(file, Ok(Spanned::new(span, single))),
+        }
+    }
+    ConfigFile::deserialize(toml::de::Deserializer::from(table)).map_err(|error| file.explain(&error))
+}
+
+/// The text of the `[[rule]]` that `offset` lies in, with its sub-tables.
+fn rule_around(text: &str, offset: usize) -> Option<Range<usize>> {
+    let mut rule_start = None;
+    let mut at = 0;
+    for line in text.split_inclusive('\n') {
+        let code = line.split('#').next().unwrap_or_default().trim();
+        let header = code.starts_with('[').then(|| code.trim_matches(['[', ']', ' ']));
+        if let Some(name) = header.filter(|name| !name.starts_with("rule.") && name.starts_with(char::is_alphabetic)) {
+            if at > offset {
+                break;
+            }
+            rule_start = (name == "rule").then_some(at);
+        }
+        at += line.len();
+    }
+    Some(rule_start?..at)
+}

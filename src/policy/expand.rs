@@ -1,0 +1,133 @@
+//! `~`, `$NAME`, `${NAME}` and `${NAME:-fallback}` in a path that a user wrote.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
+
+use crate::model::{Error, Result};
+
+const MAX_NESTING: usize = 16;
+
+/// Looks a variable up. It is passed in, so that expansion can be tested without an environment.
+pub type Lookup<'a> = &'a dyn Fn(&str) -> Option<Vec<u8>>;
+
+/// A variable of this process. An empty one counts as unset.
+pub fn variable(name: &str) -> Option<Vec<u8>> {
+    std::env::var_os(name).map(OsString::into_vec).filter(|value| !value.is_empty())
+}
+
+/// A directory that the environment names, if it is absolute, as the XDG specification asks.
+pub fn directory(name: &str) -> Option<PathBuf> {
+    variable(name).map(|value| PathBuf::from(OsString::from_vec(value))).filter(|path| path.is_absolute())
+}
+
+/// The same, or else `in_home` under the home directory.
+pub fn directory_or(name: &str, in_home: &str) -> Option<PathBuf> {
+    directory(name).or_else(|| Some(directory("HOME")?.join(in_home)))
+}
+
+/// A shell leaves the `~` of `--allow=~/x` alone, and an orchestrator or an agent may use no shell at all.
+pub fn with_home(path: &Path) -> PathBuf {
+    match (path.strip_prefix("~"), directory("HOME")) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => path.to_owned(),
+    }
+}
+
+/// Expands `text`. `None` means that it named a variable as `${NAME:-}` which is not set, and so stands for nothing.
+pub fn expand(text: &str, lookup: Lookup<'_>) -> Result<Option<Vec<u8>>> {
+    if text.contains('\0') {
+        return Err(Error::new("a path cannot hold a NUL character"));
+    }
+    expand_nested(text, lookup, 0)
+}
+
+fn expand_nested(text: &str, lookup: Lookup<'_>, depth: usize) -> Result<Option<Vec<u8>>> {
+    let required = |name: &str| {
+        lookup(name).ok_or_else(|| {
+            Error::new(format!("`{text}` needs the variable {name}, which is not set"))
+                .remedy(format!("set it, or give a fallback:  ${{{name}:-PATH}}"))
+        })
+    };
+    let (mut expanded, mut rest) = match text.strip_prefix('~') {
+        Some(rest) if rest.is_empty() || rest.starts_with('/') => (required("HOME")?, rest),
+        Some(_) => return Err(Error::new(format!("`{text}`: only your own home can be written with ~"))),
+        None => (Vec::new(), text),
+    };
+    while let Some((literal, after)) = rest.split_once('$') {
+        expanded.extend_from_slice(literal.as_bytes());
+        let (name, fallback);
+        (name, fallback, rest) = reference(after).ok_or_else(|| {
+            Error::new(format!("`{text}` has a $ that starts no variable"))
+                .remedy("write $NAME, ${NAME} or ${NAME:-fallback}, and $$ for the sign itself")
+        })?;
+        expanded.extend(match (name, fallback) {
+            ("$", _) => b"$".to_vec(),
+            (_, None) => required(name)?,
+            (_, Some(fallback)) => match lookup(name) {
+                Some(value) => value,
+                None if depth == MAX_NESTING => return Err(Error::new("variables are nested too deeply")),
+                None => match expand_nested(fallback, lookup, depth + 1)? {
+                    Some(value) if !value.is_empty() => value,
+                    _ => return Ok(None),
+                },
+            },
+        });
+    }
+    expanded.extend_from_slice(rest.as_bytes());
+    Ok(Some(expanded))
+}
+
+/// Splits what follows a `$` into the name, the fallback and the remaining text.
+fn reference(text: &str) -> Option<(&str, Option<&str>, &str)> {
+    fn name(text: &str) -> Option<(&str, &str)> {
+        let end = text.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(text.len());
+        (end > 0).then(|| text.split_at(end))
+    }
+    if let Some(rest) = text.strip_prefix('$') {
+        return Some(("$", None, rest));
+    }
+    let Some(braced) = text.strip_prefix('{') else { return name(text).map(|(name, rest)| (name, None, rest)) };
+    let (name, rest) = name(braced)?;
+    if let Some(rest) = rest.strip_prefix('}') {
+        return Some((name, None, rest));
+    }
+    let rest = rest.strip_prefix(":-")?;
+    let mut open = 1;
+    let end = rest.bytes().position(|byte| {
+        open += i32::from(byte == b'{') - i32::from(byte == b'}');
+        open == 0
+    })?;
+    Some((name, Some(&rest[..end]), &rest[end + 1..]))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn expanded(text: &str) -> Result<Option<String>> {
+        let lookup = |name: &str| [("HOME", "/home/u"), ("A", "/a")].iter().find(|v| v.0 == name).map(|v| v.1.into());
+        expand(text, &lookup).map(|bytes| bytes.map(|bytes| String::from_utf8(bytes).unwrap()))
+    }
+
+    #[test]
+    fn home_variables_and_fallbacks() {
+        for (text, wanted) in [
+            ("~/x", Some("/home/u/x")),
+            ("$A/x$$", Some("/a/x$")),
+            ("${A:-~/b}/x", Some("/a/x")),
+            ("${B:-${C:-~/.cache}/b}/x", Some("/home/u/.cache/b/x")),
+            ("${B:-}/x", None),
+            ("a/~", Some("a/~")),
+        ] {
+            assert_eq!(expanded(text).unwrap().as_deref(), wanted, "{text}");
+        }
+    }
+
+    #[test]
+    fn an_unset_variable_never_becomes_the_root() {
+        for text in ["$B/x", "${B}/x", "${B/x", "$/x", "~other/x", "a\0"] {
+            assert!(expanded(text).is_err(), "{text}");
+        }
+    }
+}

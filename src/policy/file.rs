@@ -1,0 +1,34 @@
+//! A policy file, as it is written.
+
+use serde::Deserialize;
+use toml::Spanned;
+
+use super::limits::WrittenLimits;
+
+pub type Text = Spanned<String>;
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct PolicyFile {
+    pub version: Option<Spanned<u32>>,
+    pub extends: Vec<Text>,
+    pub write: Vec<Text>,
+    /// Like `write`, for directories that must exist before the command starts, such as ones that hold sockets.
+    pub create: Vec<Text>,
+    pub protect: Vec<Text>,
+    pub quiet: Vec<WrittenQuiet>,
+    pub read: Option<Vec<Text>>,
+    pub sockets: Option<Vec<Text>>,
+    pub env: Option<Vec<String>>,
+    pub limits: WrittenLimits,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct WrittenQuiet {
+    pub paths: Vec<Text>,
+    #[serde(default)]
+    pub programs: Vec<String>,
+    #[serde(default)]
+    pub subcommands: Vec<String>,
+}

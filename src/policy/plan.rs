@@ -1,0 +1,266 @@
+//! `classify`: what a write to a resolved path meets. It is pure, and the broker, `check` and the hook all use it.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use super::{Grant, Policy, Shape, glob};
+use crate::model::bytes::{Bytes, as_path, of_path};
+use crate::model::text::show;
+use crate::model::{Error, Result, Zone};
+use crate::repo::{Checkout, Kind, Main, jj};
+
+/// What goes with a file that a policy names: its lock, its temporaries, and SQLite's side files.
+const COMPANIONS: [&str; 7] = [".lock", ".tmp", ".tmp.*", ".tmp-*", "-journal", "-wal", "-shm"];
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Access {
+    /// Landlock grants it.
+    Direct,
+    /// Landlock grants writing to it, but it cannot be replaced or have its mode changed.
+    Device,
+    /// The broker makes the call.
+    Served,
+    /// The git rules decide.
+    Git,
+    Denied(Denial),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Denial {
+    MetaRoot,
+    Sibling,
+    /// One of the files that tie a worktree to its repository.
+    Link,
+    /// A policy's `protect` names it.
+    Protected,
+    Outside,
+}
+
+#[derive(Clone, Debug)]
+pub struct Plan {
+    pub checkout: Checkout,
+    /// The deepest of these that holds a path decides.
+    regions: HashMap<Bytes, Access>,
+    /// For a directory, globs over the names in it.
+    patterns: HashMap<Bytes, Vec<(Bytes, Access)>>,
+    /// Regions that lie inside a writable one with other rules. Renaming a directory above one would carry it away.
+    islands: Vec<PathBuf>,
+    pub notes: Vec<String>,
+}
+
+impl Plan {
+    /// `siblings` are the other worktrees, without any that this worktree's jails made for themselves.
+    pub fn new(checkout: Checkout, siblings: &[PathBuf], policy: &Policy, tmpdir: Option<&Path>) -> Result<Self> {
+        let (repo, root) = (checkout.repo.clone(), checkout.root.clone());
+        let mut plan = Self { checkout, regions: HashMap::new(), patterns: HashMap::new(), islands: Vec::new(), notes: Vec::new() };
+        if let Main::Checkout(meta_root) = &repo.main {
+            plan.set(meta_root, Access::Denied(Denial::MetaRoot));
+        }
+        for sibling in siblings {
+            plan.set(sibling, Access::Denied(Denial::Sibling));
+        }
+        plan.set(&repo.common, Access::Git);
+        for grant in policy.write.iter().filter(|grant| !grant.explicit) {
+            plan.grant(grant, siblings)?;
+        }
+        for entry in &policy.protect {
+            plan.add(entry, Access::Denied(Denial::Protected));
+        }
+        for grant in policy.write.iter().filter(|grant| grant.explicit) {
+            plan.grant(grant, siblings)?;
+        }
+        let shared_by_jj = repo.jj.iter().flat_map(|repo| jj::SHARED_STATE.map(|dir| repo.join(dir)));
+        let own = [Some(root.as_path()), plan.checkout.admin(), tmpdir].into_iter().flatten().map(Path::to_owned);
+        for dir in own.chain(shared_by_jj).collect::<Vec<_>>() {
+            plan.set(&dir, Access::Direct);
+        }
+        let granted = |sibling: &&PathBuf| plan.classify(sibling) == Access::Direct;
+        let mut links: Vec<_> = siblings.iter().filter(granted).map(|sibling| sibling.join(".git")).collect();
+        links.extend(plan.checkout.links());
+        for link in links {
+            plan.set(&link, Access::Denied(Denial::Link));
+        }
+        plan.find_islands();
+        Ok(plan)
+    }
+
+    pub fn classify(&self, path: &Path) -> Access {
+        let mut path = of_path(path);
+        loop {
+            if let Some(&access) = self.regions.get(path) {
+                return access;
+            }
+            let Some(slash) = path.iter().rposition(|&byte| byte == b'/').filter(|_| path.len() > 1) else {
+                return Access::Denied(Denial::Outside);
+            };
+            let name = &path[slash + 1..];
+            path = &path[..slash.max(1)];
+            let mut patterns = self.patterns.get(path).into_iter().flatten().rev();
+            if let Some(&(_, access)) = patterns.find(|(pattern, _)| glob::matches_name(pattern, name)) {
+                return access;
+            }
+        }
+    }
+
+    /// The root of the deepest region that holds `path`.
+    pub fn region_of<'a>(&self, path: &'a Path) -> Option<&'a Path> {
+        path.ancestors().find(|ancestor| self.is_root(ancestor))
+    }
+
+    pub fn is_root(&self, path: &Path) -> bool {
+        self.regions.contains_key(of_path(path))
+    }
+
+    /// Whether `path` is the worktree or its admin dir, which must stay where they are.
+    pub fn is_anchor(&self, path: &Path) -> bool {
+        path == self.checkout.root || Some(path) == self.checkout.admin()
+    }
+
+    /// Something strictly below `dir` that may not be moved or replaced along with it.
+    pub fn island_below(&self, dir: &Path) -> Option<&Path> {
+        let dir = of_path(dir);
+        let is_below = |island: &&PathBuf| of_path(island).strip_prefix(dir).is_some_and(|rest| rest.starts_with(b"/"));
+        self.islands.iter().find(is_below).map(PathBuf::as_path)
+    }
+
+    /// Whether a missing directory has to be made before a grant below it can be used, as `~/.cache` may.
+    pub fn leads_to_grant(&self, dir: &Path) -> bool {
+        self.regions.iter().any(|(root, &access)| access == Access::Served && root.as_path().starts_with(dir))
+    }
+
+    /// The paths that Landlock has to grant.
+    pub fn direct(&self) -> impl Iterator<Item = &Path> {
+        let direct = self.regions.iter().filter(|(_, access)| matches!(access, Access::Direct | Access::Device));
+        direct.map(|(root, _)| root.as_path())
+    }
+
+    /// The paths that only the broker can grant.
+    pub fn served(&self) -> impl Iterator<Item = &Path> {
+        self.regions.iter().filter(|(_, access)| **access == Access::Served).map(|(root, _)| root.as_path())
+    }
+
+    pub fn zone(&self, path: &Path) -> Zone {
+        let repo = &self.checkout.repo;
+        let zone_at = |dir: &Path| match self.regions.get(of_path(dir)) {
+            Some(Access::Denied(Denial::Link)) => Some(Zone::GitDir),
+            Some(Access::Denied(Denial::Sibling)) => Some(Zone::SiblingWorktree),
+            _ if dir == repo.common || Some(dir) == repo.jj.as_deref() => Some(Zone::GitDir),
+            _ => (dir == repo.meta_root()).then_some(Zone::MetaRoot),
+        };
+        path.ancestors().find_map(zone_at).unwrap_or(Zone::Outside)
+    }
+
+    /// Adds a worktree that somebody else made after the launch.
+    pub fn add_sibling(&mut self, root: &Path) {
+        if !self.is_root(root) {
+            self.set(root, Access::Denied(Denial::Sibling));
+            if root.parent().is_some_and(|parent| !matches!(self.classify(parent), Access::Denied(_))) {
+                self.islands.push(root.to_owned());
+            }
+        }
+    }
+
+    /// Landlock's rule is tied to a directory's inode, so one that is removed and made again has to be served.
+    pub fn serve_instead(&mut self, root: &Path) {
+        if let Some(access @ Access::Direct) = self.regions.get_mut(of_path(root)) {
+            *access = Access::Served;
+        }
+    }
+
+    /// Whether `path` may be written, leaving aside what the git rules would say.
+    pub fn is_writable(&self, path: &Path) -> bool {
+        matches!(self.classify(path), Access::Direct | Access::Device | Access::Served)
+    }
+
+    fn set(&mut self, root: &Path, access: Access) {
+        self.regions.insert(root.into(), access);
+    }
+
+    fn add(&mut self, entry: &Grant, access: Access) {
+        let path = entry.path.as_path();
+        let (Some(dir), Some(name)) = (path.parent(), path.file_name().map(|name| of_path(name.as_ref()))) else {
+            return self.set(path, access);
+        };
+        let names: Vec<_> = match entry.shape {
+            Shape::Pattern => vec![name.to_vec()],
+            Shape::File | Shape::Missing => COMPANIONS.map(|suffix| [&glob::escape(name), suffix.as_bytes()].concat()).into(),
+            Shape::Directory | Shape::Device => Vec::new(),
+        };
+        if !names.is_empty() {
+            self.patterns.entry(dir.into()).or_default().extend(names.into_iter().map(|name| (Bytes(name), access)));
+        }
+        if entry.shape != Shape::Pattern {
+            self.set(path, access);
+        }
+    }
+
+    fn grant(&mut self, grant: &Grant, siblings: &[PathBuf]) -> Result<()> {
+        let path = grant.path.as_path();
+        let repo = &self.checkout.repo;
+        let covers = |other: &Path| match (grant.shape, path.parent().zip(path.file_name())) {
+            (Shape::Pattern, Some((dir, name))) => other.strip_prefix(dir).is_ok_and(|rest| {
+                rest.iter().next().is_some_and(|first| glob::matches_name(of_path(name.as_ref()), of_path(first.as_ref())))
+            }),
+            _ => other.starts_with(path),
+        };
+        let checkouts = [repo.meta_root(), &self.checkout.root].into_iter().chain(siblings.iter().map(PathBuf::as_path));
+        let above: Vec<_> = checkouts.filter(|checkout| *checkout != path && covers(checkout)).collect();
+        let in_place = self.checkout.kind == Kind::Main && path == self.checkout.root;
+        // Other jails' scratch worktrees come and go in the temporary directory.
+        let held = above.into_iter().find(|checkout| !is_in_private_tmpdir(checkout));
+        let held = held.or_else(|| (covers(&repo.common) && !in_place).then_some(&repo.common));
+        let access = match (held, grant.shape) {
+            (Some(held), _) if grant.explicit => return Err(too_wide(grant, held)),
+            (Some(_), _) if self.is_root(path) => return Ok(()),
+            (None, Shape::Directory) => Access::Direct,
+            (None, Shape::Device) => Access::Device,
+            _ => Access::Served,
+        };
+        let is_checkout = matches!(self.regions.get(of_path(path)), Some(Access::Denied(Denial::MetaRoot | Denial::Sibling)));
+        if grant.explicit || !(is_checkout || path.starts_with(&self.checkout.root)) {
+            self.add(grant, access);
+        }
+        Ok(())
+    }
+
+    /// Landlock cannot take anything out of a granted directory, so one with a protected path in it is served.
+    fn find_islands(&mut self) {
+        let is_closed = |access: &Access| matches!(access, Access::Denied(_) | Access::Git);
+        let closed = self.regions.iter().filter(|(_, access)| is_closed(access));
+        let closed_names = self.patterns.iter().flat_map(|(dir, names)| {
+            names.iter().filter(|(_, access)| is_closed(access)).map(|(name, access)| (dir.as_path().join(name.as_path()), *access))
+        });
+        let mut islands: Vec<_> = closed.map(|(root, access)| (root.as_path().to_owned(), *access)).chain(closed_names).collect();
+        islands.retain(|(island, _)| island.parent().is_some_and(|parent| self.is_writable(parent)));
+        for (island, access) in islands {
+            if access == Access::Denied(Denial::Protected) && !island.starts_with(&self.checkout.root) {
+                island.ancestors().skip(1).for_each(|above| self.serve_instead(above));
+            }
+            self.islands.push(island);
+        }
+    }
+
+    /// Grants the directories that already exist in a served one directly, where nothing in them is closed.
+    /// They are faster that way, and can hold sockets.
+    pub fn grant_subdirectories(&mut self, list: impl Fn(&Path) -> Vec<PathBuf>) {
+        let mut served: Vec<_> = self.served().filter(|root| self.island_below(root).is_some()).map(Path::to_owned).collect();
+        served.sort();
+        for dir in served.iter().flat_map(|root| list(root)) {
+            if self.classify(&dir) == Access::Served && self.island_below(&dir).is_none() {
+                self.set(&dir, Access::Direct);
+            }
+        }
+    }
+}
+
+fn is_in_private_tmpdir(path: &Path) -> bool {
+    path.parent().is_some_and(|parent| parent.iter().any(|name| crate::state::is_tmpdir_name(name)))
+}
+
+fn too_wide(grant: &Grant, held: &Path) -> Error {
+    let path = as_path(&grant.path);
+    let relation = if path == held { "is the shared git directory".to_owned() } else { format!("holds {}", show(held)) };
+    Error::new(format!("{} grants {}, which {relation}", grant.source, show(path)))
+        .remedy("a grant above a checkout or over the git directory would open what the jail is there to protect")
+        .remedy("name the directories or files that are needed; for temporary files, use $TMPDIR")
+}

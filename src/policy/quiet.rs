@@ -1,0 +1,72 @@
+//! Attempts that programs make and shrug off. They are refused like any other, but not reported.
+
+use serde::{Deserialize, Serialize};
+
+use super::glob;
+use crate::model::bytes::Bytes;
+use crate::model::text::from_bytes;
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct Quiet {
+    pub paths: Vec<Bytes>,
+    /// An empty list stands for any, here and for the subcommands.
+    pub programs: Vec<String>,
+    pub subcommands: Vec<String>,
+    pub source: String,
+}
+
+impl Quiet {
+    pub fn covers(&self, path: &[u8], program: &Program) -> bool {
+        let names_program = |pattern: &String| glob::matches_name(pattern.as_bytes(), program.name.as_bytes());
+        (self.programs.is_empty() || self.programs.iter().any(names_program))
+            && (self.subcommands.is_empty() || self.subcommands.contains(&program.subcommand))
+            && self.paths.iter().any(|pattern| glob::matches_path(pattern, path))
+    }
+}
+
+/// Who made a call, by its own account. It chooses hints and silence, and never grants a change.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Program {
+    pub name: String,
+    /// The first argument that is not an option.
+    pub subcommand: String,
+    pub arguments: Vec<String>,
+}
+
+/// Git's own options that take their value as the next argument.
+const GIT_OPTIONS_WITH_VALUE: [&str; 7] =
+    ["-C", "-c", "--git-dir", "--work-tree", "--namespace", "--config-env", "--attr-source"];
+
+impl Program {
+    /// Reads the content of `/proc/PID/cmdline`.
+    pub fn from_command_line(line: &[u8]) -> Self {
+        let mut words = line.split(|&byte| byte == 0).map(from_bytes);
+        let first = words.next().unwrap_or_default();
+        let name = first.rsplit('/').next().unwrap_or_default().trim_start_matches('-').chars().take(64).collect();
+        let mut subcommand = String::new();
+        while let Some(word) = words.next() {
+            if name == "git" && GIT_OPTIONS_WITH_VALUE.contains(&word.as_str()) {
+                words.next();
+            } else if !word.starts_with('-') {
+                subcommand = word;
+                break;
+            }
+        }
+        Self { name, subcommand, arguments: words.take(8).collect() }
+    }
+
+    pub fn is_git(&self, subcommands: &[&str]) -> bool {
+        self.name == "git" && subcommands.contains(&self.subcommand.as_str())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_directory_named_status_is_not_the_subcommand() {
+        let program = Program::from_command_line(b"/usr/bin/git\0-C\0status\0--no-pager\0checkout\0status\0");
+        assert_eq!((program.name.as_str(), program.subcommand.as_str()), ("git", "checkout"));
+    }
+}

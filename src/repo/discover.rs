@@ -1,0 +1,115 @@
+//! From a directory to the checkout that holds it. Only files on disk count, never `GIT_DIR` or `GIT_WORK_TREE`.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::refs::Refs;
+use super::worktrees::read_link_file;
+use super::{Checkout, Kind, Main, Repo, jj, main_checkout, read_config};
+use crate::model::text::{shell_word, show};
+use crate::model::{Context, Error, Result};
+
+/// The innermost linked worktree that holds `start`, or else the innermost main checkout.
+///
+/// A submodule or a scratch repository inside a linked worktree belongs to that worktree.
+pub fn find(start: &Path) -> Result<Checkout> {
+    let start = fs::canonicalize(start).context(|| format!("cannot find {}", show(start)))?;
+    let mut innermost: Option<Checkout> = None;
+    for dir in start.ancestors() {
+        match (at(dir), &innermost) {
+            (Ok(Some(found)), None) if found.kind != Kind::Main => return Ok(found),
+            (Ok(Some(found)), None) => innermost = Some(found),
+            // A meta-root may lie inside one of its own worktrees, and is still not part of it.
+            (Ok(Some(found)), Some(inner)) if found.kind != Kind::Main && found.repo.common != inner.repo.common => {
+                return Ok(found);
+            }
+            (Err(error), None) => return Err(error),
+            _ => {}
+        }
+    }
+    innermost.or_else(|| start.ancestors().find_map(bare_at)).ok_or_else(|| {
+        Error::new(format!("{} is not in a git repository", show(&start)))
+            .remedy("go to a linked worktree, or name one:  wtjail --worktree PATH -- COMMAND")
+    })
+}
+
+fn bare_at(dir: &Path) -> Option<Checkout> {
+    gix::discover::is_git(dir).ok()?;
+    let repo = Repo::at(dir.to_owned(), None, None, dir).ok()?;
+    Some(Checkout { root: repo.meta_root().to_owned(), repo, kind: Kind::Main })
+}
+
+impl Checkout {
+    /// The checkout whose root is exactly the resolved directory `root`, if there is one.
+    pub fn at(root: &Path) -> Result<Option<Self>> {
+        at(root)
+    }
+}
+
+fn at(root: &Path) -> Result<Option<Checkout>> {
+    let jj = jj::repo_of(root)?;
+    let (common, kind) = match (git_dir_of(root)?, &jj) {
+        (Some(found), _) => found,
+        (None, Some(jj)) => (jj::git_dir(jj)?, if jj::main_root(jj) == root { Kind::Main } else { Kind::Jj }),
+        (None, None) => return Ok(None),
+    };
+    let repo = Repo::at(common, (kind == Kind::Main).then_some(root), jj, root)?;
+    Ok(Some(Checkout { repo, root: root.to_owned(), kind }))
+}
+
+/// The common dir that `root/.git` leads to, and what that makes of `root`.
+fn git_dir_of(root: &Path) -> Result<Option<(PathBuf, Kind)>> {
+    let dot_git = root.join(".git");
+    let broken = |cause: String| {
+        Error::new(format!("the worktree {} is broken: {cause}", show(root)))
+            .remedy(format!("if it was moved, run in the main checkout:  git worktree repair {}", shell_word(&show(root))))
+            .remedy("if it was pruned, make it again:  wtjail restore NAME, or git worktree add")
+    };
+    let resolved = |path: &Path| fs::canonicalize(path).map_err(|_| broken(format!("{} is gone", show(path))));
+    let git_dir = match fs::metadata(&dot_git) {
+        Ok(found) if found.is_dir() => {
+            return Ok(gix::discover::is_git(&dot_git).is_ok().then_some((resolved(&dot_git)?, Kind::Main)));
+        }
+        Ok(found) if found.is_file() => resolved(
+            &gix::discover::path::from_gitdir_file(&dot_git).map_err(|_| broken("its .git file names no git dir".into()))?,
+        )?,
+        _ => return Ok(None),
+    };
+    let Some(common) = read_link_file(&git_dir.join("commondir")) else {
+        if git_dir.join("objects").is_dir() {
+            return Ok(Some((git_dir, Kind::Main)));
+        }
+        return Err(broken(format!("{} has no commondir file", show(&git_dir))));
+    };
+    let common = resolved(&common)?;
+    if git_dir.parent() != Some(&common.join("worktrees")) || !git_dir.join("HEAD").is_file() {
+        return Err(broken(format!("{} is not a whole worktree entry of {}", show(&git_dir), show(&common))));
+    }
+    // The way back must agree, or an edited .git file would hand over another worktree's admin dir.
+    match super::worktrees::root_of(&git_dir) {
+        Some(registered) if registered == root => Ok(Some((common, Kind::Linked { admin: git_dir }))),
+        Some(other) => Err(broken(format!("git has it on record at {}", show(other)))),
+        None => Err(broken(format!("{} has no gitdir file", show(&git_dir)))),
+    }
+}
+
+impl Repo {
+    fn at(common: PathBuf, main: Option<&Path>, jj: Option<PathBuf>, reached_from: &Path) -> Result<Self> {
+        let mut config = read_config(&common.join("config"))?;
+        let is_on = |config: &gix::config::File, key| config.boolean(key).ok().flatten().unwrap_or(false);
+        let refs = Refs::new(&common, &config)?;
+        if is_on(&config, "extensions.worktreeConfig") {
+            let _ = config.append(read_config(&common.join("config.worktree"))?);
+        }
+        let bare = is_on(&config, "core.bare");
+        let main = match (&jj, main) {
+            (Some(jj), _) => Main::Checkout(jj::main_root(jj).to_owned()),
+            // `core.bare = true` in a checkout's own .git is a known accident. Its index shows that it has files.
+            _ if bare && !(common.ends_with(".git") && common.join("index").exists()) => Main::Bare,
+            (None, Some(root)) => Main::Checkout(root.to_owned()),
+            (None, None) => main_checkout::find(&common, &config, reached_from).map_or(Main::Unknown, Main::Checkout),
+        };
+        let bare = bare && (jj.is_some() || main == Main::Bare);
+        Ok(Self { common, main, bare, refs, jj })
+    }
+}

@@ -1,0 +1,185 @@
+//! Reading refs and reflogs. This is the one seam behind which the storage formats differ.
+
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use gix::ObjectId;
+use gix::bstr::ByteSlice;
+
+use super::MAX_GIT_FILE;
+use super::reftable::{Stack, TableCache};
+use super::worktrees::modified_at;
+use crate::model::bytes::{Bytes, as_path};
+use crate::model::files::{is_absent, open_regular, read_at_most, read_if_present};
+use crate::model::text::{from_bytes, show};
+use crate::model::{Context, Error, Result};
+
+/// Git's own limit on chains of symbolic refs.
+const MAX_SYMREF_DEPTH: usize = 5;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum RefTarget {
+    Id(ObjectId),
+    Symbolic(Bytes),
+}
+
+impl RefTarget {
+    /// Reads the content of a loose ref.
+    pub fn parse(content: &[u8], hash: gix::hash::Kind) -> Option<Self> {
+        let content = content.trim_ascii_end();
+        match content.strip_prefix(b"ref:") {
+            Some(name) => Some(Self::Symbolic(name.trim_ascii().into())),
+            None => ObjectId::from_hex(content).ok().filter(|id| id.kind() == hash).map(Self::Id),
+        }
+    }
+
+    pub fn id(&self) -> Option<ObjectId> {
+        match self {
+            Self::Id(id) => Some(*id),
+            Self::Symbolic(_) => None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct RefValue {
+    pub target: RefTarget,
+    /// Changes whenever the ref is written, even with the same target. A packed ref has none.
+    pub stamp: Option<i64>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct LogEntry {
+    /// What the ref pointed to afterwards.
+    pub id: ObjectId,
+    /// Who, when and why, as stored.
+    pub detail: Bytes,
+}
+
+/// Reads a reflog file, oldest entry first. Lines that git would pass over are passed over.
+pub fn parse_log(content: &[u8]) -> Vec<LogEntry> {
+    let entry = |line: &[u8]| {
+        let mut fields = line.splitn(3, |&byte| byte == b' ').skip(1);
+        Some(LogEntry { id: ObjectId::from_hex(fields.next()?).ok()?, detail: fields.next()?.trim_ascii_end().into() })
+    };
+    content.lines().filter_map(entry).collect()
+}
+
+#[derive(Clone, Debug)]
+pub struct Refs {
+    common: PathBuf,
+    pub hash: gix::hash::Kind,
+    /// `None` where refs are kept in files.
+    pub tables: Option<Arc<TableCache>>,
+}
+
+impl Refs {
+    pub fn new(common: &Path, config: &gix::config::File) -> Result<Self> {
+        let unknown = |key: &str, value: &[u8]| {
+            Error::new(format!("{} has {key} = {}, which wtjail cannot read", show(common), from_bytes(value)))
+                .remedy("a newer wtjail may know this format")
+        };
+        let hash = match config.string("extensions.objectFormat").as_ref().map(|value| value.as_bytes()) {
+            None | Some(b"sha1") => gix::hash::Kind::Sha1,
+            Some(b"sha256") => gix::hash::Kind::Sha256,
+            Some(other) => return Err(unknown("extensions.objectFormat", other)),
+        };
+        let tables = match config.string("extensions.refStorage").as_ref().map(|value| value.as_bytes()) {
+            None | Some(b"files") => None,
+            Some(b"reftable") => Some(Arc::new(TableCache::new(hash))),
+            Some(other) => return Err(unknown("extensions.refStorage", other)),
+        };
+        Ok(Self { common: common.to_owned(), hash, tables })
+    }
+
+    fn stack(&self, git_dir: &Path) -> Option<Result<Stack>> {
+        self.tables.as_ref().map(|tables| tables.current(&git_dir.join("reftable")))
+    }
+
+    fn files(&self) -> gix::refs::file::Store {
+        gix::refs::file::Store::at(self.common.clone(), self.hash)
+    }
+
+    fn loose(&self, path: &Path) -> Result<Option<RefValue>> {
+        let failed = || format!("cannot read {}", show(path));
+        let file = match open_regular(path) {
+            Err(error) if is_absent(&error) || error.kind() == ErrorKind::IsADirectory => return Ok(None),
+            opened => opened.context(failed)?,
+        };
+        let stamp = Some(modified_at(&file.metadata().context(failed)?));
+        let target = RefTarget::parse(&read_at_most(file, 1 << 20).context(failed)?, self.hash);
+        Ok(Some(RefValue { target: target.ok_or_else(|| Error::new(format!("{} is damaged", show(path))))?, stamp }))
+    }
+
+    /// The shared ref with exactly this full name.
+    pub fn get(&self, name: &[u8]) -> Result<Option<RefValue>> {
+        if let Some(stack) = self.stack(&self.common) {
+            return Ok(stack?.get(name).cloned());
+        }
+        if let Some(value) = self.loose(&self.common.join(as_path(name)))? {
+            return Ok(Some(value));
+        }
+        // Opened anew each time: a cache that goes by modification time can miss a quick rewrite.
+        let failed = || "cannot read packed-refs";
+        let Some(packed) = self.files().open_packed_buffer().context(failed)? else { return Ok(None) };
+        let Ok(wanted) = <&gix::refs::FullNameRef>::try_from(name.as_bstr()) else { return Ok(None) };
+        let found = packed.try_find(wanted).context(failed)?.filter(|found| found.name == wanted);
+        Ok(found.map(|found| RefValue { target: RefTarget::Id(found.target()), stamp: None }))
+    }
+
+    pub fn head(&self, git_dir: &Path) -> Result<RefValue> {
+        let head = match self.stack(git_dir) {
+            Some(stack) => stack?.get(b"HEAD").cloned(),
+            None => self.loose(&git_dir.join("HEAD"))?,
+        };
+        head.ok_or_else(|| Error::new(format!("{} has no HEAD", show(git_dir))))
+    }
+
+    /// The object at the end of a chain of symbolic refs; `None` for an unborn branch.
+    pub fn follow(&self, mut target: RefTarget) -> Result<Option<ObjectId>> {
+        for _ in 0..=MAX_SYMREF_DEPTH {
+            let RefTarget::Symbolic(name) = &target else { break };
+            let Some(next) = self.get(name)? else { break };
+            target = next.target;
+        }
+        Ok(target.id())
+    }
+
+    pub fn id_of(&self, name: &[u8]) -> Result<Option<ObjectId>> {
+        self.follow(RefTarget::Symbolic(name.into()))
+    }
+
+    pub fn head_id(&self, git_dir: &Path) -> Result<Option<ObjectId>> {
+        self.follow(self.head(git_dir)?.target)
+    }
+
+    /// The shared refs under `prefix`, which ends in a slash.
+    pub fn list(&self, prefix: &[u8]) -> Result<Vec<(Bytes, RefTarget)>> {
+        if let Some(stack) = self.stack(&self.common) {
+            return Ok(stack?.list(prefix));
+        }
+        let failed = || format!("cannot list {}", from_bytes(prefix));
+        let store = self.files();
+        let packed = store.open_packed_buffer().context(failed)?;
+        let prefix = prefix.as_bstr().try_into().context(failed)?;
+        let entry = |found: gix::refs::Reference| {
+            let target = match found.target {
+                gix::refs::Target::Object(id) => RefTarget::Id(id),
+                gix::refs::Target::Symbolic(name) => RefTarget::Symbolic(name.as_bstr().as_bytes().into()),
+            };
+            (found.name.as_bstr().as_bytes().into(), target)
+        };
+        store.iter_prefixed_packed(prefix, packed.as_ref()).context(failed)?.map(|found| found.map(entry).context(failed)).collect()
+    }
+
+    /// A shared ref's log, oldest entry first.
+    pub fn log(&self, name: &[u8]) -> Result<Vec<LogEntry>> {
+        if let Some(stack) = self.stack(&self.common) {
+            return stack?.log(name);
+        }
+        let path = self.common.join("logs").join(as_path(name));
+        let content = read_if_present(&path, MAX_GIT_FILE).context(|| format!("cannot read {}", show(&path)))?;
+        Ok(parse_log(&content.unwrap_or_default()))
+    }
+}

@@ -1,0 +1,112 @@
+//! Reading git's reftable storage, which gix does not: a stack of immutable tables, the newest last.
+
+pub mod table;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use gix::bstr::ByteSlice;
+
+use super::MAX_GIT_FILE;
+use super::refs::{LogEntry, RefTarget, RefValue};
+use crate::model::bytes::{Bytes, as_path};
+use crate::model::files::read_if_present;
+use crate::model::text::show;
+use crate::model::{Context, Error, Result, lock};
+use table::Table;
+
+/// How often the list is read again when a compaction removes a table from under the reader.
+const MAX_RELOADS: usize = 50;
+
+/// The tables last seen in each stack. A table never changes, so its name is enough to know it.
+#[derive(Debug)]
+pub struct TableCache {
+    hash: gix::hash::Kind,
+    stacks: Mutex<HashMap<PathBuf, Stack>>,
+}
+
+impl TableCache {
+    pub fn new(hash: gix::hash::Kind) -> Self {
+        Self { hash, stacks: Mutex::default() }
+    }
+
+    pub fn current(&self, dir: &Path) -> Result<Stack> {
+        let read = |path: &Path| read_if_present(path, MAX_GIT_FILE).context(|| format!("cannot read {}", show(path)));
+        let known = lock(&self.stacks).get(dir).cloned().unwrap_or_default();
+        'reload: for _ in 0..MAX_RELOADS {
+            let mut stack = Stack::default();
+            for name in read(&dir.join("tables.list"))?.unwrap_or_default().lines().filter(|name| !name.is_empty()) {
+                let path = dir.join(as_path(name));
+                let table = match known.table(name) {
+                    Some(table) => table,
+                    None => match read(&path)? {
+                        Some(content) => Arc::new(Table::parse(content, self.hash).map_err(|e| e.at(show(&path)))?),
+                        None => continue 'reload,
+                    },
+                };
+                stack.tables.push((name.into(), table));
+            }
+            let mut stacks = lock(&self.stacks);
+            // Worktrees come and go, and each has a stack.
+            if stacks.len() > 256 {
+                stacks.clear();
+            }
+            stacks.insert(dir.to_owned(), stack.clone());
+            return Ok(stack);
+        }
+        Err(Error::new(format!("{} lists a table that is not there", show(dir.join("tables.list")))))
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Stack {
+    pub tables: Vec<(Bytes, Arc<Table>)>,
+}
+
+impl Stack {
+    pub fn table(&self, name: &[u8]) -> Option<Arc<Table>> {
+        self.tables.iter().find(|(listed, _)| **listed == *name).map(|(_, table)| Arc::clone(table))
+    }
+
+    pub fn get(&self, name: &[u8]) -> Option<&RefValue> {
+        self.tables.iter().rev().find_map(|(_, table)| table.refs.get(name))?.as_ref()
+    }
+
+    pub fn list(&self, prefix: &[u8]) -> Vec<(Bytes, RefTarget)> {
+        let mut merged = BTreeMap::new();
+        for (_, table) in &self.tables {
+            merged.extend(table.refs.range(Bytes::from(prefix)..).take_while(|(name, _)| name.starts_with(prefix)));
+        }
+        merged.into_iter().filter_map(|(name, value)| Some((name.clone(), value.as_ref()?.target.clone()))).collect()
+    }
+
+    /// The log of one ref, oldest entry first.
+    pub fn log(&self, name: &[u8]) -> Result<Vec<LogEntry>> {
+        let mut merged = BTreeMap::new();
+        for (_, table) in &self.tables {
+            merged.extend(table.logs()?.get(name).into_iter().flatten());
+        }
+        // An entry without an object only marks that the log exists.
+        Ok(merged.into_values().flatten().filter(|entry| !entry.id.is_null()).cloned().collect())
+    }
+
+    /// The names whose value or log is not the same in `other`.
+    pub fn differences(&self, other: &Self) -> Result<Vec<Bytes>> {
+        let shared = self.tables.iter().zip(&other.tables).take_while(|(one, two)| one.0 == two.0).count();
+        let mut named = BTreeSet::new();
+        let mut logged = BTreeSet::new();
+        for (_, table) in self.tables[shared..].iter().chain(&other.tables[shared..]) {
+            named.extend(table.refs.keys());
+            logged.extend(table.logs()?.keys());
+        }
+        let mut different = Vec::new();
+        for &name in named.union(&logged) {
+            let [before, after] = [self, other].map(|stack| stack.get(name).map(|value| &value.target));
+            if before != after || (logged.contains(name) && self.log(name)? != other.log(name)?) {
+                different.push(name.clone());
+            }
+        }
+        Ok(different)
+    }
+}

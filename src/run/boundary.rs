@@ -1,0 +1,93 @@
+//! From a jail's plan to what Landlock grants, and what that leaves unprotected.
+
+use std::path::{Path, PathBuf};
+
+use nix::sys::stat::fstat;
+
+use super::{Launch, Options};
+use crate::broker::{Inherited, Jail};
+use crate::confine::descriptors;
+use crate::confine::ruleset::{Boundary, SOCKETS_ABI, TRUNCATE_ABI};
+use crate::model::bytes::{as_path, of_path};
+use crate::model::{Error, Result};
+use crate::policy::config::git_settings;
+use crate::policy::{Grant, Policy, Shape, glob};
+use crate::repo::{Kind, Repo};
+
+pub const WITHOUT_BROKER: &str = "--landlock-only gives up the broker: any ref can be moved and any object deleted, \
+    chmod, chown and touch work everywhere, git's config cannot be changed, an agent's own settings can, subagents \
+    are not told apart, and refusals are not reported";
+
+/// What a commit needs whole when nobody judges single files.
+const GIT_WITHOUT_BROKER: [&str; 6] = ["objects", "refs", "logs", "reftable", "lfs", "rr-cache"];
+
+/// Landlock cannot take a path out of a granted directory.
+pub fn drop_protection(policy: &mut Policy) -> Result<()> {
+    match std::mem::take(&mut policy.protect).into_iter().find(|entry| !entry.source.starts_with("built-in ")) {
+        Some(entry) => Err(Error::new(format!("--landlock-only cannot enforce `protect` in {}", entry.source))
+            .remedy("run with the broker, or take that key out")),
+        None => Ok(()),
+    }
+}
+
+pub fn of(jail: &mut Jail, options: &Options) -> Boundary {
+    let inherited = descriptors::writable_files();
+    jail.inherited = inherited.iter().flat_map(fstat).map(|stat| Inherited { device: stat.st_dev, inode: stat.st_ino }).collect();
+    let plan = jail.plan();
+    let repo = &plan.checkout.repo;
+    let served = || plan.served().map(Path::to_owned);
+    let mut write: Vec<_> = plan.direct().map(Path::to_owned).collect();
+    if options.landlock_only {
+        let _ = std::fs::create_dir(repo.common.join("logs"));
+        write.extend(served().chain(GIT_WITHOUT_BROKER.map(|dir| repo.common.join(dir))));
+    }
+    let read = jail.policy.read.as_deref().map(|grants| paths(grants).chain(served()).chain(always_readable(repo)).collect());
+    let sockets = jail.policy.sockets.as_deref().map(|grants| paths(grants).collect());
+    Boundary { write, inherited, read, sockets, network: options.network.clone(), scopes_signals: !options.may_signal_outside }
+}
+
+/// The repository with the objects that it borrows, git's settings, and wtjail itself.
+fn always_readable(repo: &Repo) -> impl Iterator<Item = PathBuf> {
+    let objects = repo.common.join("objects");
+    let alternates = std::fs::read(objects.join("info/alternates")).unwrap_or_default();
+    let mut paths: Vec<_> = alternates.split(|&byte| byte == b'\n').map(|line| objects.join(as_path(line))).collect();
+    paths.extend([repo.meta_root().to_owned(), repo.common.clone()]);
+    paths.into_iter().chain(git_settings()).chain(std::env::current_exe()).flat_map(|path| path.canonicalize())
+}
+
+fn paths(grants: &[Grant]) -> impl Iterator<Item = PathBuf> {
+    grants.iter().flat_map(|grant| {
+        let path = grant.path.as_path();
+        match (grant.shape, path.parent()) {
+            (Shape::Pattern, Some(dir)) => {
+                let pattern = of_path(path.file_name().unwrap_or_default().as_ref());
+                let entries = std::fs::read_dir(dir).into_iter().flatten().flatten();
+                let matching = entries.filter(|entry| glob::matches_name(pattern, of_path(entry.file_name().as_ref())));
+                matching.flat_map(|entry| entry.path().canonicalize()).collect()
+            }
+            _ => vec![path.to_owned()],
+        }
+    })
+}
+
+/// What the report says that this run does not protect.
+pub fn limits(launch: &Launch, abi: u32) -> Vec<String> {
+    let (options, checkout) = (&launch.options, &launch.checkout);
+    let all = [
+        (options.landlock_only, WITHOUT_BROKER),
+        (options.landlock_only && abi < TRUNCATE_ABI, "on this kernel, --landlock-only also lets any file be truncated"),
+        (
+            checkout.kind == Kind::Main,
+            "--in-place: Landlock grants the whole checkout with its git directory, so the git rules are best effort",
+        ),
+        (
+            checkout.repo.jj.is_some(),
+            "Jujutsu's operation log is shared and not protected: jj can move any bookmark and rewrite any workspace's commits",
+        ),
+        (
+            launch.policy.sockets.is_some() && abi < SOCKETS_ABI,
+            "this kernel cannot enforce `sockets`, so a container engine's socket can still be reached; that needs Landlock ABI 9",
+        ),
+    ];
+    all.into_iter().filter(|(applies, _)| *applies).map(|(_, note)| note.to_owned()).collect()
+}

@@ -1,0 +1,44 @@
+//! What a run did to the meta-root and to its own worktree.
+
+use super::Launch;
+use crate::drift::Snapshot;
+use crate::model::text::show;
+use crate::model::{Changes, Drift, Result};
+use crate::policy::touches;
+use crate::repo::Kind;
+use crate::sys::process::release_free_memory;
+use crate::workspace;
+
+/// The snapshot from before the command, if one was wanted.
+pub struct Watch(Option<Result<Snapshot>>);
+
+impl Watch {
+    pub fn start(launch: &Launch) -> Self {
+        if launch.options.no_drift || launch.checkout.kind == Kind::Main {
+            return Self(None);
+        }
+        let before = snapshot(launch);
+        release_free_memory();
+        Self(Some(before))
+    }
+
+    pub fn drift(self, launch: &Launch) -> Result<Option<Drift>> {
+        self.0.map(|before| Ok(before?.drift_to(&snapshot(launch)?))).transpose()
+    }
+}
+
+fn snapshot(launch: &Launch) -> Result<Snapshot> {
+    let mut snapshot = Snapshot::take(&launch.checkout.repo)?;
+    launch.outputs.paths.iter().for_each(|path| snapshot.leave_out(path));
+    Ok(snapshot)
+}
+
+pub fn changes(launch: &Launch) -> Result<Changes> {
+    let mut changes = workspace::changes(&launch.checkout, launch.terms.default_branch.clone())?;
+    let own: Vec<_> = launch.outputs.paths.iter().flat_map(|path| path.strip_prefix(&launch.checkout.root)).map(show).collect();
+    changes.files.retain(|file| !own.contains(file));
+    let declared = &launch.terms.touches;
+    let undeclared = changes.files.iter().filter(|file| !touches::covers(declared, file));
+    changes.outside_touches = (!declared.is_empty()).then(|| undeclared.cloned().collect());
+    Ok(changes)
+}

@@ -1,0 +1,270 @@
+//! The ledger: what each worktree's jails made, and so may change in later runs.
+//!
+//! It is a file of JSON lines that only grows between compactions, so a kill at any moment loses at most the last
+//! claim. Each claim holds the value that was written. One that no longer matches what is there proves nothing, and
+//! so a ref that somebody else has moved or made again is theirs.
+
+use std::collections::{HashMap, HashSet};
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
+use std::path::Path;
+use std::sync::{Mutex, MutexGuard};
+
+use serde::{Deserialize, Serialize};
+
+use super::{StateDir, json_line};
+use crate::model::bytes::Bytes;
+use crate::model::files::{is_absent, open_regular};
+use crate::model::lock;
+use crate::model::text::show;
+use crate::repo::WorktreeId;
+use crate::sys::fs::FileId;
+
+const FILE: &str = "ledger";
+const VERSION: u32 = 1;
+const MAX_LINE: u64 = 64 << 10;
+
+/// Shorter ledgers are not worth compacting.
+const COMPACT_FROM: usize = 256;
+
+#[derive(Clone, Copy, Debug, Deserialize, Eq, Hash, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    Ref,
+    Stash,
+    Remote,
+    Worktree,
+    Rerere,
+}
+
+#[derive(Clone, Debug, Deserialize, Eq, Hash, PartialEq, Serialize)]
+pub struct Key {
+    pub by: WorktreeId,
+    pub kind: Kind,
+    pub name: Bytes,
+}
+
+/// What a thing looked like when a jail last wrote it.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+pub struct Proof {
+    pub value: Bytes,
+    pub stamp: Option<i64>,
+}
+
+impl Proof {
+    /// For a thing that is known by when it was made.
+    pub fn made_at(born: i64) -> Self {
+        Self { value: Bytes::default(), stamp: Some(born) }
+    }
+}
+
+#[derive(Deserialize, Serialize)]
+struct Header {
+    version: u32,
+}
+
+#[derive(Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+struct Line {
+    key: Key,
+    /// `None` gives the thing up.
+    proof: Option<Proof>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+enum Health {
+    #[default]
+    Sound,
+    Damaged,
+    Newer(u32),
+}
+
+#[derive(Default)]
+pub struct Claims {
+    /// The last two proofs of each: a claim is written just before its change, which a kill may then prevent.
+    proofs: HashMap<Key, Vec<Proof>>,
+    health: Health,
+    lines: usize,
+}
+
+impl Claims {
+    /// Takes in lines, and returns how many bytes they had.
+    pub fn read(&mut self, mut source: impl BufRead) -> io::Result<u64> {
+        let (mut line, mut total) = (Vec::new(), 0);
+        while source.by_ref().take(MAX_LINE).read_until(b'\n', &mut line)? > 0 {
+            total += line.len() as u64;
+            self.lines += 1;
+            match (self.lines, self.health) {
+                (1, _) => {
+                    self.health = match serde_json::from_slice(&line) {
+                        Ok(Header { version: VERSION }) if line.ends_with(b"\n") => Health::Sound,
+                        Ok(Header { version }) if version > VERSION => Health::Newer(version),
+                        _ => Health::Damaged,
+                    }
+                }
+                (_, Health::Newer(_)) => {}
+                _ => match serde_json::from_slice(&line) {
+                    Ok(record) if line.ends_with(b"\n") => self.apply(record),
+                    // The lost line may have given up anything that came before it.
+                    _ => (self.proofs, self.health) = (HashMap::new(), Health::Damaged),
+                },
+            }
+            line.clear();
+        }
+        Ok(total)
+    }
+
+    fn apply(&mut self, line: Line) {
+        let Some(proof) = line.proof else { return drop(self.proofs.remove(&line.key)) };
+        let proofs = self.proofs.entry(line.key).or_default();
+        proofs.insert(0, proof);
+        proofs.truncate(2);
+    }
+
+    fn encode(&self) -> Vec<u8> {
+        let mut content = json_line(&Header { version: VERSION });
+        for (key, proofs) in &self.proofs {
+            for proof in proofs.iter().rev() {
+                content.extend(json_line(&Line { key: key.clone(), proof: Some(proof.clone()) }));
+            }
+        }
+        content
+    }
+}
+
+#[derive(Default)]
+struct Cache {
+    claims: Claims,
+    /// The file that `claims` came from, and how far it has been read. It is kept open so that its inode is not reused.
+    source: Option<(File, FileId, u64)>,
+    note: Option<String>,
+}
+
+pub struct Ledger {
+    /// `None` keeps claims in memory alone.
+    state: Option<StateDir>,
+    cache: Mutex<Cache>,
+}
+
+impl Ledger {
+    pub fn new(state: Option<StateDir>) -> Self {
+        Self { state, cache: Mutex::default() }
+    }
+
+    pub fn is_stored(&self) -> bool {
+        self.state.is_some()
+    }
+
+    pub fn has_claims(&self) -> bool {
+        !self.current().claims.proofs.is_empty()
+    }
+
+    /// Whether `now` is what the jail left. A ref loses its stamp when it is packed.
+    pub fn proves(&self, key: &Key, now: &Proof) -> bool {
+        let agrees = |proof: &Proof| proof.value == now.value && (now.stamp.is_none() || proof.stamp.is_none_or(|_| proof.stamp == now.stamp));
+        self.current().claims.proofs.get(key).is_some_and(|proofs| proofs.iter().any(agrees))
+    }
+
+    /// Claims a thing, or gives it up. If that cannot be stored, it still holds for this run.
+    pub fn record(&self, key: Key, proof: Option<Proof>) {
+        let line = Line { key, proof };
+        let mut cache = lock(&self.cache);
+        let stored = self.state.as_ref().map(|state| {
+            let _exclusive = state.lock("")?;
+            cache.refresh(state)?;
+            cache.mend(state)?;
+            File::options().append(true).open(state.path(FILE))?.write_all(&json_line(&line))
+        });
+        if let Some(Err(error)) = &stored {
+            cache.note.get_or_insert(format!("what this run made will not be its own in later runs: the ledger: {error}"));
+        }
+        if !matches!(stored, Some(Ok(()))) {
+            cache.claims.apply(line);
+        }
+    }
+
+    /// What a report should say about the ledger.
+    pub fn note(&self) -> Option<String> {
+        self.current().note.clone()
+    }
+
+    /// Replaces a damaged ledger, and drops claims that are of no more use from a long one.
+    pub fn tidy(&self, common: &Path, is_live: impl Fn(&Key) -> bool) {
+        let mut cache = lock(&self.cache);
+        let wanted = cache.claims.health == Health::Damaged || cache.claims.lines >= COMPACT_FROM;
+        let Some(state) = self.state.as_ref().filter(|_| wanted) else { return };
+        let Ok(_exclusive) = state.lock("") else { return };
+        if cache.refresh(state).and_then(|()| cache.mend(state)).is_err() {
+            return;
+        }
+        let claims = &mut cache.claims;
+        let mut worktrees: HashSet<_> = claims.proofs.keys().map(|key| key.by.clone()).collect();
+        worktrees.retain(|worktree| worktree.is_current(common));
+        claims.proofs.retain(|key, _| worktrees.contains(&key.by) && is_live(key));
+        if claims.lines > 2 * claims.proofs.values().map(Vec::len).sum::<usize>() {
+            let _ = state.write(FILE, &claims.encode());
+        }
+    }
+
+    fn current(&self) -> MutexGuard<'_, Cache> {
+        let mut cache = lock(&self.cache);
+        if let Some(state) = &self.state
+            && let Ok(dir) = File::open(state.path(""))
+            && let Err(error) = dir.lock_shared().and_then(|()| cache.refresh(state))
+        {
+            *cache = Cache { note: Some(format!("less is owned, as the ledger cannot be read: {error}")), ..Cache::default() };
+        }
+        cache
+    }
+}
+
+impl Cache {
+    /// Reads what other jails have added. The caller holds the lock.
+    fn refresh(&mut self, state: &StateDir) -> io::Result<()> {
+        let path = state.path(FILE);
+        let file = match open_regular(&path) {
+            Err(error) if is_absent(&error) => {
+                if self.source.take().is_some() {
+                    self.claims = Claims::default();
+                }
+                return Ok(());
+            }
+            opened => opened?,
+        };
+        let (id, length) = (FileId::at(&file, Path::new(""))?, file.metadata()?.len());
+        let mut offset = match self.source.take() {
+            Some((_, known, offset)) if known == id && offset <= length => offset,
+            _ => {
+                self.claims = Claims { health: if length == 0 { Health::Damaged } else { Health::Sound }, ..Claims::default() };
+                0
+            }
+        };
+        if offset < length {
+            (&file).seek(SeekFrom::Start(offset))?;
+            offset += self.claims.read(BufReader::new(&file))?;
+        }
+        self.source = Some((file, id, offset));
+        let trouble = match self.claims.health {
+            Health::Sound => return Ok(()),
+            Health::Damaged => "was damaged".to_owned(),
+            Health::Newer(version) => format!("has version {version}, from a newer wtjail"),
+        };
+        self.note = Some(format!(
+            "the ledger {} {trouble}, so refs from earlier runs may count as another's; --allow-ref opens them",
+            show(path)
+        ));
+        Ok(())
+    }
+
+    /// Makes sure that there is a sound file to append to. The caller holds the exclusive lock.
+    fn mend(&mut self, state: &StateDir) -> io::Result<()> {
+        match self.claims.health {
+            Health::Newer(_) => return Err(io::Error::other("a newer wtjail wrote it")),
+            Health::Damaged => std::fs::rename(state.path(FILE), state.path("ledger.damaged"))?,
+            Health::Sound if self.source.is_some() => return Ok(()),
+            Health::Sound => {}
+        }
+        state.write(FILE, &self.claims.encode())?;
+        self.refresh(state)
+    }
+}

@@ -1,0 +1,131 @@
+//! Process calls. Signals are plain numbers here, because `nix` has no names for the real-time ones.
+
+use std::time::{Duration, Instant};
+
+use nix::errno::Errno;
+use nix::sys::signal::{SigSet, SigmaskHow};
+use nix::unistd::{ForkResult, Pid};
+
+/// Forks. Call it only while this is the one thread, since the child goes on to run ordinary code.
+pub fn fork() -> Result<ForkResult, Errno> {
+    // SAFETY: wtjail forks before it starts the broker and after it has joined the snapshot's threads, so no lock
+    // is held by a thread that the child lacks.
+    unsafe { nix::unistd::fork() }
+}
+
+/// Ends a forked child without running the parent's destructors or flushing its buffers.
+pub fn exit_now(code: i32) -> ! {
+    // SAFETY: _exit has no preconditions.
+    unsafe { libc::_exit(code) }
+}
+
+/// Makes `command` get TERM when this thread ends. With `detached` it also has no terminal to ask questions on.
+pub fn tie_to_parent(command: &mut std::process::Command, detached: bool) {
+    use std::os::unix::process::CommandExt;
+    let prepare = move || {
+        if detached {
+            nix::unistd::setsid()?;
+        }
+        Ok(nix::sys::prctl::set_pdeathsig(nix::sys::signal::Signal::SIGTERM)?)
+    };
+    // SAFETY: `prepare` makes two system calls, and neither allocates nor locks.
+    unsafe { command.pre_exec(prepare) };
+}
+
+pub fn is_ignored(signal: i32) -> bool {
+    // SAFETY: all zeroes is a valid sigaction, and a null new action only reads the current one.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal, std::ptr::null(), &raw mut action) == 0 && action.sa_sigaction == libc::SIG_IGN
+    }
+}
+
+pub fn set_ignored(signal: i32, ignored: bool) {
+    // SAFETY: neither disposition runs any code of ours.
+    unsafe { libc::signal(signal, if ignored { libc::SIG_IGN } else { libc::SIG_DFL }) };
+}
+
+pub fn send_signal(pid: Pid, signal: i32) {
+    // SAFETY: the arguments are numbers.
+    unsafe { libc::kill(pid.as_raw(), signal) };
+}
+
+/// Lets `signal` have its default effect on this process, whether it is blocked, ignored or handled.
+pub fn suffer(signal: i32) {
+    set_ignored(signal, false);
+    // SAFETY: the set is initialised by sigemptyset before it is used.
+    let only = unsafe {
+        let mut set: libc::sigset_t = std::mem::zeroed();
+        libc::sigemptyset(&raw mut set);
+        libc::sigaddset(&raw mut set, signal);
+        SigSet::from_sigset_t_unchecked(set)
+    };
+    // Raised while blocked, it merges with a copy that is already pending.
+    send_signal(Pid::this(), signal);
+    if let Ok(before) = only.thread_swap_mask(SigmaskHow::SIG_UNBLOCK) {
+        let _ = before.thread_set_mask();
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ChildEvent {
+    Exited(i32),
+    Killed(i32),
+    Stopped(i32),
+    Continued,
+}
+
+/// The next thing that happened to any child, without waiting. `ECHILD` means that there are no children.
+pub fn next_child_event() -> Result<Option<(Pid, ChildEvent)>, Errno> {
+    let mut status = 0;
+    let options = libc::WNOHANG | libc::WUNTRACED | libc::WCONTINUED | libc::__WALL;
+    // SAFETY: the kernel writes one int to `status`.
+    let pid = Errno::result(unsafe { libc::waitpid(-1, &raw mut status, options) })?;
+    let event = match status {
+        _ if pid == 0 => return Ok(None),
+        _ if libc::WIFEXITED(status) => ChildEvent::Exited(libc::WEXITSTATUS(status)),
+        _ if libc::WIFSIGNALED(status) => ChildEvent::Killed(libc::WTERMSIG(status)),
+        _ if libc::WIFSTOPPED(status) => ChildEvent::Stopped(libc::WSTOPSIG(status)),
+        _ => ChildEvent::Continued,
+    };
+    Ok(Some((Pid::from_raw(pid), event)))
+}
+
+/// Starts a process that continues this one once `watched` is no longer stopped, or at `deadline`.
+pub fn wake_with(watched: Pid, every: Duration, deadline: Option<Instant>) -> Result<Pid, Errno> {
+    let (sleeper, stat) = (Pid::this(), format!("/proc/{watched}/stat\0"));
+    // SAFETY: the child neither allocates nor locks. It makes only async-signal-safe calls, on memory that was
+    // prepared before the fork, and never returns.
+    unsafe {
+        if let ForkResult::Parent { child } = nix::unistd::fork()? {
+            return Ok(child);
+        }
+        libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
+        while libc::getppid() == sleeper.as_raw() {
+            std::thread::sleep(every);
+            let mut line = [0_u8; 128];
+            let fd = libc::open(stat.as_ptr().cast(), libc::O_RDONLY);
+            libc::read(fd, line.as_mut_ptr().cast(), line.len());
+            libc::close(fd);
+            let state = line.iter().rposition(|&byte| byte == b')').and_then(|end| line.get(end + 2));
+            if !matches!(state, Some(b'T' | b't')) || deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+                libc::kill(sleeper.as_raw(), libc::SIGCONT);
+            }
+        }
+        libc::_exit(0)
+    }
+}
+
+/// The hard `RLIMIT_LOCKS` of `pid`.
+pub fn locks_limit(pid: Pid) -> Result<u64, Errno> {
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: a null new limit sets nothing, and the kernel writes one rlimit to `limit`.
+    Errno::result(unsafe { libc::prlimit(pid.as_raw(), libc::RLIMIT_LOCKS, std::ptr::null(), &raw mut limit) })?;
+    Ok(limit.rlim_max)
+}
+
+/// Hands freed memory back to the kernel, so that a snapshot's index does not stay resident for the whole run.
+pub fn release_free_memory() {
+    // SAFETY: malloc_trim has no preconditions.
+    unsafe { libc::malloc_trim(0) };
+}

@@ -1,0 +1,28 @@
+//! What the process inherited, recorded before Rust's runtime changes it, so that the command inherits the same.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+static SIGPIPE_IGNORED: AtomicBool = AtomicBool::new(false);
+static CLOSED: [AtomicBool; 3] = [const { AtomicBool::new(false) }; 3];
+
+// SAFETY: the loader calls each entry of .init_array once, before main, and `record` needs no runtime.
+#[unsafe(link_section = ".init_array")]
+#[used]
+static RECORD: extern "C" fn() = record;
+
+extern "C" fn record() {
+    SIGPIPE_IGNORED.store(super::process::is_ignored(libc::SIGPIPE), Ordering::Relaxed);
+    for (fd, closed) in (0..).zip(&CLOSED) {
+        closed.store(super::fs::descriptor_flags(fd).is_err(), Ordering::Relaxed);
+    }
+}
+
+/// In a child that is about to exec: undoes the runtime's ignoring of SIGPIPE and its filling of closed stdio.
+pub fn restore() {
+    super::process::set_ignored(libc::SIGPIPE, SIGPIPE_IGNORED.load(Ordering::Relaxed));
+    for (fd, closed) in (0..).zip(&CLOSED) {
+        if closed.load(Ordering::Relaxed) {
+            super::fs::close_on_exec(fd);
+        }
+    }
+}

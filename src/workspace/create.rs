@@ -1,0 +1,249 @@
+//! Making a workspace, and making one whole again.
+
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::path::Path;
+
+use super::git::{git, git_in, jailed, output};
+use super::record::{Base, Record, Stage};
+use super::{Name, Workspaces, fetch, progress, share};
+use crate::model::bytes::{Bytes, of_path};
+use crate::model::files::{remove_tree, write_atomically};
+use crate::model::text::{from_bytes, show};
+use crate::model::{Context, Error, Result};
+use crate::repo::Checkout;
+
+/// Where a workspace's branch starts.
+#[derive(Default, clap::Args)]
+pub struct Start {
+    /// Branch from REF instead of origin's default branch
+    #[arg(long, value_name = "REF")]
+    pub base: Option<String>,
+    /// Name the branch; the default is the workspace's name
+    #[arg(long, value_name = "BRANCH")]
+    pub branch: Option<String>,
+    /// Do not fetch origin first
+    #[arg(long)]
+    pub no_fetch: bool,
+}
+
+/// What to do when the name is taken.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Existing {
+    Refuse,
+    /// Use it, after restoring it if need be.
+    Reuse,
+}
+
+/// What has been made so far, for undoing it.
+#[derive(Default)]
+struct Made {
+    branch_at: Option<String>,
+    is_fresh: bool,
+}
+
+impl Workspaces {
+    /// `policy` are the options that the jails of hooks and `post_create` commands get.
+    pub fn create(&self, name: &Name, start: &Start, existing: Existing, policy: &[&OsStr]) -> Result<Checkout> {
+        let entries = share::entries(&self.settings)?;
+        let _exclusive = self.lock(name)?;
+        let (earlier, path) = (Record::read(&self.repo, name)?, self.path_of(name)?);
+        let stage = earlier.as_ref().and_then(|record| record.stage);
+        match (self.find(name)?, existing) {
+            (Some(checkout), Existing::Reuse) => return self.reuse(checkout, start),
+            (Some(_), Existing::Refuse) => {
+                return Err(Error::new(format!("the workspace {name} already exists, at {}", show(&path)))
+                    .remedy(format!("run in it:  wtjail --new {name} -- COMMAND")));
+            }
+            (None, Existing::Refuse) if stage.is_none() && (has_content(&path) || self.admin_of(&path).is_some()) => {
+                return Err(Error::new(format!("the name {name} is taken by a damaged or deleted workspace, at {}", show(&path)))
+                    .remedy(format!("bring it back:  wtjail restore {name}"))
+                    .remedy(format!("or clear it:    wtjail remove {name}")));
+            }
+            _ => {}
+        }
+        if stage == Some(Stage::Checkout) {
+            self.discard(&path)?;
+        }
+        if !start.no_fetch && let Err(error) = progress::during("fetching origin", self.quiet, || fetch::origin(&self.repo)) {
+            self.note(format!("{}; going on with what is here", error.message));
+        }
+        let remembered = earlier.clone().filter(|_| existing == Existing::Reuse || stage.is_some());
+        let mut record = self.plan(name, &path, start, remembered)?;
+        let mut made = Made::default();
+        let finished = self.check_out(name, &mut record, &mut made, policy).and_then(|checkout| {
+            self.share(&checkout, &entries)?;
+            self.run_set_up(&checkout, policy)?;
+            record.stage = None;
+            record.write(&self.repo, name).map(|()| checkout)
+        });
+        finished.inspect_err(|_| self.undo(name, &record, &made, earlier))
+    }
+
+    fn reuse(&self, checkout: Checkout, start: &Start) -> Result<Checkout> {
+        let now = checkout.git_dir().map(|git_dir| self.repo.branch_at(git_dir)).transpose()?.flatten();
+        match &start.branch {
+            Some(wanted) if now.as_deref() != Some(format!("refs/heads/{wanted}").as_bytes()) => {
+                Err(Error::new(format!("the workspace at {} exists, and is not on --branch {wanted}", show(&checkout.root)))
+                    .remedy("choose another name for the workspace, or leave --branch out"))
+            }
+            _ => Ok(checkout),
+        }
+    }
+
+    fn plan(&self, name: &Name, path: &Path, start: &Start, remembered: Option<Record>) -> Result<Record> {
+        let was_on = self.admin_of(path).and_then(|admin| self.repo.branch_at(&admin).ok()?);
+        let was_on = was_on.and_then(|name| String::from_utf8(name.strip_prefix(b"refs/heads/")?.to_vec()).ok());
+        let (old_branch, old_base) = remembered.map_or((None, None), |record| (Some(record.branch), record.base));
+        let branch = start.branch.clone().or(was_on).or(old_branch).unwrap_or_else(|| name.to_string());
+        let is_valid = gix::validate::reference::name(format!("refs/heads/{branch}").as_str().into()).is_ok();
+        if !is_valid || branch.starts_with('-') || branch == "HEAD" || branch == "@" {
+            return Err(Error::new(format!("`{branch}` is not a valid name for a branch")).remedy("choose another with --branch"));
+        }
+        let base = start.base.as_deref().map(|written| self.resolve_base(written)).transpose()?;
+        Ok(Record::new(path.into(), branch, base.or(old_base)))
+    }
+
+    fn resolve_base(&self, written: &str) -> Result<Base> {
+        let parse = |option: &str, revision: &str| output(git(&self.repo).args(["rev-parse", "--verify", option, "--end-of-options", revision]));
+        let commit = parse("--quiet", &format!("{written}^{{commit}}"));
+        let commit = commit.map_err(|_| Error::new(format!("--base `{written}` names no commit")).remedy("give a branch, a tag or a commit"))?;
+        let reference = parse("--symbolic-full-name", written).ok().filter(|name| name.starts_with(b"refs/"));
+        Ok(Base { reference: reference.map(Bytes), commit: from_bytes(&commit) })
+    }
+
+    fn start_point(&self, record: &Record) -> Result<String> {
+        let refs = &self.repo.refs;
+        if let Some(base) = &record.base {
+            let now = base.reference.as_ref().map(|name| refs.id_of(name)).transpose()?.flatten();
+            return Ok(now.map_or(base.commit.clone(), |id| format!("{id}^{{commit}}")));
+        }
+        let configured = self.settings.default_branch.as_deref();
+        let mut tips = Vec::new();
+        if let Some(branch) = self.repo.default_branch(configured)? {
+            for space in ["refs/remotes/origin/", "refs/heads/"] {
+                tips.extend(refs.id_of(&[space.as_bytes(), &branch].concat())?);
+            }
+        }
+        if configured.is_none() {
+            tips.extend(refs.head_id(&self.repo.common)?);
+        }
+        tips.first().map(ToString::to_string).ok_or_else(|| match configured {
+            Some(branch) => Error::new(format!("workspace.default_branch `{branch}` is no branch, here or on origin")),
+            None => Error::new("the repository has no commit to start from").remedy("make a first commit"),
+        })
+    }
+
+    fn check_out(&self, name: &Name, record: &mut Record, made: &mut Made, policy: &[&OsStr]) -> Result<Checkout> {
+        let failed = |path: &Path| format!("cannot make {}", show(path));
+        // Two repositories must not both take a project's name, and git's own `worktree add` trips over another one.
+        fs::create_dir_all(&self.dir).context(|| failed(&self.dir))?;
+        let turn = File::open(&self.dir).and_then(|dir| dir.lock().map(|()| dir)).context(|| failed(&self.dir))?;
+        let path = self.path_of(name)?;
+        if path.symlink_metadata().is_ok_and(|found| !found.is_dir()) || path.join(".git").is_dir() || self.is_anothers(&path) == Some(true) {
+            return Err(Error::new(format!("{} is in the way, and is no workspace of this repository", show(&path))).remedy("move it, or choose another name"));
+        }
+        made.is_fresh = !has_content(&path);
+        record.path = path.as_path().into();
+        record.stage = Some(if made.is_fresh { Stage::Checkout } else { Stage::Setup });
+        record.write(&self.repo, name)?;
+        let admin = self.admin_of(&path).filter(|admin| self.is_usable(admin, record));
+        let keeps_index = admin.as_ref().is_some_and(|admin| admin.join("index").exists());
+        match admin {
+            // Its HEAD, its index and its submodules may hold work that is nowhere else.
+            Some(admin) => {
+                made.is_fresh = false;
+                record.stage = Some(Stage::Setup);
+                record.write(&self.repo, name)?;
+                fs::create_dir_all(&path).and_then(|()| link(&path, &admin)).context(|| failed(&path))?;
+            }
+            None => self.add_entry(&path, record, made)?,
+        }
+        drop(turn);
+        let checkout = self.checkout_at(&path).ok_or_else(|| Error::new(failed(&path)))?;
+        if made.is_fresh {
+            let reset = || output(git_in(&path).args(["reset", "--hard", "--quiet", "--no-recurse-submodules"]));
+            progress::during("checking out", self.quiet, reset)?;
+            record.stage = Some(Stage::Setup);
+            record.write(&self.repo, name)?;
+        } else {
+            let index = if keeps_index { "true" } else { "git read-tree HEAD" };
+            let script = format!("{index} && git ls-files -z --deleted | git checkout-index -z --stdin -u");
+            jailed(&path, policy, &["sh", "-c", &script]).map_err(|error| error.at("cannot bring back the missing files"))?;
+        }
+        Ok(checkout)
+    }
+
+    /// Whether an admin dir that outlived its link can be used as it is.
+    fn is_usable(&self, admin: &Path, record: &Record) -> bool {
+        let wanted = format!("refs/heads/{}", record.branch);
+        self.repo.refs.head_id(admin).is_ok_and(|head| head.is_some())
+            && self.repo.branch_at(admin).is_ok_and(|branch| branch.is_none_or(|branch| *branch == *wanted.as_bytes()))
+    }
+
+    /// Registers `path` as a worktree on the record's branch, and writes no file but `.git`.
+    fn add_entry(&self, path: &Path, record: &Record, made: &mut Made) -> Result<()> {
+        self.admin_of(path).iter().try_for_each(|stale| self.remove_admin(stale))?;
+        if self.repo.refs.get(format!("refs/heads/{}", record.branch).as_bytes())?.is_none() {
+            output(git(&self.repo).args(["branch", "--no-track", &record.branch, &self.start_point(record)?]))?;
+            made.branch_at = self.repo.refs.id_of(format!("refs/heads/{}", record.branch).as_bytes())?.map(|id| id.to_string());
+        }
+        let add = |at: &Path| output(git(&self.repo).args(["worktree", "add", "--quiet", "--no-checkout"]).arg(at).arg(&record.branch));
+        if made.is_fresh {
+            return add(path).map(drop);
+        }
+        // Git adds a worktree only in an empty directory, so one is made beside it and its link is moved over.
+        let beside = path.with_file_name(format!(".{}.restoring", show(path.file_name().unwrap_or_default())));
+        let temporary = beside.join(path.file_name().unwrap_or_default());
+        self.discard(&temporary)?;
+        let linked = add(&temporary).and_then(|_| {
+            let admin = self.admin_of(&temporary).ok_or_else(|| Error::new("git made no worktree"))?;
+            link(path, &admin).context(|| format!("cannot link {}", show(path)))
+        });
+        let _ = remove_tree(&beside);
+        linked
+    }
+
+    fn run_set_up(&self, checkout: &Checkout, policy: &[&OsStr]) -> Result<()> {
+        let repo = self.repo.open()?;
+        if repo.config_snapshot().string("core.hooksPath").is_some() || self.repo.common.join("hooks/post-checkout").exists() {
+            let none = self.repo.refs.hash.null();
+            let head = checkout.git_dir().map(|git_dir| self.repo.refs.head_id(git_dir)).transpose()?.flatten().unwrap_or(none);
+            let hook = ["git", "hook", "run", "--ignore-missing", "post-checkout", "--", &none.to_string(), &head.to_string(), "1"];
+            jailed(&checkout.root, policy, &hook).map_err(|error| error.at("the post-checkout hook failed"))?;
+        }
+        for command in self.settings.post_create.iter().flatten() {
+            if std::io::IsTerminal::is_terminal(&std::io::stderr()) {
+                self.note(format!("running {command}"));
+            }
+            jailed(&checkout.root, policy, &["sh", "-c", command]).map_err(|error| error.at(format!("post_create `{command}` failed")))?;
+        }
+        Ok(())
+    }
+
+    /// Takes back a failed making. A directory that had files before stays, to be finished by the next try.
+    fn undo(&self, name: &Name, record: &Record, made: &Made, earlier: Option<Record>) {
+        if !made.is_fresh || self.discard(record.path.as_path()).is_err() {
+            return;
+        }
+        if made.branch_at.is_some() {
+            let _ = output(git(&self.repo).args(["update-ref", "-d"]).arg(format!("refs/heads/{}", record.branch)));
+        }
+        match earlier.filter(|earlier| earlier.stage.is_none()) {
+            Some(earlier) => drop(earlier.write(&self.repo, name)),
+            None => Record::forget(&self.repo, name),
+        }
+    }
+}
+
+fn has_content(path: &Path) -> bool {
+    fs::read_dir(path).map_or_else(|_| path.symlink_metadata().is_ok(), |mut entries| entries.next().is_some())
+}
+
+/// Writes the files that tie `root` and `admin` together.
+fn link(root: &Path, admin: &Path) -> std::io::Result<()> {
+    let dot_git = root.join(".git");
+    write_atomically(&admin.join("commondir"), 0o644, b"../..\n")?;
+    write_atomically(&admin.join("gitdir"), 0o644, &[of_path(&dot_git), b"\n"].concat())?;
+    write_atomically(&dot_git, 0o644, &[b"gitdir: ", of_path(admin), b"\n"].concat())
+}

@@ -1,0 +1,63 @@
+//! Keeps shared paths out of one worktree's `git status`.
+//!
+//! Git has no ignore file for a single worktree, and `info/exclude` would hide the meta-root's files too. So the
+//! shared config gets an `includeIf` for this worktree alone, which sets `core.excludesFile`.
+
+use std::ffi::OsString;
+use std::fs;
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
+
+use gix::bstr::ByteSlice;
+
+use super::Workspaces;
+use super::git::{git, output};
+use crate::drift::is_ignored;
+use crate::model::bytes::{as_path, of_path};
+use crate::model::text::show;
+use crate::model::{Context, Result};
+use crate::policy::expand::directory_or;
+use crate::policy::glob;
+use crate::repo::Checkout;
+use crate::state::StateDir;
+
+/// The config file and the ignore file of the worktree with this admin dir, in the state directory.
+fn files(admin: &Path) -> [PathBuf; 2] {
+    ["config", "ignore"].map(|kind| Path::new("hidden").join(admin.file_name().unwrap_or_default()).with_added_extension(kind))
+}
+
+fn section(admin: &Path, rest: &str) -> OsString {
+    OsString::from_vec([b"includeIf.gitdir:", &*glob::escape(of_path(admin)).replace("\n", "?"), rest.as_bytes()].concat())
+}
+
+pub fn add(workspaces: &Workspaces, checkout: &Checkout, paths: &[PathBuf]) -> Result<()> {
+    let Some(admin) = checkout.admin() else { return Ok(()) };
+    if paths.iter().all(|path| is_ignored(checkout, path).is_ok_and(|ignored| ignored)) {
+        return Ok(());
+    }
+    let (repo, [config, ignore]) = (&checkout.repo, files(admin));
+    // There is only one such file, so the user's own goes into it.
+    let users = output(git(repo).args(["config", "--path", "core.excludesFile"])).ok().map(|path| checkout.root.join(as_path(&path)));
+    let users = users.or_else(|| Some(directory_or("XDG_CONFIG_HOME", ".config")?.join("git/ignore")));
+    let mut patterns = users.and_then(|path| fs::read(path).ok()).unwrap_or_default();
+    for path in paths {
+        patterns.extend([b"\n/", &*glob::escape(of_path(path)).replace(" ", "\\ ")].concat());
+    }
+    patterns.push(b'\n');
+    let state = StateDir::of(&repo.common);
+    state.write(&ignore, &patterns).context(|| format!("cannot write {}", show(state.path(&ignore))))?;
+    let _turn = workspaces.lock_state("locks/config")?;
+    output(git(repo).args(["config", "--file"]).arg(state.path(&config)).arg("core.excludesFile").arg(state.path(&ignore)))?;
+    output(git(repo).args(["config", "--local"]).arg(section(admin, ".path")).arg(state.path(&config))).map(drop)
+}
+
+pub fn forget(workspaces: &Workspaces, admin: &Path) {
+    let state = StateDir::of(&workspaces.repo.common);
+    let files = files(admin).map(|file| state.path(file));
+    if files.iter().any(|file| file.exists()) {
+        let _turn = workspaces.lock_state("locks/config");
+        // Git passes over an include whose file is gone, so a failure here is harmless.
+        let _ = output(git(&workspaces.repo).args(["config", "--local", "--remove-section"]).arg(section(admin, "")));
+        files.into_iter().for_each(|file| drop(fs::remove_file(file)));
+    }
+}

@@ -1,0 +1,65 @@
+//! The name of a project or a workspace, which is safe as one component of a path.
+
+use std::fmt;
+use std::path::Path;
+use std::str::FromStr;
+
+const MAX_LENGTH: usize = 200;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Name(String);
+
+fn is_safe(c: char) -> bool {
+    c.is_ascii_alphanumeric() || c == '_' || c == '-'
+}
+
+impl Name {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    pub(super) fn of_project(meta_root: &Path, is_bare: bool) -> Self {
+        // A bare repository is often hidden in the directory that has the project's name.
+        let is_hidden = |name: &std::ffi::OsStr| is_bare && (name == ".git" || name == ".bare");
+        let name = meta_root.iter().rfind(|name| !is_hidden(name)).unwrap_or_default().to_string_lossy();
+        let name = name.strip_suffix(".git").filter(|_| is_bare).unwrap_or(&name);
+        let safe: String = name.chars().take(MAX_LENGTH).map(|c| if is_safe(c) { c } else { '-' }).collect();
+        Self(Some(safe.trim_matches('-')).filter(|safe| !safe.is_empty()).unwrap_or("project").to_owned())
+    }
+}
+
+impl FromStr for Name {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match (1..=MAX_LENGTH).contains(&text.len()) && text.chars().all(is_safe) {
+            true => Ok(Self(text.to_owned())),
+            false => Err(format!("a name is 1 to {MAX_LENGTH} letters, digits, _ and -")),
+        }
+    }
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(&self.0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_directory_gives_a_safe_project_name() {
+        for (root, is_bare, wanted) in [
+            ("/src/my app.v2", false, "my-app-v2"),
+            ("/src/app.git", true, "app"),
+            ("/src/app/.bare", true, "app"),
+            ("/src/.dotfiles", false, "dotfiles"),
+            ("/src/日本", false, "project"),
+            ("/", false, "project"),
+        ] {
+            assert_eq!(Name::of_project(Path::new(root), is_bare).as_str(), wanted);
+        }
+    }
+}

@@ -1,0 +1,33 @@
+//! A line on the terminal that says which step is taking its time.
+
+use std::io::{IsTerminal, Write};
+use std::sync::mpsc::{RecvTimeoutError, channel};
+use std::time::{Duration, Instant};
+
+use crate::model::text::for_terminal;
+
+const TICK: Duration = Duration::from_millis(250);
+
+/// Runs `step`, which must print nothing itself.
+pub fn during<T>(label: &str, quiet: bool, step: impl FnOnce() -> T) -> T {
+    if quiet || !std::io::stderr().is_terminal() {
+        return step();
+    }
+    let (running, ended) = channel::<()>();
+    let tick = move || {
+        let started = Instant::now();
+        let draw = |text: &str| drop(std::io::stderr().write_all(format!("\r\x1b[K{text}").as_bytes()));
+        while ended.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
+            draw(&format!("wtjail: {} ({} s)", for_terminal(label), started.elapsed().as_secs()));
+        }
+        if started.elapsed() >= TICK {
+            draw("");
+        }
+    };
+    std::thread::scope(|scope| {
+        let _ = std::thread::Builder::new().spawn_scoped(scope, tick);
+        let result = step();
+        drop(running);
+        result
+    })
+}

@@ -1,0 +1,70 @@
+//! What is kept about a workspace that git does not know: its base, its branch, and whether it was finished.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::Name;
+use crate::model::bytes::Bytes;
+use crate::model::files::read_if_present;
+use crate::model::text::show;
+use crate::model::{Context, Error, Result};
+use crate::repo::Repo;
+use crate::state::{StateDir, json_line};
+
+const VERSION: u32 = 1;
+
+#[derive(Clone, Deserialize, Serialize)]
+pub struct Record {
+    version: u32,
+    pub path: Bytes,
+    pub branch: String,
+    /// Only when `--base` was given.
+    pub base: Option<Base>,
+    /// How far its making has come; `None` once it is done.
+    pub stage: Option<Stage>,
+}
+
+#[derive(Clone, Deserialize, Serialize)]
+pub struct Base {
+    pub reference: Option<Bytes>,
+    pub commit: String,
+}
+
+#[derive(Clone, Copy, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stage {
+    /// The directory is new, and holds nothing but what git is writing.
+    Checkout,
+    /// It may hold somebody's work.
+    Setup,
+}
+
+fn file(name: &Name) -> PathBuf {
+    format!("workspaces/{name}.json").into()
+}
+
+impl Record {
+    pub fn new(path: Bytes, branch: String, base: Option<Base>) -> Self {
+        Self { version: VERSION, path, branch, base, stage: None }
+    }
+
+    pub fn read(repo: &Repo, name: &Name) -> Result<Option<Self>> {
+        let path = StateDir::of(&repo.common).path(file(name));
+        let failed = || format!("cannot read {}", show(&path));
+        let parse = |content: Vec<u8>| match serde_json::from_slice(&content).context(failed)? {
+            record @ Self { version: VERSION, .. } => Ok(record),
+            _ => Err(Error::new(format!("{} is from a newer wtjail", show(&path)))),
+        };
+        let record = read_if_present(&path, 1 << 20).context(failed)?.map(parse).transpose();
+        record.map_err(|error| error.remedy("removing that file loses only the workspace's --base and --branch"))
+    }
+
+    pub fn write(&self, repo: &Repo, name: &Name) -> Result<()> {
+        StateDir::of(&repo.common).write(file(name), &json_line(self)).context(|| format!("cannot record the workspace in {}", show(&repo.common)))
+    }
+
+    pub fn forget(repo: &Repo, name: &Name) {
+        let _ = std::fs::remove_file(StateDir::of(&repo.common).path(file(name)));
+    }
+}

@@ -1,0 +1,111 @@
+//! `symlinks` and `copy`: paths of the meta-root that a workspace needs and that git does not bring.
+
+use std::fs;
+use std::io;
+use std::os::unix::fs::symlink;
+use std::path::{Component, Path, PathBuf};
+
+use super::{Workspaces, hide, progress};
+use crate::model::files::{remove_tree, resolve};
+use crate::model::text::show;
+use crate::model::{Context, Error, Result};
+use crate::policy::config::WorkspaceSettings;
+use crate::repo::Checkout;
+
+pub struct Entry {
+    /// Relative, and without `..`.
+    path: PathBuf,
+    is_copy: bool,
+}
+
+impl Entry {
+    fn describe(&self) -> String {
+        format!("workspace.{} `{}`", if self.is_copy { "copy" } else { "symlinks" }, show(&self.path))
+    }
+}
+
+pub fn entries(settings: &WorkspaceSettings) -> Result<Vec<Entry>> {
+    let mut entries: Vec<Entry> = Vec::new();
+    for (list, is_copy) in [(&settings.symlinks, false), (&settings.copy, true)] {
+        for written in list.iter().flatten() {
+            let parts: Vec<_> = Path::new(written).components().filter(|part| *part != Component::CurDir).collect();
+            let is_plain = |part: &Component<'_>| matches!(part, Component::Normal(name) if *name != ".git" && *name != ".jj");
+            if parts.is_empty() || !parts.iter().all(is_plain) || written.trim().is_empty() || written.contains(['\0', '\n']) {
+                return Err(Error::new(format!("{} is not a path inside the workspace", Entry { path: written.into(), is_copy }.describe()))
+                    .remedy("write it from the root of the checkout, without `..` or `.git`"));
+            }
+            let entry = Entry { path: parts.iter().collect(), is_copy };
+            let clashes = |other: &&Entry| other.is_copy != is_copy && (other.path.starts_with(&entry.path) || entry.path.starts_with(&other.path));
+            if let Some(other) = entries.iter().find(clashes) {
+                return Err(Error::new(format!("{} overlaps {}", entry.describe(), other.describe())).remedy("a path is either shared or copied"));
+            }
+            entries.push(entry);
+        }
+    }
+    entries.sort_by(|one, other| one.path.cmp(&other.path));
+    entries.dedup_by(|inner, outer| inner.path.starts_with(&outer.path));
+    Ok(entries)
+}
+
+impl Workspaces {
+    /// Adds what is missing, and replaces nothing.
+    pub(super) fn share(&self, checkout: &Checkout, entries: &[Entry]) -> Result<()> {
+        let mut shared = Vec::new();
+        for entry in entries {
+            let (source, target) = (self.repo.meta_root().join(&entry.path), checkout.root.join(&entry.path));
+            let failed = || format!("cannot apply {}", entry.describe());
+            let dir = resolve(target.parent().unwrap_or(&target)).context(failed)?;
+            let Ok(inside) = dir.strip_prefix(&checkout.root) else {
+                return Err(Error::new(format!("{} leads out of the workspace, to {}", entry.describe(), show(&dir))));
+            };
+            let relative = inside.join(entry.path.file_name().unwrap_or_default());
+            let target = checkout.root.join(&relative);
+            let Ok(real) = source.canonicalize() else {
+                self.note(format!("{} is left out: there is no {}", entry.describe(), show(&source)));
+                continue;
+            };
+            if checkout.root.starts_with(&real) {
+                return Err(Error::new(format!("{} holds the workspace itself", entry.describe())));
+            }
+            fs::create_dir_all(&dir).context(failed)?;
+            match (entry.is_copy, target.symlink_metadata().is_ok()) {
+                (true, _) => progress::during(&format!("copying {}", show(&entry.path)), self.quiet, || copy(&real, &target)).context(failed)?,
+                (false, false) => symlink(&source, &target).context(failed)?,
+                (false, true) if target.read_link().is_ok_and(|link| link == source) => {}
+                (false, true) => {
+                    self.note(format!("{} is left out: the workspace has its own", entry.describe()));
+                    continue;
+                }
+            }
+            shared.push(relative);
+        }
+        hide::add(self, checkout, &shared)
+    }
+}
+
+/// `fs::copy` goes through `copy_file_range`, which makes a reflink where the file system can.
+fn copy(source: &Path, target: &Path) -> io::Result<()> {
+    let mut pending = vec![(source.to_owned(), target.to_owned())];
+    let mut made = Vec::new();
+    while let Some((from, to)) = pending.pop() {
+        let (found, existing) = (from.symlink_metadata()?, to.symlink_metadata().ok());
+        if found.is_dir() && existing.as_ref().is_none_or(fs::Metadata::is_dir) {
+            if existing.is_none() {
+                fs::create_dir(&to)?;
+                made.push((to.clone(), found));
+            }
+            for entry in fs::read_dir(&from)? {
+                pending.push(entry.map(|entry| (entry.path(), to.join(entry.file_name())))?);
+            }
+        } else if existing.is_none() && found.is_symlink() {
+            // A link within the tree has to lead within the copy, or it would not be private.
+            let link = from.read_link()?;
+            symlink(link.strip_prefix(source).map_or(link.clone(), |inside| target.join(inside)), &to)?;
+        } else if existing.is_none() && found.is_file() {
+            fs::copy(&from, &to).inspect_err(|_| drop(remove_tree(&to)))?;
+            // Build tools go by these times.
+            let _ = fs::File::open(&to).and_then(|file| file.set_modified(found.modified()?));
+        }
+    }
+    made.into_iter().rev().try_for_each(|(dir, found)| fs::set_permissions(dir, found.permissions()))
+}
