@@ -4,11 +4,19 @@
 
 mod broker;
 mod call;
+mod cli;
 mod confine;
+mod doctor;
 mod drift;
 mod gitguard;
+mod hook;
 mod model;
 mod policy;
 mod repo;
+mod rules;
+mod run;
 mod state;
 mod sys;
+mod workspace;
+
+pub use cli::{command, main};

@@ -12,7 +12,9 @@ use crate::model::{Context, Result, Violation};
 use crate::sys::seccomp::connect_to_broker;
 
 fn open<T: DeserializeOwned>(request: &Request) -> Result<Option<(T, BufReader<UnixStream>)>> {
-    let Some(socket) = connect_to_broker().context(|| "cannot reach the enclosing jail's broker")? else { return Ok(None) };
+    let Some(socket) = connect_to_broker().context(|| "cannot reach the enclosing jail's broker")? else {
+        return Ok(None);
+    };
     send(&socket, request)?;
     let mut reader = BufReader::new(socket);
     Ok(Some((receive::<Result<T>>(&mut reader)??, reader)))

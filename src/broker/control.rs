@@ -14,9 +14,9 @@ use std::thread;
 use nix::errno::Errno;
 use nix::unistd::Pid;
 
+use super::Broker;
 use super::jail::{Inherited, Jail, Nesting};
 use super::protocol::{Description, Request, Update, receive, send};
-use super::Broker;
 use crate::call::Outcome;
 use crate::gitguard::GitGuard;
 use crate::model::text::show;
@@ -59,15 +59,16 @@ impl InnerJails {
 pub fn accept(broker: &Arc<Broker>, trapped: &Notification) -> Outcome {
     let connections = &broker.inner.connections;
     let Some(jail) = broker.inner.jail_of(trapped.thread, &broker.jail) else { return Outcome::Failed(Errno::EACCES) };
-    let started = UnixStream::pair().ok().filter(|_| connections.load(SeqCst) < MAX_CONNECTIONS).and_then(|(ours, theirs)| {
-        let broker = Arc::clone(broker);
-        let converse = move || {
-            broker.inner.connections.fetch_add(1, SeqCst);
-            let _ = converse(&broker, jail, &ours);
-            broker.inner.connections.fetch_sub(1, SeqCst);
-        };
-        thread::Builder::new().spawn(converse).ok().map(|_| theirs)
-    });
+    let started =
+        UnixStream::pair().ok().filter(|_| connections.load(SeqCst) < MAX_CONNECTIONS).and_then(|(ours, theirs)| {
+            let broker = Arc::clone(broker);
+            let converse = move || {
+                broker.inner.connections.fetch_add(1, SeqCst);
+                let _ = converse(&broker, jail, &ours);
+                broker.inner.connections.fetch_sub(1, SeqCst);
+            };
+            thread::Builder::new().spawn(converse).ok().map(|_| theirs)
+        });
     started.map_or(Outcome::Failed(Errno::EAGAIN), |theirs| Outcome::Opened(theirs.into()))
 }
 
@@ -78,7 +79,8 @@ fn converse(broker: &Broker, jail: Arc<Jail>, socket: &UnixStream) -> Result<()>
     let root = jail.plan().checkout.root.clone();
     match receive(&mut BufReader::new(socket))? {
         Request::Describe => {
-            let (policy, terms, tmpdir) = (jail.policy.clone(), jail.terms.clone(), jail.tmpdir.as_deref().map(Into::into));
+            let (policy, terms, tmpdir) =
+                (jail.policy.clone(), jail.terms.clone(), jail.tmpdir.as_deref().map(Into::into));
             answer(socket, Description { root: root.as_path().into(), policy, terms, tmpdir })
         }
         Request::Violations => {
@@ -99,7 +101,13 @@ fn converse(broker: &Broker, jail: Arc<Jail>, socket: &UnixStream) -> Result<()>
 }
 
 /// Keeps an inner jail registered for as long as its launcher keeps the connection.
-fn host(broker: &Broker, outer: Arc<Jail>, inner: Description, inherited: Vec<Inherited>, socket: &UnixStream) -> Result<()> {
+fn host(
+    broker: &Broker,
+    outer: Arc<Jail>,
+    inner: Description,
+    inherited: Vec<Inherited>,
+    socket: &UnixStream,
+) -> Result<()> {
     let root = inner.root.as_path().canonicalize().context(|| format!("cannot find {}", inner.root))?;
     let checkout = Checkout::at(&root)?.ok_or_else(|| Error::new(format!("{} is not a worktree", inner.root)))?;
     if !outer.chain().all(|jail| jail.plan().is_writable(&root)) {
@@ -129,7 +137,8 @@ fn host(broker: &Broker, outer: Arc<Jail>, inner: Description, inherited: Vec<In
         lock(&broker.inner.open).remove(&tag);
         let mut notes = jail.guard.verify();
         notes.extend(jail.guard.close(None, || ()).err().map(|error| error.message));
-        let _ = launcher.send(Update::Closed { notes, lost: jail.nesting.as_ref().map_or(0, |nesting| nesting.lost.load(SeqCst)) });
+        let _ = launcher
+            .send(Update::Closed { notes, lost: jail.nesting.as_ref().map_or(0, |nesting| nesting.lost.load(SeqCst)) });
     });
     Ok(())
 }

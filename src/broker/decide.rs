@@ -11,7 +11,13 @@ use crate::model::text::show;
 use crate::policy::{Denial, Refusal};
 
 /// `is_pending` says whether the caller is still the thread that was read. Nothing is done or recorded otherwise.
-pub fn decide(jail: &Jail, call: &Call, caller: &Caller<'_>, sees_truncation: bool, is_pending: impl Fn() -> bool) -> Outcome {
+pub fn decide(
+    jail: &Jail,
+    call: &Call,
+    caller: &Caller<'_>,
+    sees_truncation: bool,
+    is_pending: impl Fn() -> bool,
+) -> Outcome {
     let target = &call.target;
     let serve = || if is_pending() { call.perform(caller).into() } else { Outcome::Failed(Errno::ESRCH) };
     let must_serve = matches!(call.op, Op::Meta(_)) || (!sees_truncation && call.op.truncates_unopened());
@@ -54,9 +60,11 @@ pub fn decide(jail: &Jail, call: &Call, caller: &Caller<'_>, sees_truncation: bo
         (_, Some((name, Route::Device)), _) => deny(jail, jail, Denial::Outside, call, name, caller),
         (_, _, Some(refusal)) => refusal.into(),
         (Route::Git(guard), _, _) | (_, Some((_, Route::Git(guard))), _) => guard.handle(call, caller),
-        _ if call.op == Op::Bind => {
-            Refusal::new(&target.path, "a socket cannot be bound here; make its directory before the run, or use $TMPDIR").into()
-        }
+        _ if call.op == Op::Bind => Refusal::new(
+            &target.path,
+            "a socket cannot be bound here; make its directory before the run, or use $TMPDIR",
+        )
+        .into(),
         _ => {
             for (jail, name) in jail.chain().flat_map(|jail| names().map(move |name| (jail, name))) {
                 jail.plan_mut().serve_instead(&name.path);
@@ -96,7 +104,9 @@ fn makes_symlink(op: &Op, call: &Call) -> bool {
     let is_link = |target: &Target| target.is(SFlag::S_IFLNK);
     match op {
         Op::Symlink { .. } => true,
-        Op::Rename { flags } if flags.contains(RenameFlags::RENAME_EXCHANGE) => call.destination.iter().chain([&call.target]).any(is_link),
+        Op::Rename { flags } if flags.contains(RenameFlags::RENAME_EXCHANGE) => {
+            call.destination.iter().chain([&call.target]).any(is_link)
+        }
         Op::Rename { .. } | Op::Link => is_link(&call.target),
         _ => false,
     }
@@ -104,7 +114,8 @@ fn makes_symlink(op: &Op, call: &Call) -> bool {
 
 fn deny(jail: &Jail, by: &Jail, denial: Denial, call: &Call, subject: &Target, caller: &Caller<'_>) -> Outcome {
     let zone = by.plan().zone(&subject.path);
-    let is_on_the_way = |jail: &Jail| jail.plan().is_writable(&subject.path) || jail.plan().leads_to_grant(&subject.path);
+    let is_on_the_way =
+        |jail: &Jail| jail.plan().is_writable(&subject.path) || jail.plan().leads_to_grant(&subject.path);
     if zone == Zone::Outside {
         if matches!(call.op, Op::Mkdir { .. }) && denial == Denial::Outside && jail.chain().all(is_on_the_way) {
             return call.perform(caller).into();

@@ -49,7 +49,13 @@ pub(super) enum Route<'a> {
 }
 
 impl Jail {
-    pub fn new(checkout: &Checkout, policy: Policy, terms: Terms, tmpdir: Option<PathBuf>, guard: GitGuard) -> Result<Self> {
+    pub fn new(
+        checkout: &Checkout,
+        policy: Policy,
+        terms: Terms,
+        tmpdir: Option<PathBuf>,
+        guard: GitGuard,
+    ) -> Result<Self> {
         let repo = &checkout.repo;
         let others = repo.worktrees().into_iter().filter(|other| {
             let is_scratch = || other.root.starts_with(&checkout.root) && guard.owns_admin(&other.admin);
@@ -58,12 +64,22 @@ impl Jail {
         let of_jj = repo.jj.iter().flat_map(|repo| jj::workspace_roots(repo));
         let of_jj = of_jj.filter(|root| *root != checkout.root && root != repo.meta_root());
         let siblings: Vec<_> = others.map(|other| other.root).chain(of_jj).collect();
-        let mut plan = Plan::new(checkout.clone(), &siblings, &policy, tmpdir.as_deref()).inspect_err(|_| drop(guard.close(None, || ())))?;
+        let mut plan = Plan::new(checkout.clone(), &siblings, &policy, tmpdir.as_deref())
+            .inspect_err(|_| drop(guard.close(None, || ())))?;
         plan.grant_subdirectories(|dir| {
             let entries = std::fs::read_dir(dir).into_iter().flatten().flatten();
-            entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|entry| entry.path()).collect()
+            entries
+                .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
+                .map(|entry| entry.path())
+                .collect()
         });
         Ok(Self { plan: RwLock::new(plan), policy, terms, tmpdir, guard, inherited: Vec::new(), nesting: None })
+    }
+
+    /// A jail that only answers questions. Nothing is written for it.
+    pub fn consult(checkout: &Checkout, policy: Policy, terms: Terms, tmpdir: Option<PathBuf>) -> Result<Self> {
+        let guard = GitGuard::consult(checkout, &terms)?;
+        Self::new(checkout, policy, terms, tmpdir, guard)
     }
 
     pub fn plan(&self) -> RwLockReadGuard<'_, Plan> {
@@ -86,11 +102,18 @@ impl Jail {
     }
 
     /// Explains a denial, after looking for a worktree that was made there since the launch.
-    pub(super) fn refusal(&self, path: &Path, mut denial: Denial, program: &crate::policy::Program) -> crate::policy::Refusal {
+    pub(super) fn refusal(
+        &self,
+        path: &Path,
+        mut denial: Denial,
+        program: &crate::policy::Program,
+    ) -> crate::policy::Refusal {
         if matches!(denial, Denial::MetaRoot | Denial::Outside) {
             let newcomer = {
                 let plan = self.plan();
-                path.ancestors().take_while(|dir| !plan.is_root(dir)).find(|dir| plan.checkout.repo.has_worktree_at(dir))
+                path.ancestors()
+                    .take_while(|dir| !plan.is_root(dir))
+                    .find(|dir| plan.checkout.repo.has_worktree_at(dir))
             };
             if let Some(root) = newcomer {
                 self.plan_mut().add_sibling(root);
@@ -108,7 +131,11 @@ impl Jail {
     pub(super) fn route(&self, target: &Target) -> Route<'_> {
         let mut route = Route::Direct;
         for jail in self.chain() {
-            let is_inherited = || target.stat().is_ok_and(|stat| jail.inherited.contains(&Inherited { device: stat.st_dev, inode: stat.st_ino }));
+            let is_inherited = || {
+                target
+                    .stat()
+                    .is_ok_and(|stat| jail.inherited.contains(&Inherited { device: stat.st_dev, inode: stat.st_ino }))
+            };
             let access = jail.plan().classify(&target.path);
             route = match (access, route) {
                 (Access::Denied(denial), _) if !is_inherited() => return Route::Denied(jail, denial),

@@ -60,10 +60,11 @@ impl Broker {
     }
 
     fn answer(self: &Arc<Self>, trapped: &Notification) {
-        let (outcome, close_on_exec) = match trapped.number == libc::SYS_ioctl && trapped.args[1] as u32 == CONTROL_IOCTL {
-            true => (control::accept(self, trapped), true),
-            false => self.outcome_of(trapped),
-        };
+        let (outcome, close_on_exec) =
+            match trapped.number == libc::SYS_ioctl && trapped.args[1] as u32 == CONTROL_IOCTL {
+                true => (control::accept(self, trapped), true),
+                false => self.outcome_of(trapped),
+            };
         match outcome {
             Outcome::Pass => self.listener.pass(trapped),
             Outcome::Done => self.listener.finish(trapped, Ok(())),
@@ -84,7 +85,9 @@ impl Broker {
             Err(outcome) => return (outcome, false),
         };
         let close_on_exec = matches!(call.op, Op::Open { flags, .. } if flags.contains(OFlag::O_CLOEXEC));
-        let Some(jail) = self.inner.jail_of(trapped.thread, &self.jail) else { return (Outcome::Failed(Errno::EACCES), false) };
+        let Some(jail) = self.inner.jail_of(trapped.thread, &self.jail) else {
+            return (Outcome::Failed(Errno::EACCES), false);
+        };
         // The thread's id may have been reused since the notification; act on what was read only if it still waits.
         let outcome = decide::decide(&jail, &call, &caller, self.sees_truncation, || self.listener.is_pending(trapped));
         if let Outcome::Refused(refusal) = &outcome {
@@ -109,7 +112,8 @@ impl Broker {
         };
         let is_covered = form.is_covered(&trapped.args, self.sees_truncation);
         if matches!(errno, Errno::EMFILE | Errno::ENFILE | Errno::ENOMEM) {
-            self.recorder.note(format!("the broker ran short ({}), so some calls failed or went unreported", errno.desc()));
+            self.recorder
+                .note(format!("the broker ran short ({}), so some calls failed or went unreported", errno.desc()));
         } else if !is_covered && (is_unreadable || caller.is_hidden()) {
             self.recorder.note(format!(
                 "{} made itself unreadable, so its changes of modes, owners and times were refused",
@@ -121,7 +125,8 @@ impl Broker {
 
     fn report(&self, jail: &Jail, refusal: &Refusal, call: &Call, caller: &Caller<'_>) {
         let program = caller.program();
-        if !jail.chain().flat_map(|jail| &jail.policy.quiet).any(|quiet| quiet.covers(of_path(&refusal.path), program)) {
+        if !jail.chain().flat_map(|jail| &jail.policy.quiet).any(|quiet| quiet.covers(of_path(&refusal.path), program))
+        {
             let violation = jail.plan().violation(refusal.clone(), call.op.name(), &program.name);
             jail.tell_launchers(&violation);
             self.recorder.record(&violation, true);

@@ -40,7 +40,10 @@ impl Recorder {
             kept.unseen.push_back(violation.clone());
         }
         drop(kept);
-        let written = self.events.as_ref().map(|events| lock(events).write_all(&json_line(&Violation { count, ..violation.clone() })));
+        let written = self
+            .events
+            .as_ref()
+            .map(|events| lock(events).write_all(&json_line(&Violation { count, ..violation.clone() })));
         if let Some(Err(error)) = written {
             self.note(format!("the events file is incomplete: {error}"));
         }
@@ -70,7 +73,8 @@ impl Recorder {
     /// What was refused in the jail of `worktree_root` since this was last asked.
     pub fn take_unseen(&self, worktree_root: &str) -> Vec<Violation> {
         let unseen = &mut lock(&self.kept).unseen;
-        let (taken, left): (Vec<_>, Vec<_>) = unseen.drain(..).partition(|violation| violation.worktree_root == worktree_root);
+        let (taken, left): (Vec<_>, Vec<_>) =
+            unseen.drain(..).partition(|violation| violation.worktree_root == worktree_root);
         *unseen = left.into();
         taken
     }

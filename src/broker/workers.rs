@@ -55,7 +55,8 @@ impl Pool {
                         watchdog.unpark();
                     }
                     // A fault in one call must not leave its caller waiting for ever.
-                    if std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| self.broker.answer(&trapped))).is_err() {
+                    if std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| self.broker.answer(&trapped))).is_err()
+                    {
                         self.broker.listener.finish(&trapped, Err(Errno::EIO));
                     }
                 }
@@ -68,7 +69,8 @@ impl Pool {
 
     fn is_deserted(&self) -> bool {
         let mut listener = [PollFd::new(self.broker.listener.as_fd(), PollFlags::POLLIN)];
-        poll(&mut listener, PollTimeout::ZERO).is_ok() && listener[0].revents().is_some_and(|events| events.contains(PollFlags::POLLHUP))
+        poll(&mut listener, PollTimeout::ZERO).is_ok()
+            && listener[0].revents().is_some_and(|events| events.contains(PollFlags::POLLHUP))
     }
 
     fn watch(self: Arc<Self>) {

@@ -31,7 +31,12 @@ pub struct Name {
 }
 
 /// `None` is a call that writes to no file, such as binding a network socket.
-pub fn decode(subject: Subject, form: Form, args: &[u64; 6], memory: &impl Memory) -> Result<Option<Call<Name>>, Errno> {
+pub fn decode(
+    subject: Subject,
+    form: Form,
+    args: &[u64; 6],
+    memory: &impl Memory,
+) -> Result<Option<Call<Name>>, Errno> {
     let decoder = Decoder { args, memory };
     let meta = |meta| Ok::<_, Errno>((decoder.name(subject)?, Op::Meta(meta)));
     let plain = |op| Ok::<_, Errno>((decoder.name(subject)?, op));
@@ -91,7 +96,8 @@ pub fn decode(subject: Subject, form: Form, args: &[u64; 6], memory: &impl Memor
         Form::RemoveXattr(at) => meta(Meta::RemoveXattr { name: decoder.xattr_name(args[at])? })?,
         Form::FileSetattr => meta(Meta::FileAttr(decoder.bytes(args[2], args[3], PAGE)?))?,
         Form::Ioctl => {
-            let request = AttrIoctl::ALL.into_iter().find(|&known| known as u32 == args[1] as u32).ok_or(Errno::ENOTTY)?;
+            let request =
+                AttrIoctl::ALL.into_iter().find(|&known| known as u32 == args[1] as u32).ok_or(Errno::ENOTTY)?;
             let mut argument = [0; 28];
             memory.read(args[2], &mut argument[..request.size()])?;
             meta(Meta::Ioctl(request, argument))?
@@ -144,7 +150,9 @@ impl<M: Memory> Decoder<'_, M> {
 
     fn bind(&self) -> Result<Option<Call<Name>>, Errno> {
         let Ok(address) = self.bytes(self.args[1], self.args[2] & 0xffff_ffff, 110) else { return Ok(None) };
-        let path = address.strip_prefix(&(libc::AF_UNIX as u16).to_ne_bytes()).and_then(|path| path.split(|&byte| byte == 0).next());
+        let path = address
+            .strip_prefix(&(libc::AF_UNIX as u16).to_ne_bytes())
+            .and_then(|path| path.split(|&byte| byte == 0).next());
         Ok(path.filter(|path| !path.is_empty()).map(|path| Call {
             target: Name { from: libc::AT_FDCWD, path: Some(path.to_vec()), follow: false },
             op: Op::Bind,

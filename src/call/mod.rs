@@ -31,15 +31,29 @@ pub struct Call<P = Target> {
 
 #[derive(Debug, PartialEq)]
 pub enum Op {
-    Open { flags: OFlag, mode: u32 },
-    Truncate { length: i64 },
-    Mkdir { mode: u32 },
-    Mknod { mode: u32, device: u64 },
+    Open {
+        flags: OFlag,
+        mode: u32,
+    },
+    Truncate {
+        length: i64,
+    },
+    Mkdir {
+        mode: u32,
+    },
+    Mknod {
+        mode: u32,
+        device: u64,
+    },
     Bind,
-    Symlink { content: OsString },
+    Symlink {
+        content: OsString,
+    },
     Unlink,
     Rmdir,
-    Rename { flags: RenameFlags },
+    Rename {
+        flags: RenameFlags,
+    },
     Link,
     /// Landlock does not see these, so they are never passed.
     Meta(Meta),
@@ -51,8 +65,14 @@ pub enum Meta {
     Chown(u32, u32),
     /// Access and modification time, each as seconds and nanoseconds.
     Times([(i64, i64); 2]),
-    SetXattr { name: CString, value: Vec<u8>, flags: i32 },
-    RemoveXattr { name: CString },
+    SetXattr {
+        name: CString,
+        value: Vec<u8>,
+        flags: i32,
+    },
+    RemoveXattr {
+        name: CString,
+    },
     Ioctl(AttrIoctl, [u8; 28]),
     FileAttr(Vec<u8>),
 }
@@ -95,7 +115,8 @@ impl Op {
         match self {
             Self::Truncate { .. } => true,
             Self::Open { flags, .. } => {
-                flags.contains(OFlag::O_TRUNC) && !matches!(flags.bits() & libc::O_ACCMODE, libc::O_WRONLY | libc::O_RDWR)
+                flags.contains(OFlag::O_TRUNC)
+                    && !matches!(flags.bits() & libc::O_ACCMODE, libc::O_WRONLY | libc::O_RDWR)
             }
             _ => false,
         }

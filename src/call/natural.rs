@@ -14,12 +14,15 @@ impl Call {
     pub fn natural_error(&self) -> Option<Errno> {
         let target = &self.target;
         let (missing, is_dir) = (target.stat().err(), target.is(SFlag::S_IFDIR));
-        let taken = |target: &Target, errno| target.stat().map_or_else(|e| (e != Errno::ENOENT).then_some(e), |_| Some(errno));
+        let taken =
+            |target: &Target, errno| target.stat().map_or_else(|e| (e != Errno::ENOENT).then_some(e), |_| Some(errno));
         if target.slashed && missing.is_none() && !is_dir && !matches!(self.op, Op::Mkdir { .. }) {
             return Some(Errno::ENOTDIR);
         }
         match &self.op {
-            Op::Open { flags, .. } if flags.contains(OFlag::O_TMPFILE) => missing.or((!is_dir).then_some(Errno::ENOTDIR)),
+            Op::Open { flags, .. } if flags.contains(OFlag::O_TMPFILE) => {
+                missing.or((!is_dir).then_some(Errno::ENOTDIR))
+            }
             Op::Open { flags, .. } => match missing {
                 Some(Errno::ENOENT) if flags.contains(OFlag::O_CREAT) => target.slashed.then_some(Errno::EISDIR),
                 Some(errno) => Some(errno),
@@ -30,7 +33,9 @@ impl Call {
                 None => target.is(SFlag::S_IFSOCK).then_some(Errno::ENXIO),
             },
             Op::Mkdir { .. } => taken(target, Errno::EEXIST),
-            Op::Mknod { .. } | Op::Symlink { .. } => taken(target, Errno::EEXIST).or(target.slashed.then_some(Errno::ENOENT)),
+            Op::Mknod { .. } | Op::Symlink { .. } => {
+                taken(target, Errno::EEXIST).or(target.slashed.then_some(Errno::ENOENT))
+            }
             Op::Bind => taken(target, Errno::EADDRINUSE),
             Op::Unlink | Op::Truncate { .. } => missing.or(is_dir.then_some(Errno::EISDIR)),
             Op::Rmdir if !is_dir => missing.or(Some(Errno::ENOTDIR)),
@@ -70,7 +75,9 @@ impl Call {
     pub fn changes_nothing(&self) -> bool {
         self.target.stat().is_ok_and(|stat| match self.op {
             Op::Meta(Meta::Chmod(mode)) => stat.st_mode & 0o7777 == mode,
-            Op::Meta(Meta::Chown(user, group)) => [u32::MAX, stat.st_uid].contains(&user) && [u32::MAX, stat.st_gid].contains(&group),
+            Op::Meta(Meta::Chown(user, group)) => {
+                [u32::MAX, stat.st_uid].contains(&user) && [u32::MAX, stat.st_gid].contains(&group)
+            }
             _ => false,
         })
     }

@@ -33,7 +33,9 @@ impl Call {
             Op::Unlink => unlinkat(dir, name, UnlinkatFlags::NoRemoveDir),
             Op::Rmdir => unlinkat(dir, name, UnlinkatFlags::RemoveDir),
             Op::Rename { flags } => destination().and_then(|(to_dir, to)| renameat2(dir, name, to_dir, to, *flags)),
-            Op::Link if target.is_entry() => destination().and_then(|(to_dir, to)| linkat(dir, name, to_dir, to, AtFlags::empty())),
+            Op::Link if target.is_entry() => {
+                destination().and_then(|(to_dir, to)| linkat(dir, name, to_dir, to, AtFlags::empty()))
+            }
             Op::Link => destination().and_then(|(to_dir, to)| {
                 linkat(AT_FDCWD, sys::fs::proc_path(dir).as_str(), to_dir, to, AtFlags::AT_SYMLINK_FOLLOW)
             }),

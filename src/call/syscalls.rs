@@ -34,8 +34,14 @@ pub enum Form {
     #[cfg(target_arch = "x86_64")]
     Rmdir,
     UnlinkAt,
-    Rename { to: Subject, flags: Option<usize> },
-    Link { to: Subject, flags: Option<usize> },
+    Rename {
+        to: Subject,
+        flags: Option<usize>,
+    },
+    Link {
+        to: Subject,
+        flags: Option<usize>,
+    },
     Chmod(usize),
     Chown(usize),
     /// Two times, in seconds and then this many nanoseconds to the unit; `None` has seconds alone.

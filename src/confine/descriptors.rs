@@ -11,7 +11,9 @@ use crate::sys::fs::{descriptor_flags, duplicate, redirect};
 fn inherited() -> Vec<(RawFd, OFlag)> {
     let names = std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
     let numbers = names.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-    numbers.filter_map(|fd| Some((fd, descriptor_flags(fd).ok().filter(|flags| !flags.contains(OFlag::O_CLOEXEC))?))).collect()
+    numbers
+        .filter_map(|fd| Some((fd, descriptor_flags(fd).ok().filter(|flags| !flags.contains(OFlag::O_CLOEXEC))?)))
+        .collect()
 }
 
 /// Copies of the inherited files that are open for writing. `/dev/stdout` and its kin open those again by name.

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use seccompiler::SeccompCmpOp::{Eq, MaskedEq, Ne};
 use seccompiler::{
-    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule, sock_filter,
+    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
+    sock_filter,
 };
 
 use super::Network;
@@ -25,11 +26,29 @@ const SYS_OPEN_TREE_ATTR: i64 = 467;
 
 /// Each goes around the filter, the mounts that Landlock sees, or the kernel itself.
 const DENIED: &[i64] = &[
-    libc::SYS_io_uring_setup, libc::SYS_io_uring_enter, libc::SYS_io_uring_register,
-    libc::SYS_mount, libc::SYS_umount2, libc::SYS_pivot_root, libc::SYS_chroot, libc::SYS_open_tree, SYS_OPEN_TREE_ATTR,
-    libc::SYS_move_mount, libc::SYS_fsopen, libc::SYS_fsconfig, libc::SYS_fsmount, libc::SYS_fspick, libc::SYS_mount_setattr,
-    libc::SYS_bpf, libc::SYS_init_module, libc::SYS_finit_module, libc::SYS_delete_module, libc::SYS_kexec_load,
-    libc::SYS_open_by_handle_at, libc::SYS_swapon, libc::SYS_acct,
+    libc::SYS_io_uring_setup,
+    libc::SYS_io_uring_enter,
+    libc::SYS_io_uring_register,
+    libc::SYS_mount,
+    libc::SYS_umount2,
+    libc::SYS_pivot_root,
+    libc::SYS_chroot,
+    libc::SYS_open_tree,
+    SYS_OPEN_TREE_ATTR,
+    libc::SYS_move_mount,
+    libc::SYS_fsopen,
+    libc::SYS_fsconfig,
+    libc::SYS_fsmount,
+    libc::SYS_fspick,
+    libc::SYS_mount_setattr,
+    libc::SYS_bpf,
+    libc::SYS_init_module,
+    libc::SYS_finit_module,
+    libc::SYS_delete_module,
+    libc::SYS_kexec_load,
+    libc::SYS_open_by_handle_at,
+    libc::SYS_swapon,
+    libc::SYS_acct,
 ];
 
 #[derive(Clone, Copy, PartialEq)]
@@ -52,10 +71,15 @@ fn denials(role: Role, network: &Network) -> Result<BpfProgram, seccompiler::Bac
     let mut deny = |number: i64, all_of: &[(u8, SeccompCmpOp, i64)]| {
         let condition = |(arg, op, value): &(u8, SeccompCmpOp, i64)| {
             // Only pointers are wider than 32 bits, and the kernel ignores the upper half of the rest.
-            let width = if number == libc::SYS_prlimit64 && *arg == 2 { SeccompCmpArgLen::Qword } else { SeccompCmpArgLen::Dword };
+            let width = if number == libc::SYS_prlimit64 && *arg == 2 {
+                SeccompCmpArgLen::Qword
+            } else {
+                SeccompCmpArgLen::Dword
+            };
             SeccompCondition::new(*arg, width, op.clone(), *value as u64)
         };
-        SeccompRule::new(all_of.iter().map(condition).collect::<Result<_, _>>()?).map(|rule| rules.entry(number).or_default().push(rule))
+        SeccompRule::new(all_of.iter().map(condition).collect::<Result<_, _>>()?)
+            .map(|rule| rules.entry(number).or_default().push(rule))
     };
     // These type into the terminal, which the operator's shell would then read.
     for request in [libc::TIOCSTI, libc::TIOCLINUX] {
@@ -109,29 +133,40 @@ fn dispatch(notifies: bool) -> BpfProgram {
     ];
     for (number, _, form) in syscalls::trapped().filter(|_| notifies) {
         let checks = match form {
-            Form::Open(flags) => vec![argument(flags), jump(libc::BPF_JSET, WRITING_FLAGS as u32, To::Notify, To::Allow)],
+            Form::Open(flags) => {
+                vec![argument(flags), jump(libc::BPF_JSET, WRITING_FLAGS as u32, To::Notify, To::Allow)]
+            }
             Form::Ioctl => {
                 let requests = AttrIoctl::ALL.map(|request| jump(libc::BPF_JEQ, request as u32, To::Notify, NEXT));
                 [&[argument(1)], &requests[..], &[jump(libc::BPF_JEQ, CONTROL_IOCTL, To::Notify, To::Denials)]].concat()
             }
             _ => Vec::new(),
         };
-        code.push(jump(libc::BPF_JEQ, number as u32, if checks.is_empty() { To::Notify } else { NEXT }, To::Skip(checks.len() as u8)));
+        code.push(jump(
+            libc::BPF_JEQ,
+            number as u32,
+            if checks.is_empty() { To::Notify } else { NEXT },
+            To::Skip(checks.len() as u8),
+        ));
         code.extend(checks);
     }
     code.push(jump(libc::BPF_JEQ, 0, To::Denials, To::Denials));
     let end = code.len();
-    let mut program: BpfProgram = (0..end).zip(code).map(|(at, (operation, k, yes, no))| {
-        let [jt, jf] = [yes, no].map(|to| match to {
-            To::Skip(count) => count,
-            To::Allow => (end - at - 1) as u8,
-            To::Notify => (end - at) as u8,
-            To::Missing => (end - at + 1) as u8,
-            To::Denials => (end - at + 2) as u8,
-        });
-        sock_filter { code: operation as u16, jt, jf, k }
-    }).collect();
-    let endings = [libc::SECCOMP_RET_ALLOW, libc::SECCOMP_RET_USER_NOTIF, libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32];
+    let mut program: BpfProgram = (0..end)
+        .zip(code)
+        .map(|(at, (operation, k, yes, no))| {
+            let [jt, jf] = [yes, no].map(|to| match to {
+                To::Skip(count) => count,
+                To::Allow => (end - at - 1) as u8,
+                To::Notify => (end - at) as u8,
+                To::Missing => (end - at + 1) as u8,
+                To::Denials => (end - at + 2) as u8,
+            });
+            sock_filter { code: operation as u16, jt, jf, k }
+        })
+        .collect();
+    let endings =
+        [libc::SECCOMP_RET_ALLOW, libc::SECCOMP_RET_USER_NOTIF, libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32];
     program.extend(endings.map(|k| sock_filter { code: (libc::BPF_RET | libc::BPF_K) as u16, jt: 0, jf: 0, k }));
     program
 }

@@ -25,7 +25,8 @@ const WRITE: BitFlags<AccessFs> = make_bitflags!(AccessFs::{
     WriteFile | RemoveDir | RemoveFile | MakeChar | MakeDir | MakeReg | MakeSock | MakeFifo | MakeBlock | MakeSym | Refer
 });
 const READ: BitFlags<AccessFs> = make_bitflags!(AccessFs::{Execute | ReadFile | ReadDir});
-const ON_FILES: BitFlags<AccessFs> = make_bitflags!(AccessFs::{Execute | ReadFile | WriteFile | Truncate | ResolveUnix});
+const ON_FILES: BitFlags<AccessFs> =
+    make_bitflags!(AccessFs::{Execute | ReadFile | WriteFile | Truncate | ResolveUnix});
 
 #[derive(Default)]
 pub struct Boundary {
@@ -54,7 +55,8 @@ impl Boundary {
                 .remedy("use Linux 6.7 or later, or --net none alone"));
         }
         let failed = || "cannot build the Landlock ruleset";
-        let mut ruleset = Ruleset::default().set_compatibility(CompatLevel::HardRequirement).handle_access(all).context(failed)?;
+        let mut ruleset =
+            Ruleset::default().set_compatibility(CompatLevel::HardRequirement).handle_access(all).context(failed)?;
         let tcp = AccessNet::ConnectTcp | AccessNet::BindTcp;
         if !ports.is_empty() {
             ruleset = ruleset.handle_access(tcp).context(failed)?;
@@ -86,11 +88,15 @@ impl Boundary {
 fn grant_path(ruleset: &mut RulesetCreated, path: &Path, rights: BitFlags<AccessFs>) -> Result<()> {
     match open(path, OFlag::O_PATH | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC, Mode::empty()) {
         Err(Errno::ENOENT | Errno::ENOTDIR | Errno::EACCES) => Ok(()),
-        opened => grant(ruleset, opened.context(|| format!("cannot open {}", show(path)))?.as_fd(), rights).map_err(|error| error.at(show(path))),
+        opened => grant(ruleset, opened.context(|| format!("cannot open {}", show(path)))?.as_fd(), rights)
+            .map_err(|error| error.at(show(path))),
     }
 }
 
 fn grant(ruleset: &mut RulesetCreated, file: BorrowedFd<'_>, rights: BitFlags<AccessFs>) -> Result<()> {
     let is_dir = fstat(file).is_ok_and(|stat| stat.st_mode & libc::S_IFMT == libc::S_IFDIR);
-    ruleset.add_rule(PathBeneath::new(file, if is_dir { rights } else { rights & ON_FILES })).map(drop).context(|| "Landlock refuses the rule")
+    ruleset
+        .add_rule(PathBeneath::new(file, if is_dir { rights } else { rights & ON_FILES }))
+        .map(drop)
+        .context(|| "Landlock refuses the rule")
 }

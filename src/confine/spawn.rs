@@ -61,22 +61,28 @@ pub fn spawn(confinement: Confinement, command: &Command, signals: &Signals) -> 
     };
     drop(theirs);
     let mut message = [0; 4096];
-    let (length, listener) = receive_with_fd(&ours, &mut message).context(|| "cannot take the seccomp listener from the child")?;
-    let confined: Result<()> = serde_json::from_slice(&message[..length]).context(|| "the child died while it was being confined")?;
+    let (length, listener) =
+        receive_with_fd(&ours, &mut message).context(|| "cannot take the seccomp listener from the child")?;
+    let confined: Result<()> =
+        serde_json::from_slice(&message[..length]).context(|| "the child died while it was being confined")?;
     confined.map(|()| Child { pid, listener, socket: ours })
 }
 
 impl Child {
     /// The broker can do nothing for a process whose arguments it cannot read.
     pub fn prove_readable(&self) -> Result<()> {
-        let proc = Proc::open().context(|| "cannot open /proc").map_err(|error| error.remedy("mount it").remedy(FALLBACK))?;
+        let proc =
+            Proc::open().context(|| "cannot open /proc").map_err(|error| error.remedy("mount it").remedy(FALLBACK))?;
         let (caller, mut copy) = (Caller::new(&proc, self.pid), [0; PROBE.len()]);
         if std::fs::read_link("/proc/self").is_ok_and(|own| show(own) != Pid::this().to_string()) {
-            return Err(Error::new("/proc belongs to another PID namespace").remedy("mount a new one").remedy(FALLBACK));
+            return Err(Error::new("/proc belongs to another PID namespace")
+                .remedy("mount a new one")
+                .remedy(FALLBACK));
         }
-        caller.read(PROBE.as_ptr() as u64, &mut copy).context(|| "the broker cannot read its child's memory").map_err(|error| {
-            error.remedy("if Yama forbids it:  sysctl kernel.yama.ptrace_scope=1").remedy(FALLBACK)
-        })
+        caller
+            .read(PROBE.as_ptr() as u64, &mut copy)
+            .context(|| "the broker cannot read its child's memory")
+            .map_err(|error| error.remedy("if Yama forbids it:  sysctl kernel.yama.ptrace_scope=1").remedy(FALLBACK))
     }
 
     /// Lets it run the command. The error is that of `exec`, after which it exits as a shell would.
@@ -94,12 +100,19 @@ impl Child {
     }
 }
 
-fn become_command(confinement: Confinement, command: &Command, signals: &Signals, parent: Pid, mut socket: UnixStream) -> ! {
+fn become_command(
+    confinement: Confinement,
+    command: &Command,
+    signals: &Signals,
+    parent: Pid,
+    mut socket: UnixStream,
+) -> ! {
     let limits = confinement.limits;
     let confined = confine(confinement, command, parent);
     let listener = confined.as_ref().ok().and_then(Option::as_ref).map(AsFd::as_fd);
     let message = serde_json::to_vec(&confined.as_ref().map(drop)).unwrap_or_default();
-    let is_released = send_with_fd(&socket, &message, listener).is_ok() && confined.is_ok() && socket.read_exact(&mut [0]).is_ok();
+    let is_released =
+        send_with_fd(&socket, &message, listener).is_ok() && confined.is_ok() && socket.read_exact(&mut [0]).is_ok();
     let Some(program) = command.arguments.first().filter(|_| is_released) else { exit_now(125) };
     signals.restore();
     crate::sys::startup::restore();
@@ -137,7 +150,9 @@ fn confine(confinement: Confinement, command: &Command, parent: Pid) -> Result<O
     }
     install_filter_with_listener(&confinement.filter).map(Some).map_err(|errno| {
         let remedy = match errno {
-            Errno::EBUSY => "something else already listens to this process, as WSL2 and some container runtimes do; run outside it",
+            Errno::EBUSY => {
+                "something else already listens to this process, as WSL2 and some container runtimes do; run outside it"
+            }
             _ => "use Linux 5.19 or later with CONFIG_SECCOMP_FILTER, under a container profile that allows seccomp()",
         };
         Error::new(format!("cannot get a seccomp listener: {}", errno.desc())).remedy(remedy).remedy(FALLBACK)

@@ -33,13 +33,19 @@ impl Signals {
         // While SIGCHLD is ignored, the kernel discards exit statuses.
         let ignored_children = is_ignored(libc::SIGCHLD);
         set_ignored(libc::SIGCHLD, false);
-        let queue = SignalFd::with_flags(&SigSet::all(), SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK).context(failed)?;
+        let queue =
+            SignalFd::with_flags(&SigSet::all(), SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK).context(failed)?;
         Ok(Self { queue, mask_before, ignored_children })
     }
 
     /// Gives a forked child the signal state that wtjail was started with.
     pub fn restore(&self) {
         set_ignored(libc::SIGCHLD, self.ignored_children);
+        let _ = self.mask_before.thread_set_mask();
+    }
+
+    /// Lets signals have their usual effects again. Children can still be waited for.
+    pub fn release(self) {
         let _ = self.mask_before.thread_set_mask();
     }
 }
@@ -60,7 +66,16 @@ pub struct Supervisor<'a> {
 impl<'a> Supervisor<'a> {
     pub fn new(signals: &'a Signals, child: Pid, timeout: Option<Duration>) -> Self {
         let deadline = timeout.map(|timeout| Instant::now() + timeout);
-        Self { signals, child, exit: None, deadline, timed_out: false, has_children: true, waker: None, interrupted: false }
+        Self {
+            signals,
+            child,
+            exit: None,
+            deadline,
+            timed_out: false,
+            has_children: true,
+            waker: None,
+            interrupted: false,
+        }
     }
 
     pub fn exit(&self) -> Exit {
@@ -104,7 +119,9 @@ impl<'a> Supervisor<'a> {
     }
 
     fn end_tree(&mut self) {
-        let signal_all = |signals: &[i32]| tree::jailed().into_iter().for_each(|pid| signals.iter().for_each(|&signal| send_signal(pid, signal)));
+        let signal_all = |signals: &[i32]| {
+            tree::jailed().into_iter().for_each(|pid| signals.iter().for_each(|&signal| send_signal(pid, signal)))
+        };
         if self.has_children {
             signal_all(&[libc::SIGTERM, libc::SIGCONT]);
             self.linger(GRACE);
@@ -131,7 +148,8 @@ impl<'a> Supervisor<'a> {
     fn step(&mut self, until: Option<Instant>, also: Option<BorrowedFd<'_>>) -> bool {
         let left = until.map(|until| until.saturating_duration_since(Instant::now()) + Duration::from_millis(1));
         let timeout = left.map_or(PollTimeout::NONE, |left| left.try_into().unwrap_or(PollTimeout::MAX));
-        let mut watched: Vec<_> = also.into_iter().chain([self.signals.queue.as_fd()]).map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
+        let mut watched: Vec<_> =
+            also.into_iter().chain([self.signals.queue.as_fd()]).map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
         let _ = poll(&mut watched, timeout);
         while let Ok(Some(signal)) = self.signals.queue.read_signal() {
             self.forward(&signal);

@@ -20,7 +20,12 @@ pub fn jailed() -> Vec<Pid> {
         let after_name = stat.rsplit(|&byte| byte == b')').next()?;
         std::str::from_utf8(after_name).ok()?.split_whitespace().nth(1)?.parse().ok()
     };
-    for pid in fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok()) {
+    for pid in fs::read_dir("/proc")
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+    {
         children.entry(parent_of(pid).unwrap_or(0)).or_default().push(pid);
     }
     let own = filters("self");

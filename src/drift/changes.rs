@@ -3,7 +3,7 @@
 use gix::ObjectId;
 
 use super::differences;
-use crate::model::text::{from_bytes, show};
+use crate::model::text::show;
 use crate::model::{Changes, Context, Result};
 use crate::repo::jj::View;
 use crate::repo::{Checkout, Kind};
@@ -26,7 +26,11 @@ pub fn tip_of(checkout: &Checkout) -> Result<Option<ObjectId>> {
         (Some(jj), _) if checkout.kind != Kind::Main || repo.bare => {
             let working_copy = View::of(&checkout.root, jj)?.working_copy;
             let objects = repo.open()?;
-            let parent = objects.find_commit(working_copy).context(|| "cannot read the working-copy commit")?.parent_ids().next();
+            let parent = objects
+                .find_commit(working_copy)
+                .context(|| "cannot read the working-copy commit")?
+                .parent_ids()
+                .next();
             Ok(parent.map(|parent| parent.detach()))
         }
         (_, git_dir) => repo.refs.head_id(git_dir.unwrap_or(&repo.common)),
@@ -50,9 +54,8 @@ pub fn changes(checkout: &Checkout, base: &Base) -> Result<Changes> {
         None => (None, 0),
     };
     let files = differences(checkout, fork)?.into_iter().filter(|(_, found)| found.file != found.committed);
-    let branch = checkout.git_dir().map(|git_dir| repo.branch_at(git_dir)).transpose()?.flatten();
     Ok(Changes {
-        branch: branch.map(|name| from_bytes(name.strip_prefix(b"refs/heads/").unwrap_or(&name))),
+        branch: checkout.short_branch()?,
         commits,
         files: files.map(|(path, _)| path.to_string()).collect(),
         outside_touches: None,
@@ -71,8 +74,10 @@ fn candidates(checkout: &Checkout, base: &Base) -> Result<Vec<ObjectId>> {
     let view = repo.jj.as_ref().map(|jj| View::of(&checkout.root, jj)).transpose()?;
     let named = repo.default_branch(base.default_branch.as_deref())?;
     for name in named.as_deref().into_iter().chain([&b"main"[..], b"master", b"trunk"]) {
-        let [local, remote] = [&b"refs/heads/"[..], b"refs/remotes/origin/"].map(|space| id_of(&[space, name].concat()));
-        let found: Vec<_> = [local?, remote?, view.as_ref().and_then(|view| view.bookmark(name))].into_iter().flatten().collect();
+        let [local, remote] =
+            [&b"refs/heads/"[..], b"refs/remotes/origin/"].map(|space| id_of(&[space, name].concat()));
+        let found: Vec<_> =
+            [local?, remote?, view.as_ref().and_then(|view| view.bookmark(name))].into_iter().flatten().collect();
         if !found.is_empty() {
             return Ok(found);
         }

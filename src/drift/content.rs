@@ -50,9 +50,16 @@ impl<'a> Reader<'a> {
         let failed = || "cannot read the ignore rules";
         let ignores = match &mut self.ignores {
             Some(ignores) => ignores,
-            empty => empty.insert(self.repo.excludes(self.index, None, ignore::Source::WorktreeThenIdMappingIfNotSkipped).context(failed)?),
+            empty => empty.insert(
+                self.repo
+                    .excludes(self.index, None, ignore::Source::WorktreeThenIdMappingIfNotSkipped)
+                    .context(failed)?,
+            ),
         };
-        Ok(ignores.at_entry(path.as_bstr(), Some(if is_dir { Mode::DIR } else { Mode::FILE })).context(failed)?.is_excluded())
+        Ok(ignores
+            .at_entry(path.as_bstr(), Some(if is_dir { Mode::DIR } else { Mode::FILE }))
+            .context(failed)?
+            .is_excluded())
     }
 
     /// Git's mode for a file; `None` for a kind that git does not store.
@@ -62,7 +69,9 @@ impl<'a> Reader<'a> {
             libc::S_IFDIR => Mode::COMMIT,
             libc::S_IFLNK => Mode::SYMLINK,
             libc::S_IFREG if known == Some(Mode::SYMLINK) && !self.has_symlinks => Mode::SYMLINK,
-            libc::S_IFREG if !self.has_executable_bit => known.filter(|&mode| mode == Mode::FILE_EXECUTABLE).unwrap_or(Mode::FILE),
+            libc::S_IFREG if !self.has_executable_bit => {
+                known.filter(|&mode| mode == Mode::FILE_EXECUTABLE).unwrap_or(Mode::FILE)
+            }
             libc::S_IFREG if stat.st_mode & 0o100 != 0 => Mode::FILE_EXECUTABLE,
             libc::S_IFREG => Mode::FILE,
             _ => return None,
@@ -86,7 +95,9 @@ impl<'a> Reader<'a> {
         let id = match id {
             Err(error) if is_absent(&error) => return Ok(None),
             // It cannot be read, or it shrank meanwhile.
-            Err(error) if matches!(error.kind(), io::ErrorKind::PermissionDenied | io::ErrorKind::UnexpectedEof) => self.hash(by_times().as_bytes()),
+            Err(error) if matches!(error.kind(), io::ErrorKind::PermissionDenied | io::ErrorKind::UnexpectedEof) => {
+                self.hash(by_times().as_bytes())
+            }
             id => id,
         };
         Ok(Some(Blob { mode, id: id.context(|| format!("cannot read {}", show(&absolute)))? }))
@@ -129,7 +140,8 @@ impl<'a> Reader<'a> {
 
     fn lfs_pointer(&self, entry: &Entry) -> Option<Vec<u8>> {
         self.repo.find_header(entry.id).ok().filter(|header| header.size() <= MAX_LFS_POINTER)?;
-        Some(self.repo.find_blob(entry.id).ok()?.take_data()).filter(|content| content.starts_with(b"version https://git-lfs"))
+        Some(self.repo.find_blob(entry.id).ok()?.take_data())
+            .filter(|content| content.starts_with(b"version https://git-lfs"))
     }
 
     /// The hash after git's own conversions, such as of line endings, if any apply.
@@ -144,16 +156,24 @@ impl<'a> Reader<'a> {
         }
         let (pipeline, stack) = self.conversions.as_mut()?;
         let attributes = stack.at_entry(path.as_bstr(), None, &repo.objects).ok()?;
-        let mut staged = |buffer: &mut Vec<u8>| Ok(repo.find_blob(entry.id).ok().map(|mut blob| *buffer = blob.take_data()));
-        match pipeline.convert_to_git(file, as_path(path), &mut |_, found| _ = attributes.matching_attributes(found), &mut staged).ok()? {
-            ToGitOutcome::Buffer(content) => gix::objs::compute_hash(repo.object_hash(), gix::objs::Kind::Blob, content).ok(),
+        let mut staged =
+            |buffer: &mut Vec<u8>| Ok(repo.find_blob(entry.id).ok().map(|mut blob| *buffer = blob.take_data()));
+        match pipeline
+            .convert_to_git(file, as_path(path), &mut |_, found| _ = attributes.matching_attributes(found), &mut staged)
+            .ok()?
+        {
+            ToGitOutcome::Buffer(content) => {
+                gix::objs::compute_hash(repo.object_hash(), gix::objs::Kind::Blob, content).ok()
+            }
             _ => None,
         }
     }
 
     /// Its commit if it is clean or not checked out, and otherwise a hash of how it differs.
     fn submodule(&self, root: &Path, entry: &Entry) -> Result<ObjectId> {
-        let Some(inner) = Checkout::at(root).ok().flatten().filter(|_| self.depth < MAX_SUBMODULE_DEPTH) else { return Ok(entry.id) };
+        let Some(inner) = Checkout::at(root).ok().flatten().filter(|_| self.depth < MAX_SUBMODULE_DEPTH) else {
+            return Ok(entry.id);
+        };
         let head = super::tip_of(&inner)?;
         let dirty = super::compare(&inner, head, self.depth + 1)?;
         let state: Vec<_> = dirty.iter().map(|(path, versions)| (path, versions.fingerprint())).collect();

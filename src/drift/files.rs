@@ -34,7 +34,12 @@ struct Queue<'a> {
     changed: Condvar,
 }
 
-pub fn compare(checkout: &Checkout, repo: gix::ThreadSafeRepository, index: &State, depth: usize) -> Result<Vec<Difference>> {
+pub fn compare(
+    checkout: &Checkout,
+    repo: gix::ThreadSafeRepository,
+    index: &State,
+    depth: usize,
+) -> Result<Vec<Difference>> {
     let queue = Queue { jobs: Mutex::new((vec![(Vec::new(), index.entries())], 0)), changed: Condvar::new() };
     let worktrees: HashSet<PathBuf> = checkout.repo.worktrees().into_iter().map(|worktree| worktree.root).collect();
     let work = || {
@@ -44,7 +49,8 @@ pub fn compare(checkout: &Checkout, repo: gix::ThreadSafeRepository, index: &Sta
         let mut outcome = Ok(());
         while let Some((dir, entries)) = queue.take() {
             let mut below = Vec::new();
-            let read = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| walker.read(&dir, entries, &mut below)));
+            let read =
+                std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| walker.read(&dir, entries, &mut below)));
             outcome = outcome.and(read.unwrap_or_else(|_| Err(Error::new("the repository is damaged"))));
             queue.finish(below);
         }
@@ -53,7 +59,8 @@ pub fn compare(checkout: &Checkout, repo: gix::ThreadSafeRepository, index: &Sta
     let wanted = (index.entries().len() / FILES_PER_THREAD).min(MAX_THREADS);
     let threads = if wanted > 1 { std::thread::available_parallelism().map_or(1, usize::from).min(wanted) } else { 1 };
     std::thread::scope(|scope| {
-        let helpers: Vec<_> = (1..threads).filter_map(|_| std::thread::Builder::new().spawn_scoped(scope, work).ok()).collect();
+        let helpers: Vec<_> =
+            (1..threads).filter_map(|_| std::thread::Builder::new().spawn_scoped(scope, work).ok()).collect();
         let mut found = work()?;
         for helper in helpers {
             found.extend(helper.join().unwrap_or_else(|_| Err(Error::new("the repository is damaged")))?);
@@ -64,7 +71,8 @@ pub fn compare(checkout: &Checkout, repo: gix::ThreadSafeRepository, index: &Sta
 
 impl<'a> Queue<'a> {
     fn take(&self) -> Option<Job<'a>> {
-        let mut jobs = self.changed.wait_while(lock(&self.jobs), |(waiting, busy)| waiting.is_empty() && *busy > 0).ok()?;
+        let mut jobs =
+            self.changed.wait_while(lock(&self.jobs), |(waiting, busy)| waiting.is_empty() && *busy > 0).ok()?;
         let job = jobs.0.pop()?;
         jobs.1 += 1;
         Some(job)

@@ -59,7 +59,9 @@ impl Versions {
     }
 
     fn fingerprint(&self) -> String {
-        [self.staged, self.file].map(|blob| blob.map_or("-".into(), |blob| format!("{:o}:{}", blob.mode, blob.id))).join(" ")
+        [self.staged, self.file]
+            .map(|blob| blob.map_or("-".into(), |blob| format!("{:o}:{}", blob.mode, blob.id)))
+            .join(" ")
     }
 }
 
@@ -87,7 +89,9 @@ fn open(checkout: &Checkout) -> Result<(gix::Repository, Option<&Path>)> {
 fn compare(checkout: &Checkout, commit: Option<ObjectId>, depth: usize) -> Result<BTreeMap<Bytes, Versions>> {
     let failed = || format!("cannot read the git state of {}", show(&checkout.root));
     let (repo, git_dir) = open(checkout)?;
-    let tree = commit.map(|id| repo.find_commit(id).context(failed)?.tree_id().map(|id| id.detach()).context(failed)).transpose()?;
+    let tree = commit
+        .map(|id| repo.find_commit(id).context(failed)?.tree_id().map(|id| id.detach()).context(failed))
+        .transpose()?;
     let index = match (git_dir, tree) {
         (Some(git_dir), _) => read_index(&git_dir.join("index"), repo.object_hash())?,
         (None, Some(tree)) => repo.index_from_tree(&tree).context(failed)?.into(),
@@ -112,12 +116,18 @@ fn read_index(path: &Path, hash: gix::hash::Kind) -> Result<gix::index::State> {
         opened => drop(opened.context(failed)?),
     }
     // Git does not verify the checksum either. gix may panic on a damaged file, which a jail can have written.
-    let read = std::panic::catch_unwind(|| gix::index::File::at(path, hash, true, Default::default()).map(Into::into).context(failed));
+    let read = std::panic::catch_unwind(|| {
+        gix::index::File::at(path, hash, true, Default::default()).map(Into::into).context(failed)
+    });
     read.unwrap_or_else(|_| Err(crate::model::Error::new(format!("{} is damaged", show(path)))))
 }
 
 /// What the index has directly in one directory: a name, its entries, and whether those lie below it.
-fn children<'a>(index: &'a gix::index::State, mut entries: &'a [Entry], prefix: usize) -> impl Iterator<Item = (&'a [u8], &'a [Entry], bool)> {
+fn children<'a>(
+    index: &'a gix::index::State,
+    mut entries: &'a [Entry],
+    prefix: usize,
+) -> impl Iterator<Item = (&'a [u8], &'a [Entry], bool)> {
     std::iter::from_fn(move || {
         let path: &[u8] = entries.first()?.path(index);
         let rest = path.get(prefix..).unwrap_or_default();

@@ -48,8 +48,11 @@ impl Snapshot {
                 (commit, differences(&main, commit)?)
             }
             Main::Unknown => {
-                return Err(Error::new(format!("git does not record where the main checkout of {} is", show(&repo.common)))
-                    .remedy("run any wtjail command there once, such as:  wtjail list"));
+                return Err(Error::new(format!(
+                    "git does not record where the main checkout of {} is",
+                    show(&repo.common)
+                ))
+                .remedy("run any wtjail command there once, such as:  wtjail list"));
             }
         };
         Ok(Self {
@@ -61,7 +64,10 @@ impl Snapshot {
                 RefTarget::Id(_) => None,
             },
             branch_head: commit.map(|id| id.to_string()),
-            dirty: dirty.into_iter().map(|(path, found)| Dirty { path, state: found.state(), content: found.fingerprint() }).collect(),
+            dirty: dirty
+                .into_iter()
+                .map(|(path, found)| Dirty { path, state: found.state(), content: found.fingerprint() })
+                .collect(),
         })
     }
 
@@ -74,7 +80,9 @@ impl Snapshot {
         let damaged = || "it is not a whole snapshot";
         match serde_json::from_slice(content).context(damaged)? {
             Versioned { version: VERSION } => serde_json::from_slice(content).context(damaged),
-            Versioned { version } => Err(Error::new(format!("it is a snapshot of version {version}, which this wtjail cannot read"))),
+            Versioned { version } => {
+                Err(Error::new(format!("it is a snapshot of version {version}, which this wtjail cannot read")))
+            }
         }
     }
 
@@ -84,15 +92,21 @@ impl Snapshot {
     }
 
     pub fn drift_to(&self, after: &Self) -> Drift {
-        let changed = |before: Option<String>, after: Option<String>| (before != after).then_some(Changed { before, after });
-        let [old, new] = [self, after].map(|side| side.dirty.iter().map(|dirty| (&dirty.path, dirty)).collect::<BTreeMap<_, _>>());
-        let paths = old.keys().chain(new.keys()).filter(|path| old.get(*path) != new.get(*path)).collect::<BTreeSet<_>>();
+        let changed =
+            |before: Option<String>, after: Option<String>| (before != after).then_some(Changed { before, after });
+        let [old, new] =
+            [self, after].map(|side| side.dirty.iter().map(|dirty| (&dirty.path, dirty)).collect::<BTreeMap<_, _>>());
+        let paths =
+            old.keys().chain(new.keys()).filter(|path| old.get(*path) != new.get(*path)).collect::<BTreeSet<_>>();
         let drift = |path: &&Bytes| {
             let [before, after] = [&old, &new].map(|side| side.get(path).map(|dirty| dirty.state).unwrap_or_default());
             PathDrift { path: path.to_string(), before, after }
         };
         Drift {
-            head_ref: changed(self.head_ref.as_ref().map(Bytes::to_string), after.head_ref.as_ref().map(Bytes::to_string)),
+            head_ref: changed(
+                self.head_ref.as_ref().map(Bytes::to_string),
+                after.head_ref.as_ref().map(Bytes::to_string),
+            ),
             branch_head: changed(self.branch_head.clone(), after.branch_head.clone()),
             paths: paths.into_iter().map(drift).collect(),
         }

@@ -26,12 +26,14 @@ struct Listing<'a> {
 
 pub fn compare(repo: &gix::Repository, index: &State, tree: Option<ObjectId>) -> Result<BTreeMap<Bytes, Versions>> {
     let mut found = BTreeMap::new();
-    let mut pending = vec![(Vec::new(), tree.map_or(Side::Absent, Side::Tree), Side::Index(index.entries(), index.tree()))];
+    let mut pending =
+        vec![(Vec::new(), tree.map_or(Side::Absent, Side::Tree), Side::Index(index.entries(), index.tree()))];
     while let Some((prefix, committed, staged)) = pending.pop() {
         if committed.id().is_some() && committed.id() == staged.id() {
             continue;
         }
-        let (mut committed, staged) = (committed.list(repo, index, prefix.len())?, staged.list(repo, index, prefix.len())?);
+        let (mut committed, staged) =
+            (committed.list(repo, index, prefix.len())?, staged.list(repo, index, prefix.len())?);
         let mut record = |name: &[u8], committed, staged| {
             if committed != staged {
                 found.insert(Bytes([&prefix, name].concat()), Versions { committed, staged, file: staged });
@@ -40,7 +42,12 @@ pub fn compare(repo: &gix::Repository, index: &State, tree: Option<ObjectId>) ->
         staged.files.into_iter().for_each(|(name, blob)| record(&name, committed.files.remove(&name), Some(blob)));
         committed.files.into_iter().for_each(|(name, blob)| record(&name, Some(blob), None));
         let below = |name: &[u8]| [&prefix, name, b"/"].concat();
-        pending.extend(staged.dirs.into_iter().map(|(name, dir)| (below(&name), committed.dirs.remove(&name).unwrap_or(Side::Absent), dir)));
+        pending.extend(
+            staged
+                .dirs
+                .into_iter()
+                .map(|(name, dir)| (below(&name), committed.dirs.remove(&name).unwrap_or(Side::Absent), dir)),
+        );
         pending.extend(committed.dirs.into_iter().map(|(name, dir)| (below(&name), dir, Side::Absent)));
     }
     Ok(found)
@@ -71,7 +78,8 @@ impl<'a> Side<'a> {
                 }
             }
             Self::Index(entries, cached) => {
-                let cached: BTreeMap<&[u8], _> = cached.iter().flat_map(|tree| &tree.children).map(|tree| (&tree.name[..], tree)).collect();
+                let cached: BTreeMap<&[u8], _> =
+                    cached.iter().flat_map(|tree| &tree.children).map(|tree| (&tree.name[..], tree)).collect();
                 for (name, entries, is_dir) in children(index, entries, prefix) {
                     let first = &entries[0];
                     // A sparse index has one entry for a whole directory that is not checked out.

@@ -60,7 +60,8 @@ impl Settings {
     fn changed<'a>(&'a self, other: &'a Self) -> BTreeSet<&'a Key> {
         let (mine, theirs) = (&self.0, &other.0);
         let head = mine.iter().zip(theirs).take_while(|(one, two)| one == two).count();
-        let tail = mine[head..].iter().rev().zip(theirs[head..].iter().rev()).take_while(|(one, two)| one == two).count();
+        let tail =
+            mine[head..].iter().rev().zip(theirs[head..].iter().rev()).take_while(|(one, two)| one == two).count();
         let middle = mine[head..mine.len() - tail].iter().chain(&theirs[head..theirs.len() - tail]);
         middle.map(|(key, _)| key).filter(|key| !self.values(key).eq(other.values(key))).collect()
     }
@@ -73,9 +74,12 @@ pub fn admit(owner: &Owner, before: &[u8], after: &[u8]) -> Result<(), Reason> {
     let changed = before.changed(&after);
     for key in &changed {
         let every = |is_fine: &dyn Fn(&[u8]) -> bool| after.values(key).all(|value| is_fine(value));
-        let runs_nothing = |url: &[u8]| !url.starts_with(b"-") && url.find("::").is_none_or(|at| url[..at].contains(&b'['));
+        let runs_nothing =
+            |url: &[u8]| !url.starts_with(b"-") && url.find("::").is_none_or(|at| url[..at].contains(&b'['));
         let is_allowed = match (key.section.as_str(), key.subsection.as_deref(), key.name.as_str()) {
-            ("branch", Some(branch), _) => !matches!(owner.standing(&[b"refs/heads/", branch].concat()), Standing::Foreign(_)),
+            ("branch", Some(branch), _) => {
+                !matches!(owner.standing(&[b"refs/heads/", branch].concat()), Standing::Foreign(_))
+            }
             ("remote", Some(remote), _) if !owns_remote(remote) => false,
             ("remote", Some(_), "url" | "pushurl") | ("submodule", Some(_), "url") => every(&runs_nothing),
             // While a remote is renamed, it fetches into the old name for a moment.
@@ -108,5 +112,7 @@ pub fn admit(owner: &Owner, before: &[u8], after: &[u8]) -> Result<(), Reason> {
 /// Whether a refspec stores nothing outside the tracking refs of a remote that `is_own`.
 fn fetches_into(refspec: &[u8], is_own: impl Fn(&[u8]) -> bool) -> bool {
     let Some((_, destination)) = refspec.split_once_str(":") else { return true };
-    destination.strip_prefix(b"refs/remotes/").is_some_and(|rest| rest.find_iter("/").any(|slash| is_own(&rest[..slash])))
+    destination
+        .strip_prefix(b"refs/remotes/")
+        .is_some_and(|rest| rest.find_iter("/").any(|slash| is_own(&rest[..slash])))
 }

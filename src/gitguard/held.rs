@@ -81,7 +81,9 @@ pub fn remove_leftovers(repo: &Repo, held: impl IntoIterator<Item = (Bytes, Hold
     for (relative, holding) in held {
         let path = repo.common.join(relative.as_path());
         let is_ours = match holding {
-            _ if relative.contains_str("../") || relative.starts_with(b"/") || is_listed_table(repo, &relative) => false,
+            _ if relative.contains_str("../") || relative.starts_with(b"/") || is_listed_table(repo, &relative) => {
+                false
+            }
             Holding::Sure(id) => FileId::of(&path) == Ok(id),
             Holding::Since(time) => path.file_name().is_some_and(is_draft_name) || was_abandoned(&path, time),
         };
@@ -93,14 +95,16 @@ pub fn remove_leftovers(repo: &Repo, held: impl IntoIterator<Item = (Bytes, Hold
 
 fn is_listed_table(repo: &Repo, path: &[u8]) -> bool {
     let (Some(name), Some(tables)) = (path.strip_prefix(b"reftable/"), &repo.refs.tables) else { return false };
-    name.ends_with(b".ref") && tables.current(&repo.common.join("reftable")).map_or(true, |stack| stack.table(name).is_some())
+    name.ends_with(b".ref")
+        && tables.current(&repo.common.join("reftable")).map_or(true, |stack| stack.table(name).is_some())
 }
 
 /// Whether `path` is the file that a jail was making at `time` when it was killed: born then, and never written.
 /// Another process that won the race for the name would have moved on by now.
 fn was_abandoned(path: &Path, time: SystemTime) -> bool {
     const SLACK: Duration = Duration::from_millis(250);
-    let look = || fs::symlink_metadata(path).ok().filter(|found| found.len() == 0).and_then(|found| found.modified().ok());
+    let look =
+        || fs::symlink_metadata(path).ok().filter(|found| found.len() == 0).and_then(|found| found.modified().ok());
     let Some(born) = look() else { return false };
     let since_epoch = |time: SystemTime| time.duration_since(UNIX_EPOCH).unwrap_or_default();
     if since_epoch(born).abs_diff(since_epoch(time)) > SLACK {

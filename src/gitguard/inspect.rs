@@ -32,7 +32,12 @@ impl Request<'_> {
         let owner = self.owner;
         let repo = &owner.checkout.repo;
         let content = match self.call.destination {
-            Some(_) => self.call.target.open_for_reading().map_err(io::Error::from).and_then(|file| read_at_most(file, MAX_GIT_FILE)),
+            Some(_) => self
+                .call
+                .target
+                .open_for_reading()
+                .map_err(io::Error::from)
+                .and_then(|file| read_at_most(file, MAX_GIT_FILE)),
             None => Ok(Vec::new()),
         };
         let content = content.context(|| "cannot read the new content")?;
@@ -115,7 +120,8 @@ impl Request<'_> {
             };
             after.tables.push((name.into(), table));
         }
-        let changed: Vec<_> = before.differences(&after)?.into_iter().map(|name| (owner.standing(&name), name)).collect();
+        let changed: Vec<_> =
+            before.differences(&after)?.into_iter().map(|name| (owner.standing(&name), name)).collect();
         for (standing, name) in &changed {
             let new = after.get(name).map(|value| &value.target);
             let is_unmoved = new.is_some() && new == before.get(name).map(|value| &value.target);
@@ -140,7 +146,8 @@ impl Request<'_> {
         let outcome = self.install(list, |_| ());
         if matches!(outcome, Outcome::Done) {
             added.iter().for_each(|table| self.held.release(table));
-            self.superseded.extend(before.tables.into_iter().map(|(name, _)| name).filter(|name| after.table(name).is_none()));
+            self.superseded
+                .extend(before.tables.into_iter().map(|(name, _)| name).filter(|name| after.table(name).is_none()));
         }
         Ok(outcome)
     }

@@ -95,7 +95,9 @@ pub fn judge(change: Change<'_>, target: GitPath<'_>, facts: &impl Facts) -> Ver
         (LogLock(name), Create) => by_standing(name, Take, Take),
         (_, Append | Rewrite | Remove | RemoveDir | Touch | Alter) if facts.holds() => Serve,
 
-        (Object, From(Temporary | InQuarantine(_) | Scratch)) | (Temporary | Promisor, From(InQuarantine(_))) => Publish,
+        (Object, From(Temporary | InQuarantine(_) | Scratch)) | (Temporary | Promisor, From(InQuarantine(_))) => {
+            Publish
+        }
         (Promisor, From(Temporary)) => Publish,
         (Object, Touch) | (Promisor, Create | Rewrite) => Serve,
         (Object | Promisor, _) => Refuse(Reason::Objects),
@@ -111,7 +113,9 @@ pub fn judge(change: Change<'_>, target: GitPath<'_>, facts: &impl Facts) -> Ver
         (File(Shared::Shallow) | Table(_), Remove) => Inspect,
         (File(_) | Table(_), _) => Refuse(Reason::ByHand),
 
-        (Rerere(_, Image::Current, _), Create | Rewrite | Remove) | (Rerere(_, Image::After, _), Create | Touch) => Serve,
+        (Rerere(_, Image::Current, _), Create | Rewrite | Remove) | (Rerere(_, Image::After, _), Create | Touch) => {
+            Serve
+        }
         (Rerere(_, Image::Before, _), Create) => Claim,
         (Rerere(hash, _, variant), Rewrite | Remove) if facts.owns_resolution(hash, variant) => Serve,
         (Rerere(..), _) => Refuse(Reason::Resolution),

@@ -41,26 +41,32 @@ pub fn find(owner: &Owner, running: &[Record], notes: &mut Vec<String>) -> Resul
     let repo = &owner.checkout.repo;
     let Some(git_dir) = owner.checkout.git_dir() else { return Ok(None) };
     let Some(now) = mark_for(repo, &owner.id, git_dir)? else { return Ok(None) };
-    let mut switching = running.iter().filter(|other| other.switching && other.run.worktree.as_ref() == Some(&owner.id));
+    let mut switching =
+        running.iter().filter(|other| other.switching && other.run.worktree.as_ref() == Some(&owner.id));
     if switching.any(|other| other.run.launch_branch.as_ref() != Some(&now.branch)) {
         return Ok(None);
     }
     let path = StateDir::of(&repo.common).path(mark_name(&owner.id));
-    let is_marked = match read_if_present(&path, 1 << 20).map(|mark| mark.map(|mark| serde_json::from_slice::<Mark>(&mark))) {
-        Ok(None) => false,
-        Ok(Some(Ok(mark))) if mark.version == VERSION => mark == now,
-        _ => {
-            notes.push(format!(
-                "{} is damaged, so {} does not count as the launch branch; remove that file to undo this",
-                crate::model::text::show(&path),
-                now.branch
-            ));
-            true
-        }
+    let is_marked =
+        match read_if_present(&path, 1 << 20).map(|mark| mark.map(|mark| serde_json::from_slice::<Mark>(&mark))) {
+            Ok(None) => false,
+            Ok(Some(Ok(mark))) if mark.version == VERSION => mark == now,
+            _ => {
+                notes.push(format!(
+                    "{} is damaged, so {} does not count as the launch branch; remove that file to undo this",
+                    crate::model::text::show(&path),
+                    now.branch
+                ));
+                true
+            }
+        };
+    let is_shared = || {
+        repo.admin_dirs().any(|admin| {
+            admin != git_dir
+                && repo.branch_at(&admin).is_ok_and(|branch| branch.as_ref() == Some(&now.branch))
+                && !owner.owns_admin(&admin)
+        })
     };
-    let is_shared = || repo.admin_dirs().any(|admin| {
-        admin != git_dir && repo.branch_at(&admin).is_ok_and(|branch| branch.as_ref() == Some(&now.branch)) && !owner.owns_admin(&admin)
-    });
     Ok((!is_marked && !is_shared()).then_some(now.branch))
 }
 
@@ -70,7 +76,8 @@ pub fn settle(owner: &Owner) -> Result<()> {
     let (state, name) = (StateDir::of(&repo.common), mark_name(&owner.id));
     let Some(git_dir) = owner.checkout.git_dir() else { return Ok(()) };
     let now = mark_for(repo, &owner.id, git_dir)?;
-    if let Some(left) = owner.launch_branch.as_ref().filter(|&launch| now.as_ref().is_none_or(|now| now.branch != *launch))
+    if let Some(left) =
+        owner.launch_branch.as_ref().filter(|&launch| now.as_ref().is_none_or(|now| now.branch != *launch))
         && owner.standing(left) == Standing::Open
         && let Some(value) = repo.refs.get(left)?
     {
@@ -78,10 +85,16 @@ pub fn settle(owner: &Owner) -> Result<()> {
     }
     let is_own = |branch: &Bytes| {
         owner.launch_branch.as_ref() == Some(branch)
-            || repo.refs.get(branch).is_ok_and(|value| value.is_some_and(|value| owner.proves(Kind::Ref, branch, &proof_of(&value))))
+            || repo
+                .refs
+                .get(branch)
+                .is_ok_and(|value| value.is_some_and(|value| owner.proves(Kind::Ref, branch, &proof_of(&value))))
     };
     match now.filter(|now| !is_own(&now.branch)) {
-        Some(mark) => crate::model::Context::context(state.write(name, &json_line(&mark)), || "cannot record the switch of branch"),
+        Some(mark) => crate::model::Context::context(
+            state.write(name, &json_line(&mark)),
+            || "cannot record the switch of branch",
+        ),
         None => {
             let _ = std::fs::remove_file(state.path(name));
             Ok(())

@@ -82,7 +82,8 @@ impl GitGuard {
 
     /// Whether a call that the jail may make anyway is on one of git's locks in the worktree's admin dir.
     pub fn tracks(&self, call: &Call) -> bool {
-        self.relative(&call.target.path).is_some_and(is_checkouts_lock) && matches!(call.op, Op::Open { .. } | Op::Unlink | Op::Rename { .. })
+        self.relative(&call.target.path).is_some_and(is_checkouts_lock)
+            && matches!(call.op, Op::Open { .. } | Op::Unlink | Op::Rename { .. })
     }
 
     /// Serves such a call, so that the lock can be removed after a kill.
@@ -124,7 +125,12 @@ impl GitGuard {
         self.owner.owns_admin(admin)
     }
 
-    fn with_request(&self, call: &Call, caller: &Caller<'_>, action: impl FnOnce(&mut Request<'_>) -> Outcome) -> Outcome {
+    fn with_request(
+        &self,
+        call: &Call,
+        caller: &Caller<'_>,
+        action: impl FnOnce(&mut Request<'_>) -> Outcome,
+    ) -> Outcome {
         let State { held, superseded, switching, closed, .. } = &mut *lock(&self.state);
         if *closed {
             return Outcome::Failed(Errno::EACCES);
@@ -152,7 +158,8 @@ fn note_switching(held: &mut Held, switching: &mut bool) {
 
 /// Whether it is a lock on one checkout's own state, such as its index.
 fn is_checkouts_lock(relative: &[u8]) -> bool {
-    let own = relative.strip_prefix(b"worktrees/").and_then(|rest| rest.split_once_str("/")).map_or(relative, |(_, own)| own);
+    let own =
+        relative.strip_prefix(b"worktrees/").and_then(|rest| rest.split_once_str("/")).map_or(relative, |(_, own)| own);
     own.ends_with(b".lock") && (!own.contains(&b'/') || own.starts_with(b"reftable/"))
 }
 
@@ -209,13 +216,17 @@ impl<'a> Request<'a> {
             _ if !is_plain => Change::Exotic,
             Op::Open { flags, .. } if flags.contains(OFlag::O_TMPFILE) => Change::Exotic,
             Op::Open { .. } if !target.exists() => Change::Create,
-            Op::Open { flags, .. } if flags.contains(OFlag::O_APPEND) && !flags.contains(OFlag::O_TRUNC) => Change::Append,
+            Op::Open { flags, .. } if flags.contains(OFlag::O_APPEND) && !flags.contains(OFlag::O_TRUNC) => {
+                Change::Append
+            }
             Op::Rename { flags } if !(*flags - RenameFlags::RENAME_NOREPLACE).is_empty() => Change::Exotic,
             Op::Open { .. } | Op::Truncate { .. } | Op::Rename { .. } | Op::Link => Change::Rewrite,
             Op::Mkdir { .. } => Change::MakeDir,
             Op::Rmdir => Change::RemoveDir,
             Op::Meta(Meta::Times(times)) if is_about_now(times[1]) => Change::Touch,
-            Op::Meta(Meta::Chmod(mode)) if target.stat().is_ok_and(|now| self.guard.settings.is_shared_mode(now.st_mode, *mode)) => {
+            Op::Meta(Meta::Chmod(mode))
+                if target.stat().is_ok_and(|now| self.guard.settings.is_shared_mode(now.st_mode, *mode)) =>
+            {
                 Change::Share
             }
             Op::Meta(_) => Change::Alter,
@@ -226,7 +237,11 @@ impl<'a> Request<'a> {
     fn judge(&self, change: Change<'_>, target: &Target) -> Verdict {
         let relative = self.guard.relative(&target.path).unwrap_or_default();
         let holds = self.held.has(relative, || target.id());
-        judge(change, self.guard.parse(relative), &Owned { owner: self.owner, held: self.held, holds, program: &|| self.caller.program() })
+        judge(
+            change,
+            self.guard.parse(relative),
+            &Owned { owner: self.owner, held: self.held, holds, program: &|| self.caller.program() },
+        )
     }
 
     fn standing_of(&self, name: &[u8]) -> Standing {
@@ -262,14 +277,17 @@ impl<'a> Request<'a> {
     fn take(&mut self, standing: Option<Standing>) -> Outcome {
         let (call, subject, caller) = (self.call, self.subject(), self.caller);
         let relative = self.guard.relative(&subject.path).unwrap_or_default();
-        let may_replace = self.guard.parse(relative) == GitPath::LogInTransit || self.held.has(relative, || subject.id());
+        let may_replace =
+            self.guard.parse(relative) == GitPath::LogInTransit || self.held.has(relative, || subject.id());
         let result = self.held.take(relative, standing, || match &call.op {
             // The name was free when it was judged. Only an exclusive create proves that it still is.
             Op::Open { flags, mode } => {
                 let file = call.target.create(*flags | OFlag::O_EXCL, *mode, caller)?;
                 FileId::at(file.as_fd(), Path::new("")).map(|id| (Some(file), id))
             }
-            Op::Rename { .. } if !may_replace => rename_new(&call.target, subject).and_then(|()| Ok((None, subject.id()?))),
+            Op::Rename { .. } if !may_replace => {
+                rename_new(&call.target, subject).and_then(|()| Ok((None, subject.id()?)))
+            }
             _ => call.perform(caller).and_then(|done| Ok((done, subject.id()?))),
         });
         if result.is_ok() && matches!(call.op, Op::Rename { .. }) {
@@ -351,7 +369,9 @@ impl Facts for Owned<'_> {
 
     fn may_stand_by(&self, name: &[u8]) -> bool {
         let program = (self.program)();
-        name.starts_with(b"refs/jj/keep/") || program.is_git(&["reset"]) || (program.is_git(&["fetch"]) && name.starts_with(b"refs/tags/"))
+        name.starts_with(b"refs/jj/keep/")
+            || program.is_git(&["reset"])
+            || (program.is_git(&["fetch"]) && name.starts_with(b"refs/tags/"))
     }
 
     fn owns_worktree(&self, name: &[u8]) -> bool {
@@ -360,14 +380,18 @@ impl Facts for Owned<'_> {
 
     fn owns_resolution(&self, hash: &[u8], variant: &[u8]) -> bool {
         let checkout = &self.owner.checkout;
-        let image = |stem: &str| checkout.repo.common.join(as_path(&[b"rr-cache/", hash, b"/", stem.as_bytes(), variant].concat()));
+        let image = |stem: &str| {
+            checkout.repo.common.join(as_path(&[b"rr-cache/", hash, b"/", stem.as_bytes(), variant].concat()))
+        };
         let name = [hash, variant].concat();
         // A conflict that this worktree is in the middle of is its own, whoever started the merge.
         let is_open_here = || {
-            let open = checkout.git_dir().and_then(|git_dir| read_if_present(&git_dir.join("MERGE_RR"), 1 << 24).ok()?);
+            let open =
+                checkout.git_dir().and_then(|git_dir| read_if_present(&git_dir.join("MERGE_RR"), 1 << 24).ok()?);
             open.is_some_and(|open| open.contains_str([&name[..], b"\t"].concat())) && !image("postimage").exists()
         };
-        resolution_proof(&image("preimage")).is_some_and(|proof| self.owner.proves(Kind::Rerere, &name, &proof)) || is_open_here()
+        resolution_proof(&image("preimage")).is_some_and(|proof| self.owner.proves(Kind::Rerere, &name, &proof))
+            || is_open_here()
     }
 
     fn is_in_place(&self) -> bool {

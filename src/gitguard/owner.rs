@@ -52,7 +52,9 @@ impl Owner {
     pub fn standing(&self, name: &[u8]) -> Standing {
         let own = self.own_standing(name).unwrap_or_else(|error| Standing::Foreign(Foreign::Unreadable(error)));
         match (own, self.parent.as_ref().map(|parent| parent.standing(name))) {
-            (foreign @ Standing::Foreign(_), _) | (_, Some(foreign @ (Standing::Foreign(_) | Standing::Stash))) => foreign,
+            (foreign @ Standing::Foreign(_), _) | (_, Some(foreign @ (Standing::Foreign(_) | Standing::Stash))) => {
+                foreign
+            }
             // The parent's proof has to follow the ref.
             (Standing::Open, Some(claimed)) => claimed,
             (own, _) => own,
@@ -62,16 +64,23 @@ impl Owner {
     fn own_standing(&self, name: &[u8]) -> Result<Standing> {
         let foreign = |why| Ok(Standing::Foreign(why));
         if is_per_worktree(name) {
-            return if self.checkout.kind == CheckoutKind::Main { Ok(Standing::Open) } else { foreign(Foreign::Theirs) };
+            return if self.checkout.kind == CheckoutKind::Main {
+                Ok(Standing::Open)
+            } else {
+                foreign(Foreign::Theirs)
+            };
         }
-        if name.starts_with(b"refs/remotes/") || self.allowed.iter().any(|glob| glob::matches_name(glob.as_bytes(), name)) {
+        if name.starts_with(b"refs/remotes/")
+            || self.allowed.iter().any(|glob| glob::matches_name(glob.as_bytes(), name))
+        {
             return Ok(Standing::Open);
         }
         if name == STASH {
             return Ok(Standing::Stash);
         }
         let is_launch = self.launch_branch.as_deref() == Some(name);
-        let is_default = name.strip_prefix(b"refs/heads/").is_some_and(|short| self.default_branch.as_deref() == Some(short));
+        let is_default =
+            name.strip_prefix(b"refs/heads/").is_some_and(|short| self.default_branch.as_deref() == Some(short));
         if is_default && self.checkout.kind != CheckoutKind::Main {
             return foreign(Foreign::Default);
         }
@@ -87,7 +96,9 @@ impl Owner {
             None if name.starts_with(b"refs/replace/") => foreign(Foreign::Reserved),
             // Jujutsu makes one for every commit, and never changes it.
             None if name.starts_with(b"refs/jj/keep/") => Ok(Standing::Open),
-            None => Ok(self.shadowed_by(name)?.map_or(Standing::New, |other| Standing::Foreign(Foreign::Shadows(other)))),
+            None => {
+                Ok(self.shadowed_by(name)?.map_or(Standing::New, |other| Standing::Foreign(Foreign::Shadows(other))))
+            }
         }
     }
 
@@ -111,8 +122,14 @@ impl Owner {
 
     /// A ref of somebody else's that a short form of the new `name` already means.
     fn shadowed_by(&self, name: &[u8]) -> Result<Option<Bytes>> {
-        const RULES: [(&str, &str); 6] =
-            [("", ""), ("refs/", ""), ("refs/tags/", ""), ("refs/heads/", ""), ("refs/remotes/", ""), ("refs/remotes/", "/HEAD")];
+        const RULES: [(&str, &str); 6] = [
+            ("", ""),
+            ("refs/", ""),
+            ("refs/tags/", ""),
+            ("refs/heads/", ""),
+            ("refs/remotes/", ""),
+            ("refs/remotes/", "/HEAD"),
+        ];
         for short in RULES[1..4].iter().filter_map(|(prefix, _)| name.strip_prefix(prefix.as_bytes())) {
             if short == b"HEAD" {
                 return Ok(Some(short.into()));

@@ -33,7 +33,8 @@ impl<'a> Packed<'a> {
             refs.push((name, (id(hex)?, peeled)));
         }
         // Git bisects a file that calls itself sorted, and would miss a ref that is out of place.
-        let (count, is_in_order) = (refs.len(), !header.contains_str("sorted") || refs.is_sorted_by_key(|(name, _)| *name));
+        let (count, is_in_order) =
+            (refs.len(), !header.contains_str("sorted") || refs.is_sorted_by_key(|(name, _)| *name));
         let refs: BTreeMap<_, _> = refs.into_iter().collect();
         (is_in_order && refs.len() == count).then(|| Self { refs, is_peeled: header.contains_str("fully-peeled") })
     }
@@ -44,6 +45,8 @@ impl<'a> Packed<'a> {
         let differs = |name: &[u8], new: &(ObjectId, Option<ObjectId>)| {
             self.refs.get(name).is_none_or(|old| old.0 != new.0 || (self.is_peeled && old.1 != new.1))
         };
-        removed.chain(after.refs.iter().filter(|(name, new)| differs(name, new)).map(|(name, new)| (*name, Some(new.0)))).collect()
+        removed
+            .chain(after.refs.iter().filter(|(name, new)| differs(name, new)).map(|(name, new)| (*name, Some(new.0))))
+            .collect()
     }
 }

@@ -56,8 +56,23 @@ pub enum GitPath<'a> {
 
 /// What git shares between worktrees, by first component. All else in the common dir is the main checkout's.
 const COMMON: [&str; 17] = [
-    "branches", "common", "commondir", "config", "description", "gitdir", "info", "lfs", "logs", "lost-found",
-    "objects", "refs", "reftable", "remotes", "rr-cache", "svn", "wtjail",
+    "branches",
+    "common",
+    "commondir",
+    "config",
+    "description",
+    "gitdir",
+    "info",
+    "lfs",
+    "logs",
+    "lost-found",
+    "objects",
+    "refs",
+    "reftable",
+    "remotes",
+    "rr-cache",
+    "svn",
+    "wtjail",
 ];
 
 pub fn is_per_worktree(name: &[u8]) -> bool {
@@ -101,12 +116,18 @@ impl<'a> GitPath<'a> {
             },
             ["lfs", "objects", dir] | ["lfs", "objects", _, dir] if is_hex(dir, &[2]) => Self::Shelf,
             ["lfs", "objects", _, _, name] if is_hex(name, &[64]) => Self::Object,
-            ["lfs", "tmp" | "incomplete" | "cache" | "logs" | "lockcache.db", ..] | ["lfs", "objects", "logs", ..] => Self::Scratch,
+            ["lfs", "tmp" | "incomplete" | "cache" | "logs" | "lockcache.db", ..] | ["lfs", "objects", "logs", ..] => {
+                Self::Scratch
+            }
             ["rr-cache", hash] if is_hex(hash, &[40, 64]) => Self::Shelf,
-            ["rr-cache", hash, name] => [("preimage", Image::Before), ("postimage", Image::After), ("thisimage", Image::Current)]
-                .into_iter()
-                .find_map(|(stem, image)| Some(Self::Rerere(hash.as_bytes(), image, name.strip_prefix(stem)?.as_bytes())))
-                .unwrap_or(Self::Other),
+            ["rr-cache", hash, name] => {
+                [("preimage", Image::Before), ("postimage", Image::After), ("thisimage", Image::Current)]
+                    .into_iter()
+                    .find_map(|(stem, image)| {
+                        Some(Self::Rerere(hash.as_bytes(), image, name.strip_prefix(stem)?.as_bytes()))
+                    })
+                    .unwrap_or(Self::Other)
+            }
             ["worktrees"] => Self::Shelf,
             ["worktrees", _] => Self::Admin(&path["worktrees/".len()..]),
             ["worktrees", ..] => Self::InAdmin(&first(2)["worktrees/".len()..]),

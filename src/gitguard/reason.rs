@@ -47,7 +47,8 @@ impl From<Error> for Reason {
     }
 }
 
-const MAINTENANCE: &str = "maintenance rewrites what all worktrees share; run it outside the jail, in the main checkout";
+const MAINTENANCE: &str =
+    "maintenance rewrites what all worktrees share; run it outside the jail, in the main checkout";
 
 impl Reason {
     pub fn refusal(self, path: &Path, reference: Option<&[u8]>, program: &Program, worktree: &Path) -> Refusal {
@@ -133,12 +134,18 @@ fn ref_hint(name: &Bytes, why: &Foreign, program: &Program) -> String {
 
 fn config_hint(key: &str) -> String {
     let instead = match key.split('.').next().unwrap_or_default() {
-        "user" | "author" | "committer" => "use git -c user.name=NAME, or the GIT_AUTHOR_* and GIT_COMMITTER_* variables".to_owned(),
-        "extensions" if key.ends_with("worktreeconfig") => "here it also moves core.bare or core.worktree, so turn it on \
+        "user" | "author" | "committer" => {
+            "use git -c user.name=NAME, or the GIT_AUTHOR_* and GIT_COMMITTER_* variables".to_owned()
+        }
+        "extensions" if key.ends_with("worktreeconfig") => {
+            "here it also moves core.bare or core.worktree, so turn it on \
                                                             first, outside the jail:  git sparse-checkout disable"
-            .to_owned(),
+                .to_owned()
+        }
         "branch" => "that branch is not this worktree's, and --allow-ref opens its settings too".to_owned(),
-        "remote" => "add a remote under a new name, with an ordinary URL, that fetches into its own refs/remotes".to_owned(),
+        "remote" => {
+            "add a remote under a new name, with an ordinary URL, that fetches into its own refs/remotes".to_owned()
+        }
         _ => format!("set it for one command with git -c {}=VALUE, or outside the jail", shell_word(key)),
     };
     format!("all worktrees share {key}; {instead}")

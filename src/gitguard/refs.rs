@@ -21,7 +21,10 @@ pub fn admit(owner: &Owner, name: &[u8], standing: &Standing, new: Option<&RefTa
         None => return Ok(()),
         Some(RefTarget::Id(id)) => !id.is_null(),
         Some(RefTarget::Symbolic(target)) => name.strip_suffix(b"HEAD").is_some_and(|remote| {
-            remote.starts_with(b"refs/remotes/") && remote.len() > "refs/remotes/".len() && remote.ends_with(b"/") && target.starts_with(remote)
+            remote.starts_with(b"refs/remotes/")
+                && remote.len() > "refs/remotes/".len()
+                && remote.ends_with(b"/")
+                && target.starts_with(remote)
         }),
     };
     if !is_valid {
@@ -30,9 +33,14 @@ pub fn admit(owner: &Owner, name: &[u8], standing: &Standing, new: Option<&RefTa
     if *standing == Standing::New {
         // Git checks this itself. A file written by hand could take the directory that a packed ref needs.
         let refs = &owner.checkout.repo.refs;
-        let above = name.find_iter("/").skip(1).map(|slash| &name[..slash]).find(|above| matches!(refs.get(above), Ok(Some(_))));
+        let above = name
+            .find_iter("/")
+            .skip(1)
+            .map(|slash| &name[..slash])
+            .find(|above| matches!(refs.get(above), Ok(Some(_))));
         let below = refs.list(&[name, b"/"].concat()).unwrap_or_default().pop().map(|(below, _)| below);
-        let in_the_way = above.map(Into::into).or(below).filter(|other| matches!(owner.standing(other), Standing::Foreign(_)));
+        let in_the_way =
+            above.map(Into::into).or(below).filter(|other| matches!(owner.standing(other), Standing::Foreign(_)));
         if let Some(other) = in_the_way {
             return Err(Reason::Ref(name.into(), Foreign::Shadows(other)));
         }

@@ -36,7 +36,9 @@ impl GitGuard {
     pub fn enter(checkout: &Checkout, terms: &Terms, tmpdir: Option<&Path>, outer: Option<&Self>) -> Result<Self> {
         let repo = &checkout.repo;
         let turn = match outer {
-            Some(outer) if outer.owner.checkout.repo.common != repo.common => Err(io::Error::other("it is inside another jail")),
+            Some(outer) if outer.owner.checkout.repo.common != repo.common => {
+                Err(io::Error::other("it is inside another jail"))
+            }
             _ => Turn::wait(&StateDir::of(&repo.common)),
         };
         let running = turn.as_ref().map(|turn| turn.sweep(|record| recover(repo, record))).unwrap_or_default();
@@ -50,7 +52,10 @@ impl GitGuard {
             tmpdir: tmpdir.map(Bytes::from),
             touches: terms.touches.clone(),
         };
-        match turn.and_then(|turn| turn.start(run)).context(|| format!("cannot record the run in {}", show(&repo.common))) {
+        match turn
+            .and_then(|turn| turn.start(run))
+            .context(|| format!("cannot record the run in {}", show(&repo.common)))
+        {
             Ok(journal) => lock(&guard.state).held.journal = Some(journal),
             Err(error) if !terms.touches.is_empty() => return Err(error.at("--touches")),
             // Without a journal, a kill after `git switch` would hand the other branch to the next run.
@@ -69,7 +74,8 @@ impl GitGuard {
 
     fn new(checkout: &Checkout, terms: &Terms, running: &[Record], outer: Option<&Self>) -> Result<Self> {
         let repo = &checkout.repo;
-        let parent = outer.map(|outer| Arc::clone(&outer.owner)).filter(|outer| outer.checkout.repo.common == repo.common);
+        let parent =
+            outer.map(|outer| Arc::clone(&outer.owner)).filter(|outer| outer.checkout.repo.common == repo.common);
         let id = checkout.id();
         // Another repository inside a jail is that jail's to write, so the broker keeps nothing in it.
         let is_stored = id.is_some() && (outer.is_none() || parent.is_some());
@@ -105,12 +111,18 @@ impl GitGuard {
         let mut notes = lock(&self.state).notes.clone();
         notes.extend(self.owner.ledger.note());
         for (link, content) in &self.links {
-            let is_intact = !link.is_symlink() && read_if_present(link, 1 << 20).is_ok_and(|now| now.as_ref() == Some(content));
+            let is_intact =
+                !link.is_symlink() && read_if_present(link, 1 << 20).is_ok_and(|now| now.as_ref() == Some(content));
             // A worktree that was moved or removed from outside stays that way.
-            let is_in_place = || self.links.iter().all(|(link, _)| link.parent().is_some_and(|dir| dir.canonicalize().is_ok_and(|real| real == dir)));
+            let is_in_place = || {
+                self.links
+                    .iter()
+                    .all(|(link, _)| link.parent().is_some_and(|dir| dir.canonicalize().is_ok_and(|real| real == dir)))
+            };
             if !is_intact && is_in_place() {
                 let restored = remove_tree(link).and_then(|()| write_atomically(link, 0o644, content));
-                let result = restored.map_or_else(|error| format!("cannot be put back: {error}"), |()| "was put back".into());
+                let result =
+                    restored.map_or_else(|error| format!("cannot be put back: {error}"), |()| "was put back".into());
                 notes.push(format!("{} was changed, and {result}", show(link)));
             }
         }
@@ -150,7 +162,9 @@ fn refuse_overlap(globs: &[String], running: &[Record]) -> Result<()> {
     for Run { pid, root, touches: theirs, .. } in running.iter().map(|record| &record.run) {
         for (mine, theirs) in globs.iter().flat_map(|mine| theirs.iter().map(move |theirs| (mine, theirs))) {
             if let Some(example) = touches::overlap(mine, theirs) {
-                let message = format!("--touches {mine} overlaps {theirs}, which the jail in {root} (process {pid}) declared: both match {example}");
+                let message = format!(
+                    "--touches {mine} overlaps {theirs}, which the jail in {root} (process {pid}) declared: both match {example}"
+                );
                 return Err(Error::new(message).remedy("wait for that jail to end, or give this worker other files"));
             }
         }

@@ -21,7 +21,10 @@ pub fn admit(repo: &Repo, before: &[u8], after: &[u8]) -> Result<(), Reason> {
     }
     let objects = repo.open()?;
     let parents = |id: ObjectId| -> Vec<ObjectId> {
-        objects.find_commit(id).map(|commit| commit.parent_ids().map(|parent| parent.detach()).collect()).unwrap_or_default()
+        objects
+            .find_commit(id)
+            .map(|commit| commit.parent_ids().map(|parent| parent.detach()).collect())
+            .unwrap_or_default()
     };
     if before.difference(&after).flat_map(|&lifted| parents(lifted)).any(|parent| !objects.has_object(parent)) {
         return Err(Reason::Shallow);
@@ -29,9 +32,11 @@ pub fn admit(repo: &Repo, before: &[u8], after: &[u8]) -> Result<(), Reason> {
     if after.is_subset(&before) {
         return Ok(());
     }
-    let heads = repo.admin_dirs().chain([repo.common.clone()]).filter_map(|git_dir| repo.refs.head_id(&git_dir).ok()?);
+    let heads =
+        repo.admin_dirs().chain([repo.common.clone()]).filter_map(|git_dir| repo.refs.head_id(&git_dir).ok()?);
     let tips = repo.refs.list(b"refs/")?.into_iter().filter_map(|(_, target)| target.id()).chain(heads);
-    let mut pending: Vec<_> = tips.filter_map(|id| Some(objects.find_object(id).ok()?.peel_to_commit().ok()?.id)).collect();
+    let mut pending: Vec<_> =
+        tips.filter_map(|id| Some(objects.find_object(id).ok()?.peel_to_commit().ok()?.id)).collect();
     let mut seen = HashSet::new();
     while let Some(id) = pending.pop() {
         if seen.insert(id) && !before.contains(&id) {

@@ -1,9 +1,9 @@
 //! Bytes in stored JSON, without loss: a string when they are UTF-8, and an array of numbers otherwise.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::fmt;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::path::{Path, PathBuf};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
 use serde::de::{SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -93,18 +93,5 @@ impl<'de> Visitor<'de> for EitherForm {
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Bytes, A::Error> {
         std::iter::from_fn(|| items.next_element().transpose()).collect::<Result<_, _>>().map(Bytes)
-    }
-}
-
-/// For `#[serde(with)]` on a `PathBuf`.
-pub mod path {
-    use super::*;
-
-    pub fn serialize<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
-        Bytes::from(path).serialize(serializer)
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<PathBuf, D::Error> {
-        Ok(OsString::from_vec(Bytes::deserialize(deserializer)?.0).into())
     }
 }

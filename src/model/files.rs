@@ -20,7 +20,10 @@ pub fn read_at_most(source: impl Read, limit: u64) -> io::Result<Vec<u8>> {
     let mut content = Vec::with_capacity(32 << 10);
     source.take(limit.saturating_add(1)).read_to_end(&mut content)?;
     if content.len() as u64 > limit {
-        return Err(io::Error::new(io::ErrorKind::FileTooLarge, format!("it is over the limit of {} MiB", limit >> 20)));
+        return Err(io::Error::new(
+            io::ErrorKind::FileTooLarge,
+            format!("it is over the limit of {} MiB", limit >> 20),
+        ));
     }
     Ok(content)
 }

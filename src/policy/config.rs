@@ -79,7 +79,10 @@ impl Config {
     ) -> (Self, Option<Error>) {
         let mut config = Self::default();
         let mut first_mistake = None;
-        let files = [(user_dir().map(|dir| dir.join("config.toml")), true), (meta_root.map(|root| root.join(REPO_FILE)), false)];
+        let files = [
+            (user_dir().map(|dir| dir.join("config.toml")), true),
+            (meta_root.map(|root| root.join(REPO_FILE)), false),
+        ];
         for (path, is_users) in files {
             let file = path.map_or(Ok(None), |path| TomlFile::read(&path));
             let merged = file.and_then(|file| file.map_or(Ok(()), |file| config.merge(file, is_users, take)));
@@ -88,7 +91,12 @@ impl Config {
         (config, first_mistake)
     }
 
-    pub fn merge(&mut self, mut file: TomlFile, is_users: bool, take: &mut dyn FnMut(&TomlFile, WrittenRule<'_>)) -> Result<()> {
+    pub fn merge(
+        &mut self,
+        mut file: TomlFile,
+        is_users: bool,
+        take: &mut dyn FnMut(&TomlFile, WrittenRule<'_>),
+    ) -> Result<()> {
         let mut written = loop {
             let error = match DeTable::parse(&file.text) {
                 Ok(table) => break split_rules(&file, table, take)?,
@@ -96,10 +104,14 @@ impl Config {
             };
             // Bad syntax inside a rule costs that rule alone: blank it out, and read the file again.
             let mistake = file.explain(&error);
-            let rule = error.span().and_then(|span| rule_around(&file.text, span.start)).ok_or_else(|| mistake.clone())?;
+            let rule =
+                error.span().and_then(|span| rule_around(&file.text, span.start)).ok_or_else(|| mistake.clone())?;
             let text = &file.text[rule.clone()];
             let id = text.lines().find_map(|line| line.trim().strip_prefix("id")?.trim_start().strip_prefix('='));
-            take(&file, Err(mistake.at(format!("rule {}", id.unwrap_or("without an id").trim().trim_matches(['"', '\''])))));
+            take(
+                &file,
+                Err(mistake.at(format!("rule {}", id.unwrap_or("without an id").trim().trim_matches(['"', '\''])))),
+            );
             let blank = "\n".repeat(text.matches('\n').count());
             file.text.replace_range(rule, &blank);
         };

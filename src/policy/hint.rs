@@ -28,7 +28,8 @@ impl Plan {
         let hint = match denial {
             _ if program.name == "bwrap" => NESTED_SANDBOX.to_owned(),
             _ if program.name.starts_with("gpg-agent") => {
-                "gpg's agent cannot start in the jail; before the run, outside it:  gpgconf --launch gpg-agent".to_owned()
+                "gpg's agent cannot start in the jail; before the run, outside it:  gpgconf --launch gpg-agent"
+                    .to_owned()
             }
             Denial::Link => "this file ties the worktree to its repository, and stays as it is; to use another \
                              repository, clone it into $TMPDIR"

@@ -92,13 +92,18 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
     const YEAR: f64 = 365.0 * 86_400.0;
     let units = [("", 1.0), ("ms", 0.001), ("s", 1.0), ("m", 60.0), ("h", 3600.0), ("d", 86_400.0)];
     let seconds = scaled(text, &units).filter(|&seconds| seconds <= YEAR);
-    seconds.map(Duration::from_secs_f64).ok_or_else(|| "expected a time above zero and up to a year, such as 30, 90s or 10m".into())
+    seconds
+        .map(Duration::from_secs_f64)
+        .ok_or_else(|| "expected a time above zero and up to a year, such as 30, 90s or 10m".into())
 }
 
 pub fn parse_size(text: &str) -> Result<u64, String> {
     let units = [("", 1.0), ("k", 1024.0), ("m", 1024_f64.powi(2)), ("g", 1024_f64.powi(3)), ("t", 1024_f64.powi(4))];
     let bytes = scaled(text.trim().trim_end_matches(['B', 'b']).trim_end_matches('i'), &units);
-    bytes.filter(|bytes| (1.0..9e18).contains(bytes)).map(|bytes| bytes as u64).ok_or_else(|| "expected a size such as 512M or 4G".into())
+    bytes
+        .filter(|bytes| (1.0..9e18).contains(bytes))
+        .map(|bytes| bytes as u64)
+        .ok_or_else(|| "expected a size such as 512M or 4G".into())
 }
 
 fn parse_count(text: &str) -> Result<u64, String> {

@@ -113,7 +113,8 @@ impl Loader {
         file.check_version(written.version.take())?;
         self.chain.push(file.name.clone());
         for parent in &written.extends {
-            self.include(parent.get_ref().as_ref(), base.as_deref()).map_err(|e| e.at(file.place(parent.span().start)))?;
+            self.include(parent.get_ref().as_ref(), base.as_deref())
+                .map_err(|e| e.at(file.place(parent.span().start)))?;
         }
         self.done.extend(self.chain.pop());
         self.merge(written, &Origin { file: &file, base })
@@ -121,7 +122,8 @@ impl Loader {
 
     fn merge(&mut self, written: PolicyFile, origin: &Origin<'_>) -> Result<()> {
         for mut grant in self.grants(&written.create, origin)? {
-            if self.launching && fs::DirBuilder::new().recursive(true).mode(0o700).create(grant.path.as_path()).is_ok() {
+            if self.launching && fs::DirBuilder::new().recursive(true).mode(0o700).create(grant.path.as_path()).is_ok()
+            {
                 grant.shape = Shape::Directory;
             }
             self.policy.write.push(grant);
@@ -249,7 +251,8 @@ fn locate(name: &OsStr, base: Option<&Path>) -> Result<(TomlFile, Option<PathBuf
             return Ok((file, Some(path.parent().unwrap_or(&path).to_owned())));
         }
     }
-    let guess = nearest(&show(name), builtin::names()).filter(|_| is_name).map(|near| format!("; the nearest is `{near}`"));
+    let guess =
+        nearest(&show(name), builtin::names()).filter(|_| is_name).map(|near| format!("; the nearest is `{near}`"));
     Err(Error::new(format!("there is no policy or file named `{}`{}", show(name), guess.unwrap_or_default()))
         .remedy(format!("built in: {}", builtin::names().collect::<Vec<_>>().join(", "))))
 }

@@ -45,14 +45,13 @@ pub struct Plan {
     patterns: HashMap<Bytes, Vec<(Bytes, Access)>>,
     /// Regions that lie inside a writable one with other rules. Renaming a directory above one would carry it away.
     islands: Vec<PathBuf>,
-    pub notes: Vec<String>,
 }
 
 impl Plan {
     /// `siblings` are the other worktrees, without any that this worktree's jails made for themselves.
     pub fn new(checkout: Checkout, siblings: &[PathBuf], policy: &Policy, tmpdir: Option<&Path>) -> Result<Self> {
         let (repo, root) = (checkout.repo.clone(), checkout.root.clone());
-        let mut plan = Self { checkout, regions: HashMap::new(), patterns: HashMap::new(), islands: Vec::new(), notes: Vec::new() };
+        let mut plan = Self { checkout, regions: HashMap::new(), patterns: HashMap::new(), islands: Vec::new() };
         if let Main::Checkout(meta_root) = &repo.main {
             plan.set(meta_root, Access::Denied(Denial::MetaRoot));
         }
@@ -183,7 +182,9 @@ impl Plan {
         };
         let names: Vec<_> = match entry.shape {
             Shape::Pattern => vec![name.to_vec()],
-            Shape::File | Shape::Missing => COMPANIONS.map(|suffix| [&glob::escape(name), suffix.as_bytes()].concat()).into(),
+            Shape::File | Shape::Missing => {
+                COMPANIONS.map(|suffix| [&glob::escape(name), suffix.as_bytes()].concat()).into()
+            }
             Shape::Directory | Shape::Device => Vec::new(),
         };
         if !names.is_empty() {
@@ -199,11 +200,14 @@ impl Plan {
         let repo = &self.checkout.repo;
         let covers = |other: &Path| match (grant.shape, path.parent().zip(path.file_name())) {
             (Shape::Pattern, Some((dir, name))) => other.strip_prefix(dir).is_ok_and(|rest| {
-                rest.iter().next().is_some_and(|first| glob::matches_name(of_path(name.as_ref()), of_path(first.as_ref())))
+                rest.iter()
+                    .next()
+                    .is_some_and(|first| glob::matches_name(of_path(name.as_ref()), of_path(first.as_ref())))
             }),
             _ => other.starts_with(path),
         };
-        let checkouts = [repo.meta_root(), &self.checkout.root].into_iter().chain(siblings.iter().map(PathBuf::as_path));
+        let checkouts =
+            [repo.meta_root(), &self.checkout.root].into_iter().chain(siblings.iter().map(PathBuf::as_path));
         let above: Vec<_> = checkouts.filter(|checkout| *checkout != path && covers(checkout)).collect();
         let in_place = self.checkout.kind == Kind::Main && path == self.checkout.root;
         // Other jails' scratch worktrees come and go in the temporary directory.
@@ -216,7 +220,8 @@ impl Plan {
             (None, Shape::Device) => Access::Device,
             _ => Access::Served,
         };
-        let is_checkout = matches!(self.regions.get(of_path(path)), Some(Access::Denied(Denial::MetaRoot | Denial::Sibling)));
+        let is_checkout =
+            matches!(self.regions.get(of_path(path)), Some(Access::Denied(Denial::MetaRoot | Denial::Sibling)));
         if grant.explicit || !(is_checkout || path.starts_with(&self.checkout.root)) {
             self.add(grant, access);
         }
@@ -228,9 +233,13 @@ impl Plan {
         let is_closed = |access: &Access| matches!(access, Access::Denied(_) | Access::Git);
         let closed = self.regions.iter().filter(|(_, access)| is_closed(access));
         let closed_names = self.patterns.iter().flat_map(|(dir, names)| {
-            names.iter().filter(|(_, access)| is_closed(access)).map(|(name, access)| (dir.as_path().join(name.as_path()), *access))
+            names
+                .iter()
+                .filter(|(_, access)| is_closed(access))
+                .map(|(name, access)| (dir.as_path().join(name.as_path()), *access))
         });
-        let mut islands: Vec<_> = closed.map(|(root, access)| (root.as_path().to_owned(), *access)).chain(closed_names).collect();
+        let mut islands: Vec<_> =
+            closed.map(|(root, access)| (root.as_path().to_owned(), *access)).chain(closed_names).collect();
         islands.retain(|(island, _)| island.parent().is_some_and(|parent| self.is_writable(parent)));
         for (island, access) in islands {
             if access == Access::Denied(Denial::Protected) && !island.starts_with(&self.checkout.root) {
@@ -243,7 +252,8 @@ impl Plan {
     /// Grants the directories that already exist in a served one directly, where nothing in them is closed.
     /// They are faster that way, and can hold sockets.
     pub fn grant_subdirectories(&mut self, list: impl Fn(&Path) -> Vec<PathBuf>) {
-        let mut served: Vec<_> = self.served().filter(|root| self.island_below(root).is_some()).map(Path::to_owned).collect();
+        let mut served: Vec<_> =
+            self.served().filter(|root| self.island_below(root).is_some()).map(Path::to_owned).collect();
         served.sort();
         for dir in served.iter().flat_map(|root| list(root)) {
             if self.classify(&dir) == Access::Served && self.island_below(&dir).is_none() {
@@ -259,7 +269,8 @@ fn is_in_private_tmpdir(path: &Path) -> bool {
 
 fn too_wide(grant: &Grant, held: &Path) -> Error {
     let path = as_path(&grant.path);
-    let relation = if path == held { "is the shared git directory".to_owned() } else { format!("holds {}", show(held)) };
+    let relation =
+        if path == held { "is the shared git directory".to_owned() } else { format!("holds {}", show(held)) };
     Error::new(format!("{} grants {}, which {relation}", grant.source, show(path)))
         .remedy("a grant above a checkout or over the git directory would open what the jail is there to protect")
         .remedy("name the directories or files that are needed; for temporary files, use $TMPDIR")

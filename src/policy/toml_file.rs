@@ -37,9 +37,12 @@ impl TomlFile {
         let text = match content.as_slice() {
             [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
             [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-            _ => String::from_utf8(content).map_err(|error| line_at(error.as_bytes(), error.utf8_error().valid_up_to())),
+            _ => {
+                String::from_utf8(content).map_err(|error| line_at(error.as_bytes(), error.utf8_error().valid_up_to()))
+            }
         };
-        let mut text = text.map_err(|line| Error::new(format!("{name}:{line}: this is not UTF-8")).remedy("save the file as UTF-8"))?;
+        let mut text = text
+            .map_err(|line| Error::new(format!("{name}:{line}: this is not UTF-8")).remedy("save the file as UTF-8"))?;
         if text.starts_with('\u{feff}') {
             text.remove(0);
         }
@@ -80,7 +83,8 @@ impl TomlFile {
 
 pub fn unknown_key(key: &str, known: &[&str]) -> Error {
     let guess = nearest(key, known.iter().copied()).map(|near| format!("; the nearest known key is `{near}`"));
-    Error::new(format!("unknown key `{key}`{}", guess.unwrap_or_default())).remedy(format!("known here: {}", known.join(", ")))
+    Error::new(format!("unknown key `{key}`{}", guess.unwrap_or_default()))
+        .remedy(format!("known here: {}", known.join(", ")))
 }
 
 fn line_at(text: &[u8], offset: usize) -> usize {

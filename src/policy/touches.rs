@@ -12,7 +12,10 @@ const MAX_ALTERNATIVES: usize = 256;
 
 /// Plain globs from the worktree's root for what the user wrote: braces expanded, and a directory as all that is in it.
 pub fn normalise(written: &str, root: &Path) -> Result<Vec<String>> {
-    let mistake = |why: &str| Error::new(format!("--touches `{written}` {why}")).remedy("write a glob from the worktree's root, such as 'src/**'");
+    let mistake = |why: &str| {
+        Error::new(format!("--touches `{written}` {why}"))
+            .remedy("write a glob from the worktree's root, such as 'src/**'")
+    };
     let inside = Path::new(written).strip_prefix(root).ok().and_then(Path::to_str).map(|rest| format!("./{rest}"));
     let mut pending = vec![inside.unwrap_or_else(|| written.to_owned())];
     let mut globs = Vec::new();
@@ -60,9 +63,12 @@ fn steps(glob: &[u8]) -> Vec<Step<'_>> {
         let rest = &glob[at..];
         let stars = rest.iter().take_while(|&&byte| byte == b'*').count();
         let first_member = if matches!(rest.get(1), Some(b'!' | b'^')) { 2 } else { 1 };
-        let class_end = rest.iter().skip(first_member + 1).position(|&byte| byte == b']').map(|end| end + first_member + 2);
+        let class_end =
+            rest.iter().skip(first_member + 1).position(|&byte| byte == b']').map(|end| end + first_member + 2);
         let (step, length) = match (byte, class_end) {
-            (b'*', _) if stars > 1 && (at == 0 || glob[at - 1] == b'/') && matches!(rest.get(stars), None | Some(b'/')) => {
+            (b'*', _)
+                if stars > 1 && (at == 0 || glob[at - 1] == b'/') && matches!(rest.get(stars), None | Some(b'/')) =>
+            {
                 steps.extend((stars < rest.len()).then_some(Step::MaybeSkip));
                 (Step::Anything, stars)
             }
@@ -130,13 +136,16 @@ mod tests {
         let names = ["a", "b", "ab", "ba", "aa"];
         let mut paths: Vec<String> = names.map(String::from).into();
         for _ in 0..2 {
-            paths = paths.iter().flat_map(|path| names.map(|name| format!("{path}/{name}"))).chain(paths.clone()).collect();
+            paths =
+                paths.iter().flat_map(|path| names.map(|name| format!("{path}/{name}"))).chain(paths.clone()).collect();
         }
         let parts = ["a", "b", "*", "**", "a*", "*b", "?", "[ab]", "[!a]", "??"];
-        let mut glob = || (0..random.usize(1..4)).map(|_| parts[random.usize(..parts.len())]).collect::<Vec<_>>().join("/");
+        let mut glob =
+            || (0..random.usize(1..4)).map(|_| parts[random.usize(..parts.len())]).collect::<Vec<_>>().join("/");
         for _ in 0..1500 {
             let (one, other) = (glob(), glob());
-            let both = |path: &str| covers(std::slice::from_ref(&one), path) && covers(std::slice::from_ref(&other), path);
+            let both =
+                |path: &str| covers(std::slice::from_ref(&one), path) && covers(std::slice::from_ref(&other), path);
             match overlap(&one, &other) {
                 Some(example) => assert!(both(&example), "{one} and {other}: {example}"),
                 None => assert!(!paths.iter().any(|path| both(path)), "{one} and {other}"),

@@ -62,7 +62,10 @@ fn git_dir_of(root: &Path) -> Result<Option<(PathBuf, Kind)>> {
     let dot_git = root.join(".git");
     let broken = |cause: String| {
         Error::new(format!("the worktree {} is broken: {cause}", show(root)))
-            .remedy(format!("if it was moved, run in the main checkout:  git worktree repair {}", shell_word(&show(root))))
+            .remedy(format!(
+                "if it was moved, run in the main checkout:  git worktree repair {}",
+                shell_word(&show(root))
+            ))
             .remedy("if it was pruned, make it again:  wtjail restore NAME, or git worktree add")
     };
     let resolved = |path: &Path| fs::canonicalize(path).map_err(|_| broken(format!("{} is gone", show(path))));
@@ -71,7 +74,8 @@ fn git_dir_of(root: &Path) -> Result<Option<(PathBuf, Kind)>> {
             return Ok(gix::discover::is_git(&dot_git).is_ok().then_some((resolved(&dot_git)?, Kind::Main)));
         }
         Ok(found) if found.is_file() => resolved(
-            &gix::discover::path::from_gitdir_file(&dot_git).map_err(|_| broken("its .git file names no git dir".into()))?,
+            &gix::discover::path::from_gitdir_file(&dot_git)
+                .map_err(|_| broken("its .git file names no git dir".into()))?,
         )?,
         _ => return Ok(None),
     };

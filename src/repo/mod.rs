@@ -11,11 +11,11 @@ use std::path::{Path, PathBuf};
 
 pub use discover::find;
 pub use main_checkout::MAIN_CHECKOUT_LINK;
-pub use worktrees::{Worktree, WorktreeId};
+pub use worktrees::WorktreeId;
 
 use crate::model::bytes::Bytes;
 use crate::model::files::read_if_present;
-use crate::model::text::show;
+use crate::model::text::{from_bytes, show};
 use crate::model::{Context, Result};
 use refs::{RefTarget, Refs};
 
@@ -56,7 +56,9 @@ pub struct Repo {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Kind {
     Main,
-    Linked { admin: PathBuf },
+    Linked {
+        admin: PathBuf,
+    },
     /// A Jujutsu workspace without git metadata.
     Jj,
 }
@@ -80,6 +82,12 @@ impl Checkout {
 
     pub fn admin(&self) -> Option<&Path> {
         self.git_dir().filter(|_| self.kind != Kind::Main)
+    }
+
+    /// The name of its branch, as people write it.
+    pub fn short_branch(&self) -> Result<Option<String>> {
+        let branch = self.git_dir().map(|git_dir| self.repo.branch_at(git_dir)).transpose()?.flatten();
+        Ok(branch.map(|name| from_bytes(name.strip_prefix(b"refs/heads/").unwrap_or(&name))))
     }
 
     /// The files that tie a worktree to its repository.

@@ -170,7 +170,11 @@ impl Refs {
             };
             (found.name.as_bstr().as_bytes().into(), target)
         };
-        store.iter_prefixed_packed(prefix, packed.as_ref()).context(failed)?.map(|found| found.map(entry).context(failed)).collect()
+        store
+            .iter_prefixed_packed(prefix, packed.as_ref())
+            .context(failed)?
+            .map(|found| found.map(entry).context(failed))
+            .collect()
     }
 
     /// A shared ref's log, oldest entry first.

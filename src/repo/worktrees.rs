@@ -38,7 +38,8 @@ impl WorktreeId {
 
     /// Whether the worktree that this names is still there.
     pub fn is_current(&self, common: &Path) -> bool {
-        self.name.is_empty() || Self::of_admin(&common.join("worktrees").join(self.name.as_path())).as_ref() == Some(self)
+        self.name.is_empty()
+            || Self::of_admin(&common.join("worktrees").join(self.name.as_path())).as_ref() == Some(self)
     }
 }
 
@@ -83,10 +84,12 @@ impl Repo {
     /// Whether the resolved directory `dir` is a linked worktree or a further Jujutsu workspace of this repository.
     pub fn has_worktree_at(&self, dir: &Path) -> bool {
         let links_here = dir.join(".git").is_file()
-            && gix::discover::path::from_gitdir_file(&dir.join(".git"))
-                .is_ok_and(|admin| resolve(&admin).is_ok_and(|admin| admin.parent() == Some(&self.common.join("worktrees"))));
+            && gix::discover::path::from_gitdir_file(&dir.join(".git")).is_ok_and(|admin| {
+                resolve(&admin).is_ok_and(|admin| admin.parent() == Some(&self.common.join("worktrees")))
+            });
         links_here
             || dir.join(".jj/repo").is_file()
-                && super::jj::repo_of(dir).is_ok_and(|jj| jj.is_some_and(|jj| super::jj::main_root(&jj) == self.meta_root()))
+                && super::jj::repo_of(dir)
+                    .is_ok_and(|jj| jj.is_some_and(|jj| super::jj::main_root(&jj) == self.meta_root()))
     }
 }

@@ -32,7 +32,8 @@ pub fn drop_protection(policy: &mut Policy) -> Result<()> {
 
 pub fn of(jail: &mut Jail, options: &Options) -> Boundary {
     let inherited = descriptors::writable_files();
-    jail.inherited = inherited.iter().flat_map(fstat).map(|stat| Inherited { device: stat.st_dev, inode: stat.st_ino }).collect();
+    jail.inherited =
+        inherited.iter().flat_map(fstat).map(|stat| Inherited { device: stat.st_dev, inode: stat.st_ino }).collect();
     let plan = jail.plan();
     let repo = &plan.checkout.repo;
     let served = || plan.served().map(Path::to_owned);
@@ -41,9 +42,17 @@ pub fn of(jail: &mut Jail, options: &Options) -> Boundary {
         let _ = std::fs::create_dir(repo.common.join("logs"));
         write.extend(served().chain(GIT_WITHOUT_BROKER.map(|dir| repo.common.join(dir))));
     }
-    let read = jail.policy.read.as_deref().map(|grants| paths(grants).chain(served()).chain(always_readable(repo)).collect());
+    let read =
+        jail.policy.read.as_deref().map(|grants| paths(grants).chain(served()).chain(always_readable(repo)).collect());
     let sockets = jail.policy.sockets.as_deref().map(|grants| paths(grants).collect());
-    Boundary { write, inherited, read, sockets, network: options.network.clone(), scopes_signals: !options.may_signal_outside }
+    Boundary {
+        write,
+        inherited,
+        read,
+        sockets,
+        network: options.network.clone(),
+        scopes_signals: !options.may_signal_outside,
+    }
 }
 
 /// The repository with the objects that it borrows, git's settings, and wtjail itself.
@@ -75,7 +84,10 @@ pub fn limits(launch: &Launch, abi: u32) -> Vec<String> {
     let (options, checkout) = (&launch.options, &launch.checkout);
     let all = [
         (options.landlock_only, WITHOUT_BROKER),
-        (options.landlock_only && abi < TRUNCATE_ABI, "on this kernel, --landlock-only also lets any file be truncated"),
+        (
+            options.landlock_only && abi < TRUNCATE_ABI,
+            "on this kernel, --landlock-only also lets any file be truncated",
+        ),
         (
             checkout.kind == Kind::Main,
             "--in-place: Landlock grants the whole checkout with its git directory, so the git rules are best effort",

@@ -16,7 +16,8 @@ use crate::repo::LOCATION_VARIABLES;
 pub fn command(launch: &Launch, jail: &Jail, is_nested: bool) -> Result<Command> {
     let checkout = &launch.checkout;
     let is_passed = |name: &OsString| {
-        let is_listed = |globs: &Vec<String>| globs.iter().any(|glob| glob::matches_name(glob.as_bytes(), name.as_bytes()));
+        let is_listed =
+            |globs: &Vec<String>| globs.iter().any(|glob| glob::matches_name(glob.as_bytes(), name.as_bytes()));
         !LOCATION_VARIABLES.iter().any(|location| name == location) && jail.policy.env.as_ref().is_none_or(is_listed)
     };
     let mut variables: BTreeMap<_, _> = std::env::vars_os().filter(|(name, _)| is_passed(name)).collect();
@@ -31,7 +32,8 @@ pub fn command(launch: &Launch, jail: &Jail, is_nested: bool) -> Result<Command>
     if let Some(directory) = &launch.directory {
         variables.insert("PWD".into(), directory.into());
     }
-    let count = variables.get(&OsString::from("GIT_CONFIG_COUNT")).and_then(|count| count.to_str()?.parse::<u16>().ok());
+    let count =
+        variables.get(&OsString::from("GIT_CONFIG_COUNT")).and_then(|count| count.to_str()?.parse::<u16>().ok());
     for (index, (key, value)) in (usize::from(count.unwrap_or(0))..).zip(for_jailed_git(checkout, !is_nested)) {
         variables.insert(format!("GIT_CONFIG_KEY_{index}").into(), key);
         variables.insert(format!("GIT_CONFIG_VALUE_{index}").into(), value);
@@ -40,12 +42,16 @@ pub fn command(launch: &Launch, jail: &Jail, is_nested: bool) -> Result<Command>
     let mut arguments = launch.command.clone();
     let is_claude = arguments.first().and_then(|program| builtin::agent_of(program)) == Some("claude");
     if let Some(tmpdir) = jail.tmpdir.as_deref().filter(|_| is_claude && !launch.options.landlock_only) {
-        hook::settings::add_to_command(&mut arguments, launch.directory.as_deref(), &checkout.root, tmpdir)?;
+        hook::settings::add_to_command(&mut arguments, launch.directory.as_deref(), tmpdir)?;
     }
     let assignments = variables.into_iter().map(|(name, value)| [name.as_bytes(), b"=", value.as_bytes()].concat());
     let failed = || "the command or its environment holds a NUL";
     Ok(Command {
-        arguments: arguments.into_iter().map(|word| CString::new(word.into_vec())).collect::<Result<_, _>>().context(failed)?,
+        arguments: arguments
+            .into_iter()
+            .map(|word| CString::new(word.into_vec()))
+            .collect::<Result<_, _>>()
+            .context(failed)?,
         environment: assignments.map(CString::new).collect::<Result<_, _>>().context(failed)?,
         directory: launch.directory.clone(),
     })

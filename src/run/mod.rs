@@ -5,7 +5,7 @@ mod environment;
 mod outputs;
 mod relay;
 mod summary;
-mod tmpdir;
+pub mod tmpdir;
 mod watch;
 
 use std::ffi::OsString;
@@ -160,7 +160,10 @@ impl Launch {
             true => {
                 let (root, tmpdir) = (self.checkout.root.as_path().into(), jail.tmpdir.as_deref().map(Into::into));
                 let description = Description { root, policy: jail.policy.clone(), terms: jail.terms.clone(), tmpdir };
-                Some(Registration::new(description, jail.inherited.clone())?.ok_or_else(|| Error::new("the enclosing jail has ended"))?)
+                Some(
+                    Registration::new(description, jail.inherited.clone())?
+                        .ok_or_else(|| Error::new("the enclosing jail has ended"))?,
+                )
             }
             false => None,
         };
@@ -201,7 +204,9 @@ impl Launch {
         });
         let mut notes = boundary::limits(self, abi);
         let changes = self.outputs.wants_report().then(|| watch::changes(self));
-        let changes = changes.and_then(|changes| changes.map_err(|error| notes.push(format!("changes are unknown: {}", error.message))).ok());
+        let changes = changes.and_then(|changes| {
+            changes.map_err(|error| notes.push(format!("changes are unknown: {}", error.message))).ok()
+        });
         let (violations, violations_dropped) = recorder.violations();
         let mode = if options.landlock_only { Mode::LandlockOnly } else { Mode::Broker };
         let report = Report {
@@ -239,7 +244,13 @@ struct Running {
     service: Option<Service>,
 }
 
-fn serve(child: &mut Child, registration: Option<Registration>, jail: &Arc<Jail>, recorder: &Arc<Recorder>, abi: u32) -> Result<Option<Service>> {
+fn serve(
+    child: &mut Child,
+    registration: Option<Registration>,
+    jail: &Arc<Jail>,
+    recorder: &Arc<Recorder>,
+    abi: u32,
+) -> Result<Option<Service>> {
     if let Some(registration) = registration {
         let (unregister, recorder) = (Box::new(registration.closer()?), Arc::clone(recorder));
         let follower = std::thread::Builder::new().spawn(move || registration.follow(&recorder));

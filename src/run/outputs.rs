@@ -30,8 +30,11 @@ impl Outputs {
         // This comes first, while the number cannot be one of wtjail's own.
         if let Some(fd) = report_fd {
             let name = format!("--report-fd {fd}");
-            if !descriptor_flags(fd).is_ok_and(|flags| flags.intersects(OFlag::O_ACCMODE) && !flags.contains(OFlag::O_CLOEXEC)) {
-                return Err(Error::new(format!("{name} is not open for writing")).remedy(format!("open it, as in:  wtjail {name} -- COMMAND {fd}> FILE")));
+            if !descriptor_flags(fd)
+                .is_ok_and(|flags| flags.intersects(OFlag::O_ACCMODE) && !flags.contains(OFlag::O_CLOEXEC))
+            {
+                return Err(Error::new(format!("{name} is not open for writing"))
+                    .remedy(format!("open it, as in:  wtjail {name} -- COMMAND {fd}> FILE")));
             }
             outputs.streams.push((name.clone(), duplicate(fd).context(|| name)?.into()));
             if fd > libc::STDERR_FILENO {
@@ -40,7 +43,10 @@ impl Outputs {
         }
         let unwritable = |option: &str, path: &Path, error: io::Error| {
             let failed = Err::<(), _>(error).context(|| format!("{option} {} cannot be written", show(path)));
-            failed.err().unwrap_or_else(|| Error::new(option)).remedy("name a file in a directory that exists and that you can write to")
+            failed
+                .err()
+                .unwrap_or_else(|| Error::new(option))
+                .remedy("name a file in a directory that exists and that you can write to")
         };
         if let Some(path) = report {
             outputs.open_report(path).map_err(|error| unwritable("--report", path, error))?;
@@ -50,7 +56,11 @@ impl Outputs {
             if outputs.file.is_some() && resolved.as_ref().ok() == outputs.file.as_ref() {
                 return Err(Error::new("--events and --report name the same file").remedy("give each its own"));
             }
-            let file = File::options().append(true).create(true).open(path).map_err(|error| unwritable("--events", path, error))?;
+            let file = File::options()
+                .append(true)
+                .create(true)
+                .open(path)
+                .map_err(|error| unwritable("--events", path, error))?;
             outputs.events = Some(file);
             outputs.paths.extend(resolved);
         }
@@ -59,8 +69,12 @@ impl Outputs {
 
     fn open_report(&mut self, path: &Path) -> io::Result<()> {
         let absolute = std::path::absolute(path)?;
-        let names_descriptor = ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc"].iter().any(|dir| absolute.starts_with(dir));
-        if names_descriptor || fs::metadata(path).is_ok_and(|found| !found.is_file()) || path.as_os_str().as_encoded_bytes().ends_with(b"/") {
+        let names_descriptor =
+            ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc"].iter().any(|dir| absolute.starts_with(dir));
+        if names_descriptor
+            || fs::metadata(path).is_ok_and(|found| !found.is_file())
+            || path.as_os_str().as_encoded_bytes().ends_with(b"/")
+        {
             self.streams.push((show(path), File::options().append(true).open(path)?));
         } else {
             let resolved = resolve(&absolute)?;
@@ -95,7 +109,10 @@ impl Outputs {
         };
         if let Some(path) = &self.file {
             let content = [serde_json::to_vec_pretty(report).unwrap_or_default(), b"\n".into()].concat();
-            complain(&show(path), draft_beside(path, &content).and_then(|draft| draft.place(path.file_name().unwrap_or_default())));
+            complain(
+                &show(path),
+                draft_beside(path, &content).and_then(|draft| draft.place(path.file_name().unwrap_or_default())),
+            );
         }
         for (name, stream) in &self.streams {
             complain(name, { stream }.write_all(&crate::state::json_line(report)));
@@ -105,7 +122,9 @@ impl Outputs {
 
 /// The jail may be able to write where the report goes, so a symlink that has appeared on the way is not followed.
 fn draft_beside(path: &Path, content: &[u8]) -> io::Result<Draft<OwnedFd>> {
-    let how = OpenHow::new().flags(OFlag::O_PATH | OFlag::O_DIRECTORY | OFlag::O_CLOEXEC).resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
+    let how = OpenHow::new()
+        .flags(OFlag::O_PATH | OFlag::O_DIRECTORY | OFlag::O_CLOEXEC)
+        .resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
     let dir = openat2(AT_FDCWD, path.parent().unwrap_or(path), how)?;
     static MASK: std::sync::OnceLock<Mode> = std::sync::OnceLock::new();
     // It is first read before any thread exists.

@@ -4,7 +4,7 @@ use std::io::IsTerminal;
 
 use super::boundary::WITHOUT_BROKER;
 use crate::model::text::{counted, for_terminal, print_error, warn};
-use crate::model::{Mode, Report, Violation};
+use crate::model::{Mode, Report};
 use crate::policy::expand::variable;
 
 const MOST_VIOLATIONS: usize = 5;
@@ -13,7 +13,9 @@ const MOST_PATHS: usize = 10;
 const MOST_ANNOTATIONS: usize = 10;
 
 pub fn print(report: &Report, trouble: &[String]) {
-    let has_colour = std::io::stderr().is_terminal() && variable("NO_COLOR").is_none() && variable("TERM").as_deref() != Some(b"dumb");
+    let has_colour = std::io::stderr().is_terminal()
+        && variable("NO_COLOR").is_none()
+        && variable("TERM").as_deref() != Some(b"dumb");
     let heading = |text: &str| {
         let (on, off) = if has_colour { ("\x1b[1;31m", "\x1b[0m") } else { ("", "") };
         print_error(format_args!("wtjail: {on}{}{off}", for_terminal(text)));

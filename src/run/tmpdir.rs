@@ -23,30 +23,48 @@ pub enum Tmpdir {
 
 impl Tmpdir {
     pub(super) fn choose(&self, checkout: &Checkout) -> Result<PathBuf> {
-        if let Self::Shared(dir) = self {
-            return Ok(dir.clone());
+        match self {
+            Self::Shared(dir) => Ok(dir.clone()),
+            Self::Private => Ok(base(Some(checkout))?.join(new_tmpdir_name())),
         }
-        // In a checkout it would show up as a change, and tools would take their scratch files for the project's.
-        let is_in_checkout = |dir: &Path| {
-            dir.starts_with(checkout.repo.meta_root()) || dir.starts_with(&checkout.root) || dir.ancestors().any(|dir| checkout.repo.has_worktree_at(dir))
-        };
-        let fixed = |path: &str| Some(PathBuf::from(path));
-        let bases = [directory("TMPDIR"), fixed("/tmp"), fixed("/var/tmp"), directory("XDG_RUNTIME_DIR"), fixed("/dev/shm")];
-        let mut bases = bases.into_iter().flatten().flat_map(|base| base.canonicalize());
-        let base = bases.find(|base| base.is_dir() && access(base, AccessFlags::W_OK | AccessFlags::X_OK).is_ok() && !is_in_checkout(base));
-        base.map(|base| base.join(new_tmpdir_name())).ok_or_else(|| {
-            Error::new("there is no place for the private TMPDIR: $TMPDIR, /tmp, /var/tmp and /dev/shm cannot be written")
-                .remedy("set TMPDIR to a writable directory outside the repository, or mount a tmpfs on /tmp")
-        })
     }
 
     pub(super) fn make(&self, dir: &Path) -> Result<()> {
         if *self == Self::Private {
-            let made = DirBuilder::new().mode(0o700).create(dir).context(|| format!("cannot make the private TMPDIR {}", show(dir)));
+            let made = DirBuilder::new()
+                .mode(0o700)
+                .create(dir)
+                .context(|| format!("cannot make the private TMPDIR {}", show(dir)));
             made.map_err(|error| error.remedy("set TMPDIR to a writable directory outside the repository"))?;
         }
         Ok(())
     }
+}
+
+/// The directory in which private ones are made.
+pub fn base(checkout: Option<&Checkout>) -> Result<PathBuf> {
+    // In a checkout it would show up as a change, and tools would take their scratch files for the project's.
+    let is_in_checkout = |dir: &Path| {
+        checkout.is_some_and(|Checkout { repo, root, .. }| {
+            dir.starts_with(repo.meta_root())
+                || dir.starts_with(root)
+                || dir.ancestors().any(|dir| repo.has_worktree_at(dir))
+        })
+    };
+    let fixed = |path: &str| Some(PathBuf::from(path));
+    let bases =
+        [directory("TMPDIR"), fixed("/tmp"), fixed("/var/tmp"), directory("XDG_RUNTIME_DIR"), fixed("/dev/shm")];
+    let mut bases = bases.into_iter().flatten().flat_map(|base| base.canonicalize());
+    bases
+        .find(|base| {
+            base.is_dir() && access(base, AccessFlags::W_OK | AccessFlags::X_OK).is_ok() && !is_in_checkout(base)
+        })
+        .ok_or_else(|| {
+            Error::new(
+                "there is no place for the private TMPDIR: $TMPDIR, /tmp, /var/tmp and /dev/shm cannot be written",
+            )
+            .remedy("set TMPDIR to a writable directory outside the repository, or mount a tmpfs on /tmp")
+        })
 }
 
 pub fn remove(dir: &Path) {

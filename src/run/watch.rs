@@ -35,7 +35,8 @@ fn snapshot(launch: &Launch) -> Result<Snapshot> {
 
 pub fn changes(launch: &Launch) -> Result<Changes> {
     let mut changes = workspace::changes(&launch.checkout, launch.terms.default_branch.clone())?;
-    let own: Vec<_> = launch.outputs.paths.iter().flat_map(|path| path.strip_prefix(&launch.checkout.root)).map(show).collect();
+    let own: Vec<_> =
+        launch.outputs.paths.iter().flat_map(|path| path.strip_prefix(&launch.checkout.root)).map(show).collect();
     changes.files.retain(|file| !own.contains(file));
     let declared = &launch.terms.touches;
     let undeclared = changes.files.iter().filter(|file| !touches::covers(declared, file));

@@ -161,7 +161,9 @@ impl Ledger {
 
     /// Whether `now` is what the jail left. A ref loses its stamp when it is packed.
     pub fn proves(&self, key: &Key, now: &Proof) -> bool {
-        let agrees = |proof: &Proof| proof.value == now.value && (now.stamp.is_none() || proof.stamp.is_none_or(|_| proof.stamp == now.stamp));
+        let agrees = |proof: &Proof| {
+            proof.value == now.value && (now.stamp.is_none() || proof.stamp.is_none_or(|_| proof.stamp == now.stamp))
+        };
         self.current().claims.proofs.get(key).is_some_and(|proofs| proofs.iter().any(agrees))
     }
 
@@ -176,7 +178,9 @@ impl Ledger {
             File::options().append(true).open(state.path(FILE))?.write_all(&json_line(&line))
         });
         if let Some(Err(error)) = &stored {
-            cache.note.get_or_insert(format!("what this run made will not be its own in later runs: the ledger: {error}"));
+            cache
+                .note
+                .get_or_insert(format!("what this run made will not be its own in later runs: the ledger: {error}"));
         }
         if !matches!(stored, Some(Ok(()))) {
             cache.claims.apply(line);
@@ -212,7 +216,10 @@ impl Ledger {
             && let Ok(dir) = File::open(state.path(""))
             && let Err(error) = dir.lock_shared().and_then(|()| cache.refresh(state))
         {
-            *cache = Cache { note: Some(format!("less is owned, as the ledger cannot be read: {error}")), ..Cache::default() };
+            *cache = Cache {
+                note: Some(format!("less is owned, as the ledger cannot be read: {error}")),
+                ..Cache::default()
+            };
         }
         cache
     }
@@ -235,7 +242,8 @@ impl Cache {
         let mut offset = match self.source.take() {
             Some((_, known, offset)) if known == id && offset <= length => offset,
             _ => {
-                self.claims = Claims { health: if length == 0 { Health::Damaged } else { Health::Sound }, ..Claims::default() };
+                self.claims =
+                    Claims { health: if length == 0 { Health::Damaged } else { Health::Sound }, ..Claims::default() };
                 0
             }
         };

@@ -10,6 +10,7 @@ use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use crate::model::files::{unique_name, write_atomically};
+use crate::repo::{Checkout, Kind, MAIN_CHECKOUT_LINK};
 
 const TMPDIR_PREFIX: &str = "wtjail-";
 
@@ -43,7 +44,9 @@ impl StateDir {
     pub fn open_dir(&self, name: impl AsRef<Path>) -> io::Result<File> {
         let path = self.path(&name);
         File::open(&path).or_else(|_| {
-            for dir in path.ancestors().take_while(|dir| dir.starts_with(&self.root)).collect::<Vec<_>>().into_iter().rev() {
+            for dir in
+                path.ancestors().take_while(|dir| dir.starts_with(&self.root)).collect::<Vec<_>>().into_iter().rev()
+            {
                 match fs::create_dir(dir) {
                     Ok(()) => drop(fs::set_permissions(dir, fs::Permissions::from_mode(self.mode))),
                     Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
@@ -70,6 +73,25 @@ impl StateDir {
         let file = File::options().append(true).create_new(true).mode(0o600).open(path)?;
         let _ = file.set_permissions(fs::Permissions::from_mode(self.mode & 0o666));
         Ok(file)
+    }
+}
+
+/// Leaves a way back from a separate git dir to its main checkout, which git does not.
+pub fn remember_main_checkout(checkout: &Checkout) {
+    let common = &checkout.repo.common;
+    let link = common.join(MAIN_CHECKOUT_LINK);
+    let is_separate =
+        checkout.kind == Kind::Main && !checkout.repo.bare && checkout.root != *common && !common.ends_with(".git");
+    // In a jail, trying would be a violation.
+    if is_separate
+        && link.read_link().ok().as_ref() != Some(&checkout.root)
+        && std::env::var_os("WTJAIL_WORKTREE").is_none()
+    {
+        let _ = (
+            StateDir::of(common).open_dir(""),
+            fs::remove_file(&link),
+            std::os::unix::fs::symlink(&checkout.root, &link),
+        );
     }
 }
 

@@ -73,7 +73,8 @@ pub struct Record {
 impl Record {
     pub fn parse(content: &[u8]) -> Option<Self> {
         let mut lines = content.lines();
-        let Header { run, .. } = serde_json::from_slice(lines.next()?).ok().filter(|h: &Header| h.version == VERSION)?;
+        let Header { run, .. } =
+            serde_json::from_slice(lines.next()?).ok().filter(|h: &Header| h.version == VERSION)?;
         let mut record = Self { run, held: HashMap::new(), switching: false };
         for event in lines.filter_map(|line| serde_json::from_slice(line).ok()) {
             match event {

@@ -49,7 +49,8 @@ pub fn send_with_fd(socket: &UnixStream, message: &[u8], fd: Option<BorrowedFd<'
     let fds = [fd.map_or(-1, |fd| fd.as_raw_fd())];
     let rights = [ControlMessage::ScmRights(&fds)];
     let control: &[_] = if fd.is_some() { &rights } else { &[] };
-    sendmsg::<()>(socket.as_raw_fd(), &[std::io::IoSlice::new(message)], control, MsgFlags::MSG_NOSIGNAL, None).map(drop)
+    sendmsg::<()>(socket.as_raw_fd(), &[std::io::IoSlice::new(message)], control, MsgFlags::MSG_NOSIGNAL, None)
+        .map(drop)
 }
 
 pub fn receive_with_fd(socket: &UnixStream, buffer: &mut [u8]) -> Result<(usize, Option<OwnedFd>), Errno> {

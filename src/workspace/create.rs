@@ -1,6 +1,6 @@
 //! Making a workspace, and making one whole again.
 
-use std::ffi::OsStr;
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::path::Path;
 
@@ -44,7 +44,7 @@ struct Made {
 
 impl Workspaces {
     /// `policy` are the options that the jails of hooks and `post_create` commands get.
-    pub fn create(&self, name: &Name, start: &Start, existing: Existing, policy: &[&OsStr]) -> Result<Checkout> {
+    pub fn create(&self, name: &Name, start: &Start, existing: Existing, policy: &[OsString]) -> Result<Checkout> {
         let entries = share::entries(&self.settings)?;
         let _exclusive = self.lock(name)?;
         let (earlier, path) = (Record::read(&self.repo, name)?, self.path_of(name)?);
@@ -56,16 +56,21 @@ impl Workspaces {
                     .remedy(format!("run in it:  wtjail --new {name} -- COMMAND")));
             }
             (None, Existing::Refuse) if stage.is_none() && (has_content(&path) || self.admin_of(&path).is_some()) => {
-                return Err(Error::new(format!("the name {name} is taken by a damaged or deleted workspace, at {}", show(&path)))
-                    .remedy(format!("bring it back:  wtjail restore {name}"))
-                    .remedy(format!("or clear it:    wtjail remove {name}")));
+                return Err(Error::new(format!(
+                    "the name {name} is taken by a damaged or deleted workspace, at {}",
+                    show(&path)
+                ))
+                .remedy(format!("bring it back:  wtjail restore {name}"))
+                .remedy(format!("or clear it:    wtjail remove {name}")));
             }
             _ => {}
         }
         if stage == Some(Stage::Checkout) {
             self.discard(&path)?;
         }
-        if !start.no_fetch && let Err(error) = progress::during("fetching origin", self.quiet, || fetch::origin(&self.repo)) {
+        if !start.no_fetch
+            && let Err(error) = progress::during("fetching origin", self.quiet, || fetch::origin(&self.repo))
+        {
             self.note(format!("{}; going on with what is here", error.message));
         }
         let remembered = earlier.clone().filter(|_| existing == Existing::Reuse || stage.is_some());
@@ -83,10 +88,10 @@ impl Workspaces {
     fn reuse(&self, checkout: Checkout, start: &Start) -> Result<Checkout> {
         let now = checkout.git_dir().map(|git_dir| self.repo.branch_at(git_dir)).transpose()?.flatten();
         match &start.branch {
-            Some(wanted) if now.as_deref() != Some(format!("refs/heads/{wanted}").as_bytes()) => {
-                Err(Error::new(format!("the workspace at {} exists, and is not on --branch {wanted}", show(&checkout.root)))
-                    .remedy("choose another name for the workspace, or leave --branch out"))
-            }
+            Some(wanted) if now.as_deref() != Some(format!("refs/heads/{wanted}").as_bytes()) => Err(Error::new(
+                format!("the workspace at {} exists, and is not on --branch {wanted}", show(&checkout.root)),
+            )
+            .remedy("choose another name for the workspace, or leave --branch out")),
             _ => Ok(checkout),
         }
     }
@@ -98,16 +103,21 @@ impl Workspaces {
         let branch = start.branch.clone().or(was_on).or(old_branch).unwrap_or_else(|| name.to_string());
         let is_valid = gix::validate::reference::name(format!("refs/heads/{branch}").as_str().into()).is_ok();
         if !is_valid || branch.starts_with('-') || branch == "HEAD" || branch == "@" {
-            return Err(Error::new(format!("`{branch}` is not a valid name for a branch")).remedy("choose another with --branch"));
+            return Err(Error::new(format!("`{branch}` is not a valid name for a branch"))
+                .remedy("choose another with --branch"));
         }
         let base = start.base.as_deref().map(|written| self.resolve_base(written)).transpose()?;
         Ok(Record::new(path.into(), branch, base.or(old_base)))
     }
 
     fn resolve_base(&self, written: &str) -> Result<Base> {
-        let parse = |option: &str, revision: &str| output(git(&self.repo).args(["rev-parse", "--verify", option, "--end-of-options", revision]));
+        let parse = |option: &str, revision: &str| {
+            output(git(&self.repo).args(["rev-parse", "--verify", option, "--end-of-options", revision]))
+        };
         let commit = parse("--quiet", &format!("{written}^{{commit}}"));
-        let commit = commit.map_err(|_| Error::new(format!("--base `{written}` names no commit")).remedy("give a branch, a tag or a commit"))?;
+        let commit = commit.map_err(|_| {
+            Error::new(format!("--base `{written}` names no commit")).remedy("give a branch, a tag or a commit")
+        })?;
         let reference = parse("--symbolic-full-name", written).ok().filter(|name| name.starts_with(b"refs/"));
         Ok(Base { reference: reference.map(Bytes), commit: from_bytes(&commit) })
     }
@@ -134,14 +144,18 @@ impl Workspaces {
         })
     }
 
-    fn check_out(&self, name: &Name, record: &mut Record, made: &mut Made, policy: &[&OsStr]) -> Result<Checkout> {
+    fn check_out(&self, name: &Name, record: &mut Record, made: &mut Made, policy: &[OsString]) -> Result<Checkout> {
         let failed = |path: &Path| format!("cannot make {}", show(path));
         // Two repositories must not both take a project's name, and git's own `worktree add` trips over another one.
         fs::create_dir_all(&self.dir).context(|| failed(&self.dir))?;
         let turn = File::open(&self.dir).and_then(|dir| dir.lock().map(|()| dir)).context(|| failed(&self.dir))?;
         let path = self.path_of(name)?;
-        if path.symlink_metadata().is_ok_and(|found| !found.is_dir()) || path.join(".git").is_dir() || self.is_anothers(&path) == Some(true) {
-            return Err(Error::new(format!("{} is in the way, and is no workspace of this repository", show(&path))).remedy("move it, or choose another name"));
+        if path.symlink_metadata().is_ok_and(|found| !found.is_dir())
+            || path.join(".git").is_dir()
+            || self.is_anothers(&path) == Some(true)
+        {
+            return Err(Error::new(format!("{} is in the way, and is no workspace of this repository", show(&path)))
+                .remedy("move it, or choose another name"));
         }
         made.is_fresh = !has_content(&path);
         record.path = path.as_path().into();
@@ -169,7 +183,8 @@ impl Workspaces {
         } else {
             let index = if keeps_index { "true" } else { "git read-tree HEAD" };
             let script = format!("{index} && git ls-files -z --deleted | git checkout-index -z --stdin -u");
-            jailed(&path, policy, &["sh", "-c", &script]).map_err(|error| error.at("cannot bring back the missing files"))?;
+            jailed(&path, policy, &["sh", "-c", &script])
+                .map_err(|error| error.at("cannot bring back the missing files"))?;
         }
         Ok(checkout)
     }
@@ -186,9 +201,12 @@ impl Workspaces {
         self.admin_of(path).iter().try_for_each(|stale| self.remove_admin(stale))?;
         if self.repo.refs.get(format!("refs/heads/{}", record.branch).as_bytes())?.is_none() {
             output(git(&self.repo).args(["branch", "--no-track", &record.branch, &self.start_point(record)?]))?;
-            made.branch_at = self.repo.refs.id_of(format!("refs/heads/{}", record.branch).as_bytes())?.map(|id| id.to_string());
+            made.branch_at =
+                self.repo.refs.id_of(format!("refs/heads/{}", record.branch).as_bytes())?.map(|id| id.to_string());
         }
-        let add = |at: &Path| output(git(&self.repo).args(["worktree", "add", "--quiet", "--no-checkout"]).arg(at).arg(&record.branch));
+        let add = |at: &Path| {
+            output(git(&self.repo).args(["worktree", "add", "--quiet", "--no-checkout"]).arg(at).arg(&record.branch))
+        };
         if made.is_fresh {
             return add(path).map(drop);
         }
@@ -204,19 +222,37 @@ impl Workspaces {
         linked
     }
 
-    fn run_set_up(&self, checkout: &Checkout, policy: &[&OsStr]) -> Result<()> {
+    fn run_set_up(&self, checkout: &Checkout, policy: &[OsString]) -> Result<()> {
         let repo = self.repo.open()?;
-        if repo.config_snapshot().string("core.hooksPath").is_some() || self.repo.common.join("hooks/post-checkout").exists() {
+        if repo.config_snapshot().string("core.hooksPath").is_some()
+            || self.repo.common.join("hooks/post-checkout").exists()
+        {
             let none = self.repo.refs.hash.null();
-            let head = checkout.git_dir().map(|git_dir| self.repo.refs.head_id(git_dir)).transpose()?.flatten().unwrap_or(none);
-            let hook = ["git", "hook", "run", "--ignore-missing", "post-checkout", "--", &none.to_string(), &head.to_string(), "1"];
+            let head = checkout
+                .git_dir()
+                .map(|git_dir| self.repo.refs.head_id(git_dir))
+                .transpose()?
+                .flatten()
+                .unwrap_or(none);
+            let hook = [
+                "git",
+                "hook",
+                "run",
+                "--ignore-missing",
+                "post-checkout",
+                "--",
+                &none.to_string(),
+                &head.to_string(),
+                "1",
+            ];
             jailed(&checkout.root, policy, &hook).map_err(|error| error.at("the post-checkout hook failed"))?;
         }
         for command in self.settings.post_create.iter().flatten() {
             if std::io::IsTerminal::is_terminal(&std::io::stderr()) {
                 self.note(format!("running {command}"));
             }
-            jailed(&checkout.root, policy, &["sh", "-c", command]).map_err(|error| error.at(format!("post_create `{command}` failed")))?;
+            jailed(&checkout.root, policy, &["sh", "-c", command])
+                .map_err(|error| error.at(format!("post_create `{command}` failed")))?;
         }
         Ok(())
     }

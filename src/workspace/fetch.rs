@@ -31,7 +31,10 @@ pub fn origin(repo: &Repo) -> Result<()> {
     let turn = state.open_dir("locks/fetch").context(|| "cannot take a turn to fetch")?;
     wait_until(deadline, || turn.try_lock().ok()).ok_or_else(slow)?;
     let stamp = state.path("locks/fetch/began");
-    if fs::metadata(&stamp).and_then(|found| found.modified()).is_ok_and(|began| asked < began && began <= SystemTime::now()) {
+    if fs::metadata(&stamp)
+        .and_then(|found| found.modified())
+        .is_ok_and(|began| asked < began && began <= SystemTime::now())
+    {
         return Ok(());
     }
     let (began, failed) = (SystemTime::now(), || "cannot run git fetch");

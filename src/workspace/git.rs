@@ -1,6 +1,6 @@
 //! The programs that workspaces need: git, unconfined but without hooks, and anything else in a jail.
 
-use std::ffi::OsStr;
+use std::ffi::OsString;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
@@ -31,7 +31,8 @@ pub fn git(repo: &Repo) -> Command {
 /// Runs git to its end, and returns its output without the last newline.
 pub fn output(git: &mut Command) -> Result<Vec<u8>> {
     tie_to_parent(git, false);
-    let mut done = git.output().context(|| "cannot run git").map_err(|error| error.remedy("install git 2.36 or later"))?;
+    let mut done =
+        git.output().context(|| "cannot run git").map_err(|error| error.remedy("install git 2.36 or later"))?;
     if !done.status.success() {
         return Err(Error::new(format!("git: {}", complaint(&done.stderr).unwrap_or_else(|| done.status.to_string()))));
     }
@@ -47,7 +48,7 @@ pub fn complaint(stderr: &[u8]) -> Option<String> {
 }
 
 /// Runs a command in a jail of `root`, with its output on stderr.
-pub fn jailed(root: &Path, policy: &[&OsStr], command: &[&str]) -> Result<()> {
+pub fn jailed(root: &Path, policy: &[OsString], command: &[&str]) -> Result<()> {
     let mut wtjail = Command::new("/proc/self/exe");
     wtjail.current_dir(root).env("PWD", root).arg("--no-drift").args(policy).arg("--").args(command);
     tie_to_parent(wtjail.stdin(Stdio::null()).stdout(std::io::stderr()), false);

@@ -23,11 +23,14 @@ use crate::state::StateDir;
 
 /// The config file and the ignore file of the worktree with this admin dir, in the state directory.
 fn files(admin: &Path) -> [PathBuf; 2] {
-    ["config", "ignore"].map(|kind| Path::new("hidden").join(admin.file_name().unwrap_or_default()).with_added_extension(kind))
+    ["config", "ignore"]
+        .map(|kind| Path::new("hidden").join(admin.file_name().unwrap_or_default()).with_added_extension(kind))
 }
 
 fn section(admin: &Path, rest: &str) -> OsString {
-    OsString::from_vec([b"includeIf.gitdir:", &*glob::escape(of_path(admin)).replace("\n", "?"), rest.as_bytes()].concat())
+    OsString::from_vec(
+        [b"includeIf.gitdir:", &*glob::escape(of_path(admin)).replace("\n", "?"), rest.as_bytes()].concat(),
+    )
 }
 
 pub fn add(workspaces: &Workspaces, checkout: &Checkout, paths: &[PathBuf]) -> Result<()> {
@@ -37,7 +40,9 @@ pub fn add(workspaces: &Workspaces, checkout: &Checkout, paths: &[PathBuf]) -> R
     }
     let (repo, [config, ignore]) = (&checkout.repo, files(admin));
     // There is only one such file, so the user's own goes into it.
-    let users = output(git(repo).args(["config", "--path", "core.excludesFile"])).ok().map(|path| checkout.root.join(as_path(&path)));
+    let users = output(git(repo).args(["config", "--path", "core.excludesFile"]))
+        .ok()
+        .map(|path| checkout.root.join(as_path(&path)));
     let users = users.or_else(|| Some(directory_or("XDG_CONFIG_HOME", ".config")?.join("git/ignore")));
     let mut patterns = users.and_then(|path| fs::read(path).ok()).unwrap_or_default();
     for path in paths {
@@ -47,7 +52,9 @@ pub fn add(workspaces: &Workspaces, checkout: &Checkout, paths: &[PathBuf]) -> R
     let state = StateDir::of(&repo.common);
     state.write(&ignore, &patterns).context(|| format!("cannot write {}", show(state.path(&ignore))))?;
     let _turn = workspaces.lock_state("locks/config")?;
-    output(git(repo).args(["config", "--file"]).arg(state.path(&config)).arg("core.excludesFile").arg(state.path(&ignore)))?;
+    output(
+        git(repo).args(["config", "--file"]).arg(state.path(&config)).arg("core.excludesFile").arg(state.path(&ignore)),
+    )?;
     output(git(repo).args(["config", "--local"]).arg(section(admin, ".path")).arg(state.path(&config))).map(drop)
 }
 

@@ -35,7 +35,10 @@ pub fn list(workspaces: &Workspaces) -> Vec<Listed> {
     let (running, worktrees) = (runs::running(&StateDir::of(&repo.common)), repo.worktrees());
     let describe = |root: PathBuf| {
         let checkout = workspaces.checkout_at(&root);
-        let branch = worktrees.iter().find(|worktree| worktree.root == root).and_then(|worktree| repo.branch_at(&worktree.admin).ok()?);
+        let branch = worktrees
+            .iter()
+            .find(|worktree| worktree.root == root)
+            .and_then(|worktree| repo.branch_at(&worktree.admin).ok()?);
         Listed {
             name: show(root.file_name().unwrap_or_default()),
             path: show(&root),

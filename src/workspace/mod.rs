@@ -42,15 +42,24 @@ pub struct Workspaces {
 impl Workspaces {
     pub fn of(repo: Repo, settings: WorkspaceSettings, quiet: bool) -> Result<Self> {
         let written = settings.dir.as_deref().unwrap_or("~/.worktrees");
-        let expanded = expand(written, &variable).map_err(|error| error.at("workspace.dir").remedy("or set dir under [workspace] in .wtjail.toml"))?;
+        let expanded = expand(written, &variable)
+            .map_err(|error| error.at("workspace.dir").remedy("or set dir under [workspace] in .wtjail.toml"))?;
         let expanded = expanded.filter(|dir| !dir.trim_ascii().is_empty());
-        let expanded = expanded.ok_or_else(|| Error::new("workspace.dir is blank").remedy("name a directory, or leave the key out"))?;
-        let dir = resolve(&repo.meta_root().join(as_path(&expanded))).context(|| format!("cannot resolve workspace.dir `{written}`"))?;
+        let expanded = expanded
+            .ok_or_else(|| Error::new("workspace.dir is blank").remedy("name a directory, or leave the key out"))?;
+        let dir = resolve(&repo.meta_root().join(as_path(&expanded)))
+            .context(|| format!("cannot resolve workspace.dir `{written}`"))?;
         if as_path(&expanded).is_relative() && !quiet {
-            warn(format!("workspace.dir `{written}` is relative, so it starts from the meta-root {}: {}", show(repo.meta_root()), show(&dir)));
+            warn(format!(
+                "workspace.dir `{written}` is relative, so it starts from the meta-root {}: {}",
+                show(repo.meta_root()),
+                show(&dir)
+            ));
         }
         let project = match &settings.project {
-            Some(project) => project.parse().map_err(|why| Error::new(format!("workspace.project `{project}`: {why}")))?,
+            Some(project) => {
+                project.parse().map_err(|why| Error::new(format!("workspace.project `{project}`: {why}")))?
+            }
             None => Name::of_project(repo.meta_root(), repo.main == Main::Bare),
         };
         Ok(Self { repo, settings, dir, project, quiet })
@@ -72,13 +81,16 @@ impl Workspaces {
     fn checkout_at(&self, root: &Path) -> Option<Checkout> {
         let checkout = Checkout::at(root).ok()??;
         let has_head = checkout.git_dir().is_none_or(|git_dir| self.repo.refs.head(git_dir).is_ok());
-        (checkout.repo.common == self.repo.common && checkout.kind != Kind::Main && has_head && !root.is_symlink()).then_some(checkout)
+        (checkout.repo.common == self.repo.common && checkout.kind != Kind::Main && has_head && !root.is_symlink())
+            .then_some(checkout)
     }
 
     /// Where the workspace is, or would be. One that was made under other settings stays where it is.
     fn path_of(&self, name: &Name) -> Result<PathBuf> {
         let recorded = Record::read(&self.repo, name)?.map(|record| record.path.as_path().to_owned());
-        Ok(recorded.filter(|path| self.repo.has_worktree_at(path)).unwrap_or_else(|| self.project_dir().join(name.as_str())))
+        Ok(recorded
+            .filter(|path| self.repo.has_worktree_at(path))
+            .unwrap_or_else(|| self.project_dir().join(name.as_str())))
     }
 
     /// The first repository with a name gets it plain. While its workspaces are there, the others add a digest.
@@ -87,7 +99,8 @@ impl Workspaces {
         let plain = resolved(self.project.as_str());
         let distinct = resolved(&format!("{}-{}", self.project, &digest(of_path(&self.repo.common))[..8]));
         let mut entries = fs::read_dir(&plain).into_iter().flatten().flatten();
-        let is_taken = || plain.join(".git").exists() || entries.find_map(|entry| self.is_anothers(&entry.path())) == Some(true);
+        let is_taken =
+            || plain.join(".git").exists() || entries.find_map(|entry| self.is_anothers(&entry.path())) == Some(true);
         if distinct.exists() || { is_taken }() { distinct } else { plain }
     }
 
@@ -122,6 +135,7 @@ pub fn changes(checkout: &Checkout, default_branch: Option<String>) -> Result<Ch
     let name = checkout.root.file_name().and_then(|name| name.to_str()?.parse().ok());
     let record = name.map(|name| Record::read(&checkout.repo, &name)).transpose()?.flatten();
     let base = record.filter(|record| record.path.as_path() == checkout.root).and_then(|record| record.base);
-    let (reference, commit) = base.map_or((None, None), |base| (base.reference.map(|name| name.0), base.commit.parse().ok()));
+    let (reference, commit) =
+        base.map_or((None, None), |base| (base.reference.map(|name| name.0), base.commit.parse().ok()));
     drift::changes(checkout, &Base { reference, commit, default_branch })
 }

@@ -61,7 +61,9 @@ impl Record {
     }
 
     pub fn write(&self, repo: &Repo, name: &Name) -> Result<()> {
-        StateDir::of(&repo.common).write(file(name), &json_line(self)).context(|| format!("cannot record the workspace in {}", show(&repo.common)))
+        StateDir::of(&repo.common)
+            .write(file(name), &json_line(self))
+            .context(|| format!("cannot record the workspace in {}", show(&repo.common)))
     }
 
     pub fn forget(repo: &Repo, name: &Name) {

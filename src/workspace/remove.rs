@@ -27,11 +27,16 @@ impl Workspaces {
         let (record, path) = (Record::read(&self.repo, name)?, self.path_of(name)?);
         let admin = self.admin_of(&path);
         let is_there = path.symlink_metadata().is_ok();
-        if (admin.is_none() && !is_there) || (!path.is_symlink() && self.is_anothers(&path) == Some(true) && admin.is_none()) {
+        if (admin.is_none() && !is_there)
+            || (!path.is_symlink() && self.is_anothers(&path) == Some(true) && admin.is_none())
+        {
             sweep(&path);
-            return Ok(Err(Error::new(format!("there is no workspace named {name}")).remedy("see them all:  wtjail list")));
+            return Ok(Err(
+                Error::new(format!("there is no workspace named {name}")).remedy("see them all:  wtjail list")
+            ));
         }
-        let turn = Turn::wait(&StateDir::of(&self.repo.common)).context(|| format!("cannot write in {}", show(&self.repo.common)))?;
+        let turn = Turn::wait(&StateDir::of(&self.repo.common))
+            .context(|| format!("cannot write in {}", show(&self.repo.common)))?;
         let running = turn.sweep(|record| recover(&self.repo, record));
         let is_unborn = record.as_ref().is_some_and(|record| record.stage == Some(Stage::Checkout));
         let obstacle = match running.iter().find(|record| record.run.root.as_path().starts_with(&path)) {
@@ -40,7 +45,8 @@ impl Workspaces {
             None => self.what_would_be_lost(&path).unwrap_or_else(|error| Some(error.message)),
         };
         if let Some(obstacle) = obstacle {
-            return Ok(Err(Error::new(format!("{name} was not removed: {obstacle}")).remedy(format!("to remove it anyway:  wtjail remove --force {name}"))));
+            return Ok(Err(Error::new(format!("{name} was not removed: {obstacle}"))
+                .remedy(format!("to remove it anyway:  wtjail remove --force {name}"))));
         }
         // `restore` needs a record only for what the name does not tell.
         let branch = admin.and_then(|admin| self.repo.branch_at(&admin).ok()?);
@@ -64,10 +70,17 @@ impl Workspaces {
 
     /// Moves the directory out of the way, and drops its entry and those of the worktrees inside it.
     fn unlink(&self, path: &Path) -> Result<()> {
-        let inside: Vec<_> = self.repo.worktrees().into_iter().filter(|worktree| worktree.root.starts_with(path)).map(|worktree| worktree.admin).collect();
+        let inside: Vec<_> = self
+            .repo
+            .worktrees()
+            .into_iter()
+            .filter(|worktree| worktree.root.starts_with(path))
+            .map(|worktree| worktree.admin)
+            .collect();
         let own = self.admin_of(path);
         if path.is_symlink() || (path.exists() && self.is_anothers(path) != Some(true)) {
-            fs::rename(path, path.with_file_name(format!("{DOOMED}{}", unique_name()))).context(|| format!("cannot remove {}", show(path)))?;
+            fs::rename(path, path.with_file_name(format!("{DOOMED}{}", unique_name())))
+                .context(|| format!("cannot remove {}", show(path)))?;
         }
         inside.iter().chain(&own).try_for_each(|admin| self.remove_admin(admin))
     }
@@ -83,16 +96,29 @@ impl Workspaces {
     /// The admin dir that is on record for `path`; or, where that record is lost, the one of the same name.
     pub(super) fn admin_of(&self, path: &Path) -> Option<PathBuf> {
         let dot_git = path.join(".git");
-        let names_it = |admin: &PathBuf| fs::read(admin.join("gitdir")).is_ok_and(|named| named.trim_ascii_end() == crate::model::bytes::of_path(&dot_git));
+        let names_it = |admin: &PathBuf| {
+            fs::read(admin.join("gitdir"))
+                .is_ok_and(|named| named.trim_ascii_end() == crate::model::bytes::of_path(&dot_git))
+        };
         let worktrees = self.repo.worktrees();
         let orphan = Some(self.repo.common.join("worktrees").join(path.file_name()?));
         let orphan = orphan.filter(|admin| admin.is_dir() && worktrees.iter().all(|worktree| worktree.admin != *admin));
-        worktrees.into_iter().find(|worktree| worktree.root == path || names_it(&worktree.admin)).map(|worktree| worktree.admin).or(orphan)
+        worktrees
+            .into_iter()
+            .find(|worktree| worktree.root == path || names_it(&worktree.admin))
+            .map(|worktree| worktree.admin)
+            .or(orphan)
     }
 
     fn what_would_be_lost(&self, path: &Path) -> Result<Option<String>> {
-        if !path.is_symlink() && path.is_dir() && self.checkout_at(path).is_none() && fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_some()) {
-            return Ok(Some("it is damaged, so its files cannot be checked for uncommitted work (wtjail restore keeps them)".into()));
+        if !path.is_symlink()
+            && path.is_dir()
+            && self.checkout_at(path).is_none()
+            && fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_some())
+        {
+            return Ok(Some(
+                "it is damaged, so its files cannot be checked for uncommitted work (wtjail restore keeps them)".into(),
+            ));
         }
         for worktree in self.repo.worktrees().into_iter().filter(|worktree| worktree.root.starts_with(path)) {
             let place = show(&worktree.root);
@@ -102,7 +128,10 @@ impl Workspaces {
             if let Some(checkout) = self.checkout_at(&worktree.root) {
                 let dirty = differences(&checkout, tip_of(&checkout)?)?;
                 if let Some(first) = dirty.keys().next() {
-                    return Ok(Some(format!("{place} has uncommitted work in {}, such as {first}", counted(dirty.len(), "file"))));
+                    return Ok(Some(format!(
+                        "{place} has uncommitted work in {}, such as {first}",
+                        counted(dirty.len(), "file")
+                    )));
                 }
             }
             if let Some(head) = unreferenced_head(&self.repo, &worktree.admin)? {
@@ -122,8 +151,14 @@ fn sweep(path: &Path) -> Option<Error> {
     let entries = fs::read_dir(project).into_iter().flatten().flatten();
     let doomed = entries.filter(|entry| show(entry.file_name()).starts_with(DOOMED)).map(|entry| entry.path());
     // Another wtjail may be deleting the same one.
-    let failures: Vec<_> = doomed.filter_map(|dir| remove_tree(&dir).or_else(|_| remove_tree(&dir)).context(|| format!("cannot remove {}", show(&dir))).err()).collect();
-    if let Some(turn) = project.parent().and_then(|dir| fs::File::open(dir).ok()) && turn.try_lock().is_ok() {
+    let failures: Vec<_> = doomed
+        .filter_map(|dir| {
+            remove_tree(&dir).or_else(|_| remove_tree(&dir)).context(|| format!("cannot remove {}", show(&dir))).err()
+        })
+        .collect();
+    if let Some(turn) = project.parent().and_then(|dir| fs::File::open(dir).ok())
+        && turn.try_lock().is_ok()
+    {
         let _ = fs::remove_dir(project);
     }
     failures.into_iter().next()
@@ -140,11 +175,18 @@ fn unpushed_submodule(dir: &Path) -> Result<Option<PathBuf>> {
     while let Some(dir) = pending.pop() {
         if !dir.join("HEAD").is_file() {
             let entries = fs::read_dir(&dir).into_iter().flatten().flatten();
-            pending.extend(entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|entry| entry.path()));
+            pending.extend(
+                entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|entry| entry.path()),
+            );
             continue;
         }
         let refs = Refs::new(&dir, &read_config(&dir.join("config"))?)?;
-        let tips = refs.list(b"refs/heads/")?.into_iter().filter_map(|(_, target)| target.id()).chain(refs.head_id(&dir)?).collect();
+        let tips = refs
+            .list(b"refs/heads/")?
+            .into_iter()
+            .filter_map(|(_, target)| target.id())
+            .chain(refs.head_id(&dir)?)
+            .collect();
         if first_unreached(&dir, &refs, tips, &["refs/remotes/", "refs/tags/"])?.is_some() {
             return Ok(Some(dir));
         }

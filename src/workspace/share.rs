@@ -29,15 +29,26 @@ pub fn entries(settings: &WorkspaceSettings) -> Result<Vec<Entry>> {
     for (list, is_copy) in [(&settings.symlinks, false), (&settings.copy, true)] {
         for written in list.iter().flatten() {
             let parts: Vec<_> = Path::new(written).components().filter(|part| *part != Component::CurDir).collect();
-            let is_plain = |part: &Component<'_>| matches!(part, Component::Normal(name) if *name != ".git" && *name != ".jj");
-            if parts.is_empty() || !parts.iter().all(is_plain) || written.trim().is_empty() || written.contains(['\0', '\n']) {
-                return Err(Error::new(format!("{} is not a path inside the workspace", Entry { path: written.into(), is_copy }.describe()))
-                    .remedy("write it from the root of the checkout, without `..` or `.git`"));
+            let is_plain =
+                |part: &Component<'_>| matches!(part, Component::Normal(name) if *name != ".git" && *name != ".jj");
+            if parts.is_empty()
+                || !parts.iter().all(is_plain)
+                || written.trim().is_empty()
+                || written.contains(['\0', '\n'])
+            {
+                return Err(Error::new(format!(
+                    "{} is not a path inside the workspace",
+                    Entry { path: written.into(), is_copy }.describe()
+                ))
+                .remedy("write it from the root of the checkout, without `..` or `.git`"));
             }
             let entry = Entry { path: parts.iter().collect(), is_copy };
-            let clashes = |other: &&Entry| other.is_copy != is_copy && (other.path.starts_with(&entry.path) || entry.path.starts_with(&other.path));
+            let clashes = |other: &&Entry| {
+                other.is_copy != is_copy && (other.path.starts_with(&entry.path) || entry.path.starts_with(&other.path))
+            };
             if let Some(other) = entries.iter().find(clashes) {
-                return Err(Error::new(format!("{} overlaps {}", entry.describe(), other.describe())).remedy("a path is either shared or copied"));
+                return Err(Error::new(format!("{} overlaps {}", entry.describe(), other.describe()))
+                    .remedy("a path is either shared or copied"));
             }
             entries.push(entry);
         }
@@ -69,7 +80,10 @@ impl Workspaces {
             }
             fs::create_dir_all(&dir).context(failed)?;
             match (entry.is_copy, target.symlink_metadata().is_ok()) {
-                (true, _) => progress::during(&format!("copying {}", show(&entry.path)), self.quiet, || copy(&real, &target)).context(failed)?,
+                (true, _) => {
+                    progress::during(&format!("copying {}", show(&entry.path)), self.quiet, || copy(&real, &target))
+                        .context(failed)?
+                }
                 (false, false) => symlink(&source, &target).context(failed)?,
                 (false, true) if target.read_link().is_ok_and(|link| link == source) => {}
                 (false, true) => {

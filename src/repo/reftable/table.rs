@@ -83,7 +83,9 @@ impl Table {
                 let target = match kind {
                     0 => None,
                     1 => Some(RefTarget::Id(reader.id(self.hash)?)),
-                    2 => Some(RefTarget::Id(reader.id(self.hash)?)).zip(Some(reader.id(self.hash)?)).map(|(id, _peeled)| id),
+                    2 => Some(RefTarget::Id(reader.id(self.hash)?))
+                        .zip(Some(reader.id(self.hash)?))
+                        .map(|(id, _peeled)| id),
                     3 => Some(RefTarget::Symbolic(reader.string()?.into())),
                     _ => return None,
                 };

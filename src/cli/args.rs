@@ -1,0 +1,295 @@
+//! The options and commands. Their names are a promise to users.
+
+use std::ffi::OsString;
+use std::os::fd::RawFd;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::builder::{OsStringValueParser, TypedValueParser};
+use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
+
+use crate::policy::limits::parse_duration;
+use crate::run::Orphans;
+use crate::workspace::{Name, Start};
+
+const AFTER_HELP: &str = "\
+Examples:
+  wtjail -- claude                      in the linked worktree that you are in
+  wtjail --new fix-parser -- claude     from anywhere in the repository
+  wtjail --in-place -- make test        in CI's plain checkout
+
+The exit status is the command's own, or:
+  123  --fail-on-drift or --fail-on-violation applied
+  124  --timeout ended the command
+  125  wtjail could not start, and nothing ran
+  126  the command is not executable
+  127  the command was not found
+The other commands exit 0 for yes or done, 1 for no, and 125 for an error.";
+
+/// Run a command so that it can write only in its own git worktree
+#[derive(Parser)]
+#[command(name = "wtjail", version, after_help = AFTER_HELP, subcommand_value_name = "SUBCOMMAND")]
+#[command(override_usage = "wtjail [OPTIONS] -- COMMAND [ARG]...\n       wtjail SUBCOMMAND [--json] ...")]
+#[command(args_conflicts_with_subcommands = true, subcommand_negates_reqs = true, arg_required_else_help = true)]
+#[command(args_override_self = true)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub subcommand: Option<Command>,
+    #[command(flatten)]
+    pub run: Run,
+}
+
+#[derive(Args)]
+pub struct Run {
+    /// The command to jail, and its arguments
+    #[arg(last = true, required = true, value_hint = ValueHint::CommandName)]
+    pub command: Vec<OsString>,
+    /// Print no summary on stderr
+    #[arg(short, long)]
+    pub quiet: bool,
+
+    #[command(flatten, next_help_heading = "Where it runs")]
+    pub place: Place,
+    /// Create the workspace NAME, or reuse it, and run there
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["worktree", "in_place"])]
+    pub new: Option<Name>,
+    #[command(flatten)]
+    pub start: Start,
+    /// Files that this worker expects to change; refused if a running jail declared any of them
+    #[arg(long, value_name = "GLOB")]
+    pub touches: Vec<String>,
+
+    #[command(flatten, next_help_heading = "What it may do")]
+    pub grants: Grants,
+    /// More refs that it may change, such as 'refs/heads/release/*'
+    #[arg(long, value_name = "GLOB", value_parser = ref_glob)]
+    pub allow_ref: Vec<String>,
+    /// Allow no network
+    #[arg(long, value_name = "MODE")]
+    pub net: Option<Net>,
+    /// Allow TCP to this port, and no other network
+    #[arg(long, value_name = "PORT", value_delimiter = ',', allow_negative_numbers = true, value_parser = clap::value_parser!(u16).range(1..))]
+    pub allow_port: Vec<u16>,
+    /// End the command and all its children after 30, 90s, 10m, ...
+    #[arg(long, value_name = "DURATION", allow_hyphen_values = true, value_parser = parse_duration)]
+    pub timeout: Option<Duration>,
+    /// What becomes of processes that outlive the command
+    #[arg(long, value_name = "FATE", default_value = "kill")]
+    pub orphans: Orphans,
+    /// Use no broker: any ref can be moved, and refusals are not reported
+    #[arg(long, conflicts_with_all = ["fail_on_violation", "events", "allow_ref"])]
+    pub landlock_only: bool,
+
+    /// Write the JSON report to FILE, however the command ends
+    #[arg(long, value_name = "FILE", help_heading = "What it reports", value_parser = path())]
+    pub report: Option<PathBuf>,
+    /// Write the JSON report to descriptor N
+    #[arg(long, value_name = "N", help_heading = "What it reports", allow_negative_numbers = true, value_parser = clap::value_parser!(RawFd).range(0..))]
+    pub report_fd: Option<RawFd>,
+    /// Append each violation to FILE as a line of JSON, when it happens
+    #[arg(long, value_name = "FILE", help_heading = "What it reports", value_parser = path())]
+    pub events: Option<PathBuf>,
+    /// Exit 123 if the command succeeded but the main checkout changed
+    #[arg(long, help_heading = "What it reports", conflicts_with_all = ["no_drift", "in_place"])]
+    pub fail_on_drift: bool,
+    /// Exit 123 if the command succeeded but a write was refused
+    #[arg(long, help_heading = "What it reports")]
+    pub fail_on_violation: bool,
+    /// Take no snapshots of the main checkout
+    #[arg(long, help_heading = "What it reports")]
+    pub no_drift: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Net {
+    None,
+}
+
+#[derive(Args)]
+pub struct Place {
+    /// Use the worktree at PATH instead of the current one
+    #[arg(long, value_name = "PATH", value_hint = ValueHint::DirPath, value_parser = path())]
+    pub worktree: Option<PathBuf>,
+    /// Take the main checkout as the worktree, as in CI
+    #[arg(long)]
+    pub in_place: bool,
+}
+
+#[derive(Args)]
+pub struct Grants {
+    /// Add a policy: strict, tmp, ci, an agent's, or a file of yours
+    #[arg(long, value_name = "NAME|FILE", value_hint = ValueHint::FilePath, value_parser = path())]
+    pub policy: Vec<PathBuf>,
+    /// Also allow writes to PATH
+    #[arg(long, value_name = "PATH", value_hint = ValueHint::AnyPath, value_parser = path())]
+    pub allow: Vec<PathBuf>,
+}
+
+#[derive(Args, Clone, Copy)]
+pub struct Format {
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    #[command(flatten)]
+    Workspace(WorkspaceCommand),
+    /// Say whether a write to each path would be allowed
+    Check {
+        /// The paths, which need not exist
+        #[arg(value_name = "PATH", required = true, value_hint = ValueHint::AnyPath, value_parser = path())]
+        paths: Vec<PathBuf>,
+        #[command(flatten)]
+        place: Place,
+        #[command(flatten)]
+        grants: Grants,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Print the state of the main checkout, for `drift`
+    Snapshot(Format),
+    /// Compare the main checkout with a snapshot; exit 1 if it has changed
+    Drift {
+        /// What `wtjail snapshot` printed, or - for stdin
+        #[arg(value_name = "SNAPSHOT_FILE", value_hint = ValueHint::FilePath, value_parser = path())]
+        snapshot: PathBuf,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Inside a jail: list what has been refused so far, and why
+    Violations(Format),
+    /// Answer a Claude Code hook event on stdin, or install the hook
+    Hook {
+        #[command(subcommand)]
+        action: Option<HookCommand>,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// List or test the hook's advisory rules
+    #[command(subcommand)]
+    Rules(RulesCommand),
+    /// Show what the policies grant
+    #[command(subcommand)]
+    Policy(PolicyCommand),
+    /// Try what this machine can enforce; exit 1 if a jail cannot start
+    Doctor(Format),
+}
+
+#[derive(Subcommand)]
+pub enum WorkspaceCommand {
+    /// Create a workspace, and print its path
+    New(Making),
+    /// Bring back a removed, deleted or damaged workspace, and print its path
+    Restore(Making),
+    /// Print a workspace's path
+    Path(Named),
+    /// Exit 0 if a workspace is a valid working tree
+    Exists(Named),
+    /// List the repository's worktrees
+    List(Format),
+    /// Show a worktree's commits and files against its base
+    Changes {
+        /// The workspace; the default is the current worktree
+        name: Option<Name>,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Remove a workspace, and keep its branch
+    Remove {
+        #[command(flatten)]
+        named: Named,
+        /// Remove it even if work is lost or a jail is running there
+        #[arg(short, long)]
+        force: bool,
+    },
+}
+
+#[derive(Args)]
+pub struct Named {
+    /// The workspace: letters, digits, _ and -
+    pub name: Name,
+    #[command(flatten)]
+    pub format: Format,
+}
+
+#[derive(Args)]
+pub struct Making {
+    #[command(flatten)]
+    pub named: Named,
+    #[command(flatten)]
+    pub start: Start,
+    /// Print no notes on stderr
+    #[arg(short, long)]
+    pub quiet: bool,
+    #[command(flatten, next_help_heading = "For post_create commands and checkout hooks")]
+    pub grants: Grants,
+}
+
+#[derive(Subcommand)]
+pub enum HookCommand {
+    /// Add the hook to Claude Code's settings
+    Install(SettingsFile),
+    /// Take the hook out of Claude Code's settings
+    Uninstall(SettingsFile),
+}
+
+#[derive(Args)]
+pub struct SettingsFile {
+    /// The file to edit; the default is ~/.claude/settings.json
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath, value_parser = path())]
+    pub settings: Option<PathBuf>,
+    #[command(flatten)]
+    pub format: Format,
+}
+
+#[derive(Subcommand)]
+pub enum RulesCommand {
+    /// List the rules in force
+    List(Format),
+    /// Run each rule's examples
+    Test(Format),
+}
+
+#[derive(Subcommand)]
+pub enum PolicyCommand {
+    /// List every grant in force, with the file that it came from
+    Show {
+        /// The command, whose name may add an agent's profile
+        #[arg(last = true)]
+        command: Vec<OsString>,
+        #[command(flatten)]
+        place: Place,
+        #[command(flatten)]
+        grants: Grants,
+        #[command(flatten)]
+        format: Format,
+    },
+}
+
+/// An unset shell variable must not stand for the current directory.
+fn path() -> impl TypedValueParser<Value = PathBuf> {
+    OsStringValueParser::new().try_map(|text| match text.as_encoded_bytes().trim_ascii() {
+        [] => Err("it is blank; give a path"),
+        _ => Ok(PathBuf::from(text)),
+    })
+}
+
+fn ref_glob(text: &str) -> Result<String, String> {
+    match text.starts_with("refs/") || text.starts_with('*') {
+        true => Ok(text.to_owned()),
+        false => Err(format!(
+            "give the full name, such as refs/heads/{}",
+            if text.trim().is_empty() { "NAME" } else { text }
+        )),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_definition_is_consistent() {
+        crate::command().debug_assert();
+    }
+}

@@ -1,0 +1,83 @@
+//! `snapshot`, `drift`, `violations` and `doctor`.
+
+use std::fs::File;
+use std::path::Path;
+
+use serde_json::json;
+
+use super::args::Format;
+use super::{checkout_of, output};
+use crate::broker::client;
+use crate::doctor::{self, Status};
+use crate::drift::Snapshot;
+use crate::model::files::read_at_most;
+use crate::model::text::{counted, show};
+use crate::model::{Context, Error, Result, Violation};
+use crate::state::json_line;
+
+pub fn snapshot() -> Result<bool> {
+    output::raw(&json_line(&Snapshot::take(&checkout_of(None)?.repo)?)).map(|()| true)
+}
+
+pub fn drift(file: &Path, format: Format) -> Result<bool> {
+    let content = match file == Path::new("-") {
+        true => read_at_most(std::io::stdin(), Snapshot::MAX_SIZE),
+        false => File::open(file).and_then(|file| read_at_most(file, Snapshot::MAX_SIZE)),
+    };
+    let before = Snapshot::parse(&content.context(|| format!("cannot read {}", show(file)))?);
+    let mut before = before.map_err(|error| error.at(show(file)).remedy("take one with:  wtjail snapshot > FILE"))?;
+    // The worktree that took the snapshot may be gone by now.
+    let repo = checkout_of(None).or_else(|_| checkout_of(Some(before.meta_root.as_path())))?.repo;
+    if before.git_dir.as_path() != repo.common {
+        return Err(Error::new(format!("{} is a snapshot of another repository, {}", show(file), before.meta_root))
+            .remedy(format!("this one is {}; run wtjail drift in the other", show(repo.meta_root()))));
+    }
+    let mut after = Snapshot::take(&repo)?;
+    for own in file.canonicalize().iter() {
+        before.leave_out(own);
+        after.leave_out(own);
+    }
+    let drift = before.drift_to(&after);
+    format.print(
+        &json!({"meta_root": show(repo.meta_root()), "meta_root_state_drift": drift.happened(), "drift": drift}),
+        || {
+            let details = drift.lines(usize::MAX).into_iter().map(|line| format!("  - {line}"));
+            [format!("meta_root_state_drift: {}", drift.happened())].into_iter().chain(details).collect()
+        },
+    )?;
+    Ok(!drift.happened())
+}
+
+pub fn violation_lines(violations: &[Violation]) -> Vec<String> {
+    violations.iter().map(Violation::lines).flat_map(|[what, hint]| [what, format!("  hint: {hint}")]).collect()
+}
+
+pub fn violations(format: Format) -> Result<bool> {
+    let (violations, dropped) = client::violations()?.ok_or_else(|| {
+        Error::new("this is not inside a jail with a broker")
+            .remedy("from outside, run the jail with --events FILE or --report FILE")
+    })?;
+    format.print(&json!({"violations": violations, "violations_dropped": dropped}), || {
+        let mut lines = violation_lines(&violations);
+        lines.extend((dropped > 0).then(|| format!("and {}", counted(dropped as usize, "more violation"))));
+        lines
+    })?;
+    Ok(true)
+}
+
+pub fn doctor(format: Format) -> Result<bool> {
+    let diagnosis = doctor::examine(checkout_of(None).ok().as_ref());
+    format.print(&diagnosis, || {
+        let rows = diagnosis.checks.iter().flat_map(|check| {
+            let status = match check.status {
+                Status::Ok => "ok",
+                Status::Limited => "limited",
+                Status::Failed => "FAILED",
+            };
+            let remedies = check.remedies.iter().map(|remedy| [String::new(), String::new(), format!("-> {remedy}")]);
+            [[status.into(), check.name.into(), check.detail.clone()]].into_iter().chain(remedies)
+        });
+        output::table(rows)
+    })?;
+    Ok(diagnosis.ok)
+}

@@ -1,0 +1,109 @@
+//! The command line: arguments in, text or JSON and an exit status out.
+
+mod agent;
+mod args;
+mod inspect;
+mod launch;
+mod output;
+mod policy;
+mod workspace;
+
+use std::ffi::OsString;
+use std::path::Path;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser};
+use nix::sys::resource::{Resource, setrlimit};
+
+use crate::model::text::{for_terminal, print_error};
+use crate::model::{Context, Error, Exit, Result};
+use crate::repo::{self, Checkout};
+use crate::{doctor, hook, sys};
+use args::{Cli, Command, HookCommand, PolicyCommand, RulesCommand};
+
+const CANNOT_START: i32 = 125;
+
+/// The definition of the command line, from which the man page and the completions are generated.
+pub fn command() -> clap::Command {
+    Cli::command()
+}
+
+/// Runs wtjail with this process's arguments. It may fork, so call it before any thread is started.
+pub fn main() -> ExitCode {
+    let outcome = std::panic::catch_unwind(|| dispatch(std::env::args_os().collect()));
+    let exit = outcome.unwrap_or_else(|_| Err(Error::new("this is a bug in wtjail"))).unwrap_or_else(|error| {
+        print_error(format_args!("wtjail: {error}"));
+        Exit::code(CANNOT_START)
+    });
+    if let Some(signal) = exit.signal {
+        // The command has dumped its own core, if that was wanted.
+        let _ = (setrlimit(Resource::RLIMIT_CORE, 0, 0), nix::sys::prctl::set_dumpable(false));
+        sys::process::suffer(signal);
+    }
+    ExitCode::from(exit.code.unwrap_or(128 + exit.signal.unwrap_or(0)) as u8)
+}
+
+fn dispatch(arguments: Vec<OsString>) -> Result<Exit> {
+    // Programs make these calls, many times a second, so they do not wait for the whole parser to be built.
+    match arguments.get(1..).unwrap_or_default() {
+        [word] if word == "hook" => return Ok(agent::hook()),
+        [flag, script] if flag == hook::shell::FLAG => return agent::shell(script),
+        [flag, granted, other] if flag == doctor::PROBE_FLAG => {
+            return Ok(doctor::probe(granted.as_ref(), other.as_ref()));
+        }
+        _ => {}
+    }
+    let cli = match Cli::try_parse_from(arguments) {
+        Ok(cli) => cli,
+        Err(error) => return usage(&error),
+    };
+    let is_yes = match cli.subcommand {
+        None => return launch::run(cli.run),
+        Some(Command::Hook { action: None, .. }) => return Ok(agent::hook()),
+        Some(Command::Hook { action: Some(HookCommand::Install(file)), .. }) => agent::set_installed(file, true),
+        Some(Command::Hook { action: Some(HookCommand::Uninstall(file)), .. }) => agent::set_installed(file, false),
+        Some(Command::Rules(RulesCommand::List(format))) => agent::list_rules(format),
+        Some(Command::Rules(RulesCommand::Test(format))) => agent::test_rules(format),
+        Some(Command::Check { paths, place, grants, format }) => policy::check(&paths, &place, &grants, format),
+        Some(Command::Policy(PolicyCommand::Show { command, place, grants, format })) => {
+            policy::show(command.first(), &place, &grants, format)
+        }
+        Some(Command::Snapshot(_)) => inspect::snapshot(),
+        Some(Command::Drift { snapshot, format }) => inspect::drift(&snapshot, format),
+        Some(Command::Violations(format)) => inspect::violations(format),
+        Some(Command::Doctor(format)) => inspect::doctor(format),
+        Some(Command::Workspace(command)) => workspace::run(command),
+    }?;
+    Ok(Exit::code(if is_yes { 0 } else { 1 }))
+}
+
+fn usage(error: &clap::Error) -> Result<Exit> {
+    use clap::error::{ContextKind, ErrorKind};
+    let text = error.render().to_string();
+    if !error.use_stderr() {
+        return output::raw(text.as_bytes()).map(|()| Exit::code(0));
+    }
+    let text = text.strip_prefix("error: ").map_or(text.clone(), |rest| format!("wtjail: {rest}"));
+    text.lines().for_each(|line| print_error(for_terminal(line)));
+    let is_word = |word: &clap::error::ContextValue| !word.to_string().starts_with('-');
+    if error.kind() == ErrorKind::InvalidSubcommand
+        || error.kind() == ErrorKind::UnknownArgument && error.get(ContextKind::InvalidArg).is_some_and(is_word)
+    {
+        print_error("To jail a command, put -- before it:  wtjail -- COMMAND");
+    }
+    Ok(Exit::code(CANNOT_START))
+}
+
+fn current_dir() -> Result<std::path::PathBuf> {
+    std::env::current_dir().context(|| "cannot find the current directory")
+}
+
+/// The checkout that holds `start`, or the current directory.
+fn checkout_of(start: Option<&Path>) -> Result<Checkout> {
+    let checkout = match start {
+        Some(start) => repo::find(&crate::policy::expand::with_home(start)),
+        None => repo::find(&current_dir()?),
+    }?;
+    crate::state::remember_main_checkout(&checkout);
+    Ok(checkout)
+}

@@ -1,0 +1,113 @@
+//! `check` and `policy show`.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use serde::Serialize;
+use serde_json::json;
+
+use super::args::{Format, Grants, Place};
+use super::inspect::violation_lines;
+use super::{checkout_of, output};
+use crate::broker::{Jail, client};
+use crate::gitguard::Terms;
+use crate::model::files::resolve;
+use crate::model::text::show as text;
+use crate::model::{Context, Result};
+use crate::policy::config::Config;
+use crate::policy::expand::with_home;
+use crate::policy::{Grant, Policy};
+use crate::repo::{Checkout, Kind};
+
+/// The jail that this process is in, unless the options describe another.
+fn enclosing(place: &Place, grants: &Grants) -> Result<Option<Jail>> {
+    let Some(jail) = client::describe()?.filter(|_| grants.is_empty()) else { return Ok(None) };
+    let checkout = match place.worktree {
+        Some(_) => place.checkout(None)?,
+        None => checkout_of(Some(jail.root.as_path()))?,
+    };
+    Jail::consult(&checkout, jail.policy, jail.terms, jail.tmpdir.map(|dir| dir.as_path().to_owned())).map(Some)
+}
+
+fn planned(checkout: &Checkout, grants: &Grants, program: Option<&OsString>) -> Result<Jail> {
+    let config = Config::load(Some(checkout.repo.meta_root()))?;
+    let policy = Policy::load(&grants.request(program), &config)?;
+    Jail::consult(checkout, policy, Terms { default_branch: config.workspace.default_branch, ..Terms::default() }, None)
+}
+
+pub fn check(paths: &[PathBuf], place: &Place, grants: &Grants, format: Format) -> Result<bool> {
+    let jail = enclosing(place, grants)?.map_or_else(|| planned(&place.checkout(None)?, grants, None), Ok)?;
+    let mut violations = Vec::new();
+    for path in paths {
+        let resolved = std::path::absolute(with_home(path)).and_then(|path| resolve(&path));
+        violations.extend(jail.check(&resolved.context(|| format!("cannot resolve {}", text(path)))?, "open", ""));
+    }
+    format
+        .print(&json!({"allowed": violations.is_empty(), "violations": violations}), || violation_lines(&violations))?;
+    Ok(violations.is_empty())
+}
+
+#[derive(Serialize)]
+struct Row {
+    kind: &'static str,
+    value: String,
+    source: String,
+}
+
+pub fn show(program: Option<&OsString>, place: &Place, grants: &Grants, format: Format) -> Result<bool> {
+    let here = checkout_of(None).ok();
+    let is_placed =
+        place.worktree.is_some() || place.in_place || here.as_ref().is_some_and(|here| here.kind != Kind::Main);
+    let jail = match enclosing(place, grants)?.filter(|_| program.is_none()) {
+        None if is_placed => Some(planned(&place.checkout(program)?, grants, program)?),
+        enclosing => enclosing,
+    };
+    let policy = match &jail {
+        Some(jail) => jail.policy.clone(),
+        None => {
+            Policy::load(&grants.request(program), &Config::load(here.as_ref().map(|here| here.repo.meta_root()))?)?
+        }
+    };
+    let row = |kind, value: String, source: &str| Row { kind, value, source: source.to_owned() };
+    let mut rows = Vec::new();
+    if let Some(jail) = &jail {
+        let checkout = &jail.plan().checkout;
+        rows.push(row("write", text(&checkout.root), "the worktree"));
+        rows.extend(checkout.admin().map(|admin| row("write", text(admin), "the worktree's git state")));
+        rows.push(row("git", text(&checkout.repo.common), "new objects, and the worktree's own refs"));
+    }
+    let tmpdir = jail.as_ref().and_then(|jail| jail.tmpdir.as_ref());
+    rows.push(row("write", tmpdir.map_or("$TMPDIR".into(), text), "private to each run"));
+    let lists: [(_, Option<&Vec<Grant>>); 4] = [
+        ("write", Some(&policy.write)),
+        ("protect", Some(&policy.protect)),
+        ("read", policy.read.as_ref()),
+        ("sockets", policy.sockets.as_ref()),
+    ];
+    for (kind, list) in lists {
+        rows.extend(list.into_iter().flatten().map(|grant| row(kind, grant.path.to_string(), &grant.source)));
+    }
+    rows.extend(
+        policy
+            .sockets
+            .iter()
+            .filter(|list| list.is_empty())
+            .map(|_| row("sockets", "only where it may write".into(), "the policies together")),
+    );
+    rows.extend(policy.env.iter().map(|names| row("env", names.join(" "), "the policies together")));
+    rows.extend(
+        policy
+            .limits
+            .each()
+            .map(|(name, _, limit)| row("limit", format!("{name} = {limit}"), "the lowest of the policies")),
+    );
+    for quiet in &policy.quiet {
+        let by = [&quiet.programs, &quiet.subcommands].map(|words| words.join("|")).join(" ");
+        let by = if by.trim().is_empty() { String::new() } else { format!(" ({})", by.trim()) };
+        rows.extend(quiet.paths.iter().map(|path| row("quiet", format!("{path}{by}"), &quiet.source)));
+    }
+    format.print(&rows, || {
+        output::table(rows.iter().map(|row| [row.kind.into(), row.value.clone(), row.source.clone()]))
+    })?;
+    Ok(true)
+}

@@ -1,0 +1,101 @@
+//! The commands of a workspace's life cycle.
+
+use serde_json::json;
+
+use super::args::{Format, Making, Named, WorkspaceCommand};
+use super::{checkout_of, output};
+use crate::model::text::{counted, print_error, show};
+use crate::model::{Changes, Error, Result};
+use crate::policy::Policy;
+use crate::policy::config::Config;
+use crate::repo::Checkout;
+use crate::workspace::{self, Existing, Listed, Name, Workspaces};
+
+pub fn run(command: WorkspaceCommand) -> Result<bool> {
+    let here = checkout_of(None)?;
+    let config = Config::load(Some(here.repo.meta_root()))?;
+    let workspaces = |quiet| Workspaces::of(here.repo.clone(), config.workspace.clone(), quiet);
+    let make = |Making { named, start, quiet, grants }, existing| {
+        Policy::load(&grants.request(None), &config)?;
+        print_place(&workspaces(quiet)?.create(&named.name, &start, existing, &grants.as_options())?, &named)
+    };
+    match command {
+        WorkspaceCommand::New(making) => make(making, Existing::Refuse),
+        WorkspaceCommand::Restore(making) => make(making, Existing::Reuse),
+        WorkspaceCommand::Path(named) => match workspaces(false)?.find_any(&named.name)? {
+            Some(checkout) => print_place(&checkout, &named),
+            None => answer_no(&missing(&named.name), "exists", named.format),
+        },
+        WorkspaceCommand::Exists(Named { name, format }) => {
+            let path = workspaces(false)?.find(&name)?.map(|checkout| show(checkout.root));
+            format.print(&json!({"name": name.as_str(), "exists": path.is_some(), "path": path}), Vec::new)?;
+            Ok(path.is_some())
+        }
+        WorkspaceCommand::List(format) => {
+            let listed = workspace::list(&workspaces(false)?);
+            let heading = ["NAME", "BRANCH", "STATE", "CHANGES", "PATH"].map(String::from);
+            format.print(&listed, || output::table([heading].into_iter().chain(listed.iter().map(row)))).map(|()| true)
+        }
+        WorkspaceCommand::Changes { name, format } => {
+            let checkout = match &name {
+                Some(name) => workspaces(false)?.find_any(name)?.ok_or_else(|| missing(name))?,
+                None => here.clone(),
+            };
+            let changes = workspace::changes(&checkout, config.workspace.default_branch.clone())?;
+            let heading = format!("{}: {}", changes.branch.as_deref().unwrap_or("no branch"), totals(&changes));
+            format.print(&changes, || {
+                [heading].into_iter().chain(changes.files.iter().map(|file| format!("  {file}"))).collect()
+            })?;
+            Ok(true)
+        }
+        WorkspaceCommand::Remove { named: Named { name, format }, force } => {
+            match workspaces(false)?.remove(&name, force)? {
+                Ok(path) => format
+                    .print(&json!({"name": name.as_str(), "removed": true, "path": show(path)}), Vec::new)
+                    .map(|()| true),
+                Err(why) => answer_no(&why, "removed", format),
+            }
+        }
+    }
+}
+
+fn missing(name: &Name) -> Error {
+    Error::new(format!("there is no valid workspace named {name}"))
+        .remedy(format!("make it, or bring it back:  wtjail restore {name}"))
+}
+
+fn answer_no(why: &Error, field: &str, format: Format) -> Result<bool> {
+    print_error(format_args!("wtjail: {why}"));
+    format.print(&json!({field: false, "reason": why.message}), Vec::new).map(|()| false)
+}
+
+fn print_place(checkout: &Checkout, named: &Named) -> Result<bool> {
+    let (name, path) = (named.name.as_str(), &checkout.root);
+    match named.format.json {
+        true => {
+            named.format.print(&json!({"name": name, "path": show(path), "branch": checkout.short_branch()?}), Vec::new)
+        }
+        false => output::path(path),
+    }
+    .map(|()| true)
+}
+
+fn totals(changes: &Changes) -> String {
+    format!("{}, {}", counted(changes.commits, "commit"), counted(changes.files.len(), "file"))
+}
+
+fn row(listed: &Listed) -> [String; 5] {
+    let state = match (listed.running, listed.exists) {
+        (true, _) => "running",
+        (_, true) => "idle",
+        _ => "damaged",
+    };
+    let or_dash = |text: Option<String>| text.unwrap_or_else(|| "-".into());
+    [
+        listed.name.clone(),
+        or_dash(listed.branch.clone()),
+        state.into(),
+        or_dash(listed.changes.as_ref().map(totals)),
+        listed.path.clone(),
+    ]
+}

@@ -1,0 +1,218 @@
+//! What the hook remembers between events. Each event is a process of its own, and several may run at once.
+//!
+//! ```text
+//! sessions/SESSION/AGENT            a symlink to the agent's worktree, or to `none`
+//! sessions/SESSION/AGENT.snapshot   the meta-root when a subagent started
+//! sessions/SESSION/news/AGENT       what its parent has yet to be told
+//! live/WORKTREE/SESSION-AGENT       a subagent is at work in that worktree
+//! ```
+//!
+//! The names are digests, since ids are text from outside.
+
+use std::fs::{self, DirBuilder, File};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, symlink};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use gix::bstr::ByteSlice;
+use nix::unistd::geteuid;
+
+use super::event::Event;
+use crate::broker::protocol::Description;
+use crate::model::bytes::of_path;
+use crate::model::files::{digest, is_draft_name, read_if_present, remove_tree, unique_name, write_atomically};
+use crate::model::text::{from_bytes, show};
+use crate::model::{Context, Result};
+use crate::policy::expand::directory_or;
+use crate::repo::{self, Kind};
+
+/// The format's version is in the directory's name.
+const DIR: &str = "agents-v1";
+const NOT_ISOLATED: &str = "none";
+/// What a Claude that was killed left behind goes after this long.
+const KEPT_FOR: Duration = Duration::from_secs(30 * 86_400);
+
+/// The innermost linked worktree that holds `dir`. One that is broken still counts, so that its writes are denied.
+pub fn worktree_around(dir: &Path) -> Option<PathBuf> {
+    let dir = dir.ancestors().find_map(|dir| dir.canonicalize().ok())?;
+    match repo::find(&dir) {
+        Ok(checkout) => (checkout.kind != Kind::Main).then_some(checkout.root),
+        Err(_) => {
+            let root = dir.ancestors().find(|dir| dir.join(".git").exists())?;
+            read_if_present(&root.join(".git"), 1 << 20).ok()??.contains_str("/worktrees/").then(|| root.to_owned())
+        }
+    }
+}
+
+pub struct Agents {
+    /// Where state may be. The first that can be written is used, and all are read.
+    places: Vec<PathBuf>,
+}
+
+impl Agents {
+    pub fn new(jail: Option<&Description>) -> Self {
+        let places = match jail.and_then(|jail| jail.tmpdir.as_ref()) {
+            Some(tmpdir) => vec![tmpdir.as_path().to_owned()],
+            None => {
+                let own = directory_or("XDG_STATE_HOME", ".local/state").map(|dir| dir.join("wtjail"));
+                own.into_iter().chain([std::env::temp_dir().join(format!("wtjail-state-{}", geteuid()))]).collect()
+            }
+        };
+        Self { places }
+    }
+
+    /// `relative` in each place that is this user's own.
+    fn existing<'a>(&'a self, relative: &'a Path) -> impl Iterator<Item = PathBuf> + 'a {
+        self.places.iter().filter(|place| is_own(place)).map(move |place| place.join(DIR).join(relative))
+    }
+
+    fn write(&self, relative: &Path, write: impl Fn(&Path) -> io::Result<()>) -> Result<()> {
+        let attempt = |place: &PathBuf| {
+            let (path, failed) =
+                (place.join(DIR).join(relative), || format!("cannot keep the hook's state in {}", show(place)));
+            let make = |dir: &Path| DirBuilder::new().recursive(true).mode(0o700).create(dir);
+            make(place)
+                .and_then(|()| if is_own(place) { Ok(()) } else { Err(io::Error::other("it is another user's")) })
+                .context(failed)?;
+            // The end of another subagent may remove the directory meanwhile.
+            let once = || make(path.parent().unwrap_or(place)).and_then(|()| write(&path));
+            once().or_else(|_| once()).or_else(|_| once()).context(failed)
+        };
+        let mut outcome = Ok(());
+        for place in &self.places {
+            match attempt(place) {
+                Ok(()) => return Ok(()),
+                failed => outcome = outcome.and(failed),
+            }
+        }
+        outcome
+    }
+
+    /// The outer `None` is an agent with no start on record, and the inner one an agent that is not isolated.
+    pub fn recorded(&self, event: &Event) -> Option<Option<PathBuf>> {
+        let target = self.existing(&record(event)).find_map(|link| link.read_link().ok())?;
+        Some(target.is_absolute().then_some(target))
+    }
+
+    /// Records where an agent starts, and returns its worktree.
+    pub fn start(&self, event: &Event) -> Result<Option<PathBuf>> {
+        match self.recorded(event) {
+            // These are no new start, and come with whatever directory the agent has drifted to.
+            Some(known) if event.source == "compact" => return Ok(known),
+            Some(Some(root)) if event.agent.is_some() && root.exists() => return Ok(Some(root)),
+            _ if event.agent.is_none() => self.prune(),
+            _ => {}
+        }
+        let worktree = worktree_around(&event.cwd);
+        self.write(&record(event), |path| {
+            let draft = path.with_added_extension(unique_name());
+            symlink(worktree.as_deref().unwrap_or(NOT_ISOLATED.as_ref()), &draft)
+                .and_then(|()| fs::rename(&draft, path))
+        })?;
+        Ok(worktree)
+    }
+
+    pub fn keep_snapshot(&self, event: &Event, content: &[u8]) -> Result<()> {
+        self.write(&record(event).with_extension("snapshot"), |path| write_atomically(path, 0o600, content))
+    }
+
+    pub fn snapshot(&self, event: &Event, limit: u64) -> Option<Vec<u8>> {
+        self.existing(&record(event).with_extension("snapshot")).find_map(|path| read_if_present(&path, limit).ok()?)
+    }
+
+    pub fn mark_live(&self, event: &Event, root: &Path) -> Result<()> {
+        self.write(&live(root).join(marker(event)), |path| File::create(path).map(drop))
+    }
+
+    pub fn unmark(&self, event: &Event, root: &Path) {
+        for dir in self.existing(&live(root)) {
+            let _ = (fs::remove_file(dir.join(marker(event))), fs::remove_dir(&dir));
+        }
+    }
+
+    pub fn has_live(&self) -> bool {
+        self.existing("live".as_ref()).any(|dir| entries(&dir).next().is_some())
+    }
+
+    pub fn is_live(&self, root: &Path) -> bool {
+        self.existing(&live(root)).any(|dir| entries(&dir).next().is_some())
+    }
+
+    pub fn add_news(&self, event: &Event, text: &str) -> Result<()> {
+        self.write(&session(event).join("news").join(name_of(event.agent.as_deref())), |path| {
+            write_atomically(path, 0o600, text.as_bytes())
+        })
+    }
+
+    /// The main agent gets all the news. A subagent gets only that of one which it has just waited for.
+    pub fn take_news(&self, event: &Event) -> Vec<String> {
+        let awaited = event.response.get("agentId").and_then(|id| id.as_str()).map(|id| name_of(Some(id)));
+        let is_for_it = |path: &PathBuf| match (&event.agent, path.file_name()) {
+            (_, Some(name)) if is_draft_name(name) => false,
+            (Some(_), name) => name.map(show) == awaited,
+            (None, _) => true,
+        };
+        let news = session(event).join("news");
+        let waiting = self.existing(&news).flat_map(|dir| entries(&dir)).filter(is_for_it);
+        // Of two events that read one item, only one can remove it.
+        waiting
+            .filter_map(|path| fs::read(&path).ok().filter(|_| fs::remove_file(&path).is_ok()))
+            .map(|text| from_bytes(&text))
+            .collect()
+    }
+
+    pub fn end_session(&self, event: &Event) {
+        let own = name_of(Some(&event.session));
+        self.existing(&session(event)).for_each(|dir| drop(remove_tree(&dir)));
+        self.drop_markers(|marker| marker.file_name().map(show).is_some_and(|name| name.starts_with(&own)));
+    }
+
+    fn prune(&self) {
+        let is_old = |path: &Path| {
+            fs::metadata(path)
+                .and_then(|found| found.modified())
+                .is_ok_and(|time| time.elapsed().is_ok_and(|age| age > KEPT_FOR))
+        };
+        self.existing("sessions".as_ref())
+            .flat_map(|dir| entries(&dir))
+            .filter(|dir| is_old(dir))
+            .for_each(|dir| drop(remove_tree(&dir)));
+        self.drop_markers(is_old);
+    }
+
+    fn drop_markers(&self, is_done: impl Fn(&Path) -> bool) {
+        for dir in self.existing("live".as_ref()).flat_map(|dir| entries(&dir)) {
+            entries(&dir).filter(|marker| is_done(marker)).for_each(|marker| drop(fs::remove_file(marker)));
+            let _ = fs::remove_dir(dir);
+        }
+    }
+}
+
+fn is_own(dir: &Path) -> bool {
+    fs::metadata(dir).is_ok_and(|found| found.uid() == geteuid().as_raw())
+}
+
+fn entries(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+fn name_of(id: Option<&str>) -> String {
+    id.map_or("main".into(), |id| digest(id.as_bytes()))
+}
+
+fn session(event: &Event) -> PathBuf {
+    Path::new("sessions").join(name_of(Some(&event.session)))
+}
+
+fn record(event: &Event) -> PathBuf {
+    session(event).join(name_of(event.agent.as_deref()))
+}
+
+fn live(root: &Path) -> PathBuf {
+    Path::new("live").join(digest(of_path(root)))
+}
+
+fn marker(event: &Event) -> String {
+    format!("{}-{}", name_of(Some(&event.session)), name_of(event.agent.as_deref()))
+}

@@ -1,0 +1,65 @@
+//! The path gate: an isolated agent's edits stay in its worktree.
+
+use std::path::{Component, Path, PathBuf};
+
+use super::event::Event;
+use super::surroundings::Surroundings;
+use crate::broker::protocol::Description;
+use crate::broker::{Jail, client};
+use crate::model::files::resolve;
+use crate::model::text::{for_terminal, show};
+use crate::model::{Context, Error, Result, Violation};
+use crate::policy::config::Config;
+use crate::policy::expand::with_home;
+use crate::repo::Checkout;
+
+/// Why the edit is denied, if it is.
+pub fn judge(
+    event: &Event,
+    checkout: &Checkout,
+    jail: Option<&Description>,
+    config: &Config,
+) -> Result<Option<String>> {
+    let mut places = Vec::new();
+    for written in ["file_path", "notebook_path"].into_iter().filter_map(|key| event.input.get(key)?.as_str()) {
+        // Claude Code trims a path and works out `..` from its text, where the kernel would follow symlinks first.
+        let [as_given, trimmed] = [written, written.trim()].map(|path| event.cwd.join(with_home(path.as_ref())));
+        for path in [without_dots(&trimmed), as_given] {
+            places.push(resolve(&path).context(|| format!("cannot resolve {}", show(&path)))?);
+        }
+    }
+    places.dedup();
+    if places.is_empty() {
+        return Err(Error::new(format!("the {} call names no file", event.tool)));
+    }
+    let refused_by = |Surroundings { policy, terms, tmpdir }| {
+        let jail = Jail::consult(checkout, policy, terms, tmpdir)?;
+        Ok::<_, Error>(places.iter().find_map(|path| jail.check(path, "open", "claude")))
+    };
+    // Nearly every edit is in the worktree, which no policy has to be loaded for.
+    if jail.is_none() && refused_by(Surroundings::default())?.is_none() {
+        return Ok(None);
+    }
+    let Some(violation) = refused_by(Surroundings::of(jail, config, false)?)? else { return Ok(None) };
+    let reason = explain(&violation);
+    // The denial stands whether or not it gets into the report.
+    let _ = client::record(violation);
+    Ok(Some(reason))
+}
+
+/// A violation, for the agent that caused it.
+pub fn explain(violation: &Violation) -> String {
+    let [what, hint] = violation.lines();
+    for_terminal(&format!("{what}. Your worktree is {}. Hint: {hint}", violation.worktree_root)).into_owned()
+}
+
+fn without_dots(path: &Path) -> PathBuf {
+    let mut plain = PathBuf::new();
+    for component in path.components() {
+        match component {
+            Component::ParentDir => drop(plain.pop()),
+            other => plain.push(other),
+        }
+    }
+    plain
+}

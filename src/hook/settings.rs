@@ -1,0 +1,218 @@
+//! The hook in Claude Code's settings: for one launch, or installed in a file. The user's own settings are kept.
+
+use std::ffi::OsString;
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{MetadataExt, chown};
+use std::path::{Path, PathBuf};
+
+use serde_json::{Map, Value, json};
+
+use super::shell::{FLAG, NEXT_PREFIX};
+use crate::model::bytes::as_path;
+use crate::model::files::{read_at_most, read_if_present, resolve, write_atomically};
+use crate::model::text::{shell_word, show};
+use crate::model::{Context, Error, Result};
+use crate::policy::expand::{directory_or, with_home};
+
+const PREFIX: &str = "CLAUDE_CODE_SHELL_PREFIX";
+const MAX_SIZE: u64 = 16 << 20;
+
+const EVENTS: [&str; 8] = [
+    "SessionStart",
+    "SessionEnd",
+    "UserPromptSubmit",
+    "SubagentStart",
+    "SubagentStop",
+    "PreToolUse",
+    "PostToolUse",
+    "PostToolUseFailure",
+];
+
+pub fn users_file() -> Option<PathBuf> {
+    Some(directory_or("CLAUDE_CONFIG_DIR", ".claude")?.join("settings.json"))
+}
+
+#[derive(Clone, Default, PartialEq)]
+pub struct Settings(Map<String, Value>);
+
+impl Settings {
+    pub fn parse(content: &[u8]) -> Result<Self> {
+        match content.strip_prefix("\u{feff}".as_bytes()).unwrap_or(content) {
+            blank if blank.trim_ascii().is_empty() => Ok(Self::default()),
+            content => serde_json::from_slice(content).map(Self).context(|| "it is not a valid JSON object"),
+        }
+    }
+
+    fn table(&mut self, key: &str) -> Result<&mut Map<String, Value>> {
+        self.0
+            .entry(key)
+            .or_insert_with(|| json!({}))
+            .as_object_mut()
+            .ok_or_else(|| Error::new(format!("its `{key}` is not an object")))
+    }
+
+    fn variable(&self, name: &str) -> Option<String> {
+        self.0.get("env")?.get(name)?.as_str().map(str::to_owned)
+    }
+
+    /// The shell prefix that is not wtjail's.
+    fn users_prefix(&self) -> Option<String> {
+        self.variable(PREFIX)
+            .and_then(|prefix| if is_our_prefix(&prefix) { self.variable(NEXT_PREFIX) } else { Some(prefix) })
+    }
+
+    /// `binary` replaces any other wtjail that is there.
+    pub fn add(&mut self, binary: &str, more_events: &[&str]) -> Result<()> {
+        let users_prefix = self.users_prefix();
+        let hook = json!({"type": "command", "command": format!("{} hook", shell_word(binary))});
+        for event in EVENTS.iter().chain(more_events) {
+            let groups = self.table("hooks")?.entry(*event).or_insert_with(|| json!([])).as_array_mut();
+            let groups = groups.ok_or_else(|| Error::new(format!("its `hooks.{event}` is not a list")))?;
+            let group = json!({"hooks": [hook]});
+            if !groups.contains(&group) {
+                remove_hook(groups, binary);
+                groups.push(group);
+            }
+        }
+        let variables = self.table("env")?;
+        variables.insert(PREFIX.into(), json!(format!("{binary} {FLAG}")));
+        variables.extend(users_prefix.map(|prefix| (NEXT_PREFIX.into(), json!(prefix))));
+        Ok(())
+    }
+
+    pub fn remove(&mut self, binary: &str) {
+        let before = self.clone();
+        if let Some(Value::Object(events)) = self.0.get_mut("hooks") {
+            events.retain(|_, groups| {
+                groups.as_array_mut().is_none_or(|groups| !remove_hook(groups, binary) || !groups.is_empty())
+            });
+        }
+        if let Some(Value::Object(variables)) =
+            self.0.get_mut("env").filter(|_| before.variable(PREFIX).is_some_and(|prefix| is_our_prefix(&prefix)))
+        {
+            match variables.shift_remove(NEXT_PREFIX) {
+                Some(users) => variables.insert(PREFIX.into(), users),
+                None => variables.shift_remove(PREFIX),
+            };
+        }
+        self.0.retain(|key, value| *value != json!({}) || before.0.get(key) == Some(value));
+    }
+}
+
+fn is_our_prefix(prefix: &str) -> bool {
+    prefix.ends_with(FLAG)
+}
+
+/// Takes wtjail out of one event's groups of hooks, and returns whether it was there.
+fn remove_hook(groups: &mut Vec<Value>, binary: &str) -> bool {
+    let is_ours = |hook: &Value| {
+        let program = hook.get("command").and_then(Value::as_str).and_then(|command| command.strip_suffix(" hook"));
+        program.is_some_and(|program| {
+            let is_one_word = !program.contains(' ') || (program.starts_with('\'') && program.ends_with('\''));
+            program == shell_word(binary) || (is_one_word && Path::new(program.trim_matches('\'')).ends_with("wtjail"))
+        })
+    };
+    let mut was_there = false;
+    groups.retain_mut(|group| {
+        let Some(hooks) =
+            group.get_mut("hooks").and_then(Value::as_array_mut).filter(|hooks| hooks.iter().any(is_ours))
+        else {
+            return true;
+        };
+        was_there = true;
+        hooks.retain(|hook| !is_ours(hook));
+        !hooks.is_empty()
+    });
+    was_there
+}
+
+fn binary() -> Result<String> {
+    let path = std::env::current_exe().context(|| "cannot find wtjail's own binary")?;
+    path.into_os_string().into_string().map_err(|path| {
+        Error::new(format!("Claude Code's settings cannot hold the path {}", show(path)))
+            .remedy("install wtjail at a path that is UTF-8")
+    })
+}
+
+/// Returns whether the file had to change.
+pub fn set_installed(file: &Path, wanted: bool) -> Result<bool> {
+    // Dotfile managers make it a symlink, which has to stay one.
+    let path = std::path::absolute(with_home(file))
+        .and_then(|path| resolve(&path))
+        .context(|| format!("cannot resolve {}", show(file)))?;
+    let content = read_if_present(&path, MAX_SIZE).context(|| format!("cannot read {}", show(file)))?;
+    let mistake = |error: Error| error.at(show(file)).remedy("the file was left as it was; correct it, and try again");
+    let before = Settings::parse(&content.unwrap_or_default()).map_err(mistake)?;
+    let mut after = before.clone();
+    match wanted {
+        true => after.add(&binary()?, &[]).map_err(mistake)?,
+        false => after.remove(&binary()?),
+    }
+    if after == before {
+        return Ok(false);
+    }
+    let (failed, old) = (|| format!("cannot write {}", show(file)), fs::metadata(&path).ok());
+    let text = serde_json::to_string_pretty(&after.0).context(failed)? + "\n";
+    path.parent().map_or(Ok(()), fs::create_dir_all).context(failed)?;
+    write_atomically(&path, old.as_ref().map_or(0o600, |old| old.mode() & 0o777), text.as_bytes()).context(failed)?;
+    old.into_iter().for_each(|old| drop(chown(&path, Some(old.uid()), Some(old.gid()))));
+    Ok(true)
+}
+
+/// Turns the hook on for one launch of Claude Code, which starts in `directory` or else here.
+///
+/// Claude reads only its last `--settings`, so the user's is merged into wtjail's.
+pub fn add_to_command(arguments: &mut Vec<OsString>, directory: Option<&Path>, tmpdir: &Path) -> Result<()> {
+    let start = directory.unwrap_or(Path::new("."));
+    let given = take_option(arguments)?;
+    let is_file = given.as_ref().is_some_and(|value| !value.as_bytes().trim_ascii_start().starts_with(b"{"));
+    let content = match given {
+        Some(file) if is_file => fs::File::open(start.join(&file))
+            .and_then(|file| read_at_most(file, MAX_SIZE))
+            .context(|| format!("cannot read Claude's --settings {}", show(file)))?,
+        inline => inline.unwrap_or_default().as_bytes().to_vec(),
+    };
+    let mut settings = Settings::parse(&content).map_err(|error| error.at("Claude's --settings"))?;
+    if settings.users_prefix().is_none() {
+        let files = ["settings.local.json", "settings.json"]
+            .map(|name| start.join(".claude").join(name))
+            .into_iter()
+            .chain(users_file());
+        let mut in_files =
+            files.filter_map(|file| Settings::parse(&read_if_present(&file, MAX_SIZE).ok()??).ok()?.users_prefix());
+        if let Some(prefix) =
+            in_files.next().or_else(|| std::env::var(PREFIX).ok().filter(|prefix| !is_our_prefix(prefix)))
+        {
+            settings.table("env")?.insert(PREFIX.into(), json!(prefix));
+        }
+    }
+    settings.add(&binary()?, &["WorktreeCreate"]).map_err(|error| error.at("Claude's --settings"))?;
+    // The agent can set this in its worktree's settings, which would turn the hook off for the next run.
+    settings.0.insert("disableAllHooks".into(), json!(false));
+    let mut value = OsString::from(Value::Object(settings.0).to_string());
+    if is_file {
+        // A file may hold secrets, and anyone can read a command line.
+        let copy = tmpdir.join("claude-settings.json");
+        write_atomically(&copy, 0o600, value.as_bytes()).context(|| format!("cannot write {}", show(&copy)))?;
+        value = copy.into();
+    }
+    arguments.splice(1..1, ["--settings".into(), value]);
+    Ok(())
+}
+
+/// Takes every `--settings` out of a command, and returns the value of the last.
+fn take_option(arguments: &mut Vec<OsString>) -> Result<Option<OsString>> {
+    let (mut words, mut last) = (std::mem::take(arguments).into_iter(), None);
+    while let Some(word) = words.next() {
+        match word.as_bytes() {
+            b"--" => arguments.extend([word].into_iter().chain(words.by_ref())),
+            b"--settings" => last = Some(words.next().ok_or_else(|| Error::new("Claude's --settings has no value"))?),
+            other => match other.strip_prefix(b"--settings=") {
+                Some(value) => last = Some(as_path(value).into()),
+                None => arguments.push(word),
+            },
+        }
+    }
+    Ok(last)
+}

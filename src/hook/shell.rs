@@ -1,0 +1,68 @@
+//! wtjail as Claude Code's shell prefix, through which it runs every command.
+//!
+//! The prefix is not told which agent a command is from. But a subagent's commands always start in its worktree, so
+//! those that start where a subagent is at work are jailed there.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
+
+use gix::bstr::ByteSlice;
+
+use super::agents::{Agents, worktree_around};
+use super::surroundings::Surroundings;
+use crate::broker::client;
+use crate::model::Result;
+use crate::policy::config::Config;
+use crate::policy::expand::variable;
+use crate::repo::{self, Checkout};
+
+pub const FLAG: &str = "--claude-shell";
+
+/// Holds the prefix that the user had before wtjail's took its place.
+pub const NEXT_PREFIX: &str = "WTJAIL_NEXT_SHELL_PREFIX";
+
+/// Claude Code's own commands, such as hooks, go through the prefix too.
+fn is_harness() -> bool {
+    variable("AI_AGENT").is_some_and(|agent| agent.ends_with(b"_harness"))
+}
+
+/// What Claude Code would have run without wtjail's prefix.
+pub fn command(script: &OsString) -> Vec<OsString> {
+    if let Some(prefix) = variable(NEXT_PREFIX) {
+        // Claude Code quotes a prefix up to its last option, and leaves the rest to the shell.
+        let (program, options) = prefix.split_at(prefix.rfind(" -").unwrap_or(prefix.len()));
+        let line = [b"exec \"$0\"", options, b" \"$1\""].concat();
+        return vec![
+            "/bin/sh".into(),
+            "-c".into(),
+            OsString::from_vec(line),
+            OsString::from_vec(program.to_vec()),
+            script.clone(),
+        ];
+    }
+    let is_supported = |shell: &Vec<u8>| shell.contains_str("bash") || shell.contains_str("zsh");
+    let chosen = ["CLAUDE_CODE_SHELL", "SHELL"].into_iter().filter_map(variable).find(is_supported);
+    vec![
+        if is_harness() { "/bin/sh".into() } else { chosen.map_or("bash".into(), OsString::from_vec) },
+        "-c".into(),
+        script.clone(),
+    ]
+}
+
+/// The jail that a command in the current directory needs, beyond the one that it is in.
+pub fn jail_here() -> Result<Option<(Checkout, Surroundings)>> {
+    if is_harness() {
+        return Ok(None);
+    }
+    let jail = client::describe()?;
+    let agents = Agents::new(jail.as_ref());
+    let root = std::env::current_dir().ok().filter(|_| agents.has_live()).and_then(|dir| worktree_around(&dir));
+    let Some(root) =
+        root.filter(|root| agents.is_live(root) && jail.as_ref().is_none_or(|jail| jail.root.as_path() != root))
+    else {
+        return Ok(None);
+    };
+    let checkout = repo::find(&root)?;
+    let config = if jail.is_some() { Config::default() } else { Config::load(Some(checkout.repo.meta_root()))? };
+    Ok(Some((checkout, Surroundings::of(jail.as_ref(), &config, true)?)))
+}

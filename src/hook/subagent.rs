@@ -1,0 +1,59 @@
+//! An isolated subagent's start and end, and the drift of the meta-root between the two.
+
+use std::path::Path;
+
+use super::agents::{Agents, worktree_around};
+use super::event::Event;
+use crate::drift::Snapshot;
+use crate::model::text::{for_terminal, show};
+use crate::model::{Error, Result};
+use crate::repo;
+use crate::state::json_line;
+
+const MOST_PATHS: usize = 20;
+
+fn snapshot(dir: &Path) -> Result<Snapshot> {
+    Snapshot::take(&repo::find(dir)?.repo)
+}
+
+/// Returns what the subagent is told.
+pub fn start(agents: &Agents, event: &Event) -> Result<Option<String>> {
+    let Some(root) = agents.start(event)? else { return Ok(None) };
+    agents.mark_live(event, &root)?;
+    agents.keep_snapshot(event, &json_line(&snapshot(&root)))?;
+    Ok(Some(format!(
+        "wtjail: your worktree is {}. Use paths under it; writes to other checkouts are refused.",
+        show(root)
+    )))
+}
+
+/// Leaves the parent word of the drift. Returns the same for the user, unless all is well.
+pub fn stop(agents: &Agents, event: &Event) -> Result<Option<String>> {
+    let Some(root) = agents.recorded(event).unwrap_or_else(|| worktree_around(&event.cwd)) else { return Ok(None) };
+    agents.unmark(event, &root);
+    // Claude Code's own helpers stop without having started.
+    let Some(kept) = agents.snapshot(event, Snapshot::MAX_SIZE) else { return Ok(None) };
+    let before = serde_json::from_slice(&kept).unwrap_or_else(|_| Err(Error::new("the snapshot is damaged")));
+    // The subagent's own worktree may be gone by now.
+    let drift = before
+        .and_then(|before: Snapshot| Ok((before.drift_to(&snapshot(before.meta_root.as_path())?), before.meta_root)));
+    let (is_well, flag) = match drift {
+        Ok((drift, meta_root)) if drift.happened() => (
+            false,
+            format!(
+                "true. While it ran, it or somebody else changed {meta_root}: {}",
+                drift.lines(MOST_PATHS).join("; ")
+            ),
+        ),
+        Ok(_) => (true, "false".to_owned()),
+        Err(error) => (false, format!("null, as it is unknown: {}", error.message)),
+    };
+    let text = format!(
+        "wtjail: subagent {} has ended, in {}. meta_root_state_drift: {flag}",
+        event.agent.as_deref().unwrap_or_default(),
+        show(root)
+    );
+    let text = for_terminal(&text).into_owned();
+    agents.add_news(event, &text)?;
+    Ok((!is_well).then_some(text))
+}

@@ -1,0 +1,77 @@
+//! Advisory rules: known mistakes as data. A rule can warn of a tool call or block it, and can grant nothing.
+
+pub mod memory;
+pub mod pattern;
+mod predicate;
+mod rule;
+
+use std::path::Path;
+
+use serde::Deserialize;
+use serde_json::Value;
+use toml::de::{DeValue, ValueDeserializer};
+
+pub use rule::{Rule, Severity};
+
+use crate::model::{Error, Result};
+use crate::policy::builtin;
+use crate::policy::config::{Config, WrittenRule};
+use crate::policy::toml_file::TomlFile;
+
+pub struct Entry {
+    /// A rule's mistake costs that rule alone. It says where it is.
+    pub rule: Result<Rule>,
+    /// File and line. It is empty when only one tool's rules were loaded.
+    pub source: String,
+}
+
+pub struct Registry {
+    pub entries: Vec<Entry>,
+    pub config: Config,
+    /// The first mistake in a config file that is not inside a rule.
+    pub mistake: Option<Error>,
+}
+
+/// The rules in force for the project whose meta-root is `project`: all of them, or those that may apply to `tool`.
+pub fn load(project: &Path, tool: Option<&str>) -> Registry {
+    let mut entries = Vec::new();
+    let mut take = |file: &TomlFile, written: WrittenRule<'_>| entries.extend(entry(file, written, tool));
+    let built_in = TomlFile { name: "built-in rules".into(), text: builtin::RULES.into() };
+    let mistake = Config::default().merge(built_in, false, &mut take).err();
+    let (config, in_config) = Config::load_with_rules(Some(project), &mut take);
+    entries.extend(memory::load(project));
+    Registry { entries, config, mistake: mistake.or(in_config) }
+}
+
+pub fn entry(file: &TomlFile, written: WrittenRule<'_>, tool: Option<&str>) -> Option<Entry> {
+    let written = match written {
+        Ok(written) => written,
+        Err(error) => return Some(Entry { rule: Err(error), source: file.name.clone() }),
+    };
+    if let (Some(tool), DeValue::Table(table)) = (tool, written.get_ref())
+        && let Some(DeValue::String(names)) = table.get("tool_name").map(|names| names.get_ref())
+        && !names.split('|').any(|name| rule::names_tool(name.trim(), tool))
+    {
+        return None;
+    }
+    let source = if tool.is_none() { file.place(written.span().start) } else { String::new() };
+    let rule = Value::deserialize(ValueDeserializer::from(written))
+        .map_err(|error| Error::new(error.message()))
+        .and_then(Rule::parse);
+    Some(Entry { rule: rule.map_err(|error| error.at(&source)), source })
+}
+
+/// What all the rules that match one call have to say.
+pub struct Advisory {
+    pub severity: Severity,
+    pub text: String,
+}
+
+impl Registry {
+    pub fn advise(&self, tool: &str, input: &Value) -> Option<Advisory> {
+        let rules = self.entries.iter().filter_map(|entry| entry.rule.as_ref().ok());
+        let fired: Vec<_> = rules.filter(|rule| rule.applies_to(tool) && rule.fires_on(input)).collect();
+        let text = fired.iter().map(|rule| rule.advice()).collect::<Vec<_>>().join("\n");
+        Some(Advisory { severity: fired.iter().map(|rule| rule.severity).max()?, text })
+    }
+}
