@@ -104,10 +104,13 @@ impl Broker {
             return Err(Outcome::Failed(Errno::ENOSYS));
         }
         let named = decode::decode(subject, form, &trapped.args, caller);
+        let is_decoded = named.is_ok();
         let is_unreadable = matches!(named, Err(Errno::EACCES | Errno::EPERM));
         let errno = match named.and_then(|call| call.map(|call| call.resolve(caller)).transpose()) {
             Ok(Some(call)) => return Ok(call),
             Ok(None) => return Err(Outcome::Pass),
+            // Were this passed, another process could make the directory meanwhile, and Landlock would refuse unheard.
+            Err(errno @ (Errno::ENOENT | Errno::ENOTDIR)) if is_decoded => return Err(Outcome::Failed(errno)),
             Err(errno) => errno,
         };
         let is_covered = form.is_covered(&trapped.args, self.sees_truncation);
