@@ -128,7 +128,10 @@ impl Broker {
 
     fn report(&self, jail: &Jail, refusal: &Refusal, call: &Call, caller: &Caller<'_>) {
         let program = caller.program();
-        if !jail.chain().flat_map(|jail| &jail.policy.quiet).any(|quiet| quiet.covers(of_path(&refusal.path), program))
+        if !jail
+            .chain()
+            .flat_map(|jail| &jail.policy.quiet)
+            .any(|quiet| quiet.covers(of_path(&refusal.path), call.op.name(), program))
         {
             let violation = jail.plan().violation(refusal.clone(), call.op.name(), &program.name);
             jail.tell_launchers(&violation);

@@ -45,10 +45,10 @@ pub fn main() -> ExitCode {
 
 fn dispatch(arguments: Vec<OsString>) -> Result<Exit> {
     // Programs make these calls, many times a second, so they do not wait for the whole parser to be built.
-    match arguments.get(1..).unwrap_or_default() {
-        [word] if word == "hook" => return Ok(agent::hook()),
-        [flag, script] if flag == hook::shell::FLAG => return agent::shell(script),
-        [flag, granted, other] if flag == doctor::PROBE_FLAG => {
+    match arguments.as_slice() {
+        [program, script] if hook::shell::is_prefix(program) => return agent::shell(script),
+        [_, word] if word == "hook" => return Ok(agent::hook()),
+        [_, flag, granted, other] if flag == doctor::PROBE_FLAG => {
             return Ok(doctor::probe(granted.as_ref(), other.as_ref()));
         }
         _ => {}

@@ -102,7 +102,10 @@ pub fn show(program: Option<&OsString>, place: &Place, grants: &Grants, format: 
             .map(|(name, _, limit)| row("limit", format!("{name} = {limit}"), "the lowest of the policies")),
     );
     for quiet in &policy.quiet {
-        let by = [&quiet.programs, &quiet.subcommands].map(|words| words.join("|")).join(" ");
+        let by = [&quiet.programs, &quiet.subcommands, &quiet.operations]
+            .map(|words| words.join("|"))
+            .join(" ")
+            .replace("  ", " ");
         let by = if by.trim().is_empty() { String::new() } else { format!(" ({})", by.trim()) };
         rows.extend(quiet.paths.iter().map(|path| row("quiet", format!("{path}{by}"), &quiet.source)));
     }

@@ -53,7 +53,8 @@ pub struct Agents {
 impl Agents {
     pub fn new(jail: Option<&Description>) -> Self {
         let places = match jail.and_then(|jail| jail.tmpdir.as_ref()) {
-            Some(tmpdir) => vec![tmpdir.as_path().to_owned()],
+            // The dot keeps it from an agent's `rm -r $TMPDIR/*`.
+            Some(tmpdir) => vec![tmpdir.as_path().join(".wtjail")],
             None => {
                 let own = directory_or("XDG_STATE_HOME", ".local/state").map(|dir| dir.join("wtjail"));
                 own.into_iter().chain([std::env::temp_dir().join(format!("wtjail-state-{}", geteuid()))]).collect()

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value, json};
 
-use super::shell::{FLAG, NEXT_PREFIX};
+use super::shell::{NEXT_PREFIX, is_prefix, prefix_for};
 use crate::model::bytes::as_path;
 use crate::model::files::{read_at_most, read_if_present, resolve, write_atomically};
 use crate::model::text::{shell_word, show};
@@ -59,7 +59,7 @@ impl Settings {
     /// The shell prefix that is not wtjail's.
     fn users_prefix(&self) -> Option<String> {
         self.variable(PREFIX)
-            .and_then(|prefix| if is_our_prefix(&prefix) { self.variable(NEXT_PREFIX) } else { Some(prefix) })
+            .and_then(|prefix| if is_prefix(&prefix) { self.variable(NEXT_PREFIX) } else { Some(prefix) })
     }
 
     /// `binary` replaces any other wtjail that is there.
@@ -76,7 +76,7 @@ impl Settings {
             }
         }
         let variables = self.table("env")?;
-        variables.insert(PREFIX.into(), json!(format!("{binary} {FLAG}")));
+        variables.insert(PREFIX.into(), json!(prefix_for(binary)));
         variables.extend(users_prefix.map(|prefix| (NEXT_PREFIX.into(), json!(prefix))));
         Ok(())
     }
@@ -89,7 +89,7 @@ impl Settings {
             });
         }
         if let Some(Value::Object(variables)) =
-            self.0.get_mut("env").filter(|_| before.variable(PREFIX).is_some_and(|prefix| is_our_prefix(&prefix)))
+            self.0.get_mut("env").filter(|_| before.variable(PREFIX).is_some_and(|prefix| is_prefix(&prefix)))
         {
             match variables.shift_remove(NEXT_PREFIX) {
                 Some(users) => variables.insert(PREFIX.into(), users),
@@ -98,10 +98,6 @@ impl Settings {
         }
         self.0.retain(|key, value| *value != json!({}) || before.0.get(key) == Some(value));
     }
-}
-
-fn is_our_prefix(prefix: &str) -> bool {
-    prefix.ends_with(FLAG)
 }
 
 /// Takes wtjail out of one event's groups of hooks, and returns whether it was there.
@@ -129,9 +125,10 @@ fn remove_hook(groups: &mut Vec<Value>, binary: &str) -> bool {
 
 fn binary() -> Result<String> {
     let path = std::env::current_exe().context(|| "cannot find wtjail's own binary")?;
-    path.into_os_string().into_string().map_err(|path| {
-        Error::new(format!("Claude Code's settings cannot hold the path {}", show(path)))
-            .remedy("install wtjail at a path that is UTF-8")
+    // Claude Code would take what follows " -" for an option.
+    path.to_str().filter(|path| !path.contains(" -")).map(str::to_owned).ok_or_else(|| {
+        Error::new(format!("Claude Code cannot call wtjail at {}", show(&path)))
+            .remedy("install it at a path that is UTF-8 and has no ` -` in it")
     })
 }
 
@@ -181,8 +178,7 @@ pub fn add_to_command(arguments: &mut Vec<OsString>, directory: Option<&Path>, t
             .chain(users_file());
         let mut in_files =
             files.filter_map(|file| Settings::parse(&read_if_present(&file, MAX_SIZE).ok()??).ok()?.users_prefix());
-        if let Some(prefix) =
-            in_files.next().or_else(|| std::env::var(PREFIX).ok().filter(|prefix| !is_our_prefix(prefix)))
+        if let Some(prefix) = in_files.next().or_else(|| std::env::var(PREFIX).ok().filter(|prefix| !is_prefix(prefix)))
         {
             settings.table("env")?.insert(PREFIX.into(), json!(prefix));
         }

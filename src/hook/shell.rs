@@ -3,8 +3,8 @@
 //! The prefix is not told which agent a command is from. But a subagent's commands always start in its worktree, so
 //! those that start where a subagent is at work are jailed there.
 
-use std::ffi::OsString;
-use std::os::unix::ffi::OsStringExt;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 
 use gix::bstr::ByteSlice;
 
@@ -16,7 +16,17 @@ use crate::policy::config::Config;
 use crate::policy::expand::variable;
 use crate::repo::{self, Checkout};
 
-pub const FLAG: &str = "--claude-shell";
+/// The prefix is wtjail's own path with this before its name. It cannot be a flag, because Claude Code takes the whole
+/// prefix for a file's name when it starts an MCP server; and unlike a symlink, it needs no place to be kept in.
+const MARK: &str = "/././";
+
+pub fn prefix_for(binary: &str) -> String {
+    binary.rsplit_once('/').map(|(dir, name)| format!("{dir}{MARK}{name}")).unwrap_or_default()
+}
+
+pub fn is_prefix(program: impl AsRef<OsStr>) -> bool {
+    program.as_ref().as_bytes().rsplit_once_str(MARK).is_some_and(|(_, name)| !name.contains(&b'/'))
+}
 
 /// Holds the prefix that the user had before wtjail's took its place.
 pub const NEXT_PREFIX: &str = "WTJAIL_NEXT_SHELL_PREFIX";
@@ -40,13 +50,10 @@ pub fn command(script: &OsString) -> Vec<OsString> {
             script.clone(),
         ];
     }
-    let is_supported = |shell: &Vec<u8>| shell.contains_str("bash") || shell.contains_str("zsh");
-    let chosen = ["CLAUDE_CODE_SHELL", "SHELL"].into_iter().filter_map(variable).find(is_supported);
-    vec![
-        if is_harness() { "/bin/sh".into() } else { chosen.map_or("bash".into(), OsString::from_vec) },
-        "-c".into(),
-        script.clone(),
-    ]
+    // It sets SHELL to the one that it wrote the script for.
+    let shell =
+        variable("SHELL").filter(|shell| !is_harness() && (shell.contains_str("bash") || shell.contains_str("zsh")));
+    vec![shell.map_or("/bin/sh".into(), OsString::from_vec), "-c".into(), script.clone()]
 }
 
 /// The jail that a command in the current directory needs, beyond the one that it is in.

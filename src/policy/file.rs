@@ -31,4 +31,6 @@ pub struct WrittenQuiet {
     pub programs: Vec<String>,
     #[serde(default)]
     pub subcommands: Vec<String>,
+    #[serde(default)]
+    pub operations: Vec<String>,
 }

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use super::config::{Config, user_dir};
 use super::expand::{self, expand, with_home};
-use super::file::{PolicyFile, Text};
+use super::file::{PolicyFile, Text, WrittenQuiet};
 use super::toml_file::TomlFile;
 use super::{Grant, Policy, Quiet, Shape, builtin, glob};
 use crate::model::bytes::{Bytes, as_path, of_path};
@@ -150,8 +150,8 @@ impl Loader {
             for path in &entry.paths {
                 paths.extend(origin.expand(path, &|name| literal.borrow_mut()(name))?.map(Bytes));
             }
-            let (programs, subcommands, source) = (entry.programs, entry.subcommands, origin.file.name.clone());
-            quiet.push(Quiet { paths, programs, subcommands, source });
+            let WrittenQuiet { programs, subcommands, operations, .. } = entry;
+            quiet.push(Quiet { paths, programs, subcommands, operations, source: origin.file.name.clone() });
         }
         self.policy.quiet.extend(quiet);
         Ok(())

@@ -9,17 +9,19 @@ use crate::model::text::from_bytes;
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Quiet {
     pub paths: Vec<Bytes>,
-    /// An empty list stands for any, here and for the subcommands.
+    /// An empty list stands for any, here and in the next two.
     pub programs: Vec<String>,
     pub subcommands: Vec<String>,
+    pub operations: Vec<String>,
     pub source: String,
 }
 
 impl Quiet {
-    pub fn covers(&self, path: &[u8], program: &Program) -> bool {
+    pub fn covers(&self, path: &[u8], operation: &str, program: &Program) -> bool {
         let names_program = |pattern: &String| glob::matches_name(pattern.as_bytes(), program.name.as_bytes());
         (self.programs.is_empty() || self.programs.iter().any(names_program))
             && (self.subcommands.is_empty() || self.subcommands.contains(&program.subcommand))
+            && (self.operations.is_empty() || self.operations.iter().any(|name| name == operation))
             && self.paths.iter().any(|pattern| glob::matches_path(pattern, path))
     }
 }

@@ -1,0 +1,303 @@
+//! A throwaway repository with two linked worktrees, and ways to run things in it.
+//!
+//! Scripts see `$MAIN` (the meta-root), `$WT` (the worktree, on `task`), `$SIB` (a sibling whose path starts with
+//! the worktree's), `$OUT` (elsewhere), `$LAB` (above them all) and `$ORIGIN`.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::io::Write;
+use std::os::unix::fs::{MetadataExt, symlink};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Output, Stdio};
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+
+/// `exits N COMMAND...` requires that status, `says TEXT COMMAND...` that text on either stream, and `fails TEXT
+/// COMMAND...` status 125 with that text. A failure in `! COMMAND` or before `&&` would not stop a script; these do.
+const PRELUDE: &str = r#"
+set -eE
+trap 'echo "line $LINENO failed: $BASH_COMMAND" >&2' ERR
+exits() { local want=$1 got=0; shift; "$@" || got=$?; [ $got = "$want" ] || { echo "exit $got, not $want: $*" >&2; exit 99; }; }
+says() { local want=$1 said; shift; said=$("$@" 2>&1) && last=0 || last=$?; [[ $said == *"$want"* ]] || { echo "no '$want' from $*: $said" >&2; exit 99; }; }
+fails() { says "$@"; [ $last = 125 ] || { echo "exit $last, not 125: $*" >&2; exit 99; }; }
+same() { [ "$1" = "$2" ] || { echo "'$1' is not '$2'" >&2; exit 99; }; }
+await() { for _ in $(seq 3000); do test "$@" && return; sleep 0.02; done; echo "never true: $*" >&2; exit 99; }
+commit() { echo "$RANDOM$RANDOM" > "${1:-work}"; git add -A; git commit -qm "${1:-work}"; }
+"#;
+
+const SET_UP: &str = r#"
+mkdir "$HOME" "$OUT" "$TMPDIR"; echo keep > "$OUT/keep"
+printf '[user]\nname = Test\nemail = test@example.com\n[protocol "file"]\nallow = always\n[init]\ndefaultBranch = main\n' > ~/.gitconfig
+git init -q $FORMAT "$MAIN"; cd "$MAIN"
+mkdir src; echo one > src/a; echo two > b; echo '*.log' > .gitignore
+git add -A; git commit -qm first; git branch other; git tag v1
+git clone -q --bare . "$ORIGIN"; git remote add origin "$ORIGIN"; git fetch -q; git remote set-head origin main
+git worktree add -q -b task "$WT"; git worktree add -q -b sibling "$SIB"
+"#;
+
+pub struct Lab {
+    _dir: tempfile::TempDir,
+    pub root: PathBuf,
+    variables: BTreeMap<String, String>,
+}
+
+/// How a jailed script went.
+pub struct Run {
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+    pub report: Value,
+}
+
+impl Lab {
+    pub fn new() -> Self {
+        Self::with_format("")
+    }
+
+    /// `format` are options for `git init`.
+    pub fn with_format(format: &str) -> Self {
+        let dir = tempfile::Builder::new().prefix("lab").tempdir().unwrap();
+        let root = dir.path().canonicalize().unwrap();
+        let places = [
+            ("MAIN", "app"),
+            ("WT", "wt"),
+            ("SIB", "wt-other"),
+            ("OUT", "out"),
+            ("HOME", "home"),
+            ("TMPDIR", "tmp"),
+            ("ORIGIN", "origin.git"),
+        ];
+        let variables = places.map(|(name, place)| (name.to_owned(), root.join(place).display().to_string())).into();
+        let binary = std::env::var("WTJAIL_BINARY").unwrap_or(env!("CARGO_BIN_EXE_wtjail").into());
+        fs::create_dir(root.join("bin")).unwrap();
+        symlink(binary, root.join("bin/wtjail")).unwrap();
+        let (top, path) = (root.display().to_string(), std::env::var("PATH").unwrap());
+        let lab = Self { _dir: dir, root, variables }.with("PATH", &format!("{top}/bin:{path}")).with("LAB", &top);
+        let lab = lab
+            .with("LC_ALL", "C.UTF-8")
+            .with("GIT_EDITOR", "true")
+            .with("GIT_CONFIG_NOSYSTEM", "1")
+            .with("FORMAT", format);
+        // Two labs get the same commits.
+        let lab = lab.with("GIT_AUTHOR_DATE", "1700000000 +0000").with("GIT_COMMITTER_DATE", "1700000000 +0000");
+        finish(lab.command(SET_UP).current_dir(&lab.root), "");
+        lab
+    }
+
+    pub fn with(mut self, name: &str, value: &str) -> Self {
+        self.variables.insert(name.into(), value.into());
+        self
+    }
+
+    /// Passes on those of the test's own variables that a real tool needs to find itself or its registry.
+    pub fn with_own(self, is_wanted: impl Fn(&str) -> bool) -> Self {
+        std::env::vars().filter(|(name, _)| is_wanted(name)).fold(self, |lab, (name, value)| lab.with(&name, &value))
+    }
+
+    /// Runs an unjailed script first.
+    pub fn given(self, script: &str) -> Self {
+        self.sh(script);
+        self
+    }
+
+    /// `text` with the lab's variables filled in.
+    pub fn expand(&self, text: &str) -> String {
+        self.variables
+            .iter()
+            .rev()
+            .fold(text.to_owned(), |text, (name, value)| text.replace(&format!("${name}"), value))
+    }
+
+    pub fn write(&self, path: &str, content: &str) {
+        let path = PathBuf::from(self.expand(path));
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, content).unwrap();
+    }
+
+    pub fn json(&self, path: &str) -> Value {
+        serde_json::from_slice(&fs::read(self.expand(path)).unwrap_or_else(|error| panic!("{path}: {error}"))).unwrap()
+    }
+
+    pub fn command(&self, script: &str) -> Command {
+        let mut bash = Command::new("bash");
+        bash.arg("-c")
+            .arg(format!("{}; {script}", PRELUDE.trim().replace('\n', "; ")))
+            .env_clear()
+            .envs(&self.variables);
+        bash.current_dir(&self.variables["WT"]).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        bash
+    }
+
+    /// Runs a script unjailed, in the worktree. It must succeed.
+    #[track_caller]
+    pub fn sh(&self, script: &str) -> String {
+        finish(&mut self.command(script), "")
+    }
+
+    #[track_caller]
+    pub fn feed(&self, script: &str, input: &str) -> String {
+        finish(&mut self.command(script), input)
+    }
+
+    /// Starts a script in a jail, and returns once it is running. Its stdin stays open until `end`.
+    #[track_caller]
+    pub fn start(&self, options: &str, script: &str) -> Child {
+        let _ = (fs::remove_file(self.root.join("running")), fs::remove_file(self.root.join("report.json")));
+        let launch =
+            format!(r#"exec wtjail --report "$LAB/report.json" {options} -- bash -c "$SCRIPT" 9> "$LAB/running""#);
+        let script = format!("echo >&9; exec 9>&-; {}; {script}", PRELUDE.trim().replace('\n', "; "));
+        let mut child = self.command(&launch).env("SCRIPT", script).spawn().unwrap();
+        let has_run = || fs::metadata(self.root.join("running")).is_ok_and(|found| found.len() > 0);
+        wait_until(|| has_run() || child.try_wait().unwrap().is_some());
+        assert!(has_run(), "the command never ran: {}", text(&child.wait_with_output().unwrap().stderr));
+        child
+    }
+
+    pub fn end(&self, jail: Child) -> Run {
+        let Output { status, stdout, stderr } = jail.wait_with_output().unwrap();
+        Run { code: status.code(), stdout: text(&stdout), stderr: text(&stderr), report: self.json("$LAB/report.json") }
+    }
+
+    #[track_caller]
+    pub fn jail(&self, options: &str, script: &str) -> Run {
+        self.end(self.start(options, script))
+    }
+
+    #[track_caller]
+    pub fn works(&self, script: &str) -> &Self {
+        self.works_with("", script)
+    }
+
+    /// The script succeeds in a jail, with no noise, violation or drift, and changes nothing of anyone else's.
+    #[track_caller]
+    pub fn works_with(&self, options: &str, script: &str) -> &Self {
+        let before = self.others();
+        let run = self.jail(options, script);
+        let is_noisy = ["denied", "not permitted", "error:", "fatal:", "unable to", "wtjail:"]
+            .iter()
+            .any(|word| run.stderr.contains(word));
+        assert!(run.code == Some(0) && !is_noisy, "exit {:?}: {}", run.code, run.stderr);
+        assert_eq!(run.each("path"), [""; 0]);
+        assert_eq!(run.report["meta_root_state_drift"], false);
+        self.assert_unchanged(&before);
+        self
+    }
+
+    /// The script runs in a jail, `subject` (a path, ref or key) is reported, and nothing of anyone else's changes.
+    #[track_caller]
+    pub fn refuses(&self, script: &str, subject: &str) -> Run {
+        let before = self.others();
+        let run = self.jail("", script);
+        self.assert_unchanged(&before);
+        let subjects = [run.each("path"), run.each("ref"), run.each("key")].concat();
+        assert!(
+            subjects.contains(&self.expand(subject).as_str()),
+            "`{script}`: {subject} is not in {subjects:?}: {}",
+            run.stderr
+        );
+        assert_eq!(self.sh(r#"find "$MAIN/.git" -name '*.lock' ! -name 'theirs*'"#), "", "`{script}` left locks");
+        run
+    }
+
+    /// Everything that a jail in `$WT` has to leave alone.
+    pub fn others(&self) -> BTreeMap<String, String> {
+        let mut state = BTreeMap::new();
+        let git_parts = ["HEAD", "index", "hooks", "info", "objects/info/alternates", "worktrees/wt-other"]
+            .map(|part| format!("app/.git/{part}"));
+        for top in git_parts.iter().map(String::as_str).chain(["app", "wt-other", "out", "home/.gitconfig"]) {
+            describe(&self.root.join(top), &mut state);
+        }
+        let git = r#"cd "$MAIN"; set +e; trap - ERR
+            for ref in main other sibling v1; do git rev-parse $ref; git reflog show $ref --; done 2>&1
+            git config --local --list | grep -E '^(core|user|alias|include|remote.origin|branch.(main|other|sibling))'
+            git fsck --no-dangling --no-progress 2>&1; echo $?"#;
+        state.insert("refs, config and objects".into(), self.sh(git));
+        state
+    }
+
+    #[track_caller]
+    pub fn assert_unchanged(&self, before: &BTreeMap<String, String>) {
+        let after = self.others();
+        let changed: Vec<_> =
+            before.keys().chain(after.keys()).filter(|key| before.get(*key) != after.get(*key)).collect();
+        assert!(
+            changed.is_empty(),
+            "changed: {changed:?}: {:?} -> {:?}",
+            before.get(changed[0]),
+            after.get(changed[0])
+        );
+    }
+}
+
+impl Run {
+    /// One field of each violation that has it.
+    pub fn each(&self, field: &str) -> Vec<&str> {
+        self.report["violations"].as_array().unwrap().iter().filter_map(|violation| violation[field].as_str()).collect()
+    }
+
+    #[track_caller]
+    pub fn hints(&self, text: &str) {
+        assert!(
+            self.each("hint").iter().any(|hint| hint.contains(text)),
+            "no hint has `{text}`: {:?}",
+            self.each("hint")
+        );
+    }
+}
+
+fn describe(path: &Path, state: &mut BTreeMap<String, String>) {
+    let Ok(found) = path.symlink_metadata() else { return };
+    let content = if found.is_file() {
+        format!("{:?} {}", found.modified(), text(&fs::read(path).unwrap_or_default()))
+    } else {
+        String::new()
+    };
+    state.insert(path.display().to_string(), format!("{:o} {} {content}", found.mode(), found.uid()));
+    let entries = fs::read_dir(path).into_iter().flatten().flatten().filter(|_| found.is_dir());
+    let is_shared_state = |path: &Path| path.is_dir() && (path.ends_with(".git") || path.ends_with(".jj"));
+    entries.filter(|entry| !is_shared_state(&entry.path())).for_each(|entry| describe(&entry.path(), state));
+}
+
+fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into_owned()
+}
+
+#[track_caller]
+fn finish(command: &mut Command, input: &str) -> String {
+    let mut child = command.spawn().unwrap();
+    let _ = child.stdin.take().unwrap().write_all(input.as_bytes());
+    let done = child.wait_with_output().unwrap();
+    assert!(done.status.success(), "{}\n{}{}", done.status, text(&done.stdout), text(&done.stderr));
+    text(&done.stdout).trim_end().to_owned()
+}
+
+/// The limit only keeps a broken test from hanging.
+#[track_caller]
+pub fn wait_until(mut is_done: impl FnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(120);
+    while !is_done() {
+        assert!(Instant::now() < deadline, "it never happened");
+        std::thread::sleep(Duration::from_millis(2));
+    }
+}
+
+/// Whether the git in use is at least 2.`minor`. `ci/test` runs the tests with each git that is installed.
+pub fn git_has(minor: u32) -> bool {
+    let version = text(&Command::new("git").arg("version").output().unwrap().stdout);
+    let numbers: Vec<u32> = version.split([' ', '.']).filter_map(|word| word.trim().parse().ok()).collect();
+    numbers[..2] >= [2, minor][..]
+}
+
+/// Each way of storing refs and objects that this git has.
+pub fn formats() -> impl Iterator<Item = Lab> {
+    ["", "--object-format=sha256"]
+        .into_iter()
+        .chain(git_has(45).then_some("--ref-format=reftable"))
+        .map(Lab::with_format)
+}
+
+/// A size that `ci/soak` raises.
+pub fn scale(name: &str, usual: u64) -> u64 {
+    std::env::var(name).map_or(usual, |value| value.parse().unwrap())
+}

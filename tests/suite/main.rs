@@ -1,0 +1,24 @@
+//! The product as users meet it: the built binary, real git, the real kernel and real programs.
+//!
+//! `ci/test` installs what these need. The modules under `tools` use programs from npm and conda-forge.
+
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod bad_input;
+mod boundary;
+mod commands;
+mod differential;
+mod drift;
+mod git_layouts;
+mod git_ownership;
+mod git_refused;
+mod git_works;
+mod hardened;
+mod hook;
+mod lab;
+mod nested;
+mod process;
+mod rules;
+mod solidity;
+mod tools;
+mod workspaces;
