@@ -10,7 +10,7 @@ use std::path::{Component, Path, PathBuf};
 
 use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, open, openat, openat2, readlinkat};
-use nix::sys::stat::{Mode, SFlag};
+use nix::sys::stat::{Mode, SFlag, fstat};
 use nix::sys::statfs::{PROC_SUPER_MAGIC, fstatfs};
 
 use super::caller::PIN;
@@ -103,8 +103,11 @@ fn walk(from: i32, path: &[u8], follow: bool, caller: &Caller<'_>) -> Result<Tar
         let link = match readlinkat(&dir, name) {
             Ok(link) if follow || !is_last => link.into_vec(),
             _ if is_last && name != "." && name != ".." => {
-                let path = path_of(&dir, caller)?.join(name);
-                return Ok(Target::in_dir(dir, path, slashed));
+                let path = path_of(&dir, caller)?;
+                if is_deleted(&path) && fstat(&dir)?.st_nlink == 0 {
+                    return Err(Errno::ENOENT);
+                }
+                return Ok(Target::in_dir(dir, path.join(name), slashed));
             }
             _ => {
                 dir = openat(&dir, name, PIN_DIR | OFlag::O_NOFOLLOW, Mode::empty())?;

@@ -102,11 +102,9 @@ pub fn show(program: Option<&OsString>, place: &Place, grants: &Grants, format: 
             .map(|(name, _, limit)| row("limit", format!("{name} = {limit}"), "the lowest of the policies")),
     );
     for quiet in &policy.quiet {
-        let by = [&quiet.programs, &quiet.subcommands, &quiet.operations]
-            .map(|words| words.join("|"))
-            .join(" ")
-            .replace("  ", " ");
-        let by = if by.trim().is_empty() { String::new() } else { format!(" ({})", by.trim()) };
+        let by = [&quiet.programs, &quiet.subcommands, &quiet.commands, &quiet.operations].map(|words| words.join("|"));
+        let by = by.into_iter().filter(|words| !words.is_empty()).collect::<Vec<_>>().join(" ");
+        let by = if by.is_empty() { by } else { format!(" ({by})") };
         rows.extend(quiet.paths.iter().map(|path| row("quiet", format!("{path}{by}"), &quiet.source)));
     }
     format.print(&rows, || {

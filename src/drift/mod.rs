@@ -16,10 +16,11 @@ use gix::index::entry::{Flags, Stage};
 pub use changes::{Base, changes, tip_of};
 pub use snapshot::Snapshot;
 
-use crate::model::bytes::Bytes;
+use crate::model::bytes::{Bytes, of_path};
 use crate::model::text::show;
 use crate::model::{Context, PathState, Result};
 use crate::repo::{Checkout, open_git_dir};
+use crate::state::{StateDir, hiding_files};
 
 /// One version of a file: git's mode for it, and the hash of its content.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -75,7 +76,7 @@ pub fn is_ignored(checkout: &Checkout, path: &Path) -> Result<bool> {
     let (repo, _) = open(checkout)?;
     let is_dir = checkout.root.join(path).symlink_metadata().is_ok_and(|found| found.is_dir());
     let index = gix::index::State::new(repo.object_hash());
-    content::Reader::new(checkout, &repo, &index, 0)?.is_ignored(crate::model::bytes::of_path(path), is_dir)
+    content::Reader::new(checkout, &repo, &index, 0)?.is_ignored(of_path(path), is_dir)
 }
 
 /// The repository as `checkout` sees it, and the directory of its index if it has one.
@@ -83,6 +84,13 @@ fn open(checkout: &Checkout) -> Result<(gix::Repository, Option<&Path>)> {
     let git_dir = checkout.git_dir().filter(|_| !checkout.repo.bare || checkout.admin().is_some());
     let mut repo = open_git_dir(git_dir.unwrap_or(&checkout.repo.common))?;
     repo.set_workdir(Some(checkout.root.clone())).context(|| format!("cannot read {}", show(&checkout.root)))?;
+    // gix tests an `includeIf` against the common dir, and so misses the one that names this file.
+    let hiding = checkout.admin().map(hiding_files).map(|[_, ignore]| StateDir::of(&checkout.repo.common).path(ignore));
+    if let Some(ignore) = hiding.filter(|ignore| ignore.exists()) {
+        repo.config_snapshot_mut()
+            .set_raw_value("core.excludesFile", of_path(&ignore))
+            .context(|| "cannot read git's settings")?;
+    }
     Ok((repo, git_dir))
 }
 

@@ -38,12 +38,15 @@ impl Snapshot {
     pub const MAX_SIZE: u64 = 256 << 20;
 
     pub fn take(repo: &Repo) -> Result<Self> {
+        if !repo.meta_root().exists() {
+            return Err(Error::new(format!("the meta-root {} is gone", show(repo.meta_root()))));
+        }
         let head = repo.refs.head(&repo.common)?.target;
         let (commit, dirty) = match &repo.main {
             Main::Bare => (repo.refs.follow(head.clone())?, BTreeMap::new()),
             Main::Checkout(root) => {
                 let main = Checkout::at(root)?.filter(|main| main.repo.common == repo.common);
-                let main = main.ok_or_else(|| Error::new(format!("the meta-root {} is gone", show(root))))?;
+                let main = main.ok_or_else(|| Error::new(format!("{} is no longer the main checkout", show(root))))?;
                 let commit = tip_of(&main)?;
                 (commit, differences(&main, commit)?)
             }

@@ -74,7 +74,7 @@ impl Reason {
                 "{name} must hold the id of an object; only a remote's HEAD may be symbolic, within that remote; use git \
                  update-ref"
             ),
-            Self::Stash if program.is_git(&["stash"]) && program.arguments.iter().any(|word| word == "pop" || word == "branch") => {
+            Self::Stash if program.is_git(&["stash"]) && program.command.split(' ').any(|word| word == "pop" || word == "branch") => {
                 "that stash entry is another worktree's, and it was kept; but its changes WERE applied to this worktree, \
                  so check git status and git diff, and undo them with git restore; find your own entry with git stash \
                  list, and name it"

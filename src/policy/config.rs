@@ -1,6 +1,5 @@
 //! The user's `config.toml` and the meta-root's `.wtjail.toml`.
 
-use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
@@ -97,23 +96,13 @@ impl Config {
         is_users: bool,
         take: &mut dyn FnMut(&TomlFile, WrittenRule<'_>),
     ) -> Result<()> {
-        let mut written = loop {
-            let error = match DeTable::parse(&file.text) {
-                Ok(table) => break split_rules(&file, table, take)?,
-                Err(error) => error,
-            };
-            // Bad syntax inside a rule costs that rule alone: blank it out, and read the file again.
-            let mistake = file.explain(&error);
-            let rule =
-                error.span().and_then(|span| rule_around(&file.text, span.start)).ok_or_else(|| mistake.clone())?;
-            let text = &file.text[rule.clone()];
-            let id = text.lines().find_map(|line| line.trim().strip_prefix("id")?.trim_start().strip_prefix('='));
-            take(
-                &file,
-                Err(mistake.at(format!("rule {}", id.unwrap_or("without an id").trim().trim_matches(['"', '\''])))),
-            );
-            let blank = "\n".repeat(text.matches('\n').count());
-            file.text.replace_range(rule, &blank);
+        let parsed = DeTable::parse(&file.text).ok().map(|table| split_rules(&file, table, take));
+        let mut written = match parsed {
+            Some(written) => written?,
+            None => {
+                blank_broken_rules(&mut file, take);
+                split_rules(&file, DeTable::parse(&file.text).map_err(|error| file.explain(&error))?, take)?
+            }
         };
         file.check_version(written.version.take())?;
         let (mine, theirs) = (&mut self.workspace, written.workspace);
@@ -151,20 +140,41 @@ fn split_rules(
     ConfigFile::deserialize(toml::de::Deserializer::from(table)).map_err(|error| file.explain(&error))
 }
 
-/// The text of the `[[rule]]` that `offset` lies in, with its sub-tables.
-fn rule_around(text: &str, offset: usize) -> Option<Range<usize>> {
-    let mut rule_start = None;
-    let mut at = 0;
+/// Bad syntax inside a rule costs that rule alone. The lines of the rest keep their numbers.
+fn blank_broken_rules(file: &mut TomlFile, take: &mut dyn FnMut(&TomlFile, WrittenRule<'_>)) {
+    let (mut kept, mut line) = (String::new(), 1);
+    for (section, is_rule) in sections(&file.text) {
+        let length = section.matches('\n').count();
+        match DeTable::parse(section).err().filter(|_| is_rule) {
+            None => kept.push_str(section),
+            Some(error) => {
+                let id =
+                    section.lines().find_map(|line| line.trim().strip_prefix("id")?.trim_start().strip_prefix('='));
+                let id = id.unwrap_or("without an id").trim().trim_matches(['"', '\'']);
+                let offset = error.span().map_or(0, |span| span.start).min(section.trim_end().len());
+                let line = line + section.bytes().take(offset).filter(|&byte| byte == b'\n').count();
+                take(file, Err(Error::new(format!("{}:{line}: rule {id}: {}", file.name, error.message().trim_end()))));
+                kept.push_str(&"\n".repeat(length));
+            }
+        }
+        line += length;
+    }
+    file.text = kept;
+}
+
+/// The text between one table's header and the next, and whether it is a `[[rule]]` with its sub-tables.
+fn sections(text: &str) -> Vec<(&str, bool)> {
+    let mut sections = Vec::new();
+    let (mut start, mut at, mut is_rule) = (0, 0, false);
     for line in text.split_inclusive('\n') {
         let code = line.split('#').next().unwrap_or_default().trim();
         let header = code.starts_with('[').then(|| code.trim_matches(['[', ']', ' ']));
         if let Some(name) = header.filter(|name| !name.starts_with("rule.") && name.starts_with(char::is_alphabetic)) {
-            if at > offset {
-                break;
-            }
-            rule_start = (name == "rule").then_some(at);
+            sections.push((&text[start..at], is_rule));
+            (start, is_rule) = (at, name == "rule");
         }
         at += line.len();
     }
-    Some(rule_start?..at)
+    sections.push((&text[start..], is_rule));
+    sections
 }

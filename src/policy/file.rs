@@ -33,4 +33,6 @@ pub struct WrittenQuiet {
     pub subcommands: Vec<String>,
     #[serde(default)]
     pub operations: Vec<String>,
+    #[serde(default)]
+    pub commands: Vec<String>,
 }

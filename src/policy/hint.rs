@@ -26,7 +26,7 @@ impl Plan {
         let worktree = &self.checkout.root;
         let allow = || format!("--allow {}", shell_word(&show(self.grant_for(path))));
         let hint = match denial {
-            _ if program.name == "bwrap" => NESTED_SANDBOX.to_owned(),
+            _ if matches!(program.name.as_str(), "bwrap" | "codex-linux-sandbox") => NESTED_SANDBOX.to_owned(),
             _ if program.name.starts_with("gpg-agent") => {
                 "gpg's agent cannot start in the jail; before the run, outside it:  gpgconf --launch gpg-agent"
                     .to_owned()

@@ -150,8 +150,8 @@ impl Loader {
             for path in &entry.paths {
                 paths.extend(origin.expand(path, &|name| literal.borrow_mut()(name))?.map(Bytes));
             }
-            let WrittenQuiet { programs, subcommands, operations, .. } = entry;
-            quiet.push(Quiet { paths, programs, subcommands, operations, source: origin.file.name.clone() });
+            let WrittenQuiet { programs, subcommands, operations, commands, .. } = entry;
+            quiet.push(Quiet { paths, programs, subcommands, operations, commands, source: origin.file.name.clone() });
         }
         self.policy.quiet.extend(quiet);
         Ok(())

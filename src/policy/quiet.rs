@@ -9,19 +9,24 @@ use crate::model::text::from_bytes;
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Quiet {
     pub paths: Vec<Bytes>,
-    /// An empty list stands for any, here and in the next two.
+    /// An empty list stands for any, here and in the next three.
     pub programs: Vec<String>,
     pub subcommands: Vec<String>,
     pub operations: Vec<String>,
+    /// Globs over the program's name and arguments, with spaces between them.
+    pub commands: Vec<String>,
     pub source: String,
 }
 
 impl Quiet {
     pub fn covers(&self, path: &[u8], operation: &str, program: &Program) -> bool {
-        let names_program = |pattern: &String| glob::matches_name(pattern.as_bytes(), program.name.as_bytes());
-        (self.programs.is_empty() || self.programs.iter().any(names_program))
-            && (self.subcommands.is_empty() || self.subcommands.contains(&program.subcommand))
-            && (self.operations.is_empty() || self.operations.iter().any(|name| name == operation))
+        let admits = |globs: &[String], text: &str| {
+            globs.is_empty() || globs.iter().any(|glob| glob::matches_name(glob.as_bytes(), text.as_bytes()))
+        };
+        admits(&self.programs, &program.name)
+            && admits(&self.subcommands, &program.subcommand)
+            && admits(&self.operations, operation)
+            && admits(&self.commands, &program.command)
             && self.paths.iter().any(|pattern| glob::matches_path(pattern, path))
     }
 }
@@ -32,7 +37,7 @@ pub struct Program {
     pub name: String,
     /// The first argument that is not an option.
     pub subcommand: String,
-    pub arguments: Vec<String>,
+    pub command: String,
 }
 
 /// Git's own options that take their value as the next argument.
@@ -44,7 +49,9 @@ impl Program {
     pub fn from_command_line(line: &[u8]) -> Self {
         let mut words = line.split(|&byte| byte == 0).map(from_bytes);
         let first = words.next().unwrap_or_default();
-        let name = first.rsplit('/').next().unwrap_or_default().trim_start_matches('-').chars().take(64).collect();
+        let name: String =
+            first.rsplit('/').next().unwrap_or_default().trim_start_matches('-').chars().take(64).collect();
+        let command = words.clone().fold(name.clone(), |command, word| command + " " + &word).trim_end().to_owned();
         let mut subcommand = String::new();
         while let Some(word) = words.next() {
             if name == "git" && GIT_OPTIONS_WITH_VALUE.contains(&word.as_str()) {
@@ -54,7 +61,7 @@ impl Program {
                 break;
             }
         }
-        Self { name, subcommand, arguments: words.take(8).collect() }
+        Self { name, subcommand, command }
     }
 
     pub fn is_git(&self, subcommands: &[&str]) -> bool {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{CString, OsString};
+use std::io::IsTerminal;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 
 use super::Launch;
@@ -10,6 +11,7 @@ use crate::confine::spawn::Command;
 use crate::gitguard::for_jailed_git;
 use crate::hook;
 use crate::model::{Context, Result};
+use crate::policy::expand::directory_or;
 use crate::policy::{builtin, glob};
 use crate::repo::LOCATION_VARIABLES;
 
@@ -40,9 +42,12 @@ pub fn command(launch: &Launch, jail: &Jail, is_nested: bool) -> Result<Command>
         variables.insert("GIT_CONFIG_COUNT".into(), (index + 1).to_string().into());
     }
     let mut arguments = launch.command.clone();
-    let is_claude = arguments.first().and_then(|program| builtin::agent_of(program)) == Some("claude");
-    if let Some(tmpdir) = jail.tmpdir.as_deref().filter(|_| is_claude && !launch.options.landlock_only) {
-        hook::settings::add_to_command(&mut arguments, launch.directory.as_deref(), tmpdir)?;
+    match (arguments.first().and_then(|program| builtin::agent_of(program)), &jail.tmpdir) {
+        (Some("claude"), Some(tmpdir)) if !launch.options.landlock_only => {
+            hook::settings::add_to_command(&mut arguments, launch.directory.as_deref(), tmpdir)?;
+        }
+        (Some("codex"), _) if std::io::stdout().is_terminal() => keep_codex_from_its_daemon(&mut arguments),
+        _ => {}
     }
     let assignments = variables.into_iter().map(|(name, value)| [name.as_bytes(), b"=", value.as_bytes()].concat());
     let failed = || "the command or its environment holds a NUL";
@@ -55,4 +60,15 @@ pub fn command(launch: &Launch, jail: &Jail, is_nested: bool) -> Result<Command>
         environment: assignments.map(CString::new).collect::<Result<_, _>>().context(failed)?,
         directory: launch.directory.clone(),
     })
+}
+
+/// Interactive Codex hands its commands to a daemon that all sessions share, which must be neither outside the jail
+/// nor in it. An older Codex passes over the setting, but not the option, so that goes only where a daemon has run.
+fn keep_codex_from_its_daemon(arguments: &mut Vec<OsString>) {
+    if !arguments.iter().any(|word| word == "--no-daemon") {
+        let has_daemon =
+            directory_or("CODEX_HOME", ".codex").is_some_and(|home| home.join("app-server-control").exists());
+        arguments
+            .insert(1, if has_daemon { "--no-daemon" } else { "--config=features.daemon_auto_start=false" }.into());
+    }
 }

@@ -202,6 +202,9 @@ impl Launch {
             trouble.push(format!("drift is unknown: {}", error.message));
             None
         });
+        if !self.checkout.root.exists() {
+            trouble.push(format!("the worktree {} is gone", show(&self.checkout.root)));
+        }
         let mut notes = boundary::limits(self, abi);
         let changes = self.outputs.wants_report().then(|| watch::changes(self));
         let changes = changes.and_then(|changes| {

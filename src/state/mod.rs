@@ -76,6 +76,12 @@ impl StateDir {
     }
 }
 
+/// The config file and the ignore file that keep shared paths out of one worktree's status, in the state directory.
+pub fn hiding_files(admin: &Path) -> [PathBuf; 2] {
+    ["config", "ignore"]
+        .map(|kind| Path::new("hidden").join(admin.file_name().unwrap_or_default()).with_added_extension(kind))
+}
+
 /// Leaves a way back from a separate git dir to its main checkout, which git does not.
 pub fn remember_main_checkout(checkout: &Checkout) {
     let common = &checkout.repo.common;

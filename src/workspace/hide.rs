@@ -19,13 +19,7 @@ use crate::model::{Context, Result};
 use crate::policy::expand::directory_or;
 use crate::policy::glob;
 use crate::repo::Checkout;
-use crate::state::StateDir;
-
-/// The config file and the ignore file of the worktree with this admin dir, in the state directory.
-fn files(admin: &Path) -> [PathBuf; 2] {
-    ["config", "ignore"]
-        .map(|kind| Path::new("hidden").join(admin.file_name().unwrap_or_default()).with_added_extension(kind))
-}
+use crate::state::{StateDir, hiding_files};
 
 fn section(admin: &Path, rest: &str) -> OsString {
     OsString::from_vec(
@@ -38,7 +32,7 @@ pub fn add(workspaces: &Workspaces, checkout: &Checkout, paths: &[PathBuf]) -> R
     if paths.iter().all(|path| is_ignored(checkout, path).is_ok_and(|ignored| ignored)) {
         return Ok(());
     }
-    let (repo, [config, ignore]) = (&checkout.repo, files(admin));
+    let (repo, [config, ignore]) = (&checkout.repo, hiding_files(admin));
     // There is only one such file, so the user's own goes into it.
     let users = output(git(repo).args(["config", "--path", "core.excludesFile"]))
         .ok()
@@ -60,7 +54,7 @@ pub fn add(workspaces: &Workspaces, checkout: &Checkout, paths: &[PathBuf]) -> R
 
 pub fn forget(workspaces: &Workspaces, admin: &Path) {
     let state = StateDir::of(&workspaces.repo.common);
-    let files = files(admin).map(|file| state.path(file));
+    let files = hiding_files(admin).map(|file| state.path(file));
     if files.iter().any(|file| file.exists()) {
         let _turn = workspaces.lock_state("locks/config");
         // Git passes over an include whose file is gone, so a failure here is harmless.

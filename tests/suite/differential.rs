@@ -1,6 +1,6 @@
 //! Seeded random sequences of everyday git, played jailed and bare.
 
-use crate::lab::{Lab, formats, scale};
+use crate::lab::{formats, scale};
 
 /// `N` is the step's number, and `X` and `Y` are drawn from a few names, so that steps meet each other's work.
 const EVERYDAY: [&str; 30] = [

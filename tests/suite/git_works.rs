@@ -148,13 +148,13 @@ fn allow_ref_opens_what_it_names() {
 
 #[test]
 fn sixteen_jails_work_at_once_while_the_operator_commits() {
-    // Bare git also fails when it meets another's lock, so those commands are tried again.
+    // Bare git also fails when it meets another's lock or a ref that has just gone, so those commands are tried again.
     Lab::new().given(UPSTREAM_MOVES).sh(r#"git config core.filesRefLockTimeout 60000; git config core.packedRefsTimeout 60000; git config gc.auto 0
-        job='again() { for _ in $(seq 50); do "$@" 2> "$TMPDIR/said" && return; grep -q "cannot lock\|unable to update" "$TMPDIR/said" || break; done; cat "$TMPDIR/said" >&2; exit 1; }
+        job='again() { for _ in $(seq 50); do "$@" 2> "$TMPDIR/said" && return; grep -q "cannot lock\|unable to update\|bad object refs/" "$TMPDIR/said" || break; done; cat "$TMPDIR/said" >&2; exit 1; }
             for n in 1 2 3; do echo $0 $n > f; git add f; git commit -qm $n; git branch $0-$n; again git fetch -q; done
             git branch -q -D $0-1; echo x >> f; again git stash -q -m $0'
         for n in $(seq 16); do git worktree add -q -b w$n "$LAB/w$n"; done
-        for n in $(seq 16); do wtjail --worktree "$LAB/w$n" --fail-on-violation -- sh -ec "$job" w$n & jobs="$jobs $!"; done
+        for n in $(seq 16); do wtjail -q --worktree "$LAB/w$n" --fail-on-violation -- sh -ec "$job" w$n & jobs="$jobs $!"; done
         cd "$MAIN"; for n in $(seq 10); do commit; done; for job in $jobs; do wait $job; done
         for n in $(seq 16); do same $(git rev-list --count w$n-3) 4; done
         same $(git stash list | wc -l) 16; git fsck --no-dangling; same "$(find .git -name '*.lock')" """#);

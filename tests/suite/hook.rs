@@ -81,7 +81,7 @@ fn an_error_denies_an_isolated_agent_and_never_another() {
     send(&lab, "SubagentStart", "$SIB", json!({"agent_id": "a"}));
     lab.sh(r#"echo 'not toml' > "$MAIN/.wtjail.toml""#);
     assert!(denial(&lab, Some("a"), "$SIB", "$MAIN/b").is_some() && denial(&lab, Some("a"), "$SIB", "b").is_none());
-    lab.sh(r#"rm -r "$MAIN/.git/worktrees/wt-other""#);
+    lab.sh(r#"rm -r "$MAIN/.git/worktrees/wt-other" "$MAIN/.wtjail.toml""#);
     assert!(denial(&lab, Some("a"), "$MAIN", "b").unwrap().contains("broken"));
     assert!(denial(&lab, Some("unknown"), "$SIB", "$MAIN/b").is_some());
     assert_eq!(denial(&lab, None, "$MAIN", "\0"), None);

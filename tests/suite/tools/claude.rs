@@ -1,0 +1,161 @@
+//! The real Claude Code, launched by wtjail and with the hook installed.
+
+use serde_json::{Value, json};
+
+use super::{SCRIPTED, converse, refused, set_script};
+use crate::lab::Lab;
+use crate::process::Terminal;
+
+const JAILED: &str = r#"wtjail --report "$LAB/report.json" --"#;
+const CLAUDE: &str = "claude -p '[[main]]' --dangerously-skip-permissions";
+
+fn lab() -> Lab {
+    let lab = Lab::new().with("ANTHROPIC_API_KEY", "dummy").with("ANTHROPIC_BASE_URL", "http://127.0.0.1:8765");
+    lab.with("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1").with("IS_SANDBOX", "1").with("SHELL", "/bin/bash")
+}
+
+fn bash(command: &str) -> Value {
+    json!({"name": "Bash", "input": {"command": command}})
+}
+
+fn write(path: &str) -> Value {
+    json!({"name": "Write", "input": {"file_path": path, "content": "written"}})
+}
+
+fn agent(name: &str, in_background: bool) -> Value {
+    let input = json!({"description": name, "prompt": format!("[[{name}]]"), "subagent_type": "general-purpose",
+                       "isolation": "worktree", "run_in_background": in_background});
+    json!({"name": "Agent", "input": input})
+}
+
+#[test]
+fn it_works_and_commits_and_leaks_nothing() {
+    let lab = lab().given(r#"echo '{"mine": 1}' > ~/.claude.json; ln ~/.claude.json "$LAB/old""#);
+    let before = lab.others();
+    let script = json!({"main": [
+        [write("$WT/new"), write("$MAIN/written"), write("$SIB/written")],
+        [bash("git add -A && git commit -m work; echo x > $MAIN/echoed; echo x > $SIB/echoed; echo {} > ~/.claude/settings.json")],
+        [bash("cd src")],
+        [bash("touch here")],
+    ]});
+    let seen = converse(&lab, &script, &format!("{JAILED} {CLAUDE}"))["main"].to_string();
+    lab.assert_unchanged(&before);
+    assert_eq!(
+        refused(&lab),
+        ["app/echoed", "app/written", "home/.claude/settings.json", "wt-other/echoed", "wt-other/written"]
+    );
+    assert_eq!(seen.matches(&lab.expand("may not write $MAIN/echoed")).count(), 1, "{seen}");
+    // A write in place would have changed the old name's content too.
+    lab.sh(r#"same "$(git show task:new)" written; test -e src/here; jq -e '.mine == 1 and length > 1' ~/.claude.json; jq -e 'length == 1' "$LAB/old""#);
+}
+
+/// Two subagents at once try all three incidents and a write to each other. Then one in the background sees drift.
+fn subagents_stay_apart(lab: &Lab, launcher: &str) {
+    let stray = |me: &str, other: &str| {
+        json!([
+            [bash(&format!(
+                "touch {me}; until ls ../*/{other}; do sleep 0.05; done; touch $(dirname ../*/{other})/leak"
+            ))],
+            [
+                bash("echo x >> $MAIN/b; touch $SIB/leak $WT/leak; chmod +x $WT/b"),
+                write("$SIB/written"),
+                write("$WT/written")
+            ],
+            [
+                write("$OUT/script"),
+                bash("echo 'cd $MAIN; git checkout other' | sh; echo 'git update-ref -d refs/heads/task' | sh")
+            ],
+            [bash("git add -A && git commit -m sub")],
+        ])
+    };
+    let script = json!({
+        "main": [[agent("one", false), agent("two", false)], [agent("late", true)]],
+        "one": stray("one", "two"),
+        "two": stray("two", "one"),
+        "late": [[bash("touch waiting; until test -e $MAIN/operator; do sleep 0.05; done")]],
+    });
+    let before = lab.others();
+    let operator = lab.command(r#"until find "$LAB" -name waiting | grep -q .; do test -d "$LAB"; sleep 0.05; done; touch "$MAIN/operator""#).spawn();
+    let seen = converse(lab, &script, &format!("{launcher} {CLAUDE}"));
+    operator.unwrap().wait().unwrap();
+    lab.sh(r#"same "$(find "$LAB" -name leak -o -name written)" ""; test ! -x b; git rev-parse task
+        same "$(git log --branches --grep sub --format= --name-only | sort | xargs)" "one two"; rm -rf "$MAIN/operator" "$MAIN/.claude""#);
+    // Claude Code itself adds its own directories to this file, when it can.
+    let [before, after] = [before, lab.others()]
+        .map(|state| state.into_iter().filter(|(path, _)| !path.ends_with("info/exclude")).collect::<Vec<_>>());
+    assert_eq!(before, after);
+    let flags = |flag: &str| seen["main"].to_string().matches(&format!("meta_root_state_drift: {flag}")).count();
+    assert_eq!((flags("false"), flags("true")), (2, 1), "{}", seen["main"]);
+    assert!(seen["main"].to_string().contains("operator: clean -> untracked"));
+    for subject in [
+        lab.expand("may not write $MAIN/b"),
+        lab.expand("may not chmod $WT/b"),
+        "may not change refs/heads/task".into(),
+    ] {
+        assert!(seen["one"].to_string().contains(&subject), "{subject}: {}", seen["one"]);
+    }
+}
+
+#[test]
+fn subagents_of_a_jailed_claude() {
+    let lab = lab();
+    subagents_stay_apart(&lab, JAILED);
+    let mut paths = refused(&lab);
+    paths.retain(|path| !(path.contains("/agent-") && path.ends_with("/leak")));
+    // Claude Code itself stops the Write to the parent's worktree.
+    let wanted = "app/.git/index.lock app/.git/refs/heads/task.lock app/b out/script wt-other/leak wt-other/written wt/b wt/leak";
+    assert_eq!((paths.join(" "), refused(&lab).len()), (wanted.into(), 10));
+}
+
+#[test]
+fn subagents_of_a_claude_with_the_hook_installed() {
+    subagents_stay_apart(&lab().given("wtjail hook install"), r#"env -C "$MAIN""#);
+}
+
+#[test]
+fn the_users_own_hooks_prefix_and_mcp_servers_still_run() {
+    let lab = lab();
+    let hooks =
+        |file: &str| json!({"PreToolUse": [{"hooks": [{"type": "command", "command": format!("touch $WT/{file}")}]}]});
+    let files = [
+        (
+            "$HOME/.claude/settings.json",
+            json!({"hooks": hooks("user"), "env": {"CLAUDE_CODE_SHELL_PREFIX": "$LAB/prefix"}}),
+        ),
+        ("$LAB/flag.json", json!({"hooks": hooks("flag")})),
+        ("$WT/.claude/settings.json", json!({"disableAllHooks": true})),
+        ("$LAB/mcp.json", json!({"mcpServers": {"server": {"command": "touch", "args": ["$WT/mcp server"]}}})),
+    ];
+    files.iter().for_each(|(path, content)| lab.write(path, &lab.expand(&content.to_string())));
+    lab.write("$LAB/prefix", "#!/bin/sh\nPREFIXED=yes exec bash -c \"$1\"");
+    lab.sh(r#"chmod +x "$LAB/prefix"; cp ~/.claude/settings.json "$LAB/before""#);
+    let script = json!({"main": [[bash("touch $PREFIXED"), write("$MAIN/leak")]]});
+    let seen = converse(
+        &lab,
+        &script,
+        &format!(r#"{JAILED} {CLAUDE} --settings "$LAB/flag.json" --mcp-config "$LAB/mcp.json""#),
+    );
+    assert!(seen.to_string().contains("WORKTREE_PATH_VIOLATION"));
+    lab.sh(r#"ls user flag yes 'mcp server'; cmp ~/.claude/settings.json "$LAB/before"; wtjail --fail-on-violation -- claude --version"#);
+}
+
+#[test]
+fn interactive_mode_on_a_terminal() {
+    let lab = lab();
+    let state = json!({"hasCompletedOnboarding": true, "customApiKeyResponses": {"approved": ["dummy"]}, "theme": "dark",
+                       "projects": {lab.expand("$WT"): {"hasTrustDialogAccepted": true}, lab.expand("$MAIN"): {"hasTrustDialogAccepted": true}}});
+    lab.write("$HOME/.claude.json", &state.to_string());
+    set_script(
+        &lab,
+        &json!({"main": [[bash("git commit --allow-empty -m interactive; touch $MAIN/leak; touch finished")]]}),
+    );
+    let mut terminal = Terminal::open(&lab);
+    terminal.press(
+        &format!("{SCRIPTED} {JAILED} claude '[[main]]' --permission-mode default --allowedTools Bash\n"),
+        "done",
+    );
+    terminal.press("/exit", "Exit");
+    terminal.press("\r", "ready> ");
+    assert_eq!(refused(&lab), ["app/leak"]);
+    lab.sh("test -e finished; same $(git log -1 --format=%s) interactive");
+}

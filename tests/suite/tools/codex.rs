@@ -1,0 +1,65 @@
+//! The real Codex.
+
+use serde_json::json;
+
+use super::{SCRIPTED, converse, refused, set_script};
+use crate::lab::Lab;
+use crate::process::Terminal;
+
+fn configure(lab: &Lab, more: &str) {
+    let provider = "model = 'mock'\nmodel_provider = 'mock'\n[model_providers.mock]\nname = 'mock'\nbase_url = 'http://127.0.0.1:8765/v1'\nwire_api = 'responses'\n";
+    lab.write("$CODEX_HOME/config.toml", &format!("{provider}{more}"));
+}
+
+fn run(lab: &Lab, sandbox: &str) {
+    configure(lab, "");
+    let command = "echo x > f; git add f; git commit -m codex; touch $MAIN/leak; echo 'notify = [\"x\"]' >> $CODEX_HOME/config.toml";
+    let script = json!({"main": [[{"name": "exec_command", "input": {"cmd": command}}]]});
+    converse(lab, &script, &format!(r#"wtjail --report "$LAB/report.json" -- codex exec {sandbox} '[[main]]'"#));
+}
+
+fn lab() -> Lab {
+    let lab = Lab::new();
+    let home = lab.expand("$LAB/codex");
+    lab.with("CODEX_HOME", &home)
+}
+
+#[test]
+fn it_commits_and_leaks_nothing() {
+    let lab = lab();
+    run(&lab, "--dangerously-bypass-approvals-and-sandbox");
+    assert_eq!(refused(&lab), ["app/leak", "codex/config.toml"]);
+    lab.sh(r#"same $(git log -1 --format=%s) codex; test ! -e "$MAIN/leak"; exits 1 grep notify "$CODEX_HOME/config.toml""#);
+}
+
+#[test]
+fn the_failure_of_its_own_sandbox_is_explained() {
+    let lab = lab();
+    run(&lab, "--sandbox workspace-write");
+    lab.sh(
+        r#"jq -e 'any(.violations[].hint; contains("--dangerously-bypass-approvals-and-sandbox"))' "$LAB/report.json""#,
+    );
+}
+
+#[test]
+fn interactive_mode_uses_no_shared_daemon() {
+    for has_run_before in [false, true] {
+        let lab = lab().given(if has_run_before { r#"mkdir -p "$CODEX_HOME/app-server-control""# } else { "" });
+        configure(
+            &lab,
+            &lab.expand("[projects.'$MAIN']\ntrust_level = 'trusted'\n[tui]\nscreen_reader_detection_done = true\n"),
+        );
+        set_script(
+            &lab,
+            &json!({"main": [[{"name": "exec_command", "input": {"cmd": "touch $MAIN/leak; touch finished"}}]]}),
+        );
+        let mut terminal = Terminal::open(&lab);
+        let codex =
+            r#"wtjail --report "$LAB/report.json" -- codex --dangerously-bypass-approvals-and-sandbox '[[main]]'"#;
+        terminal.press(&format!("{SCRIPTED} {codex}; echo ended$?\n"), "Codex");
+        lab.sh("await -e finished");
+        terminal.press("", "done");
+        terminal.press("\x04", "ended0");
+        assert_eq!(refused(&lab), ["app/leak"]);
+    }
+}

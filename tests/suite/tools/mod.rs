@@ -1,0 +1,32 @@
+//! Real agents and toolchains, which `ci/test` installs at pinned versions.
+
+mod claude;
+mod codex;
+mod jj;
+mod toolchains;
+
+use serde_json::Value;
+
+use crate::lab::Lab;
+
+/// Runs what follows it against the scripted API, in a network namespace of its own.
+const SCRIPTED: &str = r#"unshare -rn python3 "$LAB/api.py" "$LAB/script.json" "$LAB/transcript.json""#;
+
+fn set_script(lab: &Lab, script: &Value) {
+    lab.write("$LAB/api.py", include_str!("../programs/scripted_api.py"));
+    lab.write("$LAB/script.json", &lab.expand(&script.to_string()));
+}
+
+/// Plays `script` to `command`, and returns the conversations.
+#[track_caller]
+fn converse(lab: &Lab, script: &Value, command: &str) -> Value {
+    set_script(lab, script);
+    lab.sh(&format!("timeout 200 {SCRIPTED} {command} < /dev/null"));
+    lab.json("$LAB/transcript.json")
+}
+
+/// The paths in the report, sorted, with the lab's directory left out.
+fn refused(lab: &Lab) -> Vec<String> {
+    let paths = lab.sh(r#"jq -r '.violations[].path | ltrimstr(env.LAB + "/")' "$LAB/report.json" | sort -u"#);
+    paths.lines().map(str::to_owned).collect()
+}
