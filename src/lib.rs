@@ -8,6 +8,8 @@ mod cli;
 mod confine;
 mod doctor;
 mod drift;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod gitguard;
 mod hook;
 mod model;

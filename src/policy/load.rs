@@ -58,6 +58,13 @@ impl Policy {
     }
 }
 
+/// Reads one policy from memory, for the fuzzer.
+#[cfg(any(test, fuzzing))]
+pub fn from_text(file: &TomlFile) -> Result<Policy> {
+    let mut loader = Loader::default();
+    loader.merge(file.parse()?, &Origin { file, base: Some("/nonexistent".into()) }).map(|()| loader.policy)
+}
+
 fn allowed(path: &Path) -> Result<Grant> {
     let path = with_home(path);
     let resolved = fs::canonicalize(&path).context(|| format!("--allow {}", show(&path))).map_err(|error| {

@@ -7,7 +7,7 @@ pub mod file;
 pub mod glob;
 mod hint;
 pub mod limits;
-mod load;
+pub mod load;
 mod plan;
 #[cfg(test)]
 mod plan_tests;

@@ -11,7 +11,6 @@ use crate::confine::spawn::Command;
 use crate::gitguard::for_jailed_git;
 use crate::hook;
 use crate::model::{Context, Result};
-use crate::policy::expand::directory_or;
 use crate::policy::{builtin, glob};
 use crate::repo::LOCATION_VARIABLES;
 
@@ -46,7 +45,7 @@ pub fn command(launch: &Launch, jail: &Jail, is_nested: bool) -> Result<Command>
         (Some("claude"), Some(tmpdir)) if !launch.options.landlock_only => {
             hook::settings::add_to_command(&mut arguments, launch.directory.as_deref(), tmpdir)?;
         }
-        (Some("codex"), _) if std::io::stdout().is_terminal() => keep_codex_from_its_daemon(&mut arguments),
+        (Some("codex"), _) if std::io::stdout().is_terminal() => super::codex::prepare(&mut arguments, jail),
         _ => {}
     }
     let assignments = variables.into_iter().map(|(name, value)| [name.as_bytes(), b"=", value.as_bytes()].concat());
@@ -60,15 +59,4 @@ pub fn command(launch: &Launch, jail: &Jail, is_nested: bool) -> Result<Command>
         environment: assignments.map(CString::new).collect::<Result<_, _>>().context(failed)?,
         directory: launch.directory.clone(),
     })
-}
-
-/// Interactive Codex hands its commands to a daemon that all sessions share, which must be neither outside the jail
-/// nor in it. An older Codex passes over the setting, but not the option, so that goes only where a daemon has run.
-fn keep_codex_from_its_daemon(arguments: &mut Vec<OsString>) {
-    if !arguments.iter().any(|word| word == "--no-daemon") {
-        let has_daemon =
-            directory_or("CODEX_HOME", ".codex").is_some_and(|home| home.join("app-server-control").exists());
-        arguments
-            .insert(1, if has_daemon { "--no-daemon" } else { "--config=features.daemon_auto_start=false" }.into());
-    }
 }

@@ -1,6 +1,7 @@
 //! One launch, from its settings to its report.
 
 mod boundary;
+mod codex;
 mod environment;
 mod outputs;
 mod relay;

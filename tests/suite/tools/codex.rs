@@ -45,10 +45,7 @@ fn the_failure_of_its_own_sandbox_is_explained() {
 fn interactive_mode_uses_no_shared_daemon() {
     for has_run_before in [false, true] {
         let lab = lab().given(if has_run_before { r#"mkdir -p "$CODEX_HOME/app-server-control""# } else { "" });
-        configure(
-            &lab,
-            &lab.expand("[projects.'$MAIN']\ntrust_level = 'trusted'\n[tui]\nscreen_reader_detection_done = true\n"),
-        );
+        configure(&lab, &lab.expand("[projects.'$MAIN']\ntrust_level = 'trusted'\n"));
         set_script(
             &lab,
             &json!({"main": [[{"name": "exec_command", "input": {"cmd": "touch $MAIN/leak; touch finished"}}]]}),

@@ -1,0 +1,184 @@
+//! Every parser and decoder that the project wrote, as a function of bytes. None may panic or hang.
+//!
+//! `ci/fuzz` makes a cargo-fuzz target of each. The test below runs them on seeded mutations of their samples.
+
+use std::path::Path;
+
+use gix::hash::Kind::{Sha1, Sha256};
+use nix::errno::Errno;
+
+use crate::broker::protocol;
+use crate::call::decode::{Memory, decode};
+use crate::call::syscalls;
+use crate::drift::Snapshot;
+use crate::gitguard::{config, packed::Packed, path::GitPath, shallow};
+use crate::hook::{event::Event, settings::Settings};
+use crate::policy::config::Config;
+use crate::policy::toml_file::TomlFile;
+use crate::policy::{Program, builtin, expand, limits, load, touches};
+use crate::repo::refs::{RefTarget, parse_log};
+use crate::repo::{jj, reftable::table::Table};
+use crate::rules::{self, pattern::Pattern};
+use crate::state::{ledger::Claims, runs::Record};
+
+pub struct Target {
+    pub name: &'static str,
+    pub run: fn(&[u8]),
+    /// A valid input to start from.
+    pub sample: &'static [u8],
+}
+
+macro_rules! targets {
+    ($($name:ident: $sample:expr;)*) => {
+        pub const TARGETS: &[Target] = &[$(Target { name: stringify!($name), run: $name, sample: $sample }),*];
+    };
+}
+
+targets! {
+    policy: b"write = ['${A:-~/a}/b*', 'c/']\nread = []\n[limits]\nmemory = '1G'\ncpu_time = 9\n[[quiet]]\npaths = ['**/a']\n";
+    config_and_rules: builtin::RULES.as_bytes();
+    memory: b"- block: Bash `a.*b` No.\nfires: ab\npasses: `c`\n```\nwarn: Edit.x.y `(` m\n";
+    pattern: b"\\bgit +(a|b)c?[^d]e{1,2}|f\0git acxe";
+    words: b"${A:-~/a}/**/[!b]{c,d}*\0src/*/?";
+    hook_event: br#"{"hook_event_name": "PreToolUse", "tool_name": "Write", "tool_input": {"a": "\ud83d\ude00\ud83d"}}"#;
+    claude_settings: br#"{"hooks": {"PreToolUse": [{"hooks": [{"command": "/wtjail hook"}]}]}, "env": {"CLAUDE_CODE_SHELL_PREFIX": "p"}}"#;
+    stored_state: br#"{"version":1,"git_dir":"/g","meta_root":[255],"head_ref":null,"branch_head":null,"dirty":[],"run":{"pid":1,"root":"/","touches":[]}}
+{"key":{"by":{"name":"w","born":1},"kind":"ref","name":"r"},"proof":{"value":"v","stamp":1}}
+{"taking":["a",{"secs":1,"nanos":1}]}
+"#;
+    system_call: b"\x01\0\0\0\0\0\0\0\0\x38\0\0\0\0\0\0\0\x41\0\0\0\0\0\0\0\x18\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\x10\0\0\0\0\0\0\0padding/some/path\0";
+    git_path: b"logs/refs/heads/a.lock\0objects/tmp_objdir-a/pack/pack-1.idx\0worktrees/a/b\0rr-cache/0/preimage.1";
+    git_text: b"# pack-refs with: sorted\n0123456789012345678901234567890123456789 refs/a\n^0123456789012345678901234567890123456789\n\0[a \"b\"]\nc = d";
+    reftable: b"r\0\0\x2f\0\x23HEAD\0\x06refs/a\0\0\x1c\0\x01";
+    protobuf: b"\x0a\x05\x0a\x01a\x12\0\x10\x80\x01\x0d1234";
+}
+
+/// The text before the first NUL, and the text after it.
+fn two_texts(data: &[u8]) -> [&str; 2] {
+    std::str::from_utf8(data).map_or(["", ""], |text| text.split_once('\0').unwrap_or((text, "")).into())
+}
+
+fn policy(data: &[u8]) {
+    let _ = TomlFile::decode(String::new(), data.into()).and_then(|file| load::from_text(&file));
+}
+
+fn config_and_rules(data: &[u8]) {
+    let Ok(file) = TomlFile::decode(String::new(), data.into()) else { return };
+    let _ = Config::default().merge(file, true, &mut |file, written| {
+        drop(rules::entry(file, written, None).map(|entry| entry.rule.map(|rule| rule.test())))
+    });
+}
+
+fn memory(data: &[u8]) {
+    rules::memory::parse(Path::new("feedback_a.md"), two_texts(data)[0])
+        .into_iter()
+        .flat_map(|entry| entry.rule)
+        .for_each(|rule| drop(rule.test()));
+}
+
+fn pattern(data: &[u8]) {
+    let [written, text] = two_texts(data);
+    if let Ok(pattern) = Pattern::new(written.into()) {
+        assert_eq!(pattern.is_match(text), pattern.compiled().is_ok_and(|regex| regex.is_match(text)));
+    }
+}
+
+fn words(data: &[u8]) {
+    let [one, other] = two_texts(data);
+    let _ = (
+        expand::expand(one, &|name| (name.len() % 2 == 0).then(|| other.into())),
+        limits::parse_size(one),
+        limits::parse_duration(one),
+    );
+    let _ = (Program::from_command_line(data), crate::model::text::for_terminal(one));
+    let first = |written| touches::normalise(written, Path::new("/nonexistent")).ok()?.pop();
+    if let Some((one, other)) = first(one).zip(first(other)) {
+        assert_eq!(touches::overlap(&one, &other).is_some(), touches::overlap(&other, &one).is_some());
+    }
+}
+
+fn hook_event(data: &[u8]) {
+    let _ = Event::read(data);
+}
+
+fn claude_settings(data: &[u8]) {
+    let Ok(mut settings) = Settings::parse(data) else { return };
+    if settings.add("/wtjail", &[]).is_ok() {
+        let once = settings.clone();
+        assert!(settings.add("/wtjail", &[]).is_ok() && settings == once);
+        settings.remove("/wtjail");
+    }
+}
+
+fn stored_state(mut data: &[u8]) {
+    let _ = data
+        .split(|&byte| byte == b'\n')
+        .next()
+        .map(Snapshot::parse)
+        .map(|snapshot| snapshot.map(|one| one.drift_to(&one)));
+    let _ = (Claims::default().read(data), Record::parse(data), protocol::receive::<protocol::Request>(&mut data));
+}
+
+/// The first byte picks the call, the next 48 are its registers, and all of it is the caller's memory.
+fn system_call(data: &[u8]) {
+    struct Flat<'a>(&'a [u8]);
+    impl Memory for Flat<'_> {
+        fn read(&self, address: u64, buffer: &mut [u8]) -> Result<(), Errno> {
+            let rest = self.0.get(address as usize..).ok_or(Errno::EFAULT)?;
+            buffer.iter_mut().zip(rest.iter().cycle()).for_each(|(to, from)| *to = *from);
+            Ok(())
+        }
+    }
+    let Some((&which, rest)) = data.split_first() else { return };
+    let registers = rest.as_chunks().0.first_chunk::<6>().map(|words| words.map(u64::from_le_bytes));
+    if let Some(((_, subject, form), registers)) = syscalls::trapped().nth(usize::from(which % 64)).zip(registers) {
+        let _ = (decode(subject, form, &registers, &Flat(data)), form.is_covered(&registers, false));
+    }
+}
+
+fn git_path(data: &[u8]) {
+    for path in data.split(|&byte| byte == 0) {
+        let _ = [true, false].map(|has_tables| GitPath::parse(path, has_tables).reference());
+    }
+}
+
+fn git_text(data: &[u8]) {
+    for part in data.split(|&byte| byte == 0) {
+        assert!(Packed::parse(part, Sha1).map_or(true, |packed| packed.changes(&packed).is_empty()));
+        let _ = (RefTarget::parse(part, Sha1), parse_log(part), shallow::parse(part), config::Settings::parse(part));
+    }
+}
+
+/// The data is tried as a whole table, and as the blocks of one whose header and checksum are right.
+fn reftable(data: &[u8]) {
+    let header = [&b"REFT\x01"[..], &[0; 19]].concat();
+    let footer = [&header[..], &[0; 40]].concat();
+    let framed = [&header[..], data, &footer, &crc32fast::hash(&footer).to_be_bytes()].concat();
+    for (content, hash) in [(framed, Sha1), (data.into(), Sha1), (data.into(), Sha256)] {
+        let _ = Table::parse(content, hash).map(|table| table.logs().is_ok());
+    }
+}
+
+fn protobuf(data: &[u8]) {
+    assert!(jj::fields(data, 1).flat_map(|inner| jj::fields(inner, 1)).map(<[u8]>::len).sum::<usize>() <= data.len());
+}
+
+#[test]
+fn no_mutation_of_a_sample_panics() {
+    let mut random = fastrand::Rng::with_seed(3);
+    for target in TARGETS {
+        for _ in 0..500 {
+            let mut data = target.sample.to_vec();
+            for _ in 0..random.usize(..4) {
+                let (at, other) = (random.usize(..data.len()), target.sample[random.usize(..target.sample.len())]);
+                match random.u8(..4) {
+                    0 => data[at] = random.u8(..),
+                    1 => data[at] = other,
+                    2 => data.insert(at, other),
+                    _ => data.truncate(at + 1),
+                }
+            }
+            (target.run)(&data);
+        }
+    }
+}
