@@ -127,9 +127,10 @@ impl FileId {
         // SAFETY: all zeroes is a valid statx.
         let mut found: libc::statx = unsafe { std::mem::zeroed() };
         let (flags, wanted) = (libc::AT_SYMLINK_NOFOLLOW | libc::AT_EMPTY_PATH, libc::STATX_INO | libc::STATX_BTIME);
+        // Not glibc's wrapper: std refers to that weakly, so a static build with LTO leaves it null.
         // SAFETY: the name is a valid C string, and the kernel writes one statx to `found`.
         done(name.with_nix_path(|name| unsafe {
-            libc::statx(dir.as_fd().as_raw_fd(), name.as_ptr(), flags, wanted, &raw mut found)
+            libc::syscall(libc::SYS_statx, dir.as_fd().as_raw_fd(), name.as_ptr(), flags, wanted, &raw mut found)
         })?)?;
         let born = found.stx_btime.tv_sec.wrapping_mul(1_000_000_000).wrapping_add(found.stx_btime.tv_nsec.into());
         Ok(Self { inode: found.stx_ino, born: (found.stx_mask & libc::STATX_BTIME != 0).then_some(born) })
