@@ -18,11 +18,21 @@ const COMPLETIONS: [(Shell, &str); 3] = [
 fn main() -> io::Result<()> {
     let share = PathBuf::from(std::env::args_os().nth(1).ok_or_else(|| io::Error::other("usage: manual DIRECTORY"))?);
     for (shell, path) in COMPLETIONS {
-        clap_complete::generate(shell, &mut wtjail::command(), "wtjail", &mut create(&share.join(path))?);
+        clap_complete::generate(shell, &mut for_completion(), "wtjail", &mut create(&share.join(path))?);
     }
     let mut command = wtjail::command().disable_help_subcommand(true);
     command.build();
     write_pages(&command, &share.join("man/man1"))
+}
+
+/// clap_complete does not know that the jailed command comes only after `--`, and would offer it in the place of
+/// the subcommands.
+fn for_completion() -> Command {
+    let whole = wtjail::command();
+    Command::new("wtjail")
+        .version(env!("CARGO_PKG_VERSION"))
+        .args(whole.get_arguments().filter(|argument| !argument.is_last_set()))
+        .subcommands(whole.get_subcommands())
 }
 
 fn create(path: &Path) -> io::Result<File> {
@@ -32,7 +42,8 @@ fn create(path: &Path) -> io::Result<File> {
 
 /// One page for `command`, and one for each subcommand below it.
 fn write_pages(command: &Command, dir: &Path) -> io::Result<()> {
-    let man = Man::new(command.clone()).source(concat!("wtjail ", env!("CARGO_PKG_VERSION"))).manual("User Commands");
+    // An empty date must be quoted, or the next field takes its place.
+    let man = Man::new(command.clone()).date(r#""""#).source(concat!("wtjail ", env!("CARGO_PKG_VERSION")));
     let page = &mut create(&dir.join(man.get_filename()))?;
     man.render_title(page)?;
     man.render_name_section(page)?;
