@@ -264,7 +264,7 @@ impl Plan {
 }
 
 fn is_in_private_tmpdir(path: &Path) -> bool {
-    path.parent().is_some_and(|parent| parent.iter().any(|name| crate::state::is_tmpdir_name(name)))
+    path.parent().is_some_and(|parent| parent.iter().any(crate::state::is_tmpdir_name))
 }
 
 fn too_wide(grant: &Grant, held: &Path) -> Error {

@@ -255,7 +255,7 @@ fn describe(path: &Path, state: &mut BTreeMap<String, String>) {
     };
     state.insert(path.display().to_string(), format!("{:o} {} {content}", found.mode(), found.uid()));
     let entries = fs::read_dir(path).into_iter().flatten().flatten().filter(|_| found.is_dir());
-    let is_shared_state = |path: &Path| path.is_dir() && (path.ends_with(".git") || path.ends_with(".jj"));
+    let is_shared_state = |path: &Path| path.is_dir() && [".git", ".jj"].iter().any(|name| path.ends_with(name));
     entries.filter(|entry| !is_shared_state(&entry.path())).for_each(|entry| describe(&entry.path(), state));
 }
 

@@ -1,0 +1,230 @@
+"""The rows of `ci/bench`. Each runs its sides in turn, in a shuffled order, and compares their medians."""
+
+import functools
+import json
+import os
+import random
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+Command = list[str]
+JAIL: Command = ["wtjail", "--fail-on-violation", "--"]
+scratch = tempfile.TemporaryDirectory(prefix="wtjail-bench-", dir=os.environ.get("WTJAIL_BENCH_DIR"))
+TOP = Path(scratch.name).resolve()
+os.environ |= {"GIT_CONFIG_GLOBAL": str(TOP / "gitconfig"), "XDG_CONFIG_HOME": str(TOP / "config"), "CODEX_HOME": str(TOP / "codex")}
+os.environ |= {"XDG_STATE_HOME": str(TOP / "state"), "npm_config_cache": str(TOP / "npm"), "CLAUDE_CONFIG_DIR": str(TOP / "claude")}
+(TOP / "gitconfig").write_text("[user]\nname = B\nemail = b@example.com\n[gc]\nauto = 0\n[maintenance]\nauto = false\n")
+(TOP / "codex").mkdir()
+(TOP / "npm").mkdir()
+
+
+def sh(script: str, cwd: Path) -> str:
+    return subprocess.run(["bash", "-ec", script], cwd=cwd, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+def fill(root: Path, files: int) -> None:
+    for number in range(files):
+        path = root / f"d{number // 2000}/e{number // 50 % 40}/f{number}.txt"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(f"line of text {number % 5000}\n" * 20)
+
+
+@functools.cache
+def repository(files: int = 10, refs: int = 0, worktrees: int = 0, purpose: str = "") -> Path:
+    """A directory that holds the checkout `main`, and its empty worktree `wt`."""
+    top = TOP / f"{purpose}{files}-{refs}-{worktrees}"
+    fill(top / "main", files)
+    sh(
+        f"""git init -q -b main; git commit -q --allow-empty -m empty; git worktree add -q ../wt
+        for n in $(seq {worktrees}); do git worktree add -q ../other$n; done
+        git add -A; git commit -qm files; git gc -q; id=$(git rev-parse HEAD)
+        seq -w {refs} | sed "s|.*|$id refs/tags/t&|" >> .git/packed-refs; sleep 1; git status -s; sync""",
+        top / "main",
+    )
+    return top
+
+
+def with_peers(top: Path, command: Command, more: dict[str, Command] | None = None) -> dict[str, Command]:
+    writable = [str(top / "wt"), str(top / "main/.git"), str(top / "main/.git/worktrees/wt"), str(TOP / "npm")]
+    settings = {"filesystem": {"allowWrite": writable, "denyWrite": [], "denyRead": []}, "network": {"allowedDomains": [], "deniedDomains": []}}
+    (top / "srt.json").write_text(json.dumps(settings))
+    roots = f"sandbox_workspace_write.writable_roots={json.dumps(writable[1:])}"
+    binds = [word for path in writable for word in ("--bind", path, path)]
+    prefixes = {
+        "bare": [],
+        "wtjail": JAIL,
+        "bubblewrap": ["bwrap", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", *binds, "--"],
+        "codex": ["codex", "sandbox", "-c", "sandbox_mode=workspace-write", "-c", roots, "--"],
+        "sandbox-runtime": ["srt", "-s", str(top / "srt.json"), "--"],
+    }
+    return {name: prefix + command for name, prefix in (prefixes | (more or {})).items()}
+
+
+@dataclass
+class Timing:
+    milliseconds: list[float]
+    peak_kib: int = 0
+
+    @property
+    def median(self) -> float:
+        return statistics.median(self.milliseconds)
+
+
+def race(cwd: Path, sides: dict[str, Command], rounds: int, before: str = "", stdin: str = "") -> dict[str, Timing]:
+    """The first round only warms the caches. A peer that fails is left out, and said to be."""
+    timings = {name: Timing([]) for name in sides}
+    for number in range(rounds + 1):
+        for name in random.sample(list(timings), len(timings)):
+            if before:
+                sh(before, cwd)
+            command = ["timed", shutil.which(sides[name][0]) or "", *sides[name][1:]]
+            done = subprocess.run(command, cwd=cwd, input=stdin, capture_output=True, text=True, check=False)
+            if done.returncode and name in ("bubblewrap", "codex", "sandbox-runtime"):
+                print(f"    ({name} fails here: {done.stderr.strip()[-100:]!r})")
+                del timings[name]
+            elif done.returncode:
+                sys.exit(f"{name} failed: {done.stderr}")
+            elif number:
+                nanoseconds, peak = map(int, done.stdout.split())
+                timings[name].milliseconds.append(nanoseconds / 1e6)
+                timings[name].peak_kib = max(timings[name].peak_kib, peak)
+    return timings
+
+
+def judge(title: str, value: float, unit: str, limit: float) -> None:
+    print(f"{title}: {value:.2f} {unit} (at most {limit}: {'met' if value <= limit else 'MISSED'})", flush=True)
+
+
+def show(title: str, timings: dict[str, Timing], against: str, limit: float) -> None:
+    judge(title, timings["wtjail"].median / timings[against].median, f"x {against}", limit)
+    first = next(iter(timings))
+    for name, timing in timings.items():
+        low, _, high = statistics.quantiles(timing.milliseconds, method="inclusive")
+        print(f"    {name:18}{timing.median:10.2f} ms{timing.median / timings[first].median:8.2f} x {first}   quartiles {low:.2f} to {high:.2f}")
+
+
+def startup() -> None:
+    top = repository()
+    sides = with_peers(top, ["true"], {"wtjail": ["wtjail", "--no-drift", "--", "true"], "wtjail with drift": [*JAIL, "true"]})
+    show("start-up", race(top / "wt", sides, 60), "bubblewrap", 0.75)
+
+
+SNAPSHOT = {"git status": ["git", "status", "--porcelain", "-uall"], "wtjail": ["wtjail", "snapshot"]}
+
+
+def snapshot() -> None:
+    for files in (20_000, 200_000):
+        timings = race(repository(files) / "main", SNAPSHOT, 20)
+        show(f"a snapshot of {files:,} files", timings, "git status", 1.0)
+        judge("    its memory", timings["wtjail"].peak_kib / timings["git status"].peak_kib, "x git status", 2)
+
+
+def build() -> None:
+    top = repository(purpose="build")
+    sh(
+        """cargo new -q --vcs none ../fetch; cd ../fetch; cargo add -q hexyl@=0.16.0; cargo vendor -q > /dev/null
+        cp -r vendor/hexyl/. ../wt; cd ../wt; cargo fetch -q""",
+        top / "wt",
+    )
+    sides = with_peers(top, ["env", f"TMPDIR={top}/wt", "cargo", "build", "-q", "-j2", "--offline"])
+    show("a clean cargo build -j2 of hexyl", race(top / "wt", sides, 7, "rm -rf target"), "bare", 1.03)
+
+
+def grep() -> None:
+    top, tree = repository(), repository(200_000) / "main"
+    show("grep -r over 200,000 files", race(top / "wt", with_peers(top, ["grep", "-r", "text 4999", str(tree)]), 9), "bare", 1.05)
+
+
+COMMITS = ["bash", "-ec", "for n in {1..10}; do echo $RANDOM$RANDOM > f$n; git add f$n; git commit -qm $n; done"]
+
+
+def commits() -> None:
+    for refs in (0, 50_000):
+        top = repository(refs=refs, purpose="commits")
+        show(f"ten commits with {refs:,} packed refs", race(top / "wt", with_peers(top, COMMITS), 30), "bare", 1.2)
+
+
+def against_listener(title: str, top: Path, command: Command, before: str, rounds: int, limit: float) -> None:
+    more = {"empty listener": ["listener", *command], "--landlock-only": ["wtjail", "--landlock-only", "--", *command]}
+    show(title, race(top / "wt", with_peers(top, command, more), rounds, before), "empty listener", limit)
+
+
+# ext4 is slow to reuse the inodes of files that were just deleted, so the last round's files are only moved away.
+SET_ASIDE = 'if [ -e {0} ]; then mv {0} "$(mktemp -d -p ..)"; fi; sync'
+
+
+def unpack() -> None:
+    top = repository(purpose="unpack")
+    fill(top / "files", 5000)
+    sh("tar cf files.tar files", top)
+    against_listener("unpacking 5,000 small files", top, ["tar", "xf", "../files.tar"], SET_ASIDE.format("files"), 15, 1.5)
+
+
+def npm() -> None:
+    top = repository(purpose="npm")
+    sh("npm install --silent --ignore-scripts --prefix . date-fns@2.30.0 rxjs@7.8.1 core-js@3.38.1 lodash@4.17.21", top / "wt")
+    files = int(sh("find node_modules -type f | wc -l", top / "wt"))
+    command = ["npm", "ci", "--offline", "--ignore-scripts", "--no-audit", "--no-fund"]
+    against_listener(f"an offline npm ci of {files:,} files", top, command, SET_ASIDE.format("node_modules"), 7, 1.25)
+
+
+def hook() -> None:
+    top = repository(purpose="hook")
+    rule = "[[rule]]\nid = 'rule-{0}'\ntool_name = 'Bash'\nwhen = {{ command = {{ matches = 'tool{0} .*--force\\b' }} }}\n"
+    rule += "severity = 'warn'\nmessage = 'Do it another way.'\nfires = [{{ command = 'tool{0} a --force' }}]\npasses = [{{ command = 'ls' }}]\n"
+    (top / "main/.wtjail.toml").write_text("".join(map(rule.format, range(100))))
+    base = {"session_id": "s", "cwd": str(top / "wt")}
+    subprocess.run(["wtjail", "hook"], input=json.dumps(base | {"hook_event_name": "SessionStart"}), text=True, check=True)
+    for tool, tool_input in (("Bash", {"command": "tool7 push --force"}), ("Write", {"file_path": str(top / "wt/f")})):
+        event = json.dumps(base | {"hook_event_name": "PreToolUse", "tool_name": tool, "tool_input": tool_input})
+        timings = race(top / "wt", {"true": ["true"], "wtjail": ["wtjail", "hook"]}, 1000, stdin=event)
+        show(f"a PreToolUse call for {tool} with 100 rules", timings, "true", 3)
+        judge("    its 99th percentile", statistics.quantiles(timings["wtjail"].milliseconds, n=100)[-1], "ms", 5)
+
+
+def memory() -> None:
+    top = repository()
+    peak = int(sh("wtjail -q --report ../report.json -- storm ../main", top / "wt"))
+    report = json.loads((top / "report.json").read_text())
+    assert len(report["violations"]) + report["violations_dropped"] == 100_000
+    judge("the supervisor after a million calls and 100,000 violations", peak * 1.024 / 1000, "MB at its peak", 30)
+    resident = sh("wtjail -- sh -c 'grep VmRSS /proc/$PPID/status'", repository(200_000) / "wt").split()[1]
+    judge("the supervisor beside a meta-root of 200,000 files", int(resident) * 1.024 / 1000, "MB", 30)
+
+
+def new() -> None:
+    main = repository(20_000, purpose="new") / "main"
+    (main / ".wtjail.toml").write_text(f"[workspace]\ndir = '{main.parent}'\nproject = 'trees'\n")
+    sides = {"git worktree add": ["git", "worktree", "add", "-q", "../trees/job"], "wtjail": ["wtjail", "new", "job", "--no-fetch"]}
+    before = SET_ASIDE.format("../trees") + "; git worktree prune; git update-ref -d refs/heads/job"
+    show("new --no-fetch on 20,000 files", race(main, sides, 9, before), "git worktree add", 1.2)
+
+
+def growth() -> None:
+    work = [*JAIL, "sh", "-ec", "git commit -q --allow-empty -m x; git branch side; git branch -q -D side"]
+    makers: list[tuple[str, int, Callable[[int], Path]]] = [
+        ("files", 20_000, repository),
+        ("refs", 5000, lambda size: repository(refs=size)),
+        ("worktrees", 20, lambda size: repository(worktrees=size)),
+    ]
+    for what, small, make in makers:
+        tops = [make(small), make(10 * small)]
+        sides = {name: ["env", "-C", str(top / "wt"), *work] for name, top in zip((f"{small:,}", "wtjail"), tops)}
+        show(f"a run that commits and branches, with ten times the {what}", race(TOP, sides, 15), f"{small:,}", 10)
+
+
+ROWS: dict[str, Callable[[], None]] = {
+    row.__name__: row for row in (startup, hook, commits, snapshot, grep, build, unpack, npm, memory, new, growth)
+}
+
+if set(sys.argv[1:]) - set(ROWS):
+    sys.exit(f"the rows are: {' '.join(ROWS)}")
+print(sh("uname -srm; git --version; echo $(nproc) cores, $(df --output=fstype . | tail -1), user $(id -u)", TOP))
+for chosen in sys.argv[1:] or ROWS:
+    ROWS[chosen]()
