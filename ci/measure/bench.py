@@ -111,7 +111,7 @@ def show(title: str, timings: dict[str, Timing], against: str, limit: float) -> 
 
 def startup() -> None:
     top = repository()
-    sides = with_peers(top, ["true"], {"wtjail": ["wtjail", "--no-drift", "--", "true"], "wtjail with drift": [*JAIL, "true"]})
+    sides = with_peers(top, ["true"], {"wtjail": ["wtjail", "--no-drift", "--"], "wtjail with drift": JAIL})
     show("start-up", race(top / "wt", sides, 60), "bubblewrap", 0.75)
 
 
@@ -151,7 +151,7 @@ def commits() -> None:
 
 
 def against_listener(title: str, top: Path, command: Command, before: str, rounds: int, limit: float) -> None:
-    more = {"empty listener": ["listener", *command], "--landlock-only": ["wtjail", "--landlock-only", "--", *command]}
+    more = {"empty listener": ["listener"], "--landlock-only": ["wtjail", "--landlock-only", "--"]}
     show(title, race(top / "wt", with_peers(top, command, more), rounds, before), "empty listener", limit)
 
 
