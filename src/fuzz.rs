@@ -64,9 +64,9 @@ fn policy(data: &[u8]) {
 
 fn config_and_rules(data: &[u8]) {
     let Ok(file) = TomlFile::decode(String::new(), data.into()) else { return };
-    let _ = Config::default().merge(file, true, &mut |file, written| {
-        drop(rules::entry(file, written, None).map(|entry| entry.rule.map(|rule| rule.test())))
-    });
+    rules::Screen::new("Bash", &serde_json::json!({"command": "git gc"})).apply(&file.text);
+    let _ = Config::default()
+        .merge(file, true, &mut |file, written| drop(rules::entry(file, written).rule.map(|rule| rule.test())));
 }
 
 fn memory(data: &[u8]) {

@@ -3,8 +3,8 @@
 
 use std::io;
 use std::os::fd::AsFd;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, OnceLock};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
@@ -24,27 +24,27 @@ struct Pool {
     received: AtomicUsize,
     /// The watchdog sleeps while the jail makes no calls.
     asleep: AtomicBool,
+    /// It is started by the first call, since many short commands make none.
+    watchdog: OnceLock<Option<Thread>>,
 }
 
 pub fn start(broker: Arc<Broker>) -> io::Result<()> {
-    let pool = Arc::new(Pool { broker, workers: 0.into(), free: 0.into(), received: 0.into(), asleep: false.into() });
-    let watched = Arc::clone(&pool);
-    let watchdog = thread::Builder::new().spawn(move || watched.watch())?;
-    pool.add_worker(watchdog.thread().clone())
+    let (workers, free, received) = Default::default();
+    Arc::new(Pool { broker, workers, free, received, asleep: true.into(), watchdog: OnceLock::new() }).add_worker()
 }
 
 impl Pool {
-    fn add_worker(self: &Arc<Self>, watchdog: Thread) -> io::Result<()> {
+    fn add_worker(self: &Arc<Self>) -> io::Result<()> {
         let pool = Arc::clone(self);
         self.workers.fetch_add(1, SeqCst);
         let work = move || {
-            pool.work(&watchdog);
+            pool.work();
             pool.workers.fetch_sub(1, SeqCst);
         };
         thread::Builder::new().spawn(work).map(drop).inspect_err(|_| _ = self.workers.fetch_sub(1, SeqCst))
     }
 
-    fn work(&self, watchdog: &Thread) {
+    fn work(self: &Arc<Self>) {
         while self.free.compare_exchange(0, 1, SeqCst, SeqCst).is_ok() {
             let trapped = self.broker.listener.receive();
             self.received.fetch_add(1, SeqCst);
@@ -52,7 +52,7 @@ impl Pool {
             match trapped {
                 Ok(trapped) => {
                     if self.asleep.load(SeqCst) && self.asleep.swap(false, SeqCst) {
-                        watchdog.unpark();
+                        self.wake_watchdog();
                     }
                     // A fault in one call must not leave its caller waiting for ever.
                     if std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| self.broker.answer(&trapped))).is_err()
@@ -65,6 +65,12 @@ impl Pool {
                 Err(_) => {}
             }
         }
+    }
+
+    fn wake_watchdog(self: &Arc<Self>) {
+        let pool = Arc::clone(self);
+        let start = || thread::Builder::new().spawn(move || pool.watch()).ok().map(|started| started.thread().clone());
+        self.watchdog.get_or_init(start).iter().for_each(Thread::unpark);
     }
 
     fn is_deserted(&self) -> bool {
@@ -84,7 +90,7 @@ impl Pool {
             if self.free.load(SeqCst) > 0 {
                 thread::park();
             } else if self.workers.load(SeqCst) < MAX_WORKERS {
-                let _ = self.add_worker(thread::current());
+                let _ = self.add_worker();
             }
             self.asleep.store(false, SeqCst);
         }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::{OsStringValueParser, TypedValueParser};
-use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
+use clap::{Args, FromArgMatches, Parser, Subcommand, ValueEnum, ValueHint};
 
 use crate::policy::limits::parse_duration;
 use crate::run::Orphans;
@@ -98,6 +98,15 @@ pub struct Run {
     /// Take no snapshots of the main checkout
     #[arg(long, help_heading = "What it reports")]
     pub no_drift: bool,
+}
+
+impl Run {
+    /// Parses a correct launch without building the subcommands, which would take as long again.
+    pub fn parse_alone(arguments: &[OsString]) -> Option<Self> {
+        arguments.get(1).filter(|first| first.as_encoded_bytes().starts_with(b"-"))?;
+        let command = Self::augment_args(clap::Command::new("wtjail").args_override_self(true).disable_help_flag(true));
+        Self::from_arg_matches_mut(&mut command.try_get_matches_from(arguments).ok()?).ok()
+    }
 }
 
 #[derive(Clone, Copy, ValueEnum)]

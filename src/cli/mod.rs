@@ -53,6 +53,9 @@ fn dispatch(arguments: Vec<OsString>) -> Result<Exit> {
         }
         _ => {}
     }
+    if let Some(run) = args::Run::parse_alone(&arguments) {
+        return launch::run(run);
+    }
     let cli = match Cli::try_parse_from(arguments) {
         Ok(cli) => cli,
         Err(error) => return usage(&error),

@@ -61,12 +61,15 @@ pub enum Role {
 }
 
 pub fn build(role: Role, network: &Network) -> Result<BpfProgram> {
-    let mut program = dispatch(role == Role::Outermost);
-    program.extend(denials(role, network).context(|| "cannot build the seccomp filter")?);
+    let failed = || "cannot build the seccomp filter";
+    let rules = denials(role, network).context(failed)?;
+    let mut program = dispatch(role == Role::Outermost, rules.keys().copied());
+    let denying = SeccompFilter::new(rules, SeccompAction::Allow, SeccompAction::Errno(libc::EPERM as u32), ARCH.1);
+    program.extend(denying.and_then(BpfProgram::try_from).context(failed)?);
     Ok(program)
 }
 
-fn denials(role: Role, network: &Network) -> Result<BpfProgram, seccompiler::BackendError> {
+fn denials(role: Role, network: &Network) -> Result<BTreeMap<i64, Vec<SeccompRule>>, seccompiler::BackendError> {
     let mut rules: BTreeMap<i64, Vec<SeccompRule>> = DENIED.iter().map(|&number| (number, Vec::new())).collect();
     let mut deny = |number: i64, all_of: &[(u8, SeccompCmpOp, i64)]| {
         let condition = |(arg, op, value): &(u8, SeccompCmpOp, i64)| {
@@ -105,7 +108,7 @@ fn denials(role: Role, network: &Network) -> Result<BpfProgram, seccompiler::Bac
             deny(number, &[(flags, MaskedEq(libc::MSG_FASTOPEN as u64), libc::MSG_FASTOPEN.into())])?;
         }
     }
-    SeccompFilter::new(rules, SeccompAction::Allow, SeccompAction::Errno(libc::EPERM as u32), ARCH.1)?.try_into()
+    Ok(rules)
 }
 
 /// Where a jump in `dispatch` goes.
@@ -119,11 +122,14 @@ enum To {
 }
 
 /// Comes before seccompiler's program, which has no action for notifying. One program installs faster than two.
-fn dispatch(notifies: bool) -> BpfProgram {
+///
+/// The kernel runs the program for every call number when it installs it, so it finds a number group by group.
+fn dispatch(notifies: bool, deniable: impl Iterator<Item = i64>) -> BpfProgram {
     const NEXT: To = To::Skip(0);
     let load = |offset: usize| (libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, offset as u32, NEXT, NEXT);
     let jump = |test, value: u32, yes, no| (libc::BPF_JMP | test | libc::BPF_K, value, yes, no);
     let argument = |index: usize| load(std::mem::offset_of!(libc::seccomp_data, args) + 8 * index);
+    let allow = (libc::BPF_RET | libc::BPF_K, libc::SECCOMP_RET_ALLOW, NEXT, NEXT);
     let mut code = vec![
         // seccompiler kills a process that uses another architecture's calls.
         load(std::mem::offset_of!(libc::seccomp_data, arch)),
@@ -131,26 +137,34 @@ fn dispatch(notifies: bool) -> BpfProgram {
         load(std::mem::offset_of!(libc::seccomp_data, nr)),
         jump(libc::BPF_JGT, LAST_KNOWN_CALL, To::Missing, NEXT),
     ];
-    for (number, _, form) in syscalls::trapped().filter(|_| notifies) {
-        let checks = match form {
-            Form::Open(flags) => {
-                vec![argument(flags), jump(libc::BPF_JSET, WRITING_FLAGS as u32, To::Notify, To::Allow)]
-            }
-            Form::Ioctl => {
-                let requests = AttrIoctl::ALL.map(|request| jump(libc::BPF_JEQ, request as u32, To::Notify, NEXT));
-                [&[argument(1)], &requests[..], &[jump(libc::BPF_JEQ, CONTROL_IOCTL, To::Notify, To::Denials)]].concat()
-            }
-            _ => Vec::new(),
-        };
-        code.push(jump(
-            libc::BPF_JEQ,
-            number as u32,
-            if checks.is_empty() { To::Notify } else { NEXT },
-            To::Skip(checks.len() as u8),
-        ));
-        code.extend(checks);
+    let mut calls: BTreeMap<i64, Option<Form>> = deniable.map(|number| (number, None)).collect();
+    calls.extend(syscalls::trapped().filter(|_| notifies).map(|(number, _, form)| (number, Some(form))));
+    for group in calls.into_iter().collect::<Vec<_>>().chunks(8) {
+        let mut tests = Vec::new();
+        for &(number, form) in group {
+            let (found, checks) = match form {
+                None => (To::Denials, Vec::new()),
+                Some(Form::Open(flags)) => {
+                    (NEXT, vec![argument(flags), jump(libc::BPF_JSET, WRITING_FLAGS as u32, To::Notify, To::Allow)])
+                }
+                Some(Form::Ioctl) => {
+                    let requests = AttrIoctl::ALL.map(|request| jump(libc::BPF_JEQ, request as u32, To::Notify, NEXT));
+                    (
+                        NEXT,
+                        [&[argument(1)], &requests[..], &[jump(libc::BPF_JEQ, CONTROL_IOCTL, To::Notify, To::Denials)]]
+                            .concat(),
+                    )
+                }
+                Some(_) => (To::Notify, Vec::new()),
+            };
+            tests.push(jump(libc::BPF_JEQ, number as u32, found, To::Skip(checks.len() as u8)));
+            tests.extend(checks);
+        }
+        let last = group.last().map_or(0, |(number, _)| *number as u32);
+        code.push(jump(libc::BPF_JGT, last, To::Skip(tests.len() as u8 + 1), NEXT));
+        code.extend(tests.into_iter().chain([allow]));
     }
-    code.push(jump(libc::BPF_JEQ, 0, To::Denials, To::Denials));
+    code.push(allow);
     let end = code.len();
     let mut program: BpfProgram = (0..end)
         .zip(code)

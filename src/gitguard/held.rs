@@ -25,6 +25,8 @@ struct Entry {
 #[derive(Default)]
 pub struct Held {
     entries: HashMap<Bytes, Entry>,
+    /// Locks that the jail was about to make for itself, and when.
+    expected: HashMap<Bytes, SystemTime>,
     pub journal: Option<Journal>,
 }
 
@@ -49,10 +51,16 @@ impl Held {
         Ok(made)
     }
 
+    pub fn expect(&mut self, path: &[u8]) {
+        self.log(&Event::taking(path.into()));
+        self.expected.insert(path.into(), SystemTime::now());
+    }
+
     pub fn release(&mut self, path: &[u8]) {
-        if self.entries.remove(path).is_some() {
+        if self.entries.remove(path).is_some() | self.expected.remove(path).is_some() {
             self.log(&Event::Released(path.into()));
-            if let Some(journal) = self.journal.as_mut().filter(|_| self.entries.is_empty()) {
+            if let Some(journal) = self.journal.as_mut().filter(|_| self.entries.is_empty() && self.expected.is_empty())
+            {
                 journal.trim();
             }
         }
@@ -69,7 +77,8 @@ impl Held {
     }
 
     pub fn clear(&mut self, repo: &Repo) {
-        remove_leftovers(repo, self.entries.drain().map(|(path, entry)| (path, Holding::Sure(entry.id))));
+        let sure = self.entries.drain().map(|(path, entry)| (path, Holding::Sure(entry.id)));
+        remove_leftovers(repo, sure.chain(self.expected.drain().map(|(path, time)| (path, Holding::Since(time)))));
     }
 }
 
@@ -99,17 +108,20 @@ fn is_listed_table(repo: &Repo, path: &[u8]) -> bool {
         && tables.current(&repo.common.join("reftable")).map_or(true, |stack| stack.table(name).is_some())
 }
 
-/// Whether `path` is the file that a jail was making at `time` when it was killed: born then, and never written.
+/// Whether `path` is the file that a jail was making at `time`: born then, and left alone since the jail ended.
 /// Another process that won the race for the name would have moved on by now.
 fn was_abandoned(path: &Path, time: SystemTime) -> bool {
     const SLACK: Duration = Duration::from_millis(250);
-    let look =
-        || fs::symlink_metadata(path).ok().filter(|found| found.len() == 0).and_then(|found| found.modified().ok());
-    let Some(born) = look() else { return false };
+    let look = || {
+        let found = fs::symlink_metadata(path).ok()?;
+        let modified = found.modified().ok()?;
+        Some((found.created().unwrap_or(modified), modified))
+    };
+    let Some((born, modified)) = look() else { return false };
     let since_epoch = |time: SystemTime| time.duration_since(UNIX_EPOCH).unwrap_or_default();
     if since_epoch(born).abs_diff(since_epoch(time)) > SLACK {
         return false;
     }
-    std::thread::sleep((4 * SLACK).saturating_sub(born.elapsed().unwrap_or_default()));
-    look() == Some(born)
+    std::thread::sleep((4 * SLACK).saturating_sub(modified.elapsed().unwrap_or_default()));
+    look() == Some((born, modified))
 }

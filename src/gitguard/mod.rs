@@ -86,9 +86,18 @@ impl GitGuard {
             && matches!(call.op, Op::Open { .. } | Op::Unlink | Op::Rename { .. })
     }
 
-    /// Serves such a call, so that the lock can be removed after a kill.
+    /// Follows such a call, so that the lock can be removed after a kill.
     pub fn track(&self, call: &Call, caller: &Caller<'_>) -> Outcome {
-        self.with_request(call, caller, |request| request.serve())
+        self.with_request(call, caller, |request| match call.op {
+            // Handing over a descriptor is the slowest way to end a call, and a commit takes four of these locks.
+            Op::Open { flags, .. } if !call.op.truncates_unopened() => {
+                if flags.contains(OFlag::O_CREAT) && !call.target.exists() {
+                    request.held.expect(self.relative(&call.target.path).unwrap_or_default());
+                }
+                Outcome::Pass
+            }
+            _ => request.serve(),
+        })
     }
 
     /// Takes note if `call` may change which branch the worktree is on.

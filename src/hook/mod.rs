@@ -23,7 +23,7 @@ use crate::model::bytes::of_path;
 use crate::model::text::show;
 use crate::model::{Error, Result};
 use crate::repo::{self, Checkout};
-use crate::rules::{self, Severity};
+use crate::rules::{self, Screen, Severity};
 use crate::state::json_line;
 use agents::{Agents, worktree_around};
 use event::Event;
@@ -132,8 +132,10 @@ impl Hook<'_> {
                 .and_then(|found| found.ok_or_else(|| Error::new(format!("the worktree {} is gone", show(root))))),
             None => repo::find(&event.cwd),
         };
-        let registry =
-            rules::load(checkout.as_ref().map_or(&event.cwd, |checkout| checkout.repo.meta_root()), Some(&event.tool));
+        let registry = rules::load(
+            checkout.as_ref().map_or(&event.cwd, |checkout| checkout.repo.meta_root()),
+            Some(&Screen::new(&event.tool, &event.input)),
+        );
         let mut refusal = None;
         if let Some(root) = &worktree {
             if event.edits_a_file() {

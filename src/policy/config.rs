@@ -65,15 +65,17 @@ pub struct Config {
 
 impl Config {
     pub fn load(meta_root: Option<&Path>) -> Result<Self> {
-        match Self::load_with_rules(meta_root, &mut |_, _| ()) {
+        match Self::load_with_rules(meta_root, &|file| file, &mut |_, _| ()) {
             (config, None) => Ok(config),
             (_, Some(mistake)) => Err(mistake),
         }
     }
 
-    /// Hands each file's rules to `take`. Returns what could be read, and the first mistake outside a rule.
+    /// Reads each file through `prepare`, and hands its rules to `take`.
+    /// Returns what could be read, and the first mistake outside a rule.
     pub fn load_with_rules(
         meta_root: Option<&Path>,
+        prepare: &dyn Fn(TomlFile) -> TomlFile,
         take: &mut dyn FnMut(&TomlFile, WrittenRule<'_>),
     ) -> (Self, Option<Error>) {
         let mut config = Self::default();
@@ -84,7 +86,7 @@ impl Config {
         ];
         for (path, is_users) in files {
             let file = path.map_or(Ok(None), |path| TomlFile::read(&path));
-            let merged = file.and_then(|file| file.map_or(Ok(()), |file| config.merge(file, is_users, take)));
+            let merged = file.and_then(|file| file.map_or(Ok(()), |file| config.merge(prepare(file), is_users, take)));
             first_mistake = first_mistake.or(merged.err());
         }
         (config, first_mistake)
@@ -163,12 +165,12 @@ fn blank_broken_rules(file: &mut TomlFile, take: &mut dyn FnMut(&TomlFile, Writt
 }
 
 /// The text between one table's header and the next, and whether it is a `[[rule]]` with its sub-tables.
-fn sections(text: &str) -> Vec<(&str, bool)> {
+pub fn sections(text: &str) -> Vec<(&str, bool)> {
     let mut sections = Vec::new();
     let (mut start, mut at, mut is_rule) = (0, 0, false);
     for line in text.split_inclusive('\n') {
-        let code = line.split('#').next().unwrap_or_default().trim();
-        let header = code.starts_with('[').then(|| code.trim_matches(['[', ']', ' ']));
+        let code = Some(line.trim_start()).filter(|code| code.starts_with('[')).and_then(|code| code.split('#').next());
+        let header = code.map(|code| code.trim().trim_matches(['[', ']', ' ']));
         if let Some(name) = header.filter(|name| !name.starts_with("rule.") && name.starts_with(char::is_alphabetic)) {
             sections.push((&text[start..at], is_rule));
             (start, is_rule) = (at, name == "rule");

@@ -4,14 +4,16 @@ pub mod memory;
 pub mod pattern;
 mod predicate;
 mod rule;
+mod screen;
 
 use std::path::Path;
 
 use serde::Deserialize;
 use serde_json::Value;
-use toml::de::{DeValue, ValueDeserializer};
+use toml::de::ValueDeserializer;
 
 pub use rule::{Rule, Severity};
+pub use screen::Screen;
 
 use crate::model::{Error, Result};
 use crate::policy::builtin;
@@ -21,7 +23,7 @@ use crate::policy::toml_file::TomlFile;
 pub struct Entry {
     /// A rule's mistake costs that rule alone. It says where it is.
     pub rule: Result<Rule>,
-    /// File and line. It is empty when only one tool's rules were loaded.
+    /// File and line.
     pub source: String,
 }
 
@@ -32,33 +34,29 @@ pub struct Registry {
     pub mistake: Option<Error>,
 }
 
-/// The rules in force for the project whose meta-root is `project`: all of them, or those that may apply to `tool`.
-pub fn load(project: &Path, tool: Option<&str>) -> Registry {
+/// The rules in force for the project whose meta-root is `project`: all of them, or those that get through `screen`.
+pub fn load(project: &Path, screen: Option<&Screen<'_>>) -> Registry {
     let mut entries = Vec::new();
-    let mut take = |file: &TomlFile, written: WrittenRule<'_>| entries.extend(entry(file, written, tool));
-    let built_in = TomlFile { name: "built-in rules".into(), text: builtin::RULES.into() };
+    let mut take = |file: &TomlFile, written: WrittenRule<'_>| entries.push(entry(file, written));
+    let prepare = |file: TomlFile| match screen {
+        Some(screen) => TomlFile { text: screen.apply(&file.text), name: file.name },
+        None => file,
+    };
+    let built_in = prepare(TomlFile { name: "built-in rules".into(), text: builtin::RULES.into() });
     let mistake = Config::default().merge(built_in, false, &mut take).err();
-    let (config, in_config) = Config::load_with_rules(Some(project), &mut take);
+    let (config, in_config) = Config::load_with_rules(Some(project), &prepare, &mut take);
     entries.extend(memory::load(project));
     Registry { entries, config, mistake: mistake.or(in_config) }
 }
 
-pub fn entry(file: &TomlFile, written: WrittenRule<'_>, tool: Option<&str>) -> Option<Entry> {
+pub fn entry(file: &TomlFile, written: WrittenRule<'_>) -> Entry {
     let written = match written {
         Ok(written) => written,
-        Err(error) => return Some(Entry { rule: Err(error), source: file.name.clone() }),
+        Err(error) => return Entry { rule: Err(error), source: file.name.clone() },
     };
-    if let (Some(tool), DeValue::Table(table)) = (tool, written.get_ref())
-        && let Some(DeValue::String(names)) = table.get("tool_name").map(|names| names.get_ref())
-        && !names.split('|').any(|name| rule::names_tool(name.trim(), tool))
-    {
-        return None;
-    }
-    let source = if tool.is_none() { file.place(written.span().start) } else { String::new() };
-    let rule = Value::deserialize(ValueDeserializer::from(written))
-        .map_err(|error| Error::new(error.message()))
-        .and_then(Rule::parse);
-    Some(Entry { rule: rule.map_err(|error| error.at(&source)), source })
+    let source = file.place(written.span().start);
+    let rule = Value::deserialize(ValueDeserializer::from(written)).map_err(|error| Error::new(error.message()));
+    Entry { rule: rule.and_then(Rule::parse).map_err(|error| error.at(&source)), source }
 }
 
 /// What all the rules that match one call have to say.

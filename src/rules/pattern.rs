@@ -37,7 +37,7 @@ impl Pattern {
 
 /// Whether `text` has every run of plain characters that one of the pattern's alternatives needs.
 /// It errs towards yes: groups, classes and anything else that it does not follow ask for nothing.
-fn could_match(pattern: &str, text: &str) -> bool {
+pub(super) fn could_match(pattern: &str, text: &str) -> bool {
     // Flags change what plain characters mean.
     if pattern.match_indices("(?").any(|(at, _)| !pattern[at + 2..].starts_with(':')) {
         return true;

@@ -59,7 +59,7 @@ impl Event {
 #[derive(Clone, Copy, Debug)]
 pub enum Holding {
     Sure(FileId),
-    /// The jail died while it was making the file.
+    /// The jail was about to make the file then.
     Since(SystemTime),
 }
 
