@@ -94,17 +94,17 @@ pub fn set_file_attr(fd: BorrowedFd<'_>, attr: &[u8]) -> Result<(), Errno> {
 /// The ioctls that change a file's attributes through a descriptor that is open only for reading.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum AttrIoctl {
-    SetFlags = 0x4008_6602,
-    SetVersion = 0x4008_7602,
-    SetFsxattr = 0x401c_5820,
+    Flags = 0x4008_6602,
+    Version = 0x4008_7602,
+    Fsxattr = 0x401c_5820,
 }
 
 impl AttrIoctl {
-    pub const ALL: [Self; 3] = [Self::SetFlags, Self::SetVersion, Self::SetFsxattr];
+    pub const ALL: [Self; 3] = [Self::Flags, Self::Version, Self::Fsxattr];
 
     /// How many bytes the kernel reads from the argument.
     pub fn size(self) -> usize {
-        if self == Self::SetFsxattr { 28 } else { 4 }
+        if self == Self::Fsxattr { 28 } else { 4 }
     }
 
     pub fn call(self, fd: BorrowedFd<'_>, argument: &[u8; 28]) -> Result<(), Errno> {
