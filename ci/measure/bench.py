@@ -147,7 +147,7 @@ COMMITS = ["bash", "-ec", "for n in {1..10}; do echo $RANDOM$RANDOM > f$n; git a
 def commits() -> None:
     for refs in (0, 50_000):
         top = repository(refs=refs, purpose="commits")
-        show(f"ten commits with {refs:,} packed refs", race(top / "wt", with_peers(top, COMMITS), 30), "bare", 1.2)
+        show(f"ten commits with {refs:,} packed refs", race(top / "wt", with_peers(top, COMMITS, {"empty listener": ["listener"]}), 30), "bare", 1.2)
 
 
 def against_listener(title: str, top: Path, command: Command, before: str, rounds: int, limit: float) -> None:
