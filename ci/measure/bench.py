@@ -133,7 +133,7 @@ def build() -> None:
         top / "wt",
     )
     sides = with_peers(top, ["env", f"TMPDIR={top}/wt", "cargo", "build", "-q", "-j2", "--offline"])
-    show("a clean cargo build -j2 of hexyl", race(top / "wt", sides, 7, "rm -rf target"), "bare", 1.03)
+    show("a clean cargo build -j2 of hexyl", race(top / "wt", sides, 5, "rm -rf target"), "bare", 1.03)
 
 
 def grep() -> None:

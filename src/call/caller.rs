@@ -1,6 +1,6 @@
 //! The thread that made a call, as seen through `/proc` and its memory.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 use std::fs::File;
 use std::io::IoSliceMut;
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
@@ -65,16 +65,33 @@ impl<'a> Caller<'a> {
 
     /// What the kernel calls the caller's descriptor `fd`, or its current directory.
     pub(super) fn name_of(&self, fd: i32) -> Result<PathBuf, Errno> {
-        readlinkat(&self.proc.root, self.link(fd).as_str()).map(PathBuf::from)
+        self.at_link(fd, |dir, name| readlinkat(dir, name)).map(PathBuf::from)
     }
 
     pub(super) fn pin(&self, fd: i32) -> Result<OwnedFd, Errno> {
-        openat(&self.proc.root, self.link(fd).as_str(), PIN, Mode::empty())
+        self.at_link(fd, |dir, name| openat(dir, name, PIN, Mode::empty()))
             .map_err(|errno| if errno == Errno::ENOENT { Errno::EBADF } else { errno })
     }
 
-    fn link(&self, fd: i32) -> String {
-        if fd == libc::AT_FDCWD { format!("{}/cwd", self.thread) } else { format!("{}/fd/{fd}", self.thread) }
+    /// Looks up the caller's link for `fd`. One thread tends to make many calls in a row, so its directory is kept.
+    /// That is tied to the thread and not to its number: once the thread is gone, every lookup in it fails.
+    fn at_link<T>(&self, fd: i32, look: impl Fn(&OwnedFd, &str) -> Result<T, Errno>) -> Result<T, Errno> {
+        thread_local!(static LAST: RefCell<Option<(Pid, OwnedFd)>> = const { RefCell::new(None) });
+        if fd == libc::AT_FDCWD {
+            return look(&self.proc.root, &format!("{}/cwd", self.thread));
+        }
+        let name = fd.to_string();
+        LAST.with_borrow_mut(|last| {
+            let known =
+                last.as_ref().filter(|(thread, _)| *thread == self.thread).and_then(|(_, dir)| look(dir, &name).ok());
+            known.map_or_else(
+                || {
+                    let dir = openat(&self.proc.root, format!("{}/fd", self.thread).as_str(), PIN, Mode::empty())?;
+                    look(&last.insert((self.thread, dir)).1, &name)
+                },
+                Ok,
+            )
+        })
     }
 
     fn file(&self, name: &str) -> Result<OwnedFd, Errno> {

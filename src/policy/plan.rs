@@ -1,7 +1,8 @@
 //! `classify`: what a write to a resolved path meets. It is pure, and the broker, `check` and the hook all use it.
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+
+use foldhash::HashMap;
 
 use super::{Grant, Policy, Shape, glob};
 use crate::model::bytes::{Bytes, as_path, of_path};
@@ -51,7 +52,8 @@ impl Plan {
     /// `siblings` are the other worktrees, without any that this worktree's jails made for themselves.
     pub fn new(checkout: Checkout, siblings: &[PathBuf], policy: &Policy, tmpdir: Option<&Path>) -> Result<Self> {
         let (repo, root) = (checkout.repo.clone(), checkout.root.clone());
-        let mut plan = Self { checkout, regions: HashMap::new(), patterns: HashMap::new(), islands: Vec::new() };
+        let mut plan =
+            Self { checkout, regions: HashMap::default(), patterns: HashMap::default(), islands: Vec::new() };
         if let Main::Checkout(meta_root) = &repo.main {
             plan.set(meta_root, Access::Denied(Denial::MetaRoot));
         }
