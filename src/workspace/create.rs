@@ -65,7 +65,8 @@ impl Workspaces {
             }
             _ => {}
         }
-        if stage == Some(Stage::Checkout) {
+        if let Some(killed) = earlier.as_ref().filter(|_| stage == Some(Stage::Checkout)) {
+            self.unlock_branch(killed);
             self.discard(&path)?;
         }
         if !start.no_fetch
@@ -176,7 +177,9 @@ impl Workspaces {
         drop(turn);
         let checkout = self.checkout_at(&path).ok_or_else(|| Error::new(failed(&path)))?;
         if made.is_fresh {
-            let reset = || output(git_in(&path).args(["reset", "--hard", "--quiet", "--no-recurse-submodules"]));
+            // Unlike `git reset`, this takes no lock outside the admin dir, which a kill could leave behind.
+            let reset =
+                || output(git_in(&path).args(["read-tree", "-u", "--reset", "--no-recurse-submodules", "HEAD"]));
             progress::during("checking out", self.quiet, reset)?;
             record.stage = Some(Stage::Setup);
             record.write(&self.repo, name)?;

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use gix::ObjectId;
 
@@ -16,6 +17,7 @@ use crate::repo::refs::Refs;
 use crate::repo::{Repo, WorktreeId, open_git_dir, read_config};
 use crate::state::StateDir;
 use crate::state::runs::Turn;
+use crate::sys::fs::FileId;
 
 /// A directory gets this prefix before it is deleted, so that a kill never leaves half a workspace.
 const DOOMED: &str = ".wtjail-removing-";
@@ -25,6 +27,8 @@ impl Workspaces {
     pub fn remove(&self, name: &Name, force: bool) -> Result<Result<PathBuf>> {
         let _exclusive = self.lock(name)?;
         let (record, path) = (Record::read(&self.repo, name)?, self.path_of(name)?);
+        let unborn = record.as_ref().filter(|record| record.stage == Some(Stage::Checkout));
+        let is_unborn = unborn.inspect(|killed| self.unlock_branch(killed)).is_some();
         let admin = self.admin_of(&path);
         let is_there = path.symlink_metadata().is_ok();
         if (admin.is_none() && !is_there)
@@ -38,7 +42,6 @@ impl Workspaces {
         let turn = Turn::wait(&StateDir::of(&self.repo.common))
             .context(|| format!("cannot write in {}", show(&self.repo.common)))?;
         let running = turn.sweep(|record| recover(&self.repo, record));
-        let is_unborn = record.as_ref().is_some_and(|record| record.stage == Some(Stage::Checkout));
         let obstacle = match running.iter().find(|record| record.run.root.as_path().starts_with(&path)) {
             _ if force || is_unborn => None,
             Some(record) => Some(format!("a jail is running there, as process {}", record.run.pid)),
@@ -60,6 +63,20 @@ impl Workspaces {
             false => Record::forget(&self.repo, name),
         }
         progress::during("removing", self.quiet, || sweep(&path)).map_or(Ok(Ok(path)), Err)
+    }
+
+    /// Removes the lock that git left, if it was killed while it made the branch of an unfinished workspace.
+    pub(super) fn unlock_branch(&self, killed: &Record) {
+        let lock = self.repo.common.join(format!("refs/heads/{}.lock", killed.branch));
+        if let Ok(id) = FileId::of(&lock) {
+            // A git that is alive holds it for a moment only.
+            std::thread::sleep(Duration::from_secs(1));
+            if FileId::of(&lock) == Ok(id)
+                && self.repo.refs.get(format!("refs/heads/{}", killed.branch).as_bytes()) == Ok(None)
+            {
+                let _ = fs::remove_file(lock);
+            }
+        }
     }
 
     /// Removes a workspace whatever it holds.

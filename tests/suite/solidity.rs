@@ -51,7 +51,7 @@ fn a_kill_at_any_moment_loses_nothing_and_the_next_run_clears_up() {
                 "wtjail --fail-on-violation -- sh -ec 'git commit -q --allow-empty -m next; git branch -f mine; git tag -f t'"
             }
             2 => {
-                r#"cd "$(wtjail restore job --no-fetch)"; same "$(git status -s)" ""; test -e b; git commit -q --allow-empty -m job; git rev-parse HEAD >> "$LAB/commits""#
+                r#"path=$(wtjail restore job --no-fetch); cd "$path"; same "$(git status -s)" ""; test -e b; git commit -q --allow-empty -m job; git rev-parse HEAD >> "$LAB/commits""#
             }
             _ => r#"wtjail remove job || exits 1 wtjail exists job; same "$(find ~/.worktrees -mindepth 2)" """#,
         };
