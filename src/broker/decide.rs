@@ -50,6 +50,7 @@ pub fn decide(
         return Outcome::Failed(Errno::ESRCH);
     }
     match (route, destination, obstacle) {
+        (Route::Denied(_, Denial::Outside), None, _) if is_opening && caller.controls(target) => serve(),
         (Route::Denied(by, denial), _, _) if call.op != Op::Link => deny(jail, by, denial, call, target, caller),
         (_, Some((name, Route::Denied(by, denial))), _) => deny(jail, by, denial, call, name, caller),
         // A second name would make the file writable. Tools take EXDEV as a reason to copy it instead.

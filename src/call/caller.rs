@@ -10,9 +10,11 @@ use std::path::PathBuf;
 use nix::errno::Errno;
 use nix::fcntl::{OFlag, open, openat, readlinkat};
 use nix::sys::stat::Mode;
+use nix::sys::statfs::{PROC_SUPER_MAGIC, fstatfs};
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::unistd::Pid;
 
+use super::Target;
 use super::decode::Memory;
 use crate::policy::Program;
 
@@ -57,10 +59,24 @@ impl<'a> Caller<'a> {
     }
 
     pub(super) fn umask(&self) -> Result<Mode, Errno> {
-        let status = self.start_of("status", 256)?;
-        let line = status.split(|&byte| byte == b'\n').find_map(|line| line.strip_prefix(b"Umask:\t"));
-        let mask = line.and_then(|digits| u32::from_str_radix(std::str::from_utf8(digits).ok()?, 8).ok());
-        mask.map(Mode::from_bits_truncate).ok_or(Errno::ESRCH)
+        status_field(&self.start_of("status", 256)?, "Umask:\t", 8).map(Mode::from_bits_truncate).ok_or(Errno::ESRCH)
+    }
+
+    /// Whether `target` is the memory or the name of the caller's own process, or of one that it is tracing.
+    /// It can change those without a file, but debuggers and `pthread_setname_np` go through `/proc`.
+    pub fn controls(&self, target: &Target) -> bool {
+        let (dir, name) = target.at();
+        let is_its_own = || {
+            let theirs = start_of(openat(dir, "status", OFlag::O_CLOEXEC, Mode::empty()).ok()?, 512).ok()?;
+            let process = status_field(&self.start_of("status", 512).ok()?, "Tgid:\t", 10)?;
+            Some(
+                status_field(&theirs, "Tgid:\t", 10)? == process
+                    || status_field(&theirs, "TracerPid:\t", 10)? == self.thread.as_raw() as u32,
+            )
+        };
+        (name == "mem" || name == "comm")
+            && fstatfs(dir).is_ok_and(|found| found.filesystem_type() == PROC_SUPER_MAGIC)
+            && is_its_own() == Some(true)
     }
 
     /// What the kernel calls the caller's descriptor `fd`, or its current directory.
@@ -99,11 +115,20 @@ impl<'a> Caller<'a> {
     }
 
     fn start_of(&self, name: &str, limit: usize) -> Result<Vec<u8>, Errno> {
-        let mut content = vec![0; limit];
-        let length = nix::unistd::read(self.file(name)?, &mut content)?;
-        content.truncate(length);
-        Ok(content)
+        start_of(self.file(name)?, limit)
     }
+}
+
+fn start_of(file: OwnedFd, limit: usize) -> Result<Vec<u8>, Errno> {
+    let mut content = vec![0; limit];
+    let length = nix::unistd::read(file, &mut content)?;
+    content.truncate(length);
+    Ok(content)
+}
+
+fn status_field(status: &[u8], label: &str, radix: u32) -> Option<u32> {
+    let digits = status.split(|&byte| byte == b'\n').find_map(|line| line.strip_prefix(label.as_bytes()))?;
+    u32::from_str_radix(std::str::from_utf8(digits).ok()?, radix).ok()
 }
 
 impl Memory for Caller<'_> {

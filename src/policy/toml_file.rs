@@ -54,6 +54,14 @@ impl TomlFile {
         format!("{}:{}", self.name, line_at(self.text.as_bytes(), offset))
     }
 
+    /// The line at a byte offset, with the spaces that only look like one spelled out.
+    fn line(&self, offset: usize) -> String {
+        let line = self.text.lines().nth(line_at(self.text.as_bytes(), offset) - 1).unwrap_or_default();
+        let spelled =
+            |c: char| if c.is_whitespace() && !c.is_ascii() { c.escape_unicode().to_string() } else { c.into() };
+        line.chars().take(120).map(spelled).collect()
+    }
+
     pub fn parse<'a, T: Deserialize<'a>>(&'a self) -> Result<T> {
         toml::from_str(&self.text).map_err(|error| self.explain(&error))
     }
@@ -64,7 +72,8 @@ impl TomlFile {
         let mut quoted = message.split('`').skip(1).step_by(2);
         let explained = match (message.starts_with("unknown field"), quoted.next()) {
             (true, Some(key)) => unknown_key(key, &quoted.collect::<Vec<_>>()),
-            _ => Error::new(message.replace("a sequence", "a list in [brackets]")),
+            _ => Error::new(message.replace("a sequence", "a list in [brackets]").replace("u32", "a whole number"))
+                .remedy(format!("in:  {}", self.line(error.span().map_or(0, |span| span.start)))),
         };
         explained.at(self.place(error.span().map_or(0, |span| span.start)))
     }

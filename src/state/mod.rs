@@ -5,11 +5,11 @@ pub mod runs;
 
 use std::ffi::OsStr;
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Write};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use crate::model::files::{unique_name, write_atomically};
+use crate::model::files::unique_name;
 use crate::repo::{Checkout, Kind, MAIN_CHECKOUT_LINK};
 
 const TMPDIR_PREFIX: &str = "wtjail-";
@@ -64,9 +64,13 @@ impl StateDir {
         Ok(dir)
     }
 
+    /// Replaces a file whole. All writers take turns at one draft, so kills cannot pile drafts up.
     pub fn write(&self, name: impl AsRef<Path>, content: &[u8]) -> io::Result<()> {
         self.open_dir(name.as_ref().parent().unwrap_or(Path::new("")))?;
-        write_atomically(&self.path(name), self.mode & 0o666, content)
+        let (_turn, draft) = (self.lock("drafts")?, self.path("drafts/next"));
+        let _ = fs::remove_file(&draft);
+        self.create_for_appending(&draft)?.write_all(content)?;
+        fs::rename(draft, self.path(name))
     }
 
     fn create_for_appending(&self, path: &Path) -> io::Result<File> {

@@ -153,3 +153,13 @@ fn odd_names_work_and_are_escaped() {
     let run = lab.jail("", r#"touch "$MAIN/"$'a\n\e[2J' 2> /dev/null || :"#);
     assert!(run.stderr.contains(r"a\n\u{1b}[2J") && !run.stderr.contains('\x1b'), "{}", run.stderr);
 }
+
+#[test]
+fn a_debugger_can_write_its_own_programs_memory_and_no_others() {
+    let lab = Lab::new().given("echo 'int n; int main(void) { return n; }' > p.c; cc -g p.c");
+    lab.works(
+        "says 'exited with code 07' gdb -q -batch -ex 'break main' -ex run -ex 'set var n = 7' -ex continue ./a.out",
+    );
+    let run = lab.jail("", "exec 5<> /proc/$PPID/mem");
+    assert!(run.code == Some(1) && run.stderr.contains("Permission denied"), "{}", run.stderr);
+}
