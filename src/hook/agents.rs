@@ -106,12 +106,14 @@ impl Agents {
             _ => {}
         }
         let worktree = worktree_around(&event.cwd);
+        self.record(event, worktree.as_deref()).map(|()| worktree)
+    }
+
+    pub fn record(&self, event: &Event, worktree: Option<&Path>) -> Result<()> {
         self.write(&record(event), |path| {
             let draft = path.with_added_extension(unique_name());
-            symlink(worktree.as_deref().unwrap_or(NOT_ISOLATED.as_ref()), &draft)
-                .and_then(|()| fs::rename(&draft, path))
-        })?;
-        Ok(worktree)
+            symlink(worktree.unwrap_or(NOT_ISOLATED.as_ref()), &draft).and_then(|()| fs::rename(&draft, path))
+        })
     }
 
     pub fn keep_snapshot(&self, event: &Event, content: &[u8]) -> Result<()> {

@@ -11,6 +11,7 @@ use crate::model::text::{for_terminal, show};
 use crate::model::{Context, Error, Result, Violation};
 use crate::policy::config::Config;
 use crate::policy::expand::with_home;
+use crate::policy::{Plan, Policy};
 use crate::repo::Checkout;
 
 /// Why the edit is denied, if it is.
@@ -32,19 +33,23 @@ pub fn judge(
     if places.is_empty() {
         return Err(Error::new(format!("the {} call names no file", event.tool)));
     }
-    let refused_by = |Surroundings { policy, terms, tmpdir }| {
-        let jail = Jail::consult(checkout, policy, terms, tmpdir)?;
-        Ok::<_, Error>(places.iter().find_map(|path| jail.check(path, "open", "claude")))
-    };
-    // Nearly every edit is in the worktree, which no policy has to be loaded for.
-    if jail.is_none() && refused_by(Surroundings::default())?.is_none() {
+    if places.iter().all(|path| is_plainly_inside(checkout, path)) {
         return Ok(None);
     }
-    let Some(violation) = refused_by(Surroundings::of(jail, config, false)?)? else { return Ok(None) };
+    let Surroundings { policy, terms, tmpdir } = Surroundings::of(jail, config, false)?;
+    let jail = Jail::consult(checkout, policy, terms, tmpdir)?;
+    let Some(violation) = places.iter().find_map(|path| jail.check(path, "open", "claude")) else { return Ok(None) };
     let reason = explain(&violation);
     // The denial stands whether or not it gets into the report.
     let _ = client::record(violation);
     Ok(Some(reason))
+}
+
+/// Nearly every edit is in the worktree. That needs no policy, and of the other worktrees only those on the way.
+fn is_plainly_inside(checkout: &Checkout, path: &Path) -> bool {
+    let on_the_way = path.ancestors().take_while(|dir| *dir != checkout.root);
+    let siblings: Vec<_> = on_the_way.filter(|dir| checkout.repo.has_worktree_at(dir)).map(Path::to_owned).collect();
+    Plan::new(checkout.clone(), &siblings, &Policy::default(), None).is_ok_and(|plan| plan.is_writable(path))
 }
 
 /// A violation, for the agent that caused it.

@@ -93,6 +93,11 @@ impl Hook<'_> {
         let (event, agents) = (self.event, &self.agents);
         match event.name.as_str() {
             "PreToolUse" => self.before_tool(),
+            // These tools are how an agent moves on purpose. It stays isolated, in the worktree that it has moved to.
+            "PostToolUse" if matches!(event.tool.as_str(), "EnterWorktree" | "ExitWorktree") => {
+                let moved = self.worktree().and(worktree_around(&event.cwd));
+                moved.map_or(Ok(()), |root| agents.record(event, Some(&root))).map(|()| Reply::default())
+            }
             "PostToolUse" | "PostToolUseFailure" => Ok(self.tell([self.refusals()?, agents.take_news(event)].concat())),
             "UserPromptSubmit" => Ok(self.tell(agents.take_news(event))),
             "SessionStart" => agents.start(event).map(|_| Reply::default()),

@@ -9,7 +9,6 @@ use crate::policy::config::Config;
 use crate::policy::expand::directory;
 use crate::policy::{Grant, Policy, Request, Shape};
 
-#[derive(Default)]
 pub struct Surroundings {
     pub policy: Policy,
     pub terms: Terms,

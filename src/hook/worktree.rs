@@ -9,14 +9,14 @@ use crate::model::{Context, Error, Result};
 use crate::repo::{self, Kind};
 use crate::workspace::Name;
 
-const PLACE: &str = ".claude/worktrees";
-
 /// Makes it inside the checkout that holds `parent`, on a new branch from that checkout's commit.
 pub fn create(parent: &Path, name: &str, is_jailed: bool) -> Result<PathBuf> {
     let name: Name =
         name.replace(['/', '.'], "-").parse().map_err(|why| Error::new(format!("the worktree `{name}`: {why}")))?;
     let checkout = repo::find(parent)?;
-    let dir = checkout.root.join(PLACE);
+    // A workspace may share its .claude with the meta-root.
+    let is_shared = checkout.root.join(".claude").is_symlink();
+    let dir = checkout.root.join(if is_shared { ".claude-worktrees" } else { ".claude/worktrees" });
     let failed = || format!("cannot write in {}", show(&dir));
     // Two of git's `worktree add` at once can trip over each other's half-made entries.
     let _turn = fs::create_dir_all(&dir)

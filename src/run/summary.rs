@@ -4,7 +4,7 @@ use std::io::IsTerminal;
 
 use super::boundary::WITHOUT_BROKER;
 use crate::model::text::{counted, for_terminal, print_error, warn};
-use crate::model::{Mode, Report};
+use crate::model::{Mode, Report, Zone};
 use crate::policy::expand::variable;
 
 const MOST_VIOLATIONS: usize = 5;
@@ -34,6 +34,9 @@ pub fn print(report: &Report, trouble: &[String]) {
     let unlisted = report.violations.len().saturating_sub(MOST_VIOLATIONS) + report.violations_dropped as usize;
     if unlisted > 0 {
         warn(format!("and {}; --report FILE lists them", counted(unlisted, "more violation")));
+    }
+    if report.violations.iter().any(|violation| matches!(violation.zone, Zone::MetaRoot | Zone::SiblingWorktree)) {
+        warn("if a write in another checkout is meant, pass --allow PATH");
     }
     let drift = report.drift.as_ref().filter(|drift| drift.happened()).map(|drift| drift.lines(MOST_PATHS));
     if let Some(lines) = &drift {

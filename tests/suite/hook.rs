@@ -132,3 +132,12 @@ fn install_keeps_everything_else_and_uninstall_undoes_it() {
         same "$(cat new/s.json)" {}
         for broken in '{"a": 1,}' '[]' '{"hooks": []}'; do echo "$broken" > $file; fails settings.json wtjail hook install; same "$(cat $file)" "$broken"; done"#);
 }
+
+#[test]
+fn a_subagents_worktree_is_made_inside_its_parents() {
+    let create = r#"wtjail hook <<< "{\"hook_event_name\": \"WorktreeCreate\", \"cwd\": \"$WT\", \"name\": \"$1\"}""#;
+    Lab::new().works(&format!(
+        r#"create() {{ {create}; }}; same "$(create ../one)" "$WT/.claude/worktrees/---one"; same "$(git status -s)" ""
+        mv .claude "$TMPDIR"; ln -s "$MAIN/src" .claude; test -e "$(create two)/b""#
+    ));
+}

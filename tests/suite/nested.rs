@@ -16,6 +16,7 @@ fn an_inner_jail_is_judged_by_its_own_worktree() {
     assert_eq!((run.stdout.trim(), run.each("ref")), ("4", vec!["refs/heads/task"]));
     assert!(run.each("worktree_root").iter().all(|root| root.ends_with("/inner")));
     lab.sh("test -e own -a ! -e leak -a ! -x b -a ! -x src/a; same $(git rev-list --count task) 1; same $(git rev-list --count inner --) 2");
+    lab.works("git merge -q inner --; git worktree remove inner; git branch -d inner");
 }
 
 #[test]

@@ -113,6 +113,14 @@ fn subagents_of_a_claude_with_the_hook_installed() {
 }
 
 #[test]
+fn an_agent_that_enters_another_worktree_is_isolated_there() {
+    let lab = lab().given("wtjail hook install");
+    let enter = json!({"name": "EnterWorktree", "input": {"path": "$SIB"}});
+    converse(&lab, &json!({"main": [[enter], [write("$SIB/new"), write("$WT/new")]]}), CLAUDE);
+    lab.sh(r#"test -e "$SIB/new" -a ! -e new"#);
+}
+
+#[test]
 fn the_users_own_hooks_prefix_and_mcp_servers_still_run() {
     let lab = lab();
     let hooks =

@@ -1,0 +1,71 @@
+//! The facts for `judge`, looked up as it asks.
+
+use std::path::Path;
+
+use gix::bstr::ByteSlice;
+
+use super::held::Held;
+use super::judge::Facts;
+use super::owner::{Owner, Standing};
+use crate::model::bytes::as_path;
+use crate::model::files::read_if_present;
+use crate::policy::Program;
+use crate::repo::Kind as CheckoutKind;
+use crate::state::ledger::{Kind, Proof};
+use crate::sys::fs::FileId;
+
+pub fn resolution_proof(preimage: &Path) -> Option<Proof> {
+    FileId::of(preimage).ok().map(|id| Proof::made_at(id.born.unwrap_or(id.inode as i64)))
+}
+
+pub struct Owned<'a> {
+    pub owner: &'a Owner,
+    pub held: &'a Held,
+    pub holds: bool,
+    pub program: &'a dyn Fn() -> &'a Program,
+}
+
+impl Facts for Owned<'_> {
+    fn holds(&self) -> bool {
+        self.holds
+    }
+
+    fn holds_path(&self, path: &[u8]) -> bool {
+        self.held.has(path, || FileId::of(&self.owner.checkout.repo.common.join(as_path(path))))
+    }
+
+    fn standing(&self, name: &[u8]) -> Standing {
+        self.held.locked(name).cloned().unwrap_or_else(|| self.owner.standing(name))
+    }
+
+    fn may_stand_by(&self, name: &[u8]) -> bool {
+        let program = (self.program)();
+        name.starts_with(b"refs/jj/keep/")
+            || program.is_git(&["reset"])
+            || (program.is_git(&["fetch"]) && name.starts_with(b"refs/tags/"))
+    }
+
+    fn owns_worktree(&self, name: &[u8]) -> bool {
+        self.owner.made_worktree(&self.owner.admin_dir(name))
+    }
+
+    fn owns_resolution(&self, hash: &[u8], variant: &[u8]) -> bool {
+        let checkout = &self.owner.checkout;
+        let image = |stem: &str| {
+            checkout.repo.common.join(as_path(&[b"rr-cache/", hash, b"/", stem.as_bytes(), variant].concat()))
+        };
+        let name = [hash, variant].concat();
+        // A conflict that this worktree is in the middle of is its own, whoever started the merge.
+        let is_open_here = || {
+            let open =
+                checkout.git_dir().and_then(|git_dir| read_if_present(&git_dir.join("MERGE_RR"), 1 << 24).ok()?);
+            open.is_some_and(|open| open.contains_str([&name[..], b"\t"].concat())) && !image("postimage").exists()
+        };
+        resolution_proof(&image("preimage")).is_some_and(|proof| self.owner.proves(Kind::Rerere, &name, &proof))
+            || is_open_here()
+    }
+
+    fn is_in_place(&self) -> bool {
+        self.owner.checkout.kind == CheckoutKind::Main
+    }
+}
