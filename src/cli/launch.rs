@@ -93,20 +93,23 @@ impl Run {
 }
 
 impl Place {
-    /// The checkout to jail. `program` goes into the remedy.
+    /// The checkout to jail. `program` is the one that is about to run, for the remedy.
     pub fn checkout(&self, program: Option<&OsString>) -> Result<Checkout> {
         let checkout = checkout_of(self.worktree.as_deref())?;
-        let (root, program) =
-            (show(&checkout.root), program.map_or("COMMAND".into(), |program| shell_word(&show(program))));
-        let make_one = format!("make one and run there:  wtjail --new NAME -- {program}");
+        let [elsewhere, here] = match program.map(|program| shell_word(&show(program))) {
+            Some(program) => [
+                format!("make one and run there:  wtjail --new NAME -- {program}"),
+                format!("or jail it as it is:     wtjail --in-place -- {program}"),
+            ],
+            None => ["name a worktree with --worktree PATH".into(), "or take this one with --in-place".into()],
+        };
+        let mistake = |what: &str| {
+            Error::new(format!("{} is {what}, not a linked worktree", show(&checkout.root))).remedy(elsewhere)
+        };
         match (&checkout.kind, &checkout.repo.main) {
             (Kind::Main, Main::Checkout(_)) if self.in_place => Ok(checkout),
-            (Kind::Main, Main::Checkout(_)) => {
-                Err(Error::new(format!("{root} is the main checkout, not a linked worktree"))
-                    .remedy(make_one)
-                    .remedy(format!("or jail it as it is:     wtjail --in-place -- {program}")))
-            }
-            (Kind::Main, _) => Err(Error::new(format!("{root} is a git directory, not a worktree")).remedy(make_one)),
+            (Kind::Main, Main::Checkout(_)) => Err(mistake("the main checkout").remedy(here)),
+            (Kind::Main, _) => Err(mistake("a git directory")),
             _ => Ok(checkout),
         }
     }

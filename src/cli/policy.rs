@@ -59,7 +59,7 @@ pub fn show(program: Option<&OsString>, place: &Place, grants: &Grants, format: 
     let is_placed =
         place.worktree.is_some() || place.in_place || here.as_ref().is_some_and(|here| here.kind != Kind::Main);
     let jail = match enclosing(place, grants)?.filter(|_| program.is_none()) {
-        None if is_placed => Some(planned(&place.checkout(program)?, grants, program)?),
+        None if is_placed => Some(planned(&place.checkout(None)?, grants, program)?),
         enclosing => enclosing,
     };
     let policy = match &jail {
