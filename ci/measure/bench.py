@@ -133,12 +133,16 @@ def build() -> None:
         top / "wt",
     )
     sides = with_peers(top, ["env", f"TMPDIR={top}/wt", "cargo", "build", "-q", "-j2", "--offline"])
-    show("a clean cargo build -j2 of hexyl", race(top / "wt", sides, 5, "rm -rf target"), "bare", 1.03)
+    # Both are bubblewrap with a fixed start-up, and this row needs its time for more rounds.
+    del sides["codex"], sides["sandbox-runtime"]
+    show("a clean cargo build -j2 of hexyl", race(top / "wt", sides, 9, "rm -rf target"), "bare", 1.03)
 
 
 def grep() -> None:
     top, tree = repository(), repository(200_000) / "main"
-    show("grep -r over 200,000 files", race(top / "wt", with_peers(top, ["grep", "-r", "text 4999", str(tree)]), 9), "bare", 1.05)
+    more = {"empty listener": ["listener"], "--landlock-only": ["wtjail", "--landlock-only", "--"]}
+    sides = with_peers(top, ["grep", "-r", "text 4999", str(tree)], more)
+    show("grep -r over 200,000 files", race(top / "wt", sides, 7), "bare", 1.05)
 
 
 COMMITS = ["bash", "-ec", "for n in {1..10}; do echo $RANDOM$RANDOM > f$n; git add f$n; git commit -qm $n; done"]
@@ -169,9 +173,11 @@ def unpack() -> None:
 def npm() -> None:
     top = repository(purpose="npm")
     sh("npm install --silent --ignore-scripts --prefix . date-fns@2.30.0 rxjs@7.8.1 core-js@3.38.1 lodash@4.17.21", top / "wt")
+    # This also caches what an install from the lock file asks the registry.
+    sh("npm ci --silent --ignore-scripts --no-audit", top / "wt")
     files = int(sh("find node_modules -type f | wc -l", top / "wt"))
     command = ["npm", "ci", "--offline", "--ignore-scripts", "--no-audit", "--no-fund"]
-    against_listener(f"an offline npm ci of {files:,} files", top, command, SET_ASIDE.format("node_modules"), 7, 1.25)
+    against_listener(f"an offline npm ci of {files:,} files", top, command, SET_ASIDE.format("node_modules"), 5, 1.25)
 
 
 def hook() -> None:
