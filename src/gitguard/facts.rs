@@ -35,7 +35,7 @@ impl Facts for Owned<'_> {
     }
 
     fn standing(&self, name: &[u8]) -> Standing {
-        self.held.locked(name).cloned().unwrap_or_else(|| self.owner.standing(name))
+        self.held.standing(self.owner, name)
     }
 
     fn may_stand_by(&self, name: &[u8]) -> bool {

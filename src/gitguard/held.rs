@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use gix::bstr::ByteSlice;
 use nix::errno::Errno;
 
-use super::owner::Standing;
+use super::owner::{Owner, Standing};
 use crate::model::bytes::Bytes;
 use crate::model::files::{is_draft_name, remove_tree};
 use crate::repo::Repo;
@@ -74,6 +74,11 @@ impl Held {
     /// How the ref `name` stood when this jail locked it, if it has.
     pub fn locked(&self, name: &[u8]) -> Option<&Standing> {
         self.entries.get([name, b".lock"].concat().as_slice())?.standing.as_ref()
+    }
+
+    /// How the ref stood when this jail locked it, or else how it stands now.
+    pub fn standing(&self, owner: &Owner, name: &[u8]) -> Standing {
+        self.locked(name).cloned().unwrap_or_else(|| owner.standing(name))
     }
 
     pub fn clear(&mut self, repo: &Repo) {

@@ -2,7 +2,6 @@
 
 use std::fs::File;
 use std::io;
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -21,9 +20,9 @@ use crate::model::bytes::{as_path, of_path};
 use crate::model::files::{Draft, read_at_most, read_if_present};
 use crate::model::text::show;
 use crate::model::{Context, Error};
-use crate::repo::MAX_GIT_FILE;
 use crate::repo::refs::{RefTarget, RefValue, parse_log};
 use crate::repo::reftable::{Stack, table::Table};
+use crate::repo::{MAX_GIT_FILE, modified_at};
 use crate::state::runs::Event;
 use crate::sys::fs::FileId;
 
@@ -174,8 +173,7 @@ impl Request<'_> {
             if self.guard.settings.syncs || name == "packed-refs" {
                 draft.file.sync_all()?;
             }
-            let written = draft.file.metadata()?;
-            before(Some(written.mtime().wrapping_mul(1_000_000_000).wrapping_add(written.mtime_nsec())));
+            before(Some(modified_at(&draft.file.metadata()?)));
             draft.place(name)
         });
         self.held.log(&Event::Released(journalled.into()));

@@ -115,7 +115,7 @@ impl<'a> Request<'a> {
     }
 
     pub fn standing_of(&self, name: &[u8]) -> Standing {
-        self.held.locked(name).cloned().unwrap_or_else(|| self.owner.standing(name))
+        self.held.standing(self.owner, name)
     }
 
     pub fn note_switching(&mut self) {

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 
 pub use discover::find;
 pub use main_checkout::MAIN_CHECKOUT_LINK;
-pub use worktrees::WorktreeId;
+pub use worktrees::{WorktreeId, modified_at};
 
 use crate::model::bytes::Bytes;
 use crate::model::files::read_if_present;
@@ -86,8 +86,7 @@ impl Checkout {
 
     /// The name of its branch, as people write it.
     pub fn short_branch(&self) -> Result<Option<String>> {
-        let branch = self.git_dir().map(|git_dir| self.repo.branch_at(git_dir)).transpose()?.flatten();
-        Ok(branch.map(|name| from_bytes(name.strip_prefix(b"refs/heads/").unwrap_or(&name))))
+        self.git_dir().map_or(Ok(None), |git_dir| self.repo.short_branch_at(git_dir))
     }
 
     /// The files that tie a worktree to its repository.
@@ -125,6 +124,11 @@ impl Repo {
             let name = [prefix.as_bytes(), content.trim_ascii()].concat();
             name.starts_with(b"refs/heads/").then_some(Bytes(name))
         }))
+    }
+
+    /// The same branch, as people write it.
+    pub fn short_branch_at(&self, git_dir: &Path) -> Result<Option<String>> {
+        Ok(self.branch_at(git_dir)?.map(|name| from_bytes(name.strip_prefix(b"refs/heads/").unwrap_or(&name))))
     }
 
     /// The short name of the default branch: the configured one, else origin's, else the meta-root's.

@@ -43,7 +43,8 @@ impl WorktreeId {
     }
 }
 
-pub(super) fn modified_at(file: &fs::Metadata) -> i64 {
+/// In nanoseconds. It is also a loose ref's stamp.
+pub fn modified_at(file: &fs::Metadata) -> i64 {
     file.mtime().wrapping_mul(1_000_000_000).wrapping_add(file.mtime_nsec())
 }
 

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::{Workspaces, changes};
 use crate::model::Changes;
-use crate::model::text::{from_bytes, show};
+use crate::model::text::show;
 use crate::repo::{Repo, jj};
 use crate::state::{StateDir, runs};
 
@@ -38,11 +38,11 @@ pub fn list(workspaces: &Workspaces) -> Vec<Listed> {
         let branch = worktrees
             .iter()
             .find(|worktree| worktree.root == root)
-            .and_then(|worktree| repo.branch_at(&worktree.admin).ok()?);
+            .and_then(|worktree| repo.short_branch_at(&worktree.admin).ok()?);
         Listed {
             name: show(root.file_name().unwrap_or_default()),
             path: show(&root),
-            branch: branch.map(|name| from_bytes(name.strip_prefix(b"refs/heads/").unwrap_or(&name))),
+            branch,
             exists: checkout.is_some(),
             running: running.iter().any(|run| run.root.as_path() == root),
             changes: checkout.and_then(|checkout| changes(&checkout, workspaces.settings.default_branch.clone()).ok()),
