@@ -55,7 +55,7 @@ pub enum Status {
 fn check(name: &'static str, otherwise: Status, outcome: Result<String>) -> Check {
     match outcome {
         Ok(detail) => Check { name, status: Status::Ok, detail, remedies: Vec::new() },
-        Err(Error { message, remedies }) => Check { name, status: otherwise, detail: message, remedies },
+        Err(Error { message, remedies, .. }) => Check { name, status: otherwise, detail: message, remedies },
     }
 }
 
@@ -109,8 +109,11 @@ fn try_boundary(dir: &Path, abi: u32) -> Result<()> {
     child.release().context(|| "cannot run wtjail again through /proc").map_err(|error| error.remedy("mount /proc"))?;
     match waitpid(pid, None) {
         Ok(WaitStatus::Exited(_, 0)) => Ok(()),
-        _ => Err(Error::new(format!("Landlock does not tell a granted directory from its parent in {}", show(dir)))
-            .remedy("use a local file system, such as ext4, xfs, btrfs or tmpfs")),
+        _ => Err(Error::unsupported(format!(
+            "Landlock does not tell a granted directory from its parent in {}",
+            show(dir)
+        ))
+        .remedy("use a local file system, such as ext4, xfs, btrfs or tmpfs")),
     }
 }
 
@@ -170,7 +173,8 @@ fn later_features(abi: u32) -> impl Iterator<Item = Check> {
         ),
     ];
     features.into_iter().map(move |(name, needed, linux, with, without)| {
-        let lack = || Error::new(without).remedy(format!("use Linux {linux} or later, for Landlock ABI {needed}"));
+        let lack =
+            || Error::unsupported(without).remedy(format!("use Linux {linux} or later, for Landlock ABI {needed}"));
         check(name, Status::Limited, (abi >= needed).then(|| with.into()).ok_or_else(lack))
     })
 }
@@ -197,7 +201,8 @@ fn try_file_system(root: &Path, abi: u32) -> Check {
     });
     match lacks {
         Ok(lacks) if !lacks.is_empty() => {
-            let error = Error::new(format!("{} has no {lacks}, so ownership is tracked less exactly", show(root)));
+            let error =
+                Error::unsupported(format!("{} has no {lacks}, so ownership is tracked less exactly", show(root)));
             check("file_system", Status::Limited, Err(error.remedy("keep the repository on a local file system")))
         }
         outcome => check(
@@ -215,9 +220,9 @@ fn yama(earlier: &[Check]) -> Check {
     let outcome = match scope {
         None => Ok("not in this kernel".into()),
         Some(scope) if scope < 2 || can_read => Ok(format!("ptrace_scope is {scope}")),
-        Some(2) => Err(Error::new("ptrace_scope 2 keeps the broker from reading a child")
+        Some(2) => Err(Error::unsupported("ptrace_scope 2 keeps the broker from reading a child")
             .remedy("sysctl kernel.yama.ptrace_scope=1")),
-        Some(_) => Err(Error::new("ptrace_scope 3 keeps the broker from reading a child")
+        Some(_) => Err(Error::unsupported("ptrace_scope 3 keeps the broker from reading a child")
             .remedy("set kernel.yama.ptrace_scope=1, and reboot")),
     };
     check("yama", Status::Failed, outcome)

@@ -109,9 +109,9 @@ fn host(
     socket: &UnixStream,
 ) -> Result<()> {
     let root = inner.root.as_path().canonicalize().context(|| format!("cannot find {}", inner.root))?;
-    let checkout = Checkout::at(&root)?.ok_or_else(|| Error::new(format!("{} is not a worktree", inner.root)))?;
+    let checkout = Checkout::at(&root)?.ok_or_else(|| Error::usage(format!("{} is not a worktree", inner.root)))?;
     if !outer.chain().all(|jail| jail.plan().is_writable(&root)) {
-        return Err(Error::new(format!("{} is outside the jail that this command is already in", show(&root)))
+        return Err(Error::usage(format!("{} is outside the jail that this command is already in", show(&root)))
             .remedy("a jail inside a jail can only narrow it; start this one from outside"));
     }
     let guard = GitGuard::enter(&checkout, &inner.terms, None, Some(&outer.guard))?;

@@ -106,7 +106,7 @@ impl Jail {
         &self,
         path: &Path,
         mut denial: Denial,
-        program: &crate::policy::Program,
+        program: &crate::model::Program,
     ) -> crate::policy::Refusal {
         if matches!(denial, Denial::MetaRoot | Denial::Outside) {
             let newcomer = {

@@ -9,9 +9,9 @@ use serde::{Deserialize, Serialize};
 use super::Inherited;
 use crate::gitguard::Terms;
 use crate::model::bytes::Bytes;
+use crate::model::text::json_line;
 use crate::model::{Context, Result, Violation};
 use crate::policy::Policy;
-use crate::state::json_line;
 
 const MAX_MESSAGE: u64 = 16 << 20;
 

@@ -5,8 +5,8 @@ use std::fs::File;
 use std::io::Write;
 use std::sync::Mutex;
 
+use crate::model::text::json_line;
 use crate::model::{Violation, ViolationLog, lock};
-use crate::state::json_line;
 
 const MAX_UNSEEN: usize = 100;
 const MAX_NOTES: usize = 20;

@@ -16,7 +16,7 @@ use nix::unistd::Pid;
 
 use super::Target;
 use super::decode::Memory;
-use crate::policy::Program;
+use crate::model::Program;
 
 pub(super) const PIN: OFlag = OFlag::O_PATH.union(OFlag::O_CLOEXEC);
 

@@ -52,7 +52,7 @@ pub fn shell(script: &OsString) -> Result<Exit> {
 pub fn set_installed(SettingsFile { settings: file, format }: SettingsFile, wanted: bool) -> Result<bool> {
     let file = file
         .or_else(settings::users_file)
-        .ok_or_else(|| Error::new("HOME is not set").remedy("name the file with --settings FILE"))?;
+        .ok_or_else(|| Error::usage("HOME is not set").remedy("name the file with --settings FILE"))?;
     let changed = settings::set_installed(&file, wanted)?;
     let said = match (wanted, changed) {
         (true, true) => "the hook is now in",
@@ -95,7 +95,7 @@ pub fn test_rules(format: Format) -> Result<bool> {
             Err(error) => failures.push(error.message.clone()),
             Ok(rule) => {
                 let repeated = (!ids.insert(&rule.id))
-                    .then(|| Error::new(format!("rule {}: an earlier rule has this id", rule.id)));
+                    .then(|| Error::usage(format!("rule {}: an earlier rule has this id", rule.id)));
                 failures.extend(rule.test().into_iter().chain(repeated).map(|error| error.at(source).message));
             }
         }

@@ -11,9 +11,8 @@ use crate::broker::client;
 use crate::doctor::{self, Status};
 use crate::drift::Snapshot;
 use crate::model::files::read_at_most;
-use crate::model::text::{counted, show};
+use crate::model::text::{counted, json_line, show};
 use crate::model::{Context, Error, Result, Violation};
-use crate::state::json_line;
 
 pub fn snapshot() -> Result<bool> {
     output::raw(&json_line(&Snapshot::take(&checkout_of(None)?.repo)?)).map(|()| true)
@@ -29,7 +28,7 @@ pub fn drift(file: &Path, format: Format) -> Result<bool> {
     // The worktree that took the snapshot may be gone by now.
     let repo = checkout_of(None).or_else(|_| checkout_of(Some(before.meta_root.as_path())))?.repo;
     if before.git_dir.as_path() != repo.common {
-        return Err(Error::new(format!("{} is a snapshot of another repository, {}", show(file), before.meta_root))
+        return Err(Error::usage(format!("{} is a snapshot of another repository, {}", show(file), before.meta_root))
             .remedy(format!("this one is {}; run wtjail drift in the other", show(repo.meta_root()))));
     }
     let mut after = Snapshot::take(&repo)?;
@@ -54,7 +53,7 @@ pub fn violation_lines(violations: &[Violation]) -> Vec<String> {
 
 pub fn violations(format: Format) -> Result<bool> {
     let (violations, dropped) = client::violations()?.ok_or_else(|| {
-        Error::new("this is not inside a jail with a broker")
+        Error::usage("this is not inside a jail with a broker")
             .remedy("from outside, run the jail with --events FILE or --report FILE")
     })?;
     format.print(&json!({"violations": violations, "violations_dropped": dropped}), || {

@@ -22,7 +22,7 @@ pub fn run(run: Run) -> Result<Exit> {
         ("--no-fetch", run.start.no_fetch),
     ];
     if let Some((option, _)) = of_new.into_iter().find(|(_, is_given)| *is_given && run.new.is_none()) {
-        return Err(Error::new(format!("{option} goes with --new NAME")));
+        return Err(Error::usage(format!("{option} goes with --new NAME")));
     }
     let mut checkout = match run.new {
         Some(_) => checkout_of(None)?,
@@ -104,7 +104,7 @@ impl Place {
             None => ["name a worktree with --worktree PATH".into(), "or take this one with --in-place".into()],
         };
         let mistake = |what: &str| {
-            Error::new(format!("{} is {what}, not a linked worktree", show(&checkout.root))).remedy(elsewhere)
+            Error::usage(format!("{} is {what}, not a linked worktree", show(&checkout.root))).remedy(elsewhere)
         };
         match (&checkout.kind, &checkout.repo.main) {
             (Kind::Main, Main::Checkout(_)) if self.in_place => Ok(checkout),

@@ -31,7 +31,7 @@ pub fn command() -> clap::Command {
 /// Runs wtjail with this process's arguments. It may fork, so call it before any thread is started.
 pub fn main() -> ExitCode {
     let outcome = std::panic::catch_unwind(|| dispatch(std::env::args_os().collect()));
-    let exit = outcome.unwrap_or_else(|_| Err(Error::new("this is a bug in wtjail"))).unwrap_or_else(|error| {
+    let exit = outcome.unwrap_or_else(|_| Err(Error::bug("this is a bug in wtjail"))).unwrap_or_else(|error| {
         print_error(format_args!("wtjail: {error}"));
         Exit::code(CANNOT_START)
     });
@@ -104,7 +104,7 @@ fn current_dir() -> Result<std::path::PathBuf> {
 /// The checkout that holds `start`, or the current directory.
 fn checkout_of(start: Option<&Path>) -> Result<Checkout> {
     let checkout = match start {
-        Some(start) => repo::find(&crate::policy::expand::with_home(start)),
+        Some(start) => repo::find(&crate::model::env::with_home(start)),
         None => repo::find(&current_dir()?),
     }?;
     crate::state::remember_main_checkout(&checkout);

@@ -11,11 +11,11 @@ use super::inspect::violation_lines;
 use super::{checkout_of, output};
 use crate::broker::{Jail, client};
 use crate::gitguard::Terms;
+use crate::model::env::with_home;
 use crate::model::files::resolve;
 use crate::model::text::show as text;
 use crate::model::{Context, Result};
 use crate::policy::config::Config;
-use crate::policy::expand::with_home;
 use crate::policy::{Grant, Policy};
 use crate::repo::{Checkout, Kind};
 

@@ -60,7 +60,7 @@ pub fn run(command: WorkspaceCommand) -> Result<bool> {
 }
 
 fn missing(name: &Name) -> Error {
-    Error::new(format!("there is no valid workspace named {name}"))
+    Error::repository(format!("there is no valid workspace named {name}"))
         .remedy(format!("make it, or bring it back:  wtjail restore {name}"))
 }
 

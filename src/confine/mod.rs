@@ -28,12 +28,11 @@ pub fn landlock_abi() -> Result<u32> {
     let upgrade = "use Linux 5.19 or later, built with CONFIG_SECURITY_LANDLOCK";
     match crate::sys::landlock_abi() {
         Ok(abi @ MIN_ABI..) => Ok(abi),
-        Ok(abi) => {
-            Err(Error::new(format!("this kernel has Landlock ABI {abi}, and wtjail needs {MIN_ABI}")).remedy(upgrade))
-        }
-        Err(Errno::EOPNOTSUPP) => Err(Error::new("Landlock is turned off in this kernel")
+        Ok(abi) => Err(Error::unsupported(format!("this kernel has Landlock ABI {abi}, and wtjail needs {MIN_ABI}"))
+            .remedy(upgrade)),
+        Err(Errno::EOPNOTSUPP) => Err(Error::unsupported("Landlock is turned off in this kernel")
             .remedy("add landlock to lsm= on the kernel's command line")),
-        Err(errno) => Err(Error::new(format!("Landlock is not available: {}", errno.desc()))
+        Err(errno) => Err(Error::unsupported(format!("Landlock is not available: {}", errno.desc()))
             .remedy(upgrade)
             .remedy("in a container, its seccomp profile must allow the three landlock_* calls")),
     }

@@ -51,8 +51,10 @@ impl Boundary {
             Network::Open => &[],
         };
         if !ports.is_empty() && abi < TCP_ABI {
-            return Err(Error::new(format!("--allow-port needs Landlock ABI {TCP_ABI}, and this kernel has {abi}"))
-                .remedy("use Linux 6.7 or later, or --net none alone"));
+            return Err(Error::unsupported(format!(
+                "--allow-port needs Landlock ABI {TCP_ABI}, and this kernel has {abi}"
+            ))
+            .remedy("use Linux 6.7 or later, or --net none alone"));
         }
         let failed = || "cannot build the Landlock ruleset";
         let mut ruleset =

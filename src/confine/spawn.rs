@@ -75,7 +75,7 @@ impl Child {
             Proc::open().context(|| "cannot open /proc").map_err(|error| error.remedy("mount it").remedy(FALLBACK))?;
         let (caller, mut copy) = (Caller::new(&proc, self.pid), [0; PROBE.len()]);
         if std::fs::read_link("/proc/self").is_ok_and(|own| show(own) != Pid::this().to_string()) {
-            return Err(Error::new("/proc belongs to another PID namespace")
+            return Err(Error::unsupported("/proc belongs to another PID namespace")
                 .remedy("mount a new one")
                 .remedy(FALLBACK));
         }
@@ -143,7 +143,7 @@ fn confine(confinement: Confinement, command: &Command, parent: Pid) -> Result<O
     }
     let status = confinement.ruleset.restrict_self().context(|| "cannot apply the Landlock ruleset")?;
     if status.ruleset != RulesetStatus::FullyEnforced || !status.no_new_privs {
-        return Err(Error::new("the kernel enforced only part of the Landlock ruleset"));
+        return Err(Error::unsupported("the kernel enforced only part of the Landlock ruleset"));
     }
     if confinement.role != Role::Outermost {
         return install_filter(&confinement.filter).map(|()| None).context(|| "cannot install the seccomp filter");
@@ -155,6 +155,6 @@ fn confine(confinement: Confinement, command: &Command, parent: Pid) -> Result<O
             }
             _ => "use Linux 5.19 or later with CONFIG_SECCOMP_FILTER, under a container profile that allows seccomp()",
         };
-        Error::new(format!("cannot get a seccomp listener: {}", errno.desc())).remedy(remedy).remedy(FALLBACK)
+        Error::unsupported(format!("cannot get a seccomp listener: {}", errno.desc())).remedy(remedy).remedy(FALLBACK)
     })
 }

@@ -51,7 +51,7 @@ pub fn compare(
             let mut below = Vec::new();
             let read =
                 std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| walker.read(&dir, entries, &mut below)));
-            outcome = outcome.and(read.unwrap_or_else(|_| Err(Error::new("the repository is damaged"))));
+            outcome = outcome.and(read.unwrap_or_else(|_| Err(Error::repository("the repository is damaged"))));
             queue.finish(below);
         }
         outcome.map(|()| walker.found)
@@ -63,7 +63,7 @@ pub fn compare(
             (1..threads).filter_map(|_| std::thread::Builder::new().spawn_scoped(scope, work).ok()).collect();
         let mut found = work()?;
         for helper in helpers {
-            found.extend(helper.join().unwrap_or_else(|_| Err(Error::new("the repository is damaged")))?);
+            found.extend(helper.join().unwrap_or_else(|_| Err(Error::repository("the repository is damaged")))?);
         }
         Ok(found)
     })
@@ -119,7 +119,7 @@ impl<'a> Walker<'a, '_> {
         for (name, group, is_dir) in children(self.index, entries, prefix.len()) {
             let entry = &group[0];
             if matches!(name, b".." | b".") {
-                return Err(Error::new(format!("the index of {} is damaged", show(&self.checkout.root))));
+                return Err(Error::repository(format!("the index of {} is damaged", show(&self.checkout.root))));
             } else if is_dir {
                 dirs.insert(name);
                 below.push(([prefix, name, b"/"].concat(), group));

@@ -127,7 +127,7 @@ fn read_index(path: &Path, hash: gix::hash::Kind) -> Result<gix::index::State> {
     let read = std::panic::catch_unwind(|| {
         gix::index::File::at(path, hash, true, Default::default()).map(Into::into).context(failed)
     });
-    read.unwrap_or_else(|_| Err(crate::model::Error::new(format!("{} is damaged", show(path)))))
+    read.unwrap_or_else(|_| Err(crate::model::Error::repository(format!("{} is damaged", show(path)))))
 }
 
 /// What the index has directly in one directory: a name, its entries, and whether those lie below it.

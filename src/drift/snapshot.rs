@@ -39,19 +39,20 @@ impl Snapshot {
 
     pub fn take(repo: &Repo) -> Result<Self> {
         if !repo.meta_root().exists() {
-            return Err(Error::new(format!("the meta-root {} is gone", show(repo.meta_root()))));
+            return Err(Error::repository(format!("the meta-root {} is gone", show(repo.meta_root()))));
         }
         let head = repo.refs.head(&repo.common)?.target;
         let (commit, dirty) = match &repo.main {
             Main::Bare => (repo.refs.follow(head.clone())?, BTreeMap::new()),
             Main::Checkout(root) => {
                 let main = Checkout::at(root)?.filter(|main| main.repo.common == repo.common);
-                let main = main.ok_or_else(|| Error::new(format!("{} is no longer the main checkout", show(root))))?;
+                let main =
+                    main.ok_or_else(|| Error::repository(format!("{} is no longer the main checkout", show(root))))?;
                 let commit = tip_of(&main)?;
                 (commit, differences(&main, commit)?)
             }
             Main::Unknown => {
-                return Err(Error::new(format!(
+                return Err(Error::repository(format!(
                     "git does not record where the main checkout of {} is",
                     show(&repo.common)
                 ))
@@ -84,7 +85,7 @@ impl Snapshot {
         match serde_json::from_slice(content).context(damaged)? {
             Versioned { version: VERSION } => serde_json::from_slice(content).context(damaged),
             Versioned { version } => {
-                Err(Error::new(format!("it is a snapshot of version {version}, which this wtjail cannot read")))
+                Err(Error::data(format!("it is a snapshot of version {version}, which this wtjail cannot read")))
             }
         }
     }

@@ -115,7 +115,7 @@ impl Request<'_> {
                     added.push(relative);
                     Arc::new(Table::parse(read(&path)?, repo.refs.hash)?)
                 }
-                None => return Err(Error::new(format!("{} is not a table that this jail wrote", show(path))).into()),
+                None => return Err(Error::data(format!("{} is not a table that this jail wrote", show(path))).into()),
             };
             after.tables.push((name.into(), table));
         }

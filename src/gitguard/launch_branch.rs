@@ -11,10 +11,11 @@ use super::owner::{Owner, Standing, proof_of};
 use crate::model::Result;
 use crate::model::bytes::Bytes;
 use crate::model::files::read_if_present;
+use crate::model::text::json_line;
 use crate::repo::{Repo, WorktreeId};
+use crate::state::StateDir;
 use crate::state::ledger::Kind;
 use crate::state::runs::Record;
-use crate::state::{StateDir, json_line};
 
 const VERSION: u32 = 1;
 

@@ -30,8 +30,8 @@ pub use settings::for_jailed_git;
 
 use crate::call::{Call, Caller, Op, Outcome};
 use crate::model::bytes::{Bytes, of_path};
-use crate::model::lock;
-use crate::policy::{Program, Refusal};
+use crate::model::{Program, lock};
+use crate::policy::Refusal;
 use crate::state::runs::Event;
 use facts::Owned;
 use held::Held;

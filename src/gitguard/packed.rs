@@ -15,7 +15,7 @@ pub struct Packed<'a> {
 
 impl<'a> Packed<'a> {
     pub fn parse(content: &'a [u8], hash: gix::hash::Kind) -> Result<Self> {
-        Self::decode(content, hash).ok_or_else(|| Error::new("it is not a valid packed-refs file"))
+        Self::decode(content, hash).ok_or_else(|| Error::data("it is not a valid packed-refs file"))
     }
 
     fn decode(content: &'a [u8], hash: gix::hash::Kind) -> Option<Self> {

@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use super::owner::STASH;
-use crate::model::Error;
 use crate::model::bytes::Bytes;
 use crate::model::text::{shell_word, show};
-use crate::policy::{Program, Refusal};
+use crate::model::{Error, Program};
+use crate::policy::Refusal;
 
 /// Why a ref is not the jail's own.
 #[derive(Clone, Debug, PartialEq)]

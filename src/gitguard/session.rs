@@ -165,7 +165,9 @@ fn refuse_overlap(globs: &[String], running: &[Record]) -> Result<()> {
                 let message = format!(
                     "--touches {mine} overlaps {theirs}, which the jail in {root} (process {pid}) declared: both match {example}"
                 );
-                return Err(Error::new(message).remedy("wait for that jail to end, or give this worker other files"));
+                return Err(
+                    Error::repository(message).remedy("wait for that jail to end, or give this worker other files")
+                );
             }
         }
     }

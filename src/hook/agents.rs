@@ -21,10 +21,10 @@ use nix::unistd::geteuid;
 use super::event::Event;
 use crate::broker::protocol::Description;
 use crate::model::bytes::of_path;
+use crate::model::env::directory_or;
 use crate::model::files::{digest, is_draft_name, read_if_present, remove_tree, unique_name, write_atomically};
 use crate::model::text::{from_bytes, show};
 use crate::model::{Context, Result};
-use crate::policy::expand::directory_or;
 use crate::repo::{self, Kind};
 
 /// The format's version is in the directory's name.

@@ -40,11 +40,11 @@ impl Event {
         let mut content = read_at_most(input, MAX_SIZE).context(|| "cannot read the hook event")?;
         mend_surrogates(&mut content);
         if !content.trim_ascii_start().starts_with(b"{") {
-            return Err(Error::new("the hook event is not a JSON object"));
+            return Err(Error::data("the hook event is not a JSON object"));
         }
         let mut event: Self = serde_json::from_slice(&content).context(|| "the hook event cannot be parsed")?;
         if event.name == "PreToolUse" && event.tool.is_empty() {
-            return Err(Error::new("the hook event names no tool"));
+            return Err(Error::data("the hook event names no tool"));
         }
         if event.cwd.is_relative() {
             event.cwd = std::env::current_dir().unwrap_or_else(|_| "/".into()).join(&event.cwd);

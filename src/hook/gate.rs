@@ -6,11 +6,11 @@ use super::event::Event;
 use super::surroundings::Surroundings;
 use crate::broker::protocol::Description;
 use crate::broker::{Jail, client};
+use crate::model::env::with_home;
 use crate::model::files::resolve;
 use crate::model::text::{for_terminal, show};
 use crate::model::{Context, Error, Result, Violation};
 use crate::policy::config::Config;
-use crate::policy::expand::with_home;
 use crate::policy::{Plan, Policy};
 use crate::repo::Checkout;
 
@@ -31,7 +31,7 @@ pub fn judge(
     }
     places.dedup();
     if places.is_empty() {
-        return Err(Error::new(format!("the {} call names no file", event.tool)));
+        return Err(Error::data(format!("the {} call names no file", event.tool)));
     }
     if places.iter().all(|path| is_plainly_inside(checkout, path)) {
         return Ok(None);

@@ -20,11 +20,10 @@ use serde_json::json;
 use crate::broker::client;
 use crate::broker::protocol::Description;
 use crate::model::bytes::of_path;
-use crate::model::text::show;
+use crate::model::text::{json_line, show};
 use crate::model::{Error, Result};
 use crate::repo::{self, Checkout};
 use crate::rules::{self, Screen, Severity};
-use crate::state::json_line;
 use agents::{Agents, worktree_around};
 use event::Event;
 
@@ -44,7 +43,7 @@ pub struct Reply {
 }
 
 pub fn answer(input: impl Read) -> Reply {
-    let fault = || Error::new("this is a bug in wtjail");
+    let fault = || Error::bug("this is a bug in wtjail");
     let event = match catch_unwind(AssertUnwindSafe(|| Event::read(input))).unwrap_or_else(|_| Err(fault())) {
         Ok(event) => event,
         Err(error) => {
@@ -133,8 +132,9 @@ impl Hook<'_> {
         let event = self.event;
         let worktree = self.worktree();
         let checkout = match &worktree {
-            Some(root) => Checkout::at(root)
-                .and_then(|found| found.ok_or_else(|| Error::new(format!("the worktree {} is gone", show(root))))),
+            Some(root) => Checkout::at(root).and_then(|found| {
+                found.ok_or_else(|| Error::repository(format!("the worktree {} is gone", show(root))))
+            }),
             None => repo::find(&event.cwd),
         };
         let registry = rules::load(

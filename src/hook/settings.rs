@@ -10,10 +10,10 @@ use serde_json::{Map, Value, json};
 
 use super::shell::{NEXT_PREFIX, is_prefix, prefix_for};
 use crate::model::bytes::as_path;
+use crate::model::env::{directory_or, with_home};
 use crate::model::files::{read_at_most, read_if_present, resolve, write_atomically};
 use crate::model::text::{shell_word, show};
 use crate::model::{Context, Error, Result};
-use crate::policy::expand::{directory_or, with_home};
 
 const PREFIX: &str = "CLAUDE_CODE_SHELL_PREFIX";
 const MAX_SIZE: u64 = 16 << 20;
@@ -49,7 +49,7 @@ impl Settings {
             .entry(key)
             .or_insert_with(|| json!({}))
             .as_object_mut()
-            .ok_or_else(|| Error::new(format!("its `{key}` is not an object")))
+            .ok_or_else(|| Error::config(format!("its `{key}` is not an object")))
     }
 
     fn variable(&self, name: &str) -> Option<String> {
@@ -68,7 +68,7 @@ impl Settings {
         let hook = json!({"type": "command", "command": format!("{} hook", shell_word(binary))});
         for event in EVENTS.iter().chain(more_events) {
             let groups = self.table("hooks")?.entry(*event).or_insert_with(|| json!([])).as_array_mut();
-            let groups = groups.ok_or_else(|| Error::new(format!("its `hooks.{event}` is not a list")))?;
+            let groups = groups.ok_or_else(|| Error::config(format!("its `hooks.{event}` is not a list")))?;
             let group = json!({"hooks": [hook]});
             if !groups.contains(&group) {
                 remove_hook(groups, binary);
@@ -127,7 +127,7 @@ fn binary() -> Result<String> {
     let path = std::env::current_exe().context(|| "cannot find wtjail's own binary")?;
     // Claude Code would take what follows " -" for an option.
     path.to_str().filter(|path| !path.contains(" -")).map(str::to_owned).ok_or_else(|| {
-        Error::new(format!("Claude Code cannot call wtjail at {}", show(&path)))
+        Error::config(format!("Claude Code cannot call wtjail at {}", show(&path)))
             .remedy("install it at a path that is UTF-8 and has no ` -` in it")
     })
 }
@@ -203,7 +203,9 @@ fn take_option(arguments: &mut Vec<OsString>) -> Result<Option<OsString>> {
     while let Some(word) = words.next() {
         match word.as_bytes() {
             b"--" => arguments.extend([word].into_iter().chain(words.by_ref())),
-            b"--settings" => last = Some(words.next().ok_or_else(|| Error::new("Claude's --settings has no value"))?),
+            b"--settings" => {
+                last = Some(words.next().ok_or_else(|| Error::config("Claude's --settings has no value"))?)
+            }
             other => match other.strip_prefix(b"--settings=") {
                 Some(value) => last = Some(as_path(value).into()),
                 None => arguments.push(word),

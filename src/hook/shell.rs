@@ -12,8 +12,8 @@ use super::agents::{Agents, worktree_around};
 use super::surroundings::Surroundings;
 use crate::broker::client;
 use crate::model::Result;
+use crate::model::env::variable;
 use crate::policy::config::Config;
-use crate::policy::expand::variable;
 use crate::repo::{self, Checkout};
 
 /// The prefix is wtjail's own path with this before its name. It cannot be a flag, because Claude Code takes the whole

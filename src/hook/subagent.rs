@@ -5,10 +5,9 @@ use std::path::Path;
 use super::agents::{Agents, worktree_around};
 use super::event::Event;
 use crate::drift::Snapshot;
-use crate::model::text::{for_terminal, show};
+use crate::model::text::{for_terminal, json_line, show};
 use crate::model::{Error, Result};
 use crate::repo;
-use crate::state::json_line;
 
 const MOST_PATHS: usize = 20;
 
@@ -33,7 +32,7 @@ pub fn stop(agents: &Agents, event: &Event) -> Result<Option<String>> {
     agents.unmark(event, &root);
     // Claude Code's own helpers stop without having started.
     let Some(kept) = agents.snapshot(event, Snapshot::MAX_SIZE) else { return Ok(None) };
-    let before = serde_json::from_slice(&kept).unwrap_or_else(|_| Err(Error::new("the snapshot is damaged")));
+    let before = serde_json::from_slice(&kept).unwrap_or_else(|_| Err(Error::data("the snapshot is damaged")));
     // The subagent's own worktree may be gone by now.
     let drift = before
         .and_then(|before: Snapshot| Ok((before.drift_to(&snapshot(before.meta_root.as_path())?), before.meta_root)));

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use crate::broker::protocol::Description;
 use crate::gitguard::Terms;
 use crate::model::Result;
+use crate::model::env::directory;
 use crate::policy::config::Config;
-use crate::policy::expand::directory;
 use crate::policy::{Grant, Policy, Request, Shape};
 
 pub struct Surroundings {

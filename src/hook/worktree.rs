@@ -12,7 +12,7 @@ use crate::workspace::Name;
 /// Makes it inside the checkout that holds `parent`, on a new branch from that checkout's commit.
 pub fn create(parent: &Path, name: &str, is_jailed: bool) -> Result<PathBuf> {
     let name: Name =
-        name.replace(['/', '.'], "-").parse().map_err(|why| Error::new(format!("the worktree `{name}`: {why}")))?;
+        name.replace(['/', '.'], "-").parse().map_err(|why| Error::usage(format!("the worktree `{name}`: {why}")))?;
     let checkout = repo::find(parent)?;
     // A workspace may share its .claude with the meta-root.
     let is_shared = checkout.root.join(".claude").is_symlink();
@@ -41,6 +41,6 @@ pub fn create(parent: &Path, name: &str, is_jailed: bool) -> Result<PathBuf> {
         .arg(&path);
     match git.stdin(Stdio::null()).stdout(std::io::stderr()).status().context(|| "cannot run git")?.success() {
         true => Ok(path),
-        false => Err(Error::new(format!("git cannot make the worktree {}", show(path)))),
+        false => Err(Error::program(format!("git cannot make the worktree {}", show(path)))),
     }
 }

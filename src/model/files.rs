@@ -52,6 +52,20 @@ pub fn is_absent(error: &io::Error) -> bool {
     matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
 }
 
+/// For removing or reading what may well not be there.
+pub trait IfPresent<T> {
+    fn if_present(self) -> io::Result<Option<T>>;
+}
+
+impl<T> IfPresent<T> for io::Result<T> {
+    fn if_present(self) -> io::Result<Option<T>> {
+        match self {
+            Err(error) if is_absent(&error) => Ok(None),
+            result => result.map(Some),
+        }
+    }
+}
+
 /// A name part that no other call, in this process or another, will come up with.
 pub fn unique_name() -> String {
     use std::hash::{BuildHasher, RandomState};

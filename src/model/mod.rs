@@ -1,13 +1,19 @@
 //! The words that every layer shares: errors, violations, the report, and how bytes become text.
 
 pub mod bytes;
+pub mod diagnostics;
+pub mod env;
 mod error;
 pub mod files;
+mod program;
 mod report;
 pub mod text;
 mod violation;
 
-pub use error::{Context, Error, Result};
+pub use diagnostics::Ignore;
+pub(crate) use diagnostics::debug;
+pub use error::{Context, Error, ErrorKind, Result};
+pub use program::Program;
 pub use report::{Changed, Changes, Drift, Enforcement, Exit, Mode, PathDrift, PathState, Report};
 pub use violation::{VIOLATION_CODE, Violation, ViolationLog, Zone};
 

@@ -63,6 +63,13 @@ pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Opti
     known.into_iter().min_by_key(|candidate| strsim::osa_distance(&word, candidate))
 }
 
+/// `value` as one line of JSON.
+pub fn json_line(value: &impl serde::Serialize) -> Vec<u8> {
+    let mut line = serde_json::to_vec(value).unwrap_or_default();
+    line.push(b'\n');
+    line
+}
+
 /// Writes a line to stderr. A closed or full stderr is no reason to stop.
 pub fn print_error(line: impl Display) {
     let _ = std::io::stderr().write_all(format!("{line}\n").as_bytes());

@@ -7,25 +7,24 @@ use serde::de::IgnoredAny;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::expand;
 use super::file::Text;
 use super::toml_file::TomlFile;
-use crate::model::{Error, Result};
+use crate::model::{Error, Result, env};
 
 pub const REPO_FILE: &str = ".wtjail.toml";
 
 pub fn user_dir() -> Option<PathBuf> {
-    Some(expand::directory_or("XDG_CONFIG_HOME", ".config")?.join("wtjail"))
+    Some(env::directory_or("XDG_CONFIG_HOME", ".config")?.join("wtjail"))
 }
 
 /// Where git looks for settings outside the repository. It fails if one of them exists and cannot be read.
 pub fn git_settings() -> impl Iterator<Item = PathBuf> {
     let places = [
-        expand::directory_or("GIT_CONFIG_GLOBAL", ".gitconfig"),
-        expand::directory_or("XDG_CONFIG_HOME", ".config").map(|dir| dir.join("git/config")),
-        expand::directory_or("XDG_CONFIG_HOME", ".config").map(|dir| dir.join("git/ignore")),
-        expand::directory_or("XDG_CONFIG_HOME", ".config").map(|dir| dir.join("git/attributes")),
-        expand::directory("GIT_CONFIG_SYSTEM").or(Some("/etc/gitconfig".into())),
+        env::directory_or("GIT_CONFIG_GLOBAL", ".gitconfig"),
+        env::directory_or("XDG_CONFIG_HOME", ".config").map(|dir| dir.join("git/config")),
+        env::directory_or("XDG_CONFIG_HOME", ".config").map(|dir| dir.join("git/ignore")),
+        env::directory_or("XDG_CONFIG_HOME", ".config").map(|dir| dir.join("git/attributes")),
+        env::directory("GIT_CONFIG_SYSTEM").or(Some("/etc/gitconfig".into())),
     ];
     places.into_iter().flatten()
 }
@@ -117,7 +116,7 @@ impl Config {
         match written.write {
             Some(write) if is_users => self.user_write = Some((file, write.into_inner())),
             Some(write) => {
-                return Err(Error::new("`write` is not allowed here: a repository's file cannot widen the jail")
+                return Err(Error::config("`write` is not allowed here: a repository's file cannot widen the jail")
                     .remedy("put it in your own config.toml, or in a policy that you pass with --policy")
                     .at(file.place(write.span().start)));
             }
@@ -155,7 +154,10 @@ fn blank_broken_rules(file: &mut TomlFile, take: &mut dyn FnMut(&TomlFile, Writt
                 let id = id.unwrap_or("without an id").trim().trim_matches(['"', '\'']);
                 let offset = error.span().map_or(0, |span| span.start).min(section.trim_end().len());
                 let line = line + section.bytes().take(offset).filter(|&byte| byte == b'\n').count();
-                take(file, Err(Error::new(format!("{}:{line}: rule {id}: {}", file.name, error.message().trim_end()))));
+                take(
+                    file,
+                    Err(Error::config(format!("{}:{line}: rule {id}: {}", file.name, error.message().trim_end()))),
+                );
                 kept.push_str(&"\n".repeat(length));
             }
         }

@@ -1,9 +1,5 @@
 //! `~`, `$NAME`, `${NAME}` and `${NAME:-fallback}` in a path that a user wrote.
 
-use std::ffi::OsString;
-use std::os::unix::ffi::OsStringExt;
-use std::path::{Path, PathBuf};
-
 use crate::model::{Error, Result};
 
 const MAX_NESTING: usize = 16;
@@ -11,33 +7,10 @@ const MAX_NESTING: usize = 16;
 /// Looks a variable up. It is passed in, so that expansion can be tested without an environment.
 pub type Lookup<'a> = &'a dyn Fn(&str) -> Option<Vec<u8>>;
 
-/// A variable of this process. An empty one counts as unset.
-pub fn variable(name: &str) -> Option<Vec<u8>> {
-    std::env::var_os(name).map(OsString::into_vec).filter(|value| !value.is_empty())
-}
-
-/// A directory that the environment names, if it is absolute, as the XDG specification asks.
-pub fn directory(name: &str) -> Option<PathBuf> {
-    variable(name).map(|value| PathBuf::from(OsString::from_vec(value))).filter(|path| path.is_absolute())
-}
-
-/// The same, or else `in_home` under the home directory.
-pub fn directory_or(name: &str, in_home: &str) -> Option<PathBuf> {
-    directory(name).or_else(|| Some(directory("HOME")?.join(in_home)))
-}
-
-/// A shell leaves the `~` of `--allow=~/x` alone, and an orchestrator or an agent may use no shell at all.
-pub fn with_home(path: &Path) -> PathBuf {
-    match (path.strip_prefix("~"), directory("HOME")) {
-        (Ok(rest), Some(home)) => home.join(rest),
-        _ => path.to_owned(),
-    }
-}
-
 /// Expands `text`. `None` means that it named a variable as `${NAME:-}` which is not set, and so stands for nothing.
 pub fn expand(text: &str, lookup: Lookup<'_>) -> Result<Option<Vec<u8>>> {
     if text.contains('\0') {
-        return Err(Error::new("a path cannot hold a NUL character"));
+        return Err(Error::config("a path cannot hold a NUL character"));
     }
     expand_nested(text, lookup, 0)
 }
@@ -45,20 +18,20 @@ pub fn expand(text: &str, lookup: Lookup<'_>) -> Result<Option<Vec<u8>>> {
 fn expand_nested(text: &str, lookup: Lookup<'_>, depth: usize) -> Result<Option<Vec<u8>>> {
     let required = |name: &str| {
         lookup(name).ok_or_else(|| {
-            Error::new(format!("`{text}` needs the variable {name}, which is not set"))
+            Error::config(format!("`{text}` needs the variable {name}, which is not set"))
                 .remedy(format!("set it, or give a fallback:  ${{{name}:-PATH}}"))
         })
     };
     let (mut expanded, mut rest) = match text.strip_prefix('~') {
         Some(rest) if rest.is_empty() || rest.starts_with('/') => (required("HOME")?, rest),
-        Some(_) => return Err(Error::new(format!("`{text}`: only your own home can be written with ~"))),
+        Some(_) => return Err(Error::config(format!("`{text}`: only your own home can be written with ~"))),
         None => (Vec::new(), text),
     };
     while let Some((literal, after)) = rest.split_once('$') {
         expanded.extend_from_slice(literal.as_bytes());
         let (name, fallback);
         (name, fallback, rest) = reference(after).ok_or_else(|| {
-            Error::new(format!("`{text}` has a $ that starts no variable"))
+            Error::config(format!("`{text}` has a $ that starts no variable"))
                 .remedy("write $NAME, ${NAME} or ${NAME:-fallback}, and $$ for the sign itself")
         })?;
         expanded.extend(match (name, fallback) {
@@ -66,7 +39,7 @@ fn expand_nested(text: &str, lookup: Lookup<'_>, depth: usize) -> Result<Option<
             (_, None) => required(name)?,
             (_, Some(fallback)) => match lookup(name) {
                 Some(value) => value,
-                None if depth == MAX_NESTING => return Err(Error::new("variables are nested too deeply")),
+                None if depth == MAX_NESTING => return Err(Error::config("variables are nested too deeply")),
                 None => match expand_nested(fallback, lookup, depth + 1)? {
                     Some(value) if !value.is_empty() => value,
                     _ => return Ok(None),

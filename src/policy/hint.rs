@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Denial, Plan, Program};
+use super::{Denial, Plan};
 use crate::model::bytes::Bytes;
 use crate::model::text::{shell_word, show};
-use crate::model::{VIOLATION_CODE, Violation, Zone};
+use crate::model::{Program, VIOLATION_CODE, Violation, Zone};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Refusal {
@@ -81,7 +81,7 @@ impl Plan {
         let too_wide = |dir: &Path| {
             self.checkout.repo.common.starts_with(dir)
                 || self.checkout.root.starts_with(dir)
-                || super::expand::directory("HOME").is_some_and(|home| home.starts_with(dir))
+                || crate::model::env::directory("HOME").is_some_and(|home| home.starts_with(dir))
         };
         path.parent().filter(|dir| !path.exists() && !too_wide(dir)).unwrap_or(path)
     }

@@ -7,11 +7,12 @@ use std::os::unix::fs::{DirBuilderExt, FileTypeExt};
 use std::path::{Path, PathBuf};
 
 use super::config::{Config, user_dir};
-use super::expand::{self, expand, with_home};
+use super::expand::{Lookup, expand};
 use super::file::{PolicyFile, Text, WrittenQuiet};
 use super::toml_file::TomlFile;
 use super::{Grant, Policy, Quiet, Shape, builtin, glob};
 use crate::model::bytes::{Bytes, as_path, of_path};
+use crate::model::env::{self, with_home};
 use crate::model::files::resolve;
 use crate::model::text::{nearest, shell_word, show};
 use crate::model::{Context, Error, Result};
@@ -48,7 +49,7 @@ impl Policy {
             }
         }
         // A cache variable that points at the home directory is no request to open all of it.
-        if let Some(home) = expand::directory("HOME").and_then(|home| loader.directory(&home).ok()) {
+        if let Some(home) = env::directory("HOME").and_then(|home| loader.directory(&home).ok()) {
             loader.policy.write.retain(|grant| grant.explicit || !home.0.starts_with(grant.path.as_path()));
         }
         for path in &request.allow {
@@ -107,11 +108,15 @@ impl Loader {
         let (file, base) = locate(name, base)?;
         self.from_nothing |= name == "strict" && self.chain.last().is_none_or(|parent| parent != "built-in default");
         if self.chain.contains(&file.name) {
-            return Err(Error::new(format!("`extends` goes in a cycle: {} -> {}", self.chain.join(" -> "), file.name))
-                .remedy("take one of these out of its `extends`"));
+            return Err(Error::config(format!(
+                "`extends` goes in a cycle: {} -> {}",
+                self.chain.join(" -> "),
+                file.name
+            ))
+            .remedy("take one of these out of its `extends`"));
         }
         if self.chain.len() == MAX_EXTENDS_DEPTH {
-            return Err(Error::new(format!("`extends` is nested more than {MAX_EXTENDS_DEPTH} deep")));
+            return Err(Error::config(format!("`extends` is nested more than {MAX_EXTENDS_DEPTH} deep")));
         }
         if self.done.contains(&file.name) {
             return Ok(());
@@ -149,7 +154,7 @@ impl Loader {
         }
         self.policy.limits.tighten(&written.limits);
         // Refused paths are resolved, so a directory that a pattern starts from has to be resolved too.
-        let literal = |name: &str| Some(glob::escape(of_path(&self.directory(&expand::directory(name)?).ok()?.0)));
+        let literal = |name: &str| Some(glob::escape(of_path(&self.directory(&env::directory(name)?).ok()?.0)));
         let literal = std::cell::RefCell::new(literal);
         let mut quiet = Vec::new();
         for entry in written.quiet {
@@ -203,8 +208,8 @@ impl Loader {
 
     /// What one entry names: nothing, one path, or a symlink to a file together with that file.
     fn places(&mut self, entry: &Text, origin: &Origin<'_>) -> Result<Vec<(PathBuf, Shape)>> {
-        let mistake = |why: String| Error::new(why).at(origin.file.place(entry.span().start));
-        let Some(expanded) = origin.expand(entry, &expand::variable)? else { return Ok(Vec::new()) };
+        let mistake = |why: String| Error::config(why).at(origin.file.place(entry.span().start));
+        let Some(expanded) = origin.expand(entry, &env::variable)? else { return Ok(Vec::new()) };
         let path = origin.base.as_deref().unwrap_or(Path::new("")).join(as_path(&expanded));
         if expanded.trim_ascii().is_empty() || path.is_relative() {
             return Err(mistake("a path is blank".into()));
@@ -235,7 +240,7 @@ impl Loader {
 
 impl Origin<'_> {
     /// A built-in entry whose variable is missing is left out: with no HOME there is no cache to grant.
-    fn expand(&self, entry: &Text, lookup: expand::Lookup<'_>) -> Result<Option<Vec<u8>>> {
+    fn expand(&self, entry: &Text, lookup: Lookup<'_>) -> Result<Option<Vec<u8>>> {
         match expand(entry.get_ref(), lookup) {
             Err(_) if self.base.is_none() => Ok(None),
             result => result.map_err(|error| error.at(self.file.place(entry.span().start))),
@@ -260,6 +265,6 @@ fn locate(name: &OsStr, base: Option<&Path>) -> Result<(TomlFile, Option<PathBuf
     }
     let guess =
         nearest(&show(name), builtin::names()).filter(|_| is_name).map(|near| format!("; the nearest is `{near}`"));
-    Err(Error::new(format!("there is no policy or file named `{}`{}", show(name), guess.unwrap_or_default()))
+    Err(Error::config(format!("there is no policy or file named `{}`{}", show(name), guess.unwrap_or_default()))
         .remedy(format!("built in: {}", builtin::names().collect::<Vec<_>>().join(", "))))
 }

@@ -20,7 +20,7 @@ use serde::{Deserialize, Serialize};
 pub use hint::Refusal;
 pub use load::Request;
 pub use plan::{Access, Denial, Plan};
-pub use quiet::{Program, Quiet};
+pub use quiet::Quiet;
 
 use crate::model::bytes::Bytes;
 use limits::Limits;

@@ -273,7 +273,7 @@ fn too_wide(grant: &Grant, held: &Path) -> Error {
     let path = as_path(&grant.path);
     let relation =
         if path == held { "is the shared git directory".to_owned() } else { format!("holds {}", show(held)) };
-    Error::new(format!("{} grants {}, which {relation}", grant.source, show(path)))
+    Error::config(format!("{} grants {}, which {relation}", grant.source, show(path)))
         .remedy("a grant above a checkout or over the git directory would open what the jail is there to protect")
         .remedy("name the directories or files that are needed; for temporary files, use $TMPDIR")
 }

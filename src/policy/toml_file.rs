@@ -41,8 +41,9 @@ impl TomlFile {
                 String::from_utf8(content).map_err(|error| line_at(error.as_bytes(), error.utf8_error().valid_up_to()))
             }
         };
-        let mut text = text
-            .map_err(|line| Error::new(format!("{name}:{line}: this is not UTF-8")).remedy("save the file as UTF-8"))?;
+        let mut text = text.map_err(|line| {
+            Error::config(format!("{name}:{line}: this is not UTF-8")).remedy("save the file as UTF-8")
+        })?;
         if text.starts_with('\u{feff}') {
             text.remove(0);
         }
@@ -72,7 +73,7 @@ impl TomlFile {
         let mut quoted = message.split('`').skip(1).step_by(2);
         let explained = match (message.starts_with("unknown field"), quoted.next()) {
             (true, Some(key)) => unknown_key(key, &quoted.collect::<Vec<_>>()),
-            _ => Error::new(message.replace("a sequence", "a list in [brackets]").replace("u32", "a whole number"))
+            _ => Error::config(message.replace("a sequence", "a list in [brackets]").replace("u32", "a whole number"))
                 .remedy(format!("in:  {}", self.line(error.span().map_or(0, |span| span.start)))),
         };
         explained.at(self.place(error.span().map_or(0, |span| span.start)))
@@ -81,7 +82,7 @@ impl TomlFile {
     pub fn check_version(&self, version: Option<toml::Spanned<u32>>) -> Result<()> {
         match version {
             Some(found) if *found.get_ref() != VERSION => {
-                Err(Error::new(format!("version {} is not one that this wtjail reads", found.get_ref()))
+                Err(Error::config(format!("version {} is not one that this wtjail reads", found.get_ref()))
                     .remedy(format!("write version = {VERSION}, or upgrade wtjail"))
                     .at(self.place(found.span().start)))
             }
@@ -92,7 +93,7 @@ impl TomlFile {
 
 pub fn unknown_key(key: &str, known: &[&str]) -> Error {
     let guess = nearest(key, known.iter().copied()).map(|near| format!("; the nearest known key is `{near}`"));
-    Error::new(format!("unknown key `{key}`{}", guess.unwrap_or_default()))
+    Error::config(format!("unknown key `{key}`{}", guess.unwrap_or_default()))
         .remedy(format!("known here: {}", known.join(", ")))
 }
 

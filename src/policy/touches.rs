@@ -13,7 +13,7 @@ const MAX_ALTERNATIVES: usize = 256;
 /// Plain globs from the worktree's root for what the user wrote: braces expanded, and a directory as all that is in it.
 pub fn normalise(written: &str, root: &Path) -> Result<Vec<String>> {
     let mistake = |why: &str| {
-        Error::new(format!("--touches `{written}` {why}"))
+        Error::usage(format!("--touches `{written}` {why}"))
             .remedy("write a glob from the worktree's root, such as 'src/**'")
     };
     let inside = Path::new(written).strip_prefix(root).ok().and_then(Path::to_str).map(|rest| format!("./{rest}"));

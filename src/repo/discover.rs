@@ -28,7 +28,7 @@ pub fn find(start: &Path) -> Result<Checkout> {
         }
     }
     innermost.or_else(|| start.ancestors().find_map(bare_at)).ok_or_else(|| {
-        Error::new(format!("{} is not in a git repository", show(&start)))
+        Error::repository(format!("{} is not in a git repository", show(&start)))
             .remedy("go to a linked worktree, or name one:  wtjail --worktree PATH -- COMMAND")
     })
 }
@@ -61,7 +61,7 @@ fn at(root: &Path) -> Result<Option<Checkout>> {
 fn git_dir_of(root: &Path) -> Result<Option<(PathBuf, Kind)>> {
     let dot_git = root.join(".git");
     let broken = |cause: String| {
-        Error::new(format!("the worktree {} is broken: {cause}", show(root)))
+        Error::repository(format!("the worktree {} is broken: {cause}", show(root)))
             .remedy(format!(
                 "if it was moved, run in the main checkout:  git worktree repair {}",
                 shell_word(&show(root))

@@ -38,7 +38,7 @@ pub fn git_dir(repo: &Path) -> Result<PathBuf> {
 
 fn follow(link: &Path) -> Result<PathBuf> {
     read_link_file(link).and_then(|target| fs::canonicalize(target).ok()).ok_or_else(|| {
-        Error::new(format!("the Jujutsu workspace is broken: {} leads nowhere", show(link)))
+        Error::repository(format!("the Jujutsu workspace is broken: {} leads nowhere", show(link)))
             .remedy("make it again from the main checkout:  jj workspace add PATH")
     })
 }
@@ -57,7 +57,7 @@ pub struct View {
 
 impl View {
     pub fn of(root: &Path, repo: &Path) -> Result<Self> {
-        let unknown = || Error::new(format!("cannot read the Jujutsu state of {}", show(root)));
+        let unknown = || Error::repository(format!("cannot read the Jujutsu state of {}", show(root)));
         let stored = |kind: &str, id: Option<&[u8]>| {
             let name: String = id.ok_or_else(unknown)?.iter().map(|byte| format!("{byte:02x}")).collect();
             read(&repo.join("op_store").join(kind).join(name))

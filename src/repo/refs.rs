@@ -77,7 +77,7 @@ pub struct Refs {
 impl Refs {
     pub fn new(common: &Path, config: &gix::config::File) -> Result<Self> {
         let unknown = |key: &str, value: &[u8]| {
-            Error::new(format!("{} has {key} = {}, which wtjail cannot read", show(common), from_bytes(value)))
+            Error::data(format!("{} has {key} = {}, which wtjail cannot read", show(common), from_bytes(value)))
                 .remedy("a newer wtjail may know this format")
         };
         let hash = match config.string("extensions.objectFormat").as_ref().map(|value| value.as_bytes()) {
@@ -109,7 +109,7 @@ impl Refs {
         };
         let stamp = Some(modified_at(&file.metadata().context(failed)?));
         let target = RefTarget::parse(&read_at_most(file, 1 << 20).context(failed)?, self.hash);
-        Ok(Some(RefValue { target: target.ok_or_else(|| Error::new(format!("{} is damaged", show(path))))?, stamp }))
+        Ok(Some(RefValue { target: target.ok_or_else(|| Error::data(format!("{} is damaged", show(path))))?, stamp }))
     }
 
     /// The shared ref with exactly this full name.
@@ -133,7 +133,7 @@ impl Refs {
             Some(stack) => stack?.get(b"HEAD").cloned(),
             None => self.loose(&git_dir.join("HEAD"))?,
         };
-        head.ok_or_else(|| Error::new(format!("{} has no HEAD", show(git_dir))))
+        head.ok_or_else(|| Error::data(format!("{} has no HEAD", show(git_dir))))
     }
 
     /// The object at the end of a chain of symbolic refs; `None` for an unborn branch.

@@ -11,10 +11,10 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::{Entry, Rule};
+use crate::model::env::directory_or;
 use crate::model::files::read_if_present;
 use crate::model::text::show;
 use crate::model::{Context, Error, Result};
-use crate::policy::expand::directory_or;
 use crate::policy::toml_file::{MAX_SIZE, TomlFile};
 
 /// The field that a directive is about, unless it names one.
@@ -90,14 +90,14 @@ fn directive(severity: &str, text: &str) -> Result<(Value, String)> {
     let Some((subject, (pattern, message))) =
         parts.filter(|(subject, _)| (1..=256).contains(&subject.len()) && !subject.contains(' '))
     else {
-        return Err(Error::new(format!("a directive is written as  {severity}: TOOL `PATTERN` MESSAGE")));
+        return Err(Error::config(format!("a directive is written as  {severity}: TOOL `PATTERN` MESSAGE")));
     };
     let main_field = |tool: &str| MAIN_FIELDS.iter().find(|(name, _)| *name == tool).map(|(_, field)| *field);
     let shared = subject.split('|').map(main_field).reduce(|one, other| one.filter(|_| one == other)).flatten();
     let (tools, field) = subject
         .split_once('.')
         .or(shared.map(|field| (subject, field)))
-        .ok_or_else(|| Error::new(format!("name the field to match, as in {subject}.FIELD")))?;
+        .ok_or_else(|| Error::config(format!("name the field to match, as in {subject}.FIELD")))?;
     let when = json!({field: {"matches": pattern}});
     let rule = json!({"tool_name": tools, "when": when, "severity": severity, "message": message.trim(), "fires": [], "passes": []});
     Ok((rule, field.to_owned()))

@@ -55,7 +55,7 @@ pub fn entry(file: &TomlFile, written: WrittenRule<'_>) -> Entry {
         Err(error) => return Entry { rule: Err(error), source: file.name.clone() },
     };
     let source = file.place(written.span().start);
-    let rule = Value::deserialize(ValueDeserializer::from(written)).map_err(|error| Error::new(error.message()));
+    let rule = Value::deserialize(ValueDeserializer::from(written)).map_err(|error| Error::config(error.message()));
     Entry { rule: rule.and_then(Rule::parse).map_err(|error| error.at(&source)), source }
 }
 

@@ -17,7 +17,7 @@ pub struct Pattern {
 impl Pattern {
     pub fn new(text: String) -> Result<Self> {
         if text.len() > MAX_LENGTH {
-            return Err(Error::new(format!("a pattern is over the limit of {} KiB", MAX_LENGTH >> 10)));
+            return Err(Error::config(format!("a pattern is over the limit of {} KiB", MAX_LENGTH >> 10)));
         }
         Ok(Self { text, compiled: OnceCell::new() })
     }
@@ -26,7 +26,7 @@ impl Pattern {
         let compile = || RegexBuilder::new(&self.text).size_limit(MAX_COMPILED).build();
         let compiled = self
             .compiled
-            .get_or_init(|| compile().map_err(|error| Error::new(format!("the pattern `{}`: {error}", self.text))));
+            .get_or_init(|| compile().map_err(|error| Error::config(format!("the pattern `{}`: {error}", self.text))));
         compiled.as_ref().map_err(Error::clone)
     }
 

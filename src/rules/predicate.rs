@@ -30,7 +30,7 @@ impl Predicate {
     fn parse_in(written: Value, is_field: bool) -> Result<Self> {
         match written {
             Value::Object(table) if table.is_empty() && is_field => {
-                Err(Error::new("a field needs `equals`, `matches` or `present`"))
+                Err(Error::config("a field needs `equals`, `matches` or `present`"))
             }
             Value::Object(table) => table
                 .into_iter()
@@ -38,7 +38,7 @@ impl Predicate {
                 .collect::<Result<_>>()
                 .map(Self::All),
             value if is_field => Ok(Self::Equals(value)),
-            _ => Err(Error::new("a condition is a table, such as { command = { matches = 'rm ' } }")),
+            _ => Err(Error::config("a condition is a table, such as { command = { matches = 'rm ' } }")),
         }
     }
 
@@ -48,16 +48,16 @@ impl Predicate {
         match (key.as_str(), value) {
             ("all", Value::Array(items)) if !items.is_empty() => each(items).map(Self::All),
             ("any", Value::Array(items)) if !items.is_empty() => each(items).map(Self::Any),
-            ("all" | "any", _) => Err(Error::new(format!("`{key}` takes a list of conditions in [brackets]"))),
+            ("all" | "any", _) => Err(Error::config(format!("`{key}` takes a list of conditions in [brackets]"))),
             ("not", value) => Ok(Self::Not(Box::new(Self::parse_in(value, is_field)?))),
             ("equals" | "matches" | "present", value) if !is_field && !value.is_object() => {
-                Err(Error::new(format!("`{key}` goes under a field, as in {{ command = {{ {key} = ... }} }}")))
+                Err(Error::config(format!("`{key}` goes under a field, as in {{ command = {{ {key} = ... }} }}")))
             }
             ("equals", value) if is_field => Ok(Self::Equals(value)),
             ("matches", Value::String(pattern)) => Pattern::new(pattern).map(Self::Matches),
             ("present", Value::Bool(wanted)) => Ok(Self::Present(wanted)),
-            ("matches", _) if is_field => Err(Error::new("`matches` takes a regular expression in quotes")),
-            ("present", _) if is_field => Err(Error::new("`present` takes true or false")),
+            ("matches", _) if is_field => Err(Error::config("`matches` takes a regular expression in quotes")),
+            ("present", _) if is_field => Err(Error::config("`present` takes true or false")),
             // A misspelt test would otherwise be a nested field that is never there.
             (_, value) if is_field && !value.is_object() => Err(unknown_key(&key, &TESTS)),
             (_, value) => Ok(Self::Field(key, Box::new(Self::parse_in(value, true)?))),

@@ -42,7 +42,9 @@ pub(super) fn names_tool(name: &str, tool: &str) -> bool {
 
 impl Rule {
     pub fn parse(written: Value) -> Result<Self> {
-        let Value::Object(mut fields) = written else { return Err(Error::new("a rule is a table, as under [[rule]]")) };
+        let Value::Object(mut fields) = written else {
+            return Err(Error::config("a rule is a table, as under [[rule]]"));
+        };
         let id = fields.get("id").and_then(Value::as_str).unwrap_or("without an id").to_owned();
         Self::from_fields(&mut fields).map_err(|error| error.at(format_args!("rule {id}")))
     }
@@ -54,8 +56,8 @@ impl Rule {
         let mut take = |key: &str| fields.get_mut(key).map(Value::take);
         let text = |key: &str, value: Option<Value>| match value {
             Some(Value::String(text)) if !text.trim().is_empty() => Ok(text),
-            Some(_) => Err(Error::new(format!("`{key}` must be some text in quotes"))),
-            None => Err(Error::new(format!("`{key}` is missing"))),
+            Some(_) => Err(Error::config(format!("`{key}` must be some text in quotes"))),
+            None => Err(Error::config(format!("`{key}` is missing"))),
         };
         let list = |value: Option<Value>| match value {
             Some(Value::Array(items)) => items,
@@ -67,12 +69,14 @@ impl Rule {
         }
         Ok(Self {
             id: text("id", take("id"))?,
-            tools: Some(tools).filter(|tools| !tools.is_empty()).ok_or_else(|| Error::new("`tool_name` is missing"))?,
+            tools: Some(tools)
+                .filter(|tools| !tools.is_empty())
+                .ok_or_else(|| Error::config("`tool_name` is missing"))?,
             when: take("when").map_or(Ok(Predicate::ALWAYS), Predicate::parse)?,
             severity: match text("severity", take("severity"))?.as_str() {
                 "warn" => Severity::Warn,
                 "block" => Severity::Block,
-                other => return Err(Error::new(format!("`severity` is \"warn\" or \"block\", not \"{other}\""))),
+                other => return Err(Error::config(format!("`severity` is \"warn\" or \"block\", not \"{other}\""))),
             },
             message: text("message", take("message"))?,
             see: take("see").map(|see| text("see", Some(see))).transpose()?,
@@ -116,6 +120,6 @@ impl Rule {
                 (_, false) => format!("it fires on {example}, which should pass"),
             }));
         }
-        failures.into_iter().map(|failure| Error::new(format!("rule {}: {failure}", self.id))).collect()
+        failures.into_iter().map(|failure| Error::config(format!("rule {}: {failure}", self.id))).collect()
     }
 }

@@ -24,7 +24,7 @@ const GIT_WITHOUT_BROKER: [&str; 6] = ["objects", "refs", "logs", "reftable", "l
 /// Landlock cannot take a path out of a granted directory.
 pub fn drop_protection(policy: &mut Policy) -> Result<()> {
     match std::mem::take(&mut policy.protect).into_iter().find(|entry| !entry.source.starts_with("built-in ")) {
-        Some(entry) => Err(Error::new(format!("--landlock-only cannot enforce `protect` in {}", entry.source))
+        Some(entry) => Err(Error::usage(format!("--landlock-only cannot enforce `protect` in {}", entry.source))
             .remedy("run with the broker, or take that key out")),
         None => Ok(()),
     }

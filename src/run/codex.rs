@@ -6,9 +6,9 @@ use gix::bstr::ByteSlice;
 
 use crate::broker::Jail;
 use crate::model::bytes::of_path;
+use crate::model::env::directory_or;
 use crate::model::files::{read_if_present, resolve};
 use crate::model::text::{shell_word, show, warn};
-use crate::policy::expand::directory_or;
 
 pub fn prepare(arguments: &mut Vec<OsString>, jail: &Jail) {
     let Some(home) = directory_or("CODEX_HOME", ".codex").and_then(|home| resolve(&home).ok()) else { return };

@@ -163,7 +163,7 @@ impl Launch {
                 let description = Description { root, policy: jail.policy.clone(), terms: jail.terms.clone(), tmpdir };
                 Some(
                     Registration::new(description, jail.inherited.clone())?
-                        .ok_or_else(|| Error::new("the enclosing jail has ended"))?,
+                        .ok_or_else(|| Error::usage("the enclosing jail has ended"))?,
                 )
             }
             false => None,

@@ -33,7 +33,7 @@ impl Outputs {
             if !descriptor_flags(fd)
                 .is_ok_and(|flags| flags.intersects(OFlag::O_ACCMODE) && !flags.contains(OFlag::O_CLOEXEC))
             {
-                return Err(Error::new(format!("{name} is not open for writing"))
+                return Err(Error::usage(format!("{name} is not open for writing"))
                     .remedy(format!("open it, as in:  wtjail {name} -- COMMAND {fd}> FILE")));
             }
             outputs.streams.push((name.clone(), duplicate(fd).context(|| name)?.into()));
@@ -45,7 +45,7 @@ impl Outputs {
             let failed = Err::<(), _>(error).context(|| format!("{option} {} cannot be written", show(path)));
             failed
                 .err()
-                .unwrap_or_else(|| Error::new(option))
+                .unwrap_or_else(|| Error::usage(option))
                 .remedy("name a file in a directory that exists and that you can write to")
         };
         if let Some(path) = report {
@@ -54,7 +54,7 @@ impl Outputs {
         if let Some(path) = events {
             let resolved = path.canonicalize().or_else(|_| resolve(&std::path::absolute(path)?));
             if outputs.file.is_some() && resolved.as_ref().ok() == outputs.file.as_ref() {
-                return Err(Error::new("--events and --report name the same file").remedy("give each its own"));
+                return Err(Error::usage("--events and --report name the same file").remedy("give each its own"));
             }
             let file = File::options()
                 .append(true)
@@ -115,7 +115,7 @@ impl Outputs {
             );
         }
         for (name, stream) in &self.streams {
-            complain(name, { stream }.write_all(&crate::state::json_line(report)));
+            complain(name, { stream }.write_all(&crate::model::text::json_line(report)));
         }
     }
 }

@@ -11,8 +11,8 @@ use nix::unistd::{ForkResult, Pid, getppid, setsid};
 
 use crate::confine::descriptors;
 use crate::confine::supervise::{Signals, Supervisor};
+use crate::model::text::json_line;
 use crate::model::{Context, Error, Exit, Result};
-use crate::state::json_line;
 use crate::sys::process::fork;
 
 pub enum Side {
@@ -29,7 +29,11 @@ pub fn split() -> Result<Side> {
     let ForkResult::Parent { child } = fork().context(|| "cannot fork")? else {
         signals.restore();
         set_pdeathsig(Signal::SIGKILL).context(|| "cannot tie the broker to wtjail")?;
-        return if getppid() == front { Ok(Side::Back(Relay(writer))) } else { Err(Error::new("wtjail was killed")) };
+        return if getppid() == front {
+            Ok(Side::Back(Relay(writer)))
+        } else {
+            Err(Error::system("wtjail was killed"))
+        };
     };
     // The writer stays open here, so that the pipe is readable only once the back process has spoken.
     let mut supervisor = Supervisor::new(&signals, child, None);

@@ -3,9 +3,9 @@
 use std::io::IsTerminal;
 
 use super::boundary::WITHOUT_BROKER;
+use crate::model::env::variable;
 use crate::model::text::{counted, for_terminal, print_error, warn};
 use crate::model::{Mode, Report, Zone};
-use crate::policy::expand::variable;
 
 const MOST_VIOLATIONS: usize = 5;
 const MOST_PATHS: usize = 10;

@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 
 use nix::unistd::{AccessFlags, access};
 
+use crate::model::env::directory;
 use crate::model::files::remove_tree;
 use crate::model::text::{show, warn};
 use crate::model::{Context, Error, Result};
-use crate::policy::expand::directory;
 use crate::repo::Checkout;
 use crate::state::new_tmpdir_name;
 
@@ -60,7 +60,7 @@ pub fn base(checkout: Option<&Checkout>) -> Result<PathBuf> {
             base.is_dir() && access(base, AccessFlags::W_OK | AccessFlags::X_OK).is_ok() && !is_in_checkout(base)
         })
         .ok_or_else(|| {
-            Error::new(
+            Error::unsupported(
                 "there is no place for the private TMPDIR: $TMPDIR, /tmp, /var/tmp and /dev/shm cannot be written",
             )
             .remedy("set TMPDIR to a writable directory outside the repository, or mount a tmpfs on /tmp")

@@ -12,11 +12,11 @@ use std::sync::{Mutex, MutexGuard};
 
 use serde::{Deserialize, Serialize};
 
-use super::{StateDir, json_line};
+use super::StateDir;
 use crate::model::bytes::Bytes;
 use crate::model::files::{is_absent, open_regular};
 use crate::model::lock;
-use crate::model::text::show;
+use crate::model::text::{json_line, show};
 use crate::repo::WorktreeId;
 use crate::sys::fs::FileId;
 

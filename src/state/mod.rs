@@ -104,10 +104,3 @@ pub fn remember_main_checkout(checkout: &Checkout) {
         );
     }
 }
-
-/// `value` as one line of JSON.
-pub fn json_line(value: &impl serde::Serialize) -> Vec<u8> {
-    let mut line = serde_json::to_vec(value).unwrap_or_default();
-    line.push(b'\n');
-    line
-}

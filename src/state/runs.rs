@@ -9,9 +9,10 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use gix::bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
 
-use super::{StateDir, json_line};
+use super::StateDir;
 use crate::model::bytes::Bytes;
 use crate::model::files::{open_regular, read_at_most, unique_name};
+use crate::model::text::json_line;
 use crate::repo::WorktreeId;
 use crate::sys::fs::FileId;
 

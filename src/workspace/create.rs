@@ -52,11 +52,11 @@ impl Workspaces {
         match (self.find(name)?, existing) {
             (Some(checkout), Existing::Reuse) => return self.reuse(checkout, start),
             (Some(_), Existing::Refuse) => {
-                return Err(Error::new(format!("the workspace {name} already exists, at {}", show(&path)))
+                return Err(Error::repository(format!("the workspace {name} already exists, at {}", show(&path)))
                     .remedy(format!("run in it:  wtjail --new {name} -- COMMAND")));
             }
             (None, Existing::Refuse) if stage.is_none() && (has_content(&path) || self.admin_of(&path).is_some()) => {
-                return Err(Error::new(format!(
+                return Err(Error::repository(format!(
                     "the name {name} is taken by a damaged or deleted workspace, at {}",
                     show(&path)
                 ))
@@ -89,10 +89,13 @@ impl Workspaces {
     fn reuse(&self, checkout: Checkout, start: &Start) -> Result<Checkout> {
         let now = checkout.git_dir().map(|git_dir| self.repo.branch_at(git_dir)).transpose()?.flatten();
         match &start.branch {
-            Some(wanted) if now.as_deref() != Some(format!("refs/heads/{wanted}").as_bytes()) => Err(Error::new(
-                format!("the workspace at {} exists, and is not on --branch {wanted}", show(&checkout.root)),
-            )
-            .remedy("choose another name for the workspace, or leave --branch out")),
+            Some(wanted) if now.as_deref() != Some(format!("refs/heads/{wanted}").as_bytes()) => {
+                Err(Error::repository(format!(
+                    "the workspace at {} exists, and is not on --branch {wanted}",
+                    show(&checkout.root)
+                ))
+                .remedy("choose another name for the workspace, or leave --branch out"))
+            }
             _ => Ok(checkout),
         }
     }
@@ -104,7 +107,7 @@ impl Workspaces {
         let branch = start.branch.clone().or(was_on).or(old_branch).unwrap_or_else(|| name.to_string());
         let is_valid = gix::validate::reference::name(format!("refs/heads/{branch}").as_str().into()).is_ok();
         if !is_valid || branch.starts_with('-') || branch == "HEAD" || branch == "@" {
-            return Err(Error::new(format!("`{branch}` is not a valid name for a branch"))
+            return Err(Error::usage(format!("`{branch}` is not a valid name for a branch"))
                 .remedy("choose another with --branch"));
         }
         let base = start.base.as_deref().map(|written| self.resolve_base(written)).transpose()?;
@@ -117,7 +120,7 @@ impl Workspaces {
         };
         let commit = parse("--quiet", &format!("{written}^{{commit}}"));
         let commit = commit.map_err(|_| {
-            Error::new(format!("--base `{written}` names no commit")).remedy("give a branch, a tag or a commit")
+            Error::usage(format!("--base `{written}` names no commit")).remedy("give a branch, a tag or a commit")
         })?;
         let reference = parse("--symbolic-full-name", written).ok().filter(|name| name.starts_with(b"refs/"));
         Ok(Base { reference: reference.map(Bytes), commit: from_bytes(&commit) })
@@ -140,8 +143,10 @@ impl Workspaces {
             tips.extend(refs.head_id(&self.repo.common)?);
         }
         tips.first().map(ToString::to_string).ok_or_else(|| match configured {
-            Some(branch) => Error::new(format!("workspace.default_branch `{branch}` is no branch, here or on origin")),
-            None => Error::new("the repository has no commit to start from").remedy("make a first commit"),
+            Some(branch) => {
+                Error::config(format!("workspace.default_branch `{branch}` is no branch, here or on origin"))
+            }
+            None => Error::repository("the repository has no commit to start from").remedy("make a first commit"),
         })
     }
 
@@ -155,8 +160,11 @@ impl Workspaces {
             || path.join(".git").is_dir()
             || self.is_anothers(&path) == Some(true)
         {
-            return Err(Error::new(format!("{} is in the way, and is no workspace of this repository", show(&path)))
-                .remedy("move it, or choose another name"));
+            return Err(Error::repository(format!(
+                "{} is in the way, and is no workspace of this repository",
+                show(&path)
+            ))
+            .remedy("move it, or choose another name"));
         }
         made.is_fresh = !has_content(&path);
         record.path = path.as_path().into();
@@ -175,7 +183,7 @@ impl Workspaces {
             None => self.add_entry(&path, record, made)?,
         }
         drop(turn);
-        let checkout = self.checkout_at(&path).ok_or_else(|| Error::new(failed(&path)))?;
+        let checkout = self.checkout_at(&path).ok_or_else(|| Error::repository(failed(&path)))?;
         if made.is_fresh {
             // Unlike `git reset`, this takes no lock outside the admin dir, which a kill could leave behind.
             let reset =
@@ -218,7 +226,7 @@ impl Workspaces {
         let temporary = beside.join(path.file_name().unwrap_or_default());
         self.discard(&temporary)?;
         let linked = add(&temporary).and_then(|_| {
-            let admin = self.admin_of(&temporary).ok_or_else(|| Error::new("git made no worktree"))?;
+            let admin = self.admin_of(&temporary).ok_or_else(|| Error::repository("git made no worktree"))?;
             link(path, &admin).context(|| format!("cannot link {}", show(path)))
         });
         let _ = remove_tree(&beside);

@@ -22,10 +22,10 @@ const POLL: Duration = Duration::from_millis(5);
 
 pub fn origin(repo: &Repo) -> Result<()> {
     if read_config(&repo.common.join("config"))?.string("remote.origin.url").is_none() {
-        return Err(Error::new("there is no remote named origin"));
+        return Err(Error::program("there is no remote named origin"));
     }
     let (asked, deadline) = (SystemTime::now(), Instant::now() + PATIENCE);
-    let slow = || Error::new(format!("the fetch of origin took more than {} s", PATIENCE.as_secs()));
+    let slow = || Error::program(format!("the fetch of origin took more than {} s", PATIENCE.as_secs()));
     // Two fetches would fail on each other's locks. The time of this directory is when the last good one began.
     let state = StateDir::of(&repo.common);
     let turn = state.open_dir("locks/fetch").context(|| "cannot take a turn to fetch")?;
@@ -60,7 +60,7 @@ pub fn origin(repo: &Repo) -> Result<()> {
     }
     let mut said = Vec::new();
     let _ = log.rewind().and_then(|()| log.take(1 << 16).read_to_end(&mut said));
-    Err(Error::new(format!("cannot fetch origin: {}", complaint(&said).unwrap_or_default())))
+    Err(Error::program(format!("cannot fetch origin: {}", complaint(&said).unwrap_or_default())))
 }
 
 fn wait_until<T>(deadline: Instant, mut attempt: impl FnMut() -> Option<T>) -> Option<T> {

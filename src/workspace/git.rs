@@ -34,7 +34,10 @@ pub fn output(git: &mut Command) -> Result<Vec<u8>> {
     let mut done =
         git.output().context(|| "cannot run git").map_err(|error| error.remedy("install git 2.36 or later"))?;
     if !done.status.success() {
-        return Err(Error::new(format!("git: {}", complaint(&done.stderr).unwrap_or_else(|| done.status.to_string()))));
+        return Err(Error::program(format!(
+            "git: {}",
+            complaint(&done.stderr).unwrap_or_else(|| done.status.to_string())
+        )));
     }
     done.stdout.pop_if(|last| *last == b'\n');
     Ok(done.stdout)
@@ -53,5 +56,5 @@ pub fn jailed(root: &Path, policy: &[OsString], command: &[&str]) -> Result<()> 
     wtjail.current_dir(root).env("PWD", root).arg("--no-drift").args(policy).arg("--").args(command);
     tie_to_parent(wtjail.stdin(Stdio::null()).stdout(std::io::stderr()), false);
     let status = wtjail.status().context(|| "cannot start a jail")?;
-    if status.success() { Ok(()) } else { Err(Error::new(format!("it ended with {status}"))) }
+    if status.success() { Ok(()) } else { Err(Error::program(format!("it ended with {status}"))) }
 }

@@ -20,11 +20,12 @@ pub use name::Name;
 
 use crate::drift::{self, Base};
 use crate::model::bytes::{as_path, of_path};
+use crate::model::env::variable;
 use crate::model::files::{digest, resolve};
 use crate::model::text::{show, warn};
 use crate::model::{Changes, Context, Error, Result};
 use crate::policy::config::WorkspaceSettings;
-use crate::policy::expand::{expand, variable};
+use crate::policy::expand::expand;
 use crate::repo::{Checkout, Kind, Main, Repo};
 use crate::state::StateDir;
 use record::Record;
@@ -46,7 +47,7 @@ impl Workspaces {
             .map_err(|error| error.at("workspace.dir").remedy("or set dir under [workspace] in .wtjail.toml"))?;
         let expanded = expanded.filter(|dir| !dir.trim_ascii().is_empty());
         let expanded = expanded
-            .ok_or_else(|| Error::new("workspace.dir is blank").remedy("name a directory, or leave the key out"))?;
+            .ok_or_else(|| Error::config("workspace.dir is blank").remedy("name a directory, or leave the key out"))?;
         let dir = resolve(&repo.meta_root().join(as_path(&expanded)))
             .context(|| format!("cannot resolve workspace.dir `{written}`"))?;
         if as_path(&expanded).is_relative() && !quiet {
@@ -58,7 +59,7 @@ impl Workspaces {
         }
         let project = match &settings.project {
             Some(project) => {
-                project.parse().map_err(|why| Error::new(format!("workspace.project `{project}`: {why}")))?
+                project.parse().map_err(|why| Error::config(format!("workspace.project `{project}`: {why}")))?
             }
             None => Name::of_project(repo.meta_root(), repo.main == Main::Bare),
         };

@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 use super::Name;
 use crate::model::bytes::Bytes;
 use crate::model::files::read_if_present;
-use crate::model::text::show;
+use crate::model::text::{json_line, show};
 use crate::model::{Context, Error, Result};
 use crate::repo::Repo;
-use crate::state::{StateDir, json_line};
+use crate::state::StateDir;
 
 const VERSION: u32 = 1;
 
@@ -54,7 +54,7 @@ impl Record {
         let failed = || format!("cannot read {}", show(&path));
         let parse = |content: Vec<u8>| match serde_json::from_slice(&content).context(failed)? {
             record @ Self { version: VERSION, .. } => Ok(record),
-            _ => Err(Error::new(format!("{} is from a newer wtjail", show(&path)))),
+            _ => Err(Error::data(format!("{} is from a newer wtjail", show(&path)))),
         };
         let record = read_if_present(&path, 1 << 20).context(failed)?.map(parse).transpose();
         record.map_err(|error| error.remedy("removing that file loses only the workspace's --base and --branch"))

@@ -36,7 +36,7 @@ impl Workspaces {
         {
             sweep(&path);
             return Ok(Err(
-                Error::new(format!("there is no workspace named {name}")).remedy("see them all:  wtjail list")
+                Error::repository(format!("there is no workspace named {name}")).remedy("see them all:  wtjail list")
             ));
         }
         let turn = Turn::wait(&StateDir::of(&self.repo.common))
@@ -48,7 +48,7 @@ impl Workspaces {
             None => self.what_would_be_lost(&path).unwrap_or_else(|error| Some(error.message)),
         };
         if let Some(obstacle) = obstacle {
-            return Ok(Err(Error::new(format!("{name} was not removed: {obstacle}"))
+            return Ok(Err(Error::repository(format!("{name} was not removed: {obstacle}"))
                 .remedy(format!("to remove it anyway:  wtjail remove --force {name}"))));
         }
         // `restore` needs a record only for what the name does not tell.

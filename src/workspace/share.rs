@@ -1,9 +1,8 @@
 //! `symlinks` and `copy`: paths of the meta-root that a workspace needs and that git does not bring.
 
-use std::fs;
-use std::io;
 use std::os::unix::fs::symlink;
 use std::path::{Component, Path, PathBuf};
+use std::{fs, io};
 
 use super::{Workspaces, hide, progress};
 use crate::model::files::{remove_tree, resolve};
@@ -36,7 +35,7 @@ pub fn entries(settings: &WorkspaceSettings) -> Result<Vec<Entry>> {
                 || written.trim().is_empty()
                 || written.contains(['\0', '\n'])
             {
-                return Err(Error::new(format!(
+                return Err(Error::config(format!(
                     "{} is not a path inside the workspace",
                     Entry { path: written.into(), is_copy }.describe()
                 ))
@@ -47,7 +46,7 @@ pub fn entries(settings: &WorkspaceSettings) -> Result<Vec<Entry>> {
                 other.is_copy != is_copy && (other.path.starts_with(&entry.path) || entry.path.starts_with(&other.path))
             };
             if let Some(other) = entries.iter().find(clashes) {
-                return Err(Error::new(format!("{} overlaps {}", entry.describe(), other.describe()))
+                return Err(Error::config(format!("{} overlaps {}", entry.describe(), other.describe()))
                     .remedy("a path is either shared or copied"));
             }
             entries.push(entry);
@@ -67,7 +66,11 @@ impl Workspaces {
             let failed = || format!("cannot apply {}", entry.describe());
             let dir = resolve(target.parent().unwrap_or(&target)).context(failed)?;
             let Ok(inside) = dir.strip_prefix(&checkout.root) else {
-                return Err(Error::new(format!("{} leads out of the workspace, to {}", entry.describe(), show(&dir))));
+                return Err(Error::config(format!(
+                    "{} leads out of the workspace, to {}",
+                    entry.describe(),
+                    show(&dir)
+                )));
             };
             let relative = inside.join(entry.path.file_name().unwrap_or_default());
             let target = checkout.root.join(&relative);
@@ -76,7 +79,7 @@ impl Workspaces {
                 continue;
             };
             if checkout.root.starts_with(&real) {
-                return Err(Error::new(format!("{} holds the workspace itself", entry.describe())));
+                return Err(Error::config(format!("{} holds the workspace itself", entry.describe())));
             }
             fs::create_dir_all(&dir).context(failed)?;
             match (entry.is_copy, target.symlink_metadata().is_ok()) {

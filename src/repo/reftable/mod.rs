@@ -55,7 +55,7 @@ impl TableCache {
             stacks.insert(dir.to_owned(), stack.clone());
             return Ok(stack);
         }
-        Err(Error::new(format!("{} lists a table that is not there", show(dir.join("tables.list")))))
+        Err(Error::data(format!("{} lists a table that is not there", show(dir.join("tables.list")))))
     }
 }
 

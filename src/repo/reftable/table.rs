@@ -31,7 +31,7 @@ pub struct Table {
 }
 
 fn damaged() -> Error {
-    Error::new("it is not a valid reftable")
+    Error::data("it is not a valid reftable")
 }
 
 impl Table {
