@@ -120,11 +120,9 @@ impl Lab {
     }
 
     pub fn command(&self, script: &str) -> Command {
-        let mut bash = Command::new("bash");
-        bash.arg("-c")
-            .arg(format!("{}; {script}", PRELUDE.trim().replace('\n', "; ")))
-            .env_clear()
-            .envs(&self.variables);
+        // A shell ignores SIGINT and SIGQUIT in what it starts in the background, and bash cannot undo that itself.
+        let mut bash = Command::new("env");
+        bash.args(["--default-signal", "bash", "-c", &with_prelude(script)]).env_clear().envs(&self.variables);
         bash.current_dir(&self.variables["WT"]).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         bash
     }
@@ -146,7 +144,7 @@ impl Lab {
         let _ = (fs::remove_file(self.root.join("running")), fs::remove_file(self.root.join("report.json")));
         let launch =
             format!(r#"exec wtjail --report "$LAB/report.json" {options} -- bash -c "$SCRIPT" 9> "$LAB/running""#);
-        let script = format!("echo >&9; exec 9>&-; {}; {script}", PRELUDE.trim().replace('\n', "; "));
+        let script = format!("echo >&9; exec 9>&-; {}", with_prelude(script));
         let mut child = self.command(&launch).env("SCRIPT", script).spawn().unwrap();
         let has_run = || fs::metadata(self.root.join("running")).is_ok_and(|found| found.len() > 0);
         wait_until(|| has_run() || child.try_wait().unwrap().is_some());
@@ -244,6 +242,11 @@ impl Run {
             self.each("hint")
         );
     }
+}
+
+/// The prelude takes no line of its own, so that bash's line numbers are the script's.
+fn with_prelude(script: &str) -> String {
+    format!("{}; {script}", PRELUDE.trim().replace('\n', "; "))
 }
 
 fn describe(path: &Path, state: &mut BTreeMap<String, String>) {
