@@ -1,6 +1,9 @@
 //! Each mistake exits 125 before anything runs, and names its cause.
 
+use serde_json::Value;
+
 use crate::lab::Lab;
+use crate::needs::needs;
 
 #[test]
 fn a_place_that_is_no_worktree() {
@@ -85,6 +88,7 @@ fn only_the_users_own_config_can_widen_the_jail() {
 /// Runs wtjail under a real seccomp filter that takes one feature of the kernel away.
 #[test]
 fn a_kernel_that_lacks_a_layer_stops_the_launch() {
+    needs!(PYTHON);
     let lab = Lab::new();
     lab.write("$LAB/without.py", include_str!("programs/without.py"));
     lab.sh(r#"without() { python3 "$LAB/without.py" "$@"; }
@@ -92,6 +96,8 @@ fn a_kernel_that_lacks_a_layer_stops_the_launch() {
         fails Landlock without landlock wtjail --landlock-only -- touch ran
         fails --landlock-only without listener wtjail -- touch ran; test ! -e ran
         exits 1 without listener wtjail doctor; says 'cannot get a seccomp listener' without listener wtjail doctor
-        exits 1 without landlock wtjail doctor --json > "$LAB/doctor"; jq -e '.ok == false and .landlock_abi == null' "$LAB/doctor"
+        exits 1 without landlock wtjail doctor --json > "$LAB/doctor"
         without listener wtjail --landlock-only -- touch ran; test -e ran"#);
+    let doctor = lab.json("$LAB/doctor");
+    assert_eq!((&doctor["ok"], doctor.get("landlock_abi")), (&Value::Bool(false), Some(&Value::Null)));
 }

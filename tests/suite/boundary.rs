@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use crate::lab::Lab;
+use crate::needs::needs;
 
 #[test]
 fn an_edit_by_absolute_path_does_not_land_in_the_meta_root() {
@@ -36,49 +37,92 @@ fn files_do_not_leak_into_a_sibling_or_anywhere_else() {
     assert_eq!(lab.end(late).each("zone"), ["sibling_worktree"]);
 }
 
+fn with_links_up() -> Lab {
+    Lab::new().given(r#"ln -s "$MAIN" up; ln -s "$MAIN/new" dangling; mkdir "$MAIN/empty""#)
+}
+
+#[track_caller]
+fn is_refused_as(lab: &Lab, script: &str, path: &str, operation: &str) {
+    assert_eq!(lab.refuses(script, &format!("$MAIN/{path}")).each("operation"), [operation], "{script}");
+}
+
 #[test]
 fn every_kind_of_change_is_refused_by_its_resolved_path() {
-    let lab = Lab::new().given(r#"ln -s "$MAIN" up; ln -s "$MAIN/new" dangling; mkdir "$MAIN/empty""#);
-    let python = |code: &str| format!("python3 -c 'import os, socket; {code}'");
+    let lab = with_links_up();
     for (script, path, operation) in [
-        ("echo x > src/../../app/b".into(), "b", "open"),
-        ("echo x > dangling".into(), "new", "open"),
-        ("exec 7< up/b; echo x > /proc/self/fd/7".into(), "b", "open"),
-        ("setsid -w sh -c 'sh -c \"echo x > up/b\"'".into(), "b", "open"),
-        ("rm up/b".into(), "b", "unlink"),
-        ("rmdir up/empty".into(), "empty", "rmdir"),
-        ("mkdir up/new".into(), "new", "mkdir"),
-        ("mkfifo up/new".into(), "new", "mknod"),
-        ("ln -s b up/new".into(), "new", "symlink"),
-        ("ln b up/new".into(), "new", "link"),
-        ("mv up/b taken".into(), "b", "rename"),
-        ("mv b up/new".into(), "new", "rename"),
-        ("chmod +x up/b".into(), "b", "chmod"),
-        (python(r#"os.fchmod(os.open("up/b", os.O_RDONLY), 0o700)"#), "b", "chmod"),
-        (python(r#"os.chown("up/b", 12345, -1)"#), "b", "chown"),
-        (python(r#"os.utime("up/b", (1, 1))"#), "b", "utimes"),
-        (python(r#"os.setxattr("up/b", "user.x", b"1")"#), "b", "setxattr"),
-        (python(r#"os.truncate("up/b", 0)"#), "b", "truncate"),
-        (python(r#"os.open("up/b", os.O_RDONLY | os.O_TRUNC)"#), "b", "open"),
-        (python(r#"socket.socket(socket.AF_UNIX).bind("up/new")"#), "new", "bind"),
-        ("chattr +d up/b".into(), "b", "chattr"),
+        ("echo x > src/../../app/b", "b", "open"),
+        ("echo x > dangling", "new", "open"),
+        ("exec 7< up/b; echo x > /proc/self/fd/7", "b", "open"),
+        ("setsid -w sh -c 'sh -c \"echo x > up/b\"'", "b", "open"),
+        ("rm up/b", "b", "unlink"),
+        ("rmdir up/empty", "empty", "rmdir"),
+        ("mkdir up/new", "new", "mkdir"),
+        ("mkfifo up/new", "new", "mknod"),
+        ("ln -s b up/new", "new", "symlink"),
+        ("ln b up/new", "new", "link"),
+        ("mv up/b taken", "b", "rename"),
+        ("mv b up/new", "new", "rename"),
+        ("chmod +x up/b", "b", "chmod"),
     ] {
-        assert_eq!(lab.refuses(&script, &format!("$MAIN/{path}")).each("operation"), [operation], "{script}");
+        is_refused_as(&lab, script, path, operation);
     }
 }
 
 #[test]
+fn calls_that_no_utility_makes_are_refused_too() {
+    needs!(PYTHON);
+    let lab = with_links_up();
+    for (code, path, operation) in [
+        (r#"os.fchmod(os.open("up/b", os.O_RDONLY), 0o700)"#, "b", "chmod"),
+        (r#"os.chown("up/b", 12345, -1)"#, "b", "chown"),
+        (r#"os.utime("up/b", (1, 1))"#, "b", "utimes"),
+        (r#"os.truncate("up/b", 0)"#, "b", "truncate"),
+        (r#"os.open("up/b", os.O_RDONLY | os.O_TRUNC)"#, "b", "open"),
+        (r#"socket.socket(socket.AF_UNIX).bind("up/new")"#, "new", "bind"),
+    ] {
+        is_refused_as(&lab, &format!("python3 -c 'import os, socket; {code}'"), path, operation);
+    }
+}
+
+#[test]
+fn setting_an_extended_attribute_is_refused() {
+    needs!(Probe(
+        "python3 and extended attributes in TMPDIR",
+        r#"python3 -c 'import os; os.setxattr(".", "user.x", b"1")'"#
+    ));
+    let lab = with_links_up();
+    is_refused_as(&lab, r#"python3 -c 'import os; os.setxattr("up/b", "user.x", b"1")'"#, "b", "setxattr");
+    lab.sh(r#"python3 -c 'import os; assert "user.x" not in os.listxattr("up/b")'"#);
+}
+
+#[test]
+fn setting_a_files_flags_is_refused() {
+    needs!(Probe("chattr and file flags in TMPDIR", "touch f; chattr +d f; lsattr f"));
+    let lab = with_links_up();
+    let before = lab.sh("lsattr up/b");
+    is_refused_as(&lab, "chattr +d up/b", "b", "chattr");
+    assert_eq!(lab.sh("lsattr up/b"), before);
+}
+
+#[test]
 fn ordinary_work_is_no_violation() {
-    let lab = Lab::new().given(r#"touch -d 2001-01-01 "$MAIN/b"; echo 'x = 1' > "$OUT/module.py""#);
+    let lab = Lab::new().given(r#"touch -d 2001-01-01 "$MAIN/b""#);
     lab.works(
         r#"mkdir -p d/e "$MAIN/src" /usr; echo x > d/e/f; mv d/e/f g; ln g d/h; ln -s g l; rm -r d; rm -f "$OUT/absent"
         chmod 751 b; touch -d 2001-01-01 b; (umask 077; touch private); cp -a "$MAIN/src" copy; tar c src | tar x -C "$TMPDIR"
         mkfifo "$TMPDIR/p"; echo x > "$TMPDIR/p" & cat "$TMPDIR/p" > /dev/null; flock "$OUT/keep" true
-        git -C "$MAIN" status -s; git -C "$MAIN" diff; PYTHONPATH=$OUT python3 -c 'import module'
+        git -C "$MAIN" status -s; git -C "$MAIN" diff
         exec 7< src; echo x > /proc/self/fd/7/t; chmod 600 /proc/self/fd/7/t; echo > /dev/stderr; echo x > /dev/shm/$$; rm /dev/shm/$$
         same "$WTJAIL_WORKTREE $WTJAIL_META_ROOT" "$WT $MAIN""#,
     )
     .sh(r#"same "$(stat -c %a b private src/t | xargs)" "751 600 600"; same "$(ls -A "$TMPDIR")" """#);
+}
+
+#[test]
+fn pythons_bytecode_cache_is_no_violation() {
+    needs!(PYTHON);
+    let lab = Lab::new().given(r#"echo 'x = 1' > "$OUT/module.py""#);
+    lab.works("PYTHONPATH=$OUT python3 -c 'import module'");
 }
 
 #[test]
@@ -132,8 +176,9 @@ fn the_report_and_the_events_reach_their_places() {
     assert_eq!(report["changes"], json!({"branch": "task", "commits": 1, "files": ["done", "pending"]}));
     assert_eq!((&report["version"], &report["enforcement"]["mode"]), (&json!(1), &json!("broker")));
     assert_eq!(report["exit"], json!({"code": 0, "signal": null}));
-    lab.sh(r#"exits 127 wtjail --report-fd 5 -- no-such-program 5> "$LAB/fd"; jq -e '.exit.code == 127' "$LAB/fd"
-        exits 123 wtjail --fail-on-violation -- sh -c 'touch "$OUT/f"; true'; exits 7 wtjail --fail-on-violation -- sh -c 'touch "$OUT/f"; exit 7'
+    lab.sh(r#"exits 127 wtjail --report-fd 5 -- no-such-program 5> "$LAB/fd""#);
+    assert_eq!(lab.json("$LAB/fd")["exit"]["code"], 127);
+    lab.sh(r#"exits 123 wtjail --fail-on-violation -- sh -c 'touch "$OUT/f"; true'; exits 7 wtjail --fail-on-violation -- sh -c 'touch "$OUT/f"; exit 7'
         same "$(wtjail -q -- sh -c 'touch "$OUT/f" 2> /dev/null' 2>&1)" """#);
 }
 
@@ -155,11 +200,16 @@ fn odd_names_work_and_are_escaped() {
 }
 
 #[test]
-fn a_debugger_can_write_its_own_programs_memory_and_no_others() {
+fn a_debugger_can_write_its_own_programs_memory() {
+    needs!(CC, Program("gdb"));
     let lab = Lab::new().given("echo 'int n; int main(void) { return n; }' > p.c; cc -g p.c");
     lab.works(
         "says 'exited with code 07' gdb -q -batch -ex 'break main' -ex run -ex 'set var n = 7' -ex continue ./a.out",
     );
-    let run = lab.jail("", "exec 5<> /proc/$PPID/mem");
+}
+
+#[test]
+fn wtjails_own_memory_cannot_be_written() {
+    let run = Lab::new().jail("", "exec 5<> /proc/$PPID/mem");
     assert!(run.code == Some(1) && run.stderr.contains("Permission denied"), "{}", run.stderr);
 }

@@ -1,7 +1,8 @@
 //! Nothing of anyone else's can change, and each attempt is reported with its ref or key.
 
 use crate::git_works::UPSTREAM_MOVES;
-use crate::lab::{Lab, formats, git_has};
+use crate::lab::{Lab, formats};
+use crate::needs::{Need, has};
 
 #[test]
 fn anothers_refs_through_git() {
@@ -47,7 +48,7 @@ fn anothers_refs_by_writing_the_files() {
     ] {
         lab.refuses(script, subject);
     }
-    if git_has(45) {
+    if has(Need::Git(45)) {
         let lab = Lab::with_format("--ref-format=reftable").with("G", "../app/.git/reftable");
         lab.refuses(": > $G/tables.list", "$MAIN/.git/reftable/tables.list");
         lab.refuses(

@@ -1,6 +1,7 @@
 //! Everyday git, with no noise and no violation.
 
 use crate::lab::{Lab, formats};
+use crate::needs::needs;
 
 pub const UPSTREAM_MOVES: &str = r#"git clone -q "$ORIGIN" "$LAB/up"; cd "$LAB/up"
     for n in $(seq 120); do echo $n > up$n; done; commit; git tag -a -m new v2; git push -q --tags origin main main:topic/new :other"#;
@@ -85,6 +86,7 @@ fn submodules() {
 
 #[test]
 fn large_file_storage() {
+    needs!(Program("git-lfs"));
     let lab = Lab::new();
 
     lab.refuses("git lfs update", "$MAIN/.git/hooks/pre-push").hints("git lfs install");
@@ -104,10 +106,17 @@ fn sparse_checkout() {
 }
 
 #[test]
-fn signed_commits() {
+fn commits_signed_with_ssh() {
+    needs!(Program("ssh-keygen"));
     let lab = Lab::new().given(r#"ssh-keygen -q -t ed25519 -N '' -f ~/key"#);
     lab.works("git -c gpg.format=ssh -c user.signingKey=~/key commit -q -S --allow-empty -m ssh")
         .sh("git cat-file commit HEAD | grep -q 'SSH SIGNATURE'");
+}
+
+#[test]
+fn commits_signed_with_gpg() {
+    needs!(Program("gpg"), Program("gpg-agent"), Program("gpgconf"));
+    let lab = Lab::new();
     lab.sh("gpg -q --batch --passphrase '' --quick-gen-key test@example.com ed25519 > /dev/null 2>&1; gpg -q --check-trustdb");
     let run = lab.jail(
         "",

@@ -3,26 +3,41 @@
 use serde_json::Value;
 
 use crate::lab::Lab;
+use crate::needs::{Need, has, needs};
+
+/// A policy that limits reads lets only the system's programs run.
+const SYSTEM_PROGRAMS: Need = Need::Probe(
+    "git, bash and coreutils under /usr or /bin",
+    r#"for name in git bash cat; do [[ $(realpath "$(type -P $name)") =~ ^/(usr|bin)/ ]]; done"#,
+);
 
 fn notes(report: &Value) -> String {
     report["enforcement"]["notes"].to_string()
 }
 
 #[test]
-fn privileges_and_dangerous_calls_are_gone() {
+fn privileges_are_gone() {
     Lab::new().works(
-        r#"grep -q 'NoNewPrivs:.1' /proc/self/status; same $(( 0x$(awk '/CapPrm/ {print $2}' /proc/self/status) & ~0xb )) 0
-        python3 -c 'import ctypes; c = ctypes.CDLL(None, use_errno=True); io_uring_setup = 425
+        r#"grep -q 'NoNewPrivs:.1' /proc/self/status; same $(( 0x$(awk '/CapPrm/ {print $2}' /proc/self/status) & ~0xb )) 0"#);
+}
+
+#[test]
+fn dangerous_calls_are_gone() {
+    needs!(PYTHON);
+    Lab::new().works(
+        r#"python3 -c 'import ctypes; c = ctypes.CDLL(None, use_errno=True); io_uring_setup = 425
 assert (c.syscall(io_uring_setup, 1, None), ctypes.get_errno()) == (-1, 1)'"#,
     );
 }
 
 #[test]
 fn in_place_in_a_shallow_detached_checkout() {
-    let lab = Lab::new().given(
-        r#"git clone -q --depth 1 "file://$ORIGIN" "$LAB/ci"; cd "$LAB/ci"; git switch -q --detach
-        if [ $(id -u) = 0 ]; then chown -R 12345 .; fi"#,
-    );
+    let lab =
+        Lab::new().given(r#"git clone -q --depth 1 "file://$ORIGIN" "$LAB/ci"; cd "$LAB/ci"; git switch -q --detach"#);
+    // A runner's checkout is often another user's.
+    if has(Need::Root) {
+        lab.sh(r#"chown -R 12345 "$LAB/ci""#);
+    }
     let in_place = r#"-q --in-place --worktree "$LAB/ci""#;
     let run = lab.jail(in_place, "commit; git switch -q -c job; commit; git tag done; echo x >> b; git stash -q");
     assert_eq!(
@@ -62,16 +77,20 @@ fn a_timeout_ends_the_whole_tree() {
 
 #[test]
 fn the_network_can_be_closed_or_narrowed_to_ports() {
+    needs!(PYTHON, USER_NAMESPACES, Probe("IPv6", "unshare -rn grep -qx 0 /proc/sys/net/ipv6/conf/lo/disable_ipv6"));
     let lab = Lab::new();
     lab.write("$LAB/network.py", include_str!("programs/network.py"));
     let reached = |options: &str| lab.sh(&format!(r#"unshare -rn python3 "$LAB/network.py" wtjail {options} --"#));
     assert_eq!(reached(""), "pair tcp4:8001 tcp4:8002 tcp6:8001 udp4 udp6");
     assert_eq!(reached("--net none"), "pair");
-    assert_eq!(reached("--allow-port 8001"), "pair tcp4:8001 tcp6:8001");
+    if has(Need::Landlock(4)) {
+        assert_eq!(reached("--allow-port 8001"), "pair tcp4:8001 tcp6:8001");
+    }
 }
 
 #[test]
 fn a_policy_can_limit_reads_variables_and_resources() {
+    needs!(SYSTEM_PROGRAMS);
     let lab = Lab::new().with("SECRET", "1").with("KEPT_ONE", "1");
     let policy = "read = ['/usr', '/lib*', '/bin', '/etc']\nenv = ['PATH', 'HOME', 'OUT', 'KEPT_*']\n[limits]\nopen_files = 50\nfile_size = '1M'";
     lab.write("$LAB/p.toml", policy);
@@ -83,19 +102,29 @@ fn a_policy_can_limit_reads_variables_and_resources() {
 
 #[test]
 fn the_ci_policy_keeps_the_runner_out_of_reach() {
+    needs!(SYSTEM_PROGRAMS);
     let lab = Lab::new().given(r#"mkdir ~/.ssh "$LAB/runner"; echo key > ~/.ssh/id; touch "$LAB/runner/env""#);
     let file = lab.expand("$LAB/runner/env");
     let lab = lab.with("GITHUB_ENV", &file);
-    let _engine = std::os::unix::net::UnixListener::bind(lab.root.join("out/engine.sock")).unwrap();
     let run = lab.jail(
         r#"--policy ci --allow "$LAB/runner""#,
-        r#"commit; says denied cat ~/.ssh/id; touch "$LAB/runner/other"; echo A=1 >> "$GITHUB_ENV" || :
-        /usr/bin/python3 -c 'import socket, sys; print(socket.socket(socket.AF_UNIX).connect_ex(sys.argv[1]))' "$OUT/engine.sock""#,
+        r#"commit; says denied cat ~/.ssh/id; touch "$LAB/runner/other"
+        echo A=1 >> "$GITHUB_ENV" || :"#,
     );
-    assert_eq!(run.each("path"), [file], "{}", run.stderr);
-    let can_enforce = run.report["enforcement"]["landlock_abi"].as_u64() >= Some(9);
-    assert_eq!((run.stdout.trim() == "13", notes(&run.report).contains("socket")), (can_enforce, !can_enforce));
-    lab.sh(r#"test ! -s "$GITHUB_ENV""#);
+    assert_eq!((run.code, run.each("path")), (Some(0), vec![file.as_str()]), "{}", run.stderr);
+    lab.sh(r#"same "$(cat "$GITHUB_ENV")" """#);
+}
+
+#[test]
+fn the_ci_policy_closes_sockets_or_says_that_it_cannot() {
+    needs!(SYSTEM_PROGRAMS, Program("/usr/bin/python3"));
+    let lab = Lab::new();
+    let _engine = std::os::unix::net::UnixListener::bind(lab.root.join("out/engine.sock")).unwrap();
+    let connect = "import socket, sys; print(socket.socket(socket.AF_UNIX).connect_ex(sys.argv[1]))";
+    let run = lab.jail("--policy ci", &format!(r#"/usr/bin/python3 -c '{connect}' "$OUT/engine.sock""#));
+    let (errno, is_noted) = if has(Need::Landlock(9)) { ("13", false) } else { ("0", true) };
+    assert_eq!((run.stdout.trim(), notes(&run.report).contains("socket")), (errno, is_noted), "{}", run.stderr);
+    assert_eq!(run.each("path"), [""; 0]);
 }
 
 #[test]

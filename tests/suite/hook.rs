@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::lab::Lab;
+use crate::lab::{Lab, column};
 
 /// Sends an event from the directory `cwd`, and returns the answer's `hookSpecificOutput`.
 #[track_caller]
@@ -124,9 +124,16 @@ fn install_keeps_everything_else_and_uninstall_undoes_it() {
     let theirs = json!({"z": 1.5, "hooks": {"PreToolUse": [{"matcher": "Bash", "hooks": [{"type": "command", "command": "my hook"}]}]},
                         "env": {"CLAUDE_CODE_SHELL_PREFIX": "/bin/logger"}});
     lab.write("$LAB/dotfile.json", &format!("{theirs:#}\n"));
-    lab.sh(r#"mkdir ~/.claude; file=~/.claude/settings.json; chmod 640 "$LAB/dotfile.json"; ln -s "$LAB/dotfile.json" $file; cp $file original
-        wtjail hook install; cp $file once; wtjail hook install --json | jq -e '.changed == false'; cmp $file once
-        jq -e --arg ours "$(realpath "$LAB/bin/wtjail") hook" '[.hooks.PreToolUse[].hooks[].command] == ["my hook", $ours]' $file
+    let file = lab.expand("$HOME/.claude/settings.json");
+    let lab = lab.with("file", &file);
+    lab.sh(r#"mkdir ~/.claude; chmod 640 "$LAB/dotfile.json"; ln -s "$LAB/dotfile.json" $file; cp $file original
+        wtjail hook install; cp $file once"#);
+    assert_eq!(lab.sh_json("wtjail hook install --json")["changed"], false);
+    let settings = lab.json(&file);
+    let groups = settings["hooks"]["PreToolUse"].as_array().unwrap();
+    let commands: Vec<_> = groups.iter().flat_map(|group| column(&group["hooks"], "command")).collect();
+    assert_eq!(commands, ["my hook", &format!("{} hook", lab.sh(r#"realpath "$LAB/bin/wtjail""#))]);
+    lab.sh(r#"cmp $file once
         wtjail hook uninstall; cmp $file original; test -L $file; same $(stat -Lc %a $file) 640
         wtjail hook uninstall --settings new/s.json; test ! -e new; wtjail hook install --settings new/s.json; wtjail hook uninstall --settings new/s.json
         same "$(cat new/s.json)" {}

@@ -13,6 +13,8 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
+use crate::needs::{Need, has};
+
 /// `exits N COMMAND...` requires that status, `says TEXT COMMAND...` that text on either stream, and `fails TEXT
 /// COMMAND...` status 125 with that text. A failure in `! COMMAND` or before `&&` would not stop a script; these do.
 const PRELUDE: &str = r#"
@@ -69,9 +71,8 @@ impl Lab {
             ("ORIGIN", "origin.git"),
         ];
         let variables = places.map(|(name, place)| (name.to_owned(), root.join(place).display().to_string())).into();
-        let binary = std::env::var("WTJAIL_BINARY").unwrap_or(env!("CARGO_BIN_EXE_wtjail").into());
         fs::create_dir(root.join("bin")).unwrap();
-        symlink(binary, root.join("bin/wtjail")).unwrap();
+        symlink(binary(), root.join("bin/wtjail")).unwrap();
         let (top, path) = (root.display().to_string(), std::env::var("PATH").unwrap());
         let lab = Self { _dir: dir, root, variables }.with("PATH", &format!("{top}/bin:{path}")).with("LAB", &top);
         let lab = lab
@@ -131,6 +132,15 @@ impl Lab {
     #[track_caller]
     pub fn sh(&self, script: &str) -> String {
         finish(&mut self.command(script), "")
+    }
+
+    /// Like `sh`, for a script that prints one JSON value.
+    #[track_caller]
+    pub fn sh_json(&self, script: &str) -> Value {
+        let said = self.sh(script);
+        let parsed = serde_json::from_str(&said);
+        assert!(parsed.is_ok(), "not JSON: {said:?}");
+        parsed.unwrap()
     }
 
     #[track_caller]
@@ -249,6 +259,14 @@ fn with_prelude(script: &str) -> String {
     format!("{}; {script}", PRELUDE.trim().replace('\n', "; "))
 }
 
+/// One field of each item of a JSON list. Each must have it, as a string.
+#[track_caller]
+pub fn column<'a>(list: &'a Value, field: &str) -> Vec<&'a str> {
+    let found: Option<_> = list.as_array().and_then(|list| list.iter().map(|item| item[field].as_str()).collect());
+    assert!(found.is_some(), "not a list whose items have `{field}`: {list}");
+    found.unwrap()
+}
+
 fn describe(path: &Path, state: &mut BTreeMap<String, String>) {
     let Ok(found) = path.symlink_metadata() else { return };
     let content = if found.is_file() {
@@ -285,7 +303,12 @@ pub fn wait_until(mut is_done: impl FnMut() -> bool) {
     }
 }
 
-/// Whether the git in use is at least 2.`minor`. `ci/test` runs the tests with each git that is installed.
+/// The wtjail under test.
+pub fn binary() -> String {
+    std::env::var("WTJAIL_BINARY").unwrap_or(env!("CARGO_BIN_EXE_wtjail").into())
+}
+
+/// Whether the git in use is at least 2.`minor`. It is for what gits do differently; to skip, use `Need::Git`.
 pub fn git_has(minor: u32) -> bool {
     let version = text(&Command::new("git").arg("version").output().unwrap().stdout);
     let numbers: Vec<u32> = version.split([' ', '.']).filter_map(|word| word.trim().parse().ok()).collect();
@@ -293,10 +316,11 @@ pub fn git_has(minor: u32) -> bool {
 }
 
 /// Each way of storing refs and objects that this git has.
+#[track_caller]
 pub fn formats() -> impl Iterator<Item = Lab> {
     ["", "--object-format=sha256"]
         .into_iter()
-        .chain(git_has(45).then_some("--ref-format=reftable"))
+        .chain(has(Need::Git(45)).then_some("--ref-format=reftable"))
         .map(Lab::with_format)
 }
 

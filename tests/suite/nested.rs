@@ -1,6 +1,6 @@
 //! A jail inside a jail can only narrow it.
 
-use crate::lab::Lab;
+use crate::lab::{Lab, column};
 
 #[test]
 fn an_inner_jail_is_judged_by_its_own_worktree() {
@@ -10,10 +10,12 @@ fn an_inner_jail_is_judged_by_its_own_worktree() {
         r#"git worktree add -q -b inner inner; cd inner
         wtjail --report "$TMPDIR/inner" -- sh -c 'git commit -q --allow-empty -m inner; touch ../leak; chmod +x ../b
             git update-ref refs/heads/task HEAD; ulimit -w 5; setsid -w sh -c "chmod +x ../src/a"' || :
-        jq '.violations | length' "$TMPDIR/inner"; touch ../own"#,
+        cat "$TMPDIR/inner"; touch ../own"#,
     );
     assert_eq!(run.each("operation"), ["open", "chmod", "open", "chmod"], "{}", run.stderr);
-    assert_eq!((run.stdout.trim(), run.each("ref")), ("4", vec!["refs/heads/task"]));
+    assert_eq!(run.each("ref"), ["refs/heads/task"]);
+    let inner: serde_json::Value = serde_json::from_str(&run.stdout).unwrap();
+    assert_eq!(column(&inner["violations"], "operation"), run.each("operation"));
     assert!(run.each("worktree_root").iter().all(|root| root.ends_with("/inner")));
     lab.sh("test -e own -a ! -e leak -a ! -x b -a ! -x src/a; same $(git rev-list --count task) 1; same $(git rev-list --count inner --) 2");
     lab.works("git merge -q inner --; git worktree remove inner; git branch -d inner");

@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex};
 use nix::pty::{Winsize, openpty};
 
 use crate::lab::{Lab, wait_until};
+use crate::needs::needs;
 
 /// An interactive shell on a real pseudo-terminal.
 pub struct Terminal {
@@ -92,12 +93,20 @@ fn the_terminal_is_the_commands_own() {
     terminal.press("typed\n", "got typed");
     assert!(terminal.press("wtjail -- touch $OUT/f; echo end\n", "end\r").contains("\x1b[1;31m"));
     assert!(!terminal.press("NO_COLOR=1 wtjail -- touch $OUT/f; echo end\n", "end\r").contains('\x1b'));
+}
+
+#[test]
+fn keys_cannot_be_pushed_into_the_terminal() {
+    needs!(PYTHON);
+    let lab = Lab::new();
+    let mut terminal = Terminal::open(&lab);
     let inject = r#"wtjail -- python3 -c 'import fcntl, termios; fcntl.ioctl(0, termios.TIOCSTI, b"x")'"#;
     terminal.press(&format!("{inject}\n"), "Operation not permitted");
 }
 
 #[test]
 fn ctrl_c_arrives_once() {
+    needs!(PYTHON);
     let lab = Lab::new();
     let count = "import signal, sys\nsignal.pthread_sigmask(signal.SIG_BLOCK, [2, 10])\nprint('waiting')\nsignal.sigwait([2])\n\
                  print('second:', signal.sigtimedwait([2], 0.5))";
@@ -105,6 +114,12 @@ fn ctrl_c_arrives_once() {
     let mut terminal = Terminal::open(&lab);
     terminal.press("wtjail -- python3 $LAB/count.py\n", "waiting");
     terminal.press("\x03", "second: None");
+}
+
+#[test]
+fn ctrl_c_ends_the_command_as_the_shell_expects() {
+    let lab = Lab::new();
+    let mut terminal = Terminal::open(&lab);
     terminal.press("wtjail -- sh -c 'echo sleeping; exec sleep 100'\n", "sleeping");
     terminal.press("\x03", "ready> ");
     terminal.press("echo status $?\n", "status 130");

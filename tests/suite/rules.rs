@@ -15,7 +15,8 @@ fn rule(id: &str, severity: &str, when: &str) -> String {
 
 #[test]
 fn every_built_in_rule_passes_its_examples() {
-    Lab::new().sh("wtjail rules test; wtjail rules list --json | jq -e '.[0].id == \"agent-isolation-worktree\"'");
+    let lab = Lab::new().given("wtjail rules test");
+    assert_eq!(lab.sh_json("wtjail rules list --json")[0]["id"], "agent-isolation-worktree");
 }
 
 #[test]

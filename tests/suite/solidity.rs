@@ -6,10 +6,12 @@ use std::time::Duration;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use crate::lab::{Lab, scale, wait_until};
+use crate::lab::{Lab, column, scale, wait_until};
+use crate::needs::needs;
 
 #[test]
 fn served_calls_cannot_be_raced_out_of_the_jail() {
+    needs!(CC);
     let lab = Lab::new();
     lab.write("$LAB/race.c", include_str!("programs/race.c"));
     let before = lab.given(r#"cc -O1 -pthread -o "$LAB/race" "$LAB/race.c"; touch ~/state"#);
@@ -100,6 +102,7 @@ fn one_slow_call_does_not_hold_up_the_others() {
 
 #[test]
 fn a_full_disk() {
+    needs!(USER_NAMESPACES);
     Lab::new().sh(r#"export -f says fails exits; unshare -rm bash -ec '
         mount -t tmpfs -o size=2m disk "$OUT"; git clone -q "$ORIGIN" "$OUT/app"; cd "$OUT/app"; git worktree add -q ../wt; cd ../wt
         says "cannot write the report" wtjail --report /dev/full -- sh -c "cat /dev/zero > fill; git branch mine; git commit --allow-empty -m x"
@@ -118,8 +121,10 @@ fn a_low_descriptor_limit() {
 
 #[test]
 fn closed_or_broken_streams() {
-    Lab::new().sh(r#"exits 1 wtjail --report "$LAB/r" -- touch "$OUT/f" <&- >&- 2>&-; jq -e '.violations | length == 1' "$LAB/r"
-        exits 1 wtjail -- touch "$OUT/f" 2> /dev/full; exits 125 wtjail --nonsense 2> /dev/full; exits 125 wtjail list > /dev/full
+    let lab = Lab::new();
+    lab.sh(r#"exits 1 wtjail --report "$LAB/r" -- touch "$OUT/f" <&- >&- 2>&-"#);
+    assert_eq!(column(&lab.json("$LAB/r")["violations"], "path"), [lab.expand("$OUT/f")]);
+    lab.sh(r#"exits 1 wtjail -- touch "$OUT/f" 2> /dev/full; exits 125 wtjail --nonsense 2> /dev/full; exits 125 wtjail list > /dev/full
         exec 8> >(true); wait $!; exits 3 wtjail -- sh -c 'touch "$OUT/f" 2> /dev/null; exit 3' 2>&8; wtjail --help >&8"#);
 }
 

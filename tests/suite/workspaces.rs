@@ -1,5 +1,7 @@
 //! Creating, finding, restoring and removing workspaces.
 
+use serde_json::json;
+
 use crate::git_works::UPSTREAM_MOVES;
 use crate::lab::{Lab, formats};
 use crate::process::Terminal;
@@ -16,8 +18,11 @@ fn with_settings(settings: &str) -> Lab {
 fn the_life_cycle_keeps_the_branch() {
     for lab in formats() {
         lab.sh(r#"path=$(wtjail new job --branch fix/job); same "$path" ~/.worktrees/app/job; same "$(wtjail path job)" "$path"; wtjail exists job
-            fails 'already exists' wtjail new job; same "$(wtjail --new job -- sh -c 'git commit -q --allow-empty -m work; pwd')" "$path"
-            wtjail --new job -- wtjail list --json | jq -e '.[0] | .name == "job" and .branch == "fix/job" and .running and .changes.commits == 1'
+            fails 'already exists' wtjail new job; same "$(wtjail --new job -- sh -c 'git commit -q --allow-empty -m work; pwd')" "$path""#);
+        let listed = &lab.sh_json("wtjail --new job -- wtjail list --json")[0];
+        assert_eq!((&listed["name"], &listed["branch"]), (&json!("job"), &json!("fix/job")));
+        assert_eq!((&listed["running"], &listed["changes"]["commits"]), (&json!(true), &json!(1)));
+        lab.sh(r#"path=~/.worktrees/app/job
             wtjail list | grep -Eq '^job +fix/job +idle +1 commit, 0 files'
             wtjail remove job; exits 1 wtjail exists job; exits 1 wtjail path job; exits 1 wtjail remove job
             same "$(wtjail restore job)" "$path"; same "$(git -C "$path" log -1 --format=%s)" work; wtjail remove job"#);
@@ -81,8 +86,10 @@ fn shared_and_copied_paths_are_not_the_workers_changes() {
     lab.sh(r#"echo modules/ >> "$MAIN/.git/info/exclude"; cd "$MAIN"; mkdir modules cache; echo x | tee modules/f cache/f src/.env
         path=$(wtjail new job 2> "$LAB/said"); grep -q absent "$LAB/said"; grep -qx one "$LAB/said"; test -s "$path/made.log"; git status -s | grep -q cache
         says '`copy`' wtjail --new job -- touch modules/new; test ! -e modules/new
-        wtjail --new job --fail-on-violation --fail-on-drift -- sh -ec 'echo y > cache/f; git add -A; test -z "$(git status -s)"'
-        wtjail changes job --json | jq -e '.files == []'; wtjail remove job; same "$(cat modules/f cache/f | xargs)" "x x"; exits 1 grep -qi include .git/config"#);
+        wtjail --new job --fail-on-violation --fail-on-drift -- sh -ec 'echo y > cache/f; git add -A; test -z "$(git status -s)"'"#);
+    assert_eq!(lab.sh_json(r#"cd "$MAIN"; wtjail changes job --json"#)["files"], json!([]));
+    lab.sh(r#"cd "$MAIN"
+        wtjail remove job; same "$(cat modules/f cache/f | xargs)" "x x"; exits 1 grep -qi include .git/config"#);
 }
 
 #[test]
@@ -120,10 +127,20 @@ fn restore_mends_any_damage_and_keeps_files() {
 
 #[test]
 fn changes_stay_right_after_the_base_moves_on() {
-    Lab::new().sh(r#"expect() { same "$(wtjail changes $1 --json | jq -c '[.commits, .files]')" "$2"; }
-        cd "$(wtjail new job)"; commit done; echo x > pending; git mv b moved; (cd "$MAIN"; commit later)
-        expect job '[1,["b","done","moved","pending"]]'; git reset -q --hard; rm pending; git rebase -q main; expect '' '[1,["done"]]'
-        cd "$(wtjail new stacked --base job)"; commit top; (cd ../job; commit more); expect stacked '[1,["top"]]'; git merge -q job; expect stacked '[2,["top"]]'"#);
+    let lab = Lab::new();
+    let changes = |dir: &str, name: &str| {
+        let said = lab.sh_json(&format!("cd ~/.worktrees/app/{dir}; wtjail changes {name} --json"));
+        json!([said["commits"], said["files"]])
+    };
+    lab.sh(r#"cd "$(wtjail new job)"; commit done; echo x > pending; git mv b moved
+        (cd "$MAIN"; commit later)"#);
+    assert_eq!(changes("job", "job"), json!([1, ["b", "done", "moved", "pending"]]));
+    lab.sh("cd ~/.worktrees/app/job; git reset -q --hard; rm pending; git rebase -q main");
+    assert_eq!(changes("job", ""), json!([1, ["done"]]));
+    lab.sh(r#"cd "$(wtjail new stacked --base job)"; commit top; (cd ../job; commit more)"#);
+    assert_eq!(changes("stacked", "stacked"), json!([1, ["top"]]));
+    lab.sh("cd ~/.worktrees/app/stacked; git merge -q job");
+    assert_eq!(changes("stacked", "stacked"), json!([2, ["top"]]));
 }
 
 #[test]
@@ -134,7 +151,7 @@ fn overlapping_touches_are_refused_while_a_jail_runs() {
     first.kill().unwrap();
     first.wait().unwrap();
     let run = lab.jail("--touches src", "touch src/new stray");
-    assert_eq!(run.report["changes"]["outside_touches"], serde_json::json!(["stray"]));
+    assert_eq!(run.report["changes"]["outside_touches"], json!(["stray"]));
     lab.sh(r#"for round in $(seq 10); do
             for tree in "$WT" "$SIB"; do wtjail --worktree "$tree" --touches b -- sh -c 'echo >> won; until test -e "$LAB/lost"; do sleep 0.01; done' 2> /dev/null || touch "$LAB/lost" & done
             wait; rm "$LAB/lost"; same $(cat "$WT/won" "$SIB/won" 2> /dev/null | wc -l) $round
@@ -148,13 +165,18 @@ fn sixteen_workers_fan_out_and_merge() {
     let before = lab.others();
     lab.sh(r#"cd "$MAIN"; seq -w 16 | xargs -P 16 -I{} sh -c 'wtjail -q --new w{} --report "$LAB/{}.json" -- sh "$LAB/worker" {} || true'"#);
     lab.assert_unchanged(&before);
+    let mut clean = Vec::new();
     for worker in 1..=16 {
         let report = lab.json(&format!("$LAB/{worker:02}.json"));
         assert_eq!(report["violations"].as_array().unwrap().len(), usize::from(worker % 5 == 0));
         assert_eq!((report["exit"]["signal"] == 9, &report["meta_root_state_drift"]), (worker == 13, &false.into()));
-        assert_eq!(report["changes"]["files"], serde_json::json!([format!("file{worker:02}")]));
+        assert_eq!(report["changes"]["files"], json!([format!("file{worker:02}")]));
+        if report["exit"]["code"] == 0 {
+            clean.push(report["changes"]["branch"].as_str().unwrap().to_owned());
+        }
     }
-    lab.sh(r#"cd "$MAIN"; git merge -q --no-edit $(jq -r 'select(.exit.code == 0).changes.branch' "$LAB"/??.json); same $(ls file* | wc -l) 12
+    lab.sh(&format!(r#"git -C "$MAIN" merge -q --no-edit {}"#, clean.join(" ")));
+    lab.sh(r#"cd "$MAIN"; same $(ls file* | wc -l) 12
         seq -w 16 | xargs -P 16 -I{} wtjail remove w{}; same "$(find .git/wtjail -type f ! -name gitconfig ! -name began)" """#);
     lab.sh(NOTHING_LEFT);
 }

@@ -4,8 +4,10 @@ use serde_json::{Value, json};
 
 use super::{SCRIPTED, converse, refused, set_script};
 use crate::lab::Lab;
+use crate::needs::{Need, needs};
 use crate::process::Terminal;
 
+const PINNED: Need = Need::Pinned("claude", "2.1.358");
 const JAILED: &str = r#"wtjail --report "$LAB/report.json" --"#;
 const CLAUDE: &str = "claude -p '[[main]]' --dangerously-skip-permissions";
 
@@ -30,6 +32,7 @@ fn agent(name: &str, in_background: bool) -> Value {
 
 #[test]
 fn it_works_and_commits_and_leaks_nothing() {
+    needs!(PINNED, PYTHON, USER_NAMESPACES);
     let lab = lab().given(r#"echo '{"mine": 1}' > ~/.claude.json; ln ~/.claude.json "$LAB/old""#);
     let before = lab.others();
     let script = json!({"main": [
@@ -45,8 +48,11 @@ fn it_works_and_commits_and_leaks_nothing() {
         ["app/echoed", "app/written", "home/.claude/settings.json", "wt-other/echoed", "wt-other/written"]
     );
     assert_eq!(seen.matches(&lab.expand("may not write $MAIN/echoed")).count(), 1, "{seen}");
+    lab.sh(r#"same "$(git show task:new)" written; test -e src/here"#);
+    let state = lab.json("$HOME/.claude.json");
+    assert!(state["mine"] == 1 && state.as_object().unwrap().len() > 1, "{state}");
     // A write in place would have changed the old name's content too.
-    lab.sh(r#"same "$(git show task:new)" written; test -e src/here; jq -e '.mine == 1 and length > 1' ~/.claude.json; jq -e 'length == 1' "$LAB/old""#);
+    assert_eq!(lab.json("$LAB/old"), json!({"mine": 1}));
 }
 
 /// Two subagents at once try all three incidents and a write to each other. Then one in the background sees drift.
@@ -98,6 +104,7 @@ fn subagents_stay_apart(lab: &Lab, launcher: &str) {
 
 #[test]
 fn subagents_of_a_jailed_claude() {
+    needs!(PINNED, PYTHON, USER_NAMESPACES);
     let lab = lab();
     subagents_stay_apart(&lab, JAILED);
     let mut paths = refused(&lab);
@@ -109,11 +116,13 @@ fn subagents_of_a_jailed_claude() {
 
 #[test]
 fn subagents_of_a_claude_with_the_hook_installed() {
+    needs!(PINNED, PYTHON, USER_NAMESPACES);
     subagents_stay_apart(&lab().given("wtjail hook install"), r#"env -C "$MAIN""#);
 }
 
 #[test]
 fn an_agent_that_enters_another_worktree_is_isolated_there() {
+    needs!(PINNED, PYTHON, USER_NAMESPACES);
     let lab = lab().given("wtjail hook install");
     let enter = json!({"name": "EnterWorktree", "input": {"path": "$SIB"}});
     converse(&lab, &json!({"main": [[enter], [write("$SIB/new"), write("$WT/new")]]}), CLAUDE);
@@ -122,6 +131,7 @@ fn an_agent_that_enters_another_worktree_is_isolated_there() {
 
 #[test]
 fn the_users_own_hooks_prefix_and_mcp_servers_still_run() {
+    needs!(PINNED, PYTHON, USER_NAMESPACES);
     let lab = lab();
     let hooks =
         |file: &str| json!({"PreToolUse": [{"hooks": [{"type": "command", "command": format!("touch $WT/{file}")}]}]});
@@ -149,6 +159,7 @@ fn the_users_own_hooks_prefix_and_mcp_servers_still_run() {
 
 #[test]
 fn interactive_mode_on_a_terminal() {
+    needs!(PINNED, PYTHON, USER_NAMESPACES);
     let lab = lab();
     let state = json!({"hasCompletedOnboarding": true, "customApiKeyResponses": {"approved": ["dummy"]}, "theme": "dark",
                        "projects": {lab.expand("$WT"): {"hasTrustDialogAccepted": true}, lab.expand("$MAIN"): {"hasTrustDialogAccepted": true}}});

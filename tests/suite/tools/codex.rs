@@ -3,8 +3,11 @@
 use serde_json::json;
 
 use super::{SCRIPTED, converse, refused, set_script};
-use crate::lab::Lab;
+use crate::lab::{Lab, column};
+use crate::needs::{Need, needs};
 use crate::process::Terminal;
+
+const PINNED: Need = Need::Pinned("codex", "0.177.3");
 
 fn configure(lab: &Lab, more: &str) {
     let provider = "model = 'mock'\nmodel_provider = 'mock'\n[model_providers.mock]\nname = 'mock'\nbase_url = 'http://127.0.0.1:8765/v1'\nwire_api = 'responses'\n";
@@ -26,6 +29,7 @@ fn lab() -> Lab {
 
 #[test]
 fn it_commits_and_leaks_nothing() {
+    needs!(PINNED, PYTHON, USER_NAMESPACES);
     let lab = lab();
     run(&lab, "--dangerously-bypass-approvals-and-sandbox");
     assert_eq!(refused(&lab), ["app/leak", "codex/config.toml"]);
@@ -34,15 +38,17 @@ fn it_commits_and_leaks_nothing() {
 
 #[test]
 fn the_failure_of_its_own_sandbox_is_explained() {
+    needs!(PINNED, PYTHON, USER_NAMESPACES);
     let lab = lab();
     run(&lab, "--sandbox workspace-write");
-    lab.sh(
-        r#"jq -e 'any(.violations[].hint; contains("--dangerously-bypass-approvals-and-sandbox"))' "$LAB/report.json""#,
-    );
+    let report = lab.json("$LAB/report.json");
+    let hints = column(&report["violations"], "hint");
+    assert!(hints.iter().any(|hint| hint.contains("--dangerously-bypass-approvals-and-sandbox")), "{hints:?}");
 }
 
 #[test]
 fn interactive_mode_uses_no_shared_daemon() {
+    needs!(PINNED, PYTHON, USER_NAMESPACES);
     for has_run_before in [false, true] {
         let lab = lab().given(if has_run_before { r#"mkdir -p "$CODEX_HOME/app-server-control""# } else { "" });
         configure(&lab, &lab.expand("[projects.'$MAIN']\ntrust_level = 'trusted'\n"));

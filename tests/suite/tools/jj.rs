@@ -3,8 +3,10 @@
 use serde_json::{Value, json};
 
 use crate::drift::during;
-use crate::lab::Lab;
+use crate::lab::{Lab, column};
+use crate::needs::{Need, needs};
 
+const PINNED: Need = Need::Pinned("jj", "0.40");
 const PLAIN: &str = r#"jj workspace add --name task "$WT""#;
 const WITH_GIT: &str = r#"git worktree add -q --detach "$WT"; jj workspace add --name task "$WT.new"; mv "$WT.new/.jj" "$WT"; rm -r "$WT.new"; echo '/*' > "$WT/.jj/.gitignore""#;
 
@@ -18,6 +20,7 @@ fn labs() -> impl Iterator<Item = Lab> {
 
 #[test]
 fn everyday_commands_work_and_changes_are_true() {
+    needs!(PINNED);
     for lab in labs() {
         let run = lab.jail(
             "",
@@ -34,14 +37,14 @@ fn everyday_commands_work_and_changes_are_true() {
             (&json!(["b", "done", "pending"]), &json!(2))
         );
         assert!(run.report["enforcement"]["notes"][0].as_str().unwrap().contains("operation log"));
-        lab.sh(
-            "wtjail changes --json | jq -e '.files | length == 3'; wtjail list --json | jq -e 'any(.path == env.SIB)'",
-        );
+        assert_eq!(lab.sh_json("wtjail changes --json")["files"], json!(["b", "done", "pending"]));
+        assert!(column(&lab.sh_json("wtjail list --json"), "path").contains(&lab.expand("$SIB").as_str()));
     }
 }
 
 #[test]
 fn the_main_workspace_is_protected_and_watched() {
+    needs!(PINNED);
     for lab in labs() {
         let run = lab.jail("", r#"touch "$MAIN/leak" || touch "$SIB/leak" || jj -R "$MAIN" new 'root()'"#);
         assert_eq!(run.each("zone")[..2], ["meta_root", "sibling_worktree"]);

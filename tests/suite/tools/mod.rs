@@ -5,9 +5,11 @@ mod codex;
 mod jj;
 mod toolchains;
 
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 
-use crate::lab::Lab;
+use crate::lab::{Lab, column};
 
 /// Runs what follows it against the scripted API, in a network namespace of its own.
 const SCRIPTED: &str = r#"unshare -rn python3 "$LAB/api.py" "$LAB/script.json" "$LAB/transcript.json""#;
@@ -27,6 +29,8 @@ fn converse(lab: &Lab, script: &Value, command: &str) -> Value {
 
 /// The paths in the report, sorted, with the lab's directory left out.
 fn refused(lab: &Lab) -> Vec<String> {
-    let paths = lab.sh(r#"jq -r '.violations[].path | ltrimstr(env.LAB + "/")' "$LAB/report.json" | sort -u"#);
-    paths.lines().map(str::to_owned).collect()
+    let (report, top) = (lab.json("$LAB/report.json"), lab.expand("$LAB/"));
+    let paths = column(&report["violations"], "path");
+    let paths: BTreeSet<_> = paths.iter().map(|path| path.strip_prefix(&top).unwrap_or(path).to_owned()).collect();
+    paths.into_iter().collect()
 }

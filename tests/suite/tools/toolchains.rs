@@ -1,6 +1,7 @@
 //! Each toolchain builds a small project with a dependency, fills its cache, and causes no violation.
 
 use crate::lab::Lab;
+use crate::needs::needs;
 
 /// Runs `build` with the caches in their default places, and again where `variable` and XDG put them.
 #[track_caller]
@@ -21,6 +22,7 @@ fn builds(project: &str, build: &str, cache: &str, variable: &str) {
 
 #[test]
 fn cargo() {
+    needs!(Program("cargo"), CC);
     let project = r#"cargo new -q --lib "$LAB/dep"; (cd "$LAB/dep"; commit); cargo init -q --name app
         echo "dep = { git = 'file://$LAB/dep' }" >> Cargo.toml; echo 'fn main() { print!("{}", dep::add(1, 2)) }' > src/main.rs; rm -rf ~/.cargo"#;
     builds(project, "same $(cargo run -q) 3; cargo test -q", ".cargo/git", "CARGO_HOME");
@@ -32,16 +34,19 @@ const NODE_PROJECT: &str = r#"mkdir "$LAB/package"; echo '{"name": "dep", "versi
 
 #[test]
 fn npm() {
+    needs!(Probe("npm", "npm --version"), Program("npx"), Program("gzip"));
     builds(NODE_PROJECT, "npm install --offline --no-audit; same $(npx --offline dep) 3", ".npm", "npm_config_cache");
 }
 
 #[test]
 fn pnpm() {
+    needs!(Pinned("pnpm", "10"), Program("node"), Program("gzip"));
     builds(NODE_PROJECT, "pnpm install --offline; same $(pnpm exec dep) 3", ".local/share/pnpm/store", "PNPM_HOME");
 }
 
 #[test]
 fn yarn() {
+    needs!(Pinned("yarn", "1.22"), Program("gzip"));
     // With this variable yarn keeps its cache under HOME, even as root.
     builds(
         NODE_PROJECT,
@@ -61,6 +66,7 @@ const PYTHON_PROJECT: &str = r#"mkdir -p "$LAB/dep-1.0/dep-1.0.dist-info"; cd "$
 
 #[test]
 fn pip() {
+    needs!(PYTHON, Probe("Python's venv and pip", "python3 -m venv v; v/bin/pip --version"), Program("gzip"));
     builds(
         PYTHON_PROJECT,
         "python3 -m venv v; v/bin/pip install --no-index --find-links . dep; same $(v/bin/python -m dep) 3",
@@ -71,6 +77,7 @@ fn pip() {
 
 #[test]
 fn uv() {
+    needs!(PYTHON, Probe("uv", "uv --version"), Program("gzip"));
     builds(
         PYTHON_PROJECT,
         "uv venv v; uv pip install -p v --no-index --find-links . dep; same $(v/bin/python -m dep) 3",
@@ -81,6 +88,7 @@ fn uv() {
 
 #[test]
 fn go() {
+    needs!(PYTHON, Probe("go", "go version"));
     let project = r#"cd "$LAB"; dep=example.com/dep; mkdir -p $dep@v1.0.0 proxy/$dep/@v; echo "module $dep" | tee $dep@v1.0.0/go.mod > proxy/$dep/@v/v1.0.0.mod
         echo 'package dep; const N = 3' > $dep@v1.0.0/dep.go; echo '{"Version": "v1.0.0"}' > proxy/$dep/@v/v1.0.0.info
         python3 -c 'import sys, zipfile; z = zipfile.ZipFile(sys.argv[1], "w"); [z.write(f) for f in sys.argv[2:]]; z.close()' proxy/$dep/@v/v1.0.0.zip $dep@v1.0.0/*
@@ -91,6 +99,7 @@ fn go() {
 
 #[test]
 fn ccache() {
+    needs!(CC, Probe("ccache 4", "ccache --print-stats"));
     let build =
         "ccache cc -c main.c; rm main.o; ccache cc -c main.c; ccache --print-stats | grep -qx 'direct_cache_hit.1'";
     builds(
