@@ -7,13 +7,21 @@ use crate::needs::needs;
 
 #[test]
 fn a_place_that_is_no_worktree() {
-    Lab::new().sh(r#"cd "$OUT"; fails 'not in a git repository' wtjail -- touch ran
-        cd "$MAIN"; fails '--new NAME' wtjail -- touch ran; fails --in-place wtjail -- touch ran
-        fails blank wtjail --worktree ' ' -- touch ran; fails --worktree wtjail --worktree '' -- touch ran
+    Lab::new().sh(r#"cd "$OUT"
+        fails 'not in a git repository' wtjail -- touch ran
+        cd "$MAIN"
+        fails '--new NAME' wtjail -- touch ran
+        fails --in-place wtjail -- touch ran
+        fails blank wtjail --worktree ' ' -- touch ran
+        fails --worktree wtjail --worktree '' -- touch ran
         fails "$LAB/absent" wtjail --worktree "$LAB/absent" -- touch ran
-        cd "$ORIGIN"; fails 'git directory' wtjail --in-place -- touch ran
-        cd "$SIB"; rm -r "$MAIN/.git/worktrees/wt-other"; fails 'is broken' wtjail -- touch ran
-        echo "gitdir: $MAIN/.git/worktrees/wt" > .git; fails 'on record at' wtjail -- touch ran
+        cd "$ORIGIN"
+        fails 'git directory' wtjail --in-place -- touch ran
+        cd "$SIB"
+        rm -r "$MAIN/.git/worktrees/wt-other"
+        fails 'is broken' wtjail -- touch ran
+        echo "gitdir: $MAIN/.git/worktrees/wt" > .git
+        fails 'on record at' wtjail -- touch ran
         same "$(find "$LAB" -name ran)" """#);
 }
 
@@ -49,7 +57,12 @@ fn options_that_are_wrong_or_contradict_each_other() {
     ] {
         lab.sh(&format!("fails '{cause}' wtjail {options} -- touch ran; test ! -e ran"));
     }
-    lab.sh(r#"fails 'wtjail -- COMMAND' wtjail touch ran; fails Usage wtjail; wtjail --help | grep -q -- --new; same "$(ls -A "$TMPDIR")" """#);
+    lab.sh(r#"fails 'wtjail -- COMMAND' wtjail touch ran
+        test ! -e ran
+        fails Usage wtjail
+        says --new wtjail --help
+        same $last 0
+        same "$(ls -A "$TMPDIR")" """#);
 }
 
 #[test]
@@ -79,10 +92,16 @@ fn a_policy_from_another_editor_just_works() {
 
 #[test]
 fn only_the_users_own_config_can_widen_the_jail() {
-    Lab::new().sh(r#"echo "write = ['$OUT']" > .wtjail.toml; exits 1 wtjail -- touch "$OUT/f"
-        mv .wtjail.toml "$MAIN"; fails 'cannot widen' wtjail -- touch "$OUT/f"; test ! -e "$OUT/f"
-        mkdir -p ~/.config/wtjail; mv "$MAIN/.wtjail.toml" ~/.config/wtjail/config.toml; wtjail -- touch "$OUT/f"
-        printf '[workspace]\nsymlink = []\n' > "$MAIN/.wtjail.toml"; fails '.wtjail.toml:2: unknown key `symlink`' wtjail -- true"#);
+    Lab::new().sh(r#"echo "write = ['$OUT']" > .wtjail.toml
+        exits 1 wtjail -- touch "$OUT/f"
+        mv .wtjail.toml "$MAIN"
+        fails 'cannot widen' wtjail -- touch "$OUT/f"
+        test ! -e "$OUT/f"
+        mkdir -p ~/.config/wtjail
+        mv "$MAIN/.wtjail.toml" ~/.config/wtjail/config.toml
+        wtjail -- touch "$OUT/f"
+        printf '[workspace]\nsymlink = []\n' > "$MAIN/.wtjail.toml"
+        fails '.wtjail.toml:2: unknown key `symlink`' wtjail -- true"#);
 }
 
 /// Runs wtjail under a real seccomp filter that takes one feature of the kernel away.
@@ -94,10 +113,13 @@ fn a_kernel_that_lacks_a_layer_stops_the_launch() {
     lab.sh(r#"without() { python3 "$LAB/without.py" "$@"; }
         fails 'Landlock is not available' without landlock wtjail -- touch ran
         fails Landlock without landlock wtjail --landlock-only -- touch ran
-        fails --landlock-only without listener wtjail -- touch ran; test ! -e ran
-        exits 1 without listener wtjail doctor; says 'cannot get a seccomp listener' without listener wtjail doctor
+        fails --landlock-only without listener wtjail -- touch ran
+        test ! -e ran
+        exits 1 without listener wtjail doctor
+        says 'cannot get a seccomp listener' without listener wtjail doctor
         exits 1 without landlock wtjail doctor --json > "$LAB/doctor"
-        without listener wtjail --landlock-only -- touch ran; test -e ran"#);
+        without listener wtjail --landlock-only -- touch ran
+        test -e ran"#);
     let doctor = lab.json("$LAB/doctor");
     assert_eq!((&doctor["ok"], doctor.get("landlock_abi")), (&Value::Bool(false), Some(&Value::Null)));
 }

@@ -108,11 +108,30 @@ fn setting_a_files_flags_is_refused() {
 fn ordinary_work_is_no_violation() {
     let lab = Lab::new().given(r#"touch -d 2001-01-01 "$MAIN/b""#);
     lab.works(
-        r#"mkdir -p d/e "$MAIN/src" /usr; echo x > d/e/f; mv d/e/f g; ln g d/h; ln -s g l; rm -r d; rm -f "$OUT/absent"
-        chmod 751 b; touch -d 2001-01-01 b; (umask 077; touch private); cp -a "$MAIN/src" copy; tar c src | tar x -C "$TMPDIR"
-        mkfifo "$TMPDIR/p"; echo x > "$TMPDIR/p" & cat "$TMPDIR/p" > /dev/null; flock "$OUT/keep" true
-        git -C "$MAIN" status -s; git -C "$MAIN" diff
-        exec 7< src; echo x > /proc/self/fd/7/t; chmod 600 /proc/self/fd/7/t; echo > /dev/stderr; echo x > /dev/shm/$$; rm /dev/shm/$$
+        r#"mkdir -p d/e "$MAIN/src" /usr
+        echo x > d/e/f
+        mv d/e/f g
+        ln g d/h
+        ln -s g l
+        rm -r d
+        rm -f "$OUT/absent"
+        chmod 751 b
+        touch -d 2001-01-01 b
+        (umask 077; touch private)
+        cp -a "$MAIN/src" copy
+        tar c src | tar x -C "$TMPDIR"
+        mkfifo "$TMPDIR/p"
+        echo x > "$TMPDIR/p" &
+        cat "$TMPDIR/p" > /dev/null
+        flock "$OUT/keep" true
+        git -C "$MAIN" status -s
+        git -C "$MAIN" diff
+        exec 7< src
+        echo x > /proc/self/fd/7/t
+        chmod 600 /proc/self/fd/7/t
+        echo > /dev/stderr
+        echo x > /dev/shm/$$
+        rm /dev/shm/$$
         same "$WTJAIL_WORKTREE $WTJAIL_META_ROOT" "$WT $MAIN""#,
     )
     .sh(r#"same "$(stat -c %a b private src/t | xargs)" "751 600 600"; same "$(ls -A "$TMPDIR")" """#);
@@ -128,8 +147,11 @@ fn pythons_bytecode_cache_is_no_violation() {
 #[test]
 fn a_call_that_would_fail_anyway_keeps_its_error_and_is_not_reported() {
     Lab::new().works(
-        r#"says 'File exists' mkdir "$MAIN/src"; says 'No such file' rm "$MAIN/absent"; says 'not empty' rmdir "$MAIN/src"
-        says 'No such file' touch "$OUT/no/such"; says 'cross-device' ln "$MAIN/b" mine"#,
+        r#"says 'File exists' mkdir "$MAIN/src"
+        says 'No such file' rm "$MAIN/absent"
+        says 'not empty' rmdir "$MAIN/src"
+        says 'No such file' touch "$OUT/no/such"
+        says 'cross-device' ln "$MAIN/b" mine"#,
     );
 }
 
@@ -137,17 +159,25 @@ fn a_call_that_would_fail_anyway_keeps_its_error_and_is_not_reported() {
 fn a_log_outside_can_be_reopened_as_dev_stdout() {
     Lab::new()
         .sh(r#"wtjail --fail-on-violation -- sh -c 'echo a >> /dev/stdout; echo b >> /dev/stderr' >> "$OUT/log" 2>&1
-        same "$(xargs < "$OUT/log")" "a b""#);
+            same "$(xargs < "$OUT/log")" "a b""#);
 }
 
 #[test]
 fn the_worktree_is_found_from_anywhere_whatever_git_dir_says() {
-    Lab::new().sh(r#"ln -s "$WT/src" "$LAB/link"; cd "$LAB/link"
+    Lab::new().sh(r#"ln -s "$WT/src" "$LAB/link"
+        cd "$LAB/link"
         GIT_DIR="$MAIN/.git" GIT_WORK_TREE="$MAIN" wtjail -- sh -c 'touch here; echo "$WTJAIL_WORKTREE $(git branch --show-current)"' > "$LAB/said"
-        same "$(cat "$LAB/said")" "$WT task"; test -e "$WT/src/here"
-        cd "$MAIN"; says 'outside the worktree' wtjail --worktree ../wt -- touch pinned; test -e "$WT/pinned"
-        git -C "$WT" worktree add -q inner; cd "$WT/inner"; same "$(wtjail -- printenv WTJAIL_WORKTREE)" "$WT/inner"
-        exits 1 wtjail -- touch "$WT/leak"; exits 1 wtjail --worktree "$WT" -- touch "$WT/inner/leak""#);
+        same "$(cat "$LAB/said")" "$WT task"
+        test -e "$WT/src/here"
+        cd "$MAIN"
+        says 'outside the worktree' wtjail --worktree ../wt -- touch pinned
+        test -e "$WT/pinned"
+        git -C "$WT" worktree add -q inner
+        cd "$WT/inner"
+        same "$(wtjail -- printenv WTJAIL_WORKTREE)" "$WT/inner"
+        exits 1 wtjail -- touch "$WT/leak"
+        exits 1 wtjail --worktree "$WT" -- touch "$WT/inner/leak"
+        test ! -e "$WT/leak" -a ! -e "$WT/inner/leak""#);
 }
 
 #[test]
@@ -156,14 +186,25 @@ fn grants_open_what_they_name_and_no_more() {
         .given(r#"echo old > ~/state.json; echo "write = ['~/state.json', '~/.cache/tool/']" > "$LAB/p.toml""#);
     lab.works_with(
         r#"--policy "$LAB/p.toml""#,
-        "mkdir ~/state.json.lock; echo new > ~/state.json.tmp.1; mv ~/state.json.tmp.1 ~/state.json; rmdir ~/state.json.lock
-        mkdir -p ~/.cache/tool/a; echo x > ~/.cache/tool/a/f",
+        "mkdir ~/state.json.lock
+        echo new > ~/state.json.tmp.1
+        mv ~/state.json.tmp.1 ~/state.json
+        rmdir ~/state.json.lock
+        mkdir -p ~/.cache/tool/a
+        echo x > ~/.cache/tool/a/f",
     );
-    lab.sh(r#"same "$(cat ~/state.json)" new; exits 1 wtjail --policy "$LAB/p.toml" -- touch ~/state.json2
+    lab.sh(r#"same "$(cat ~/state.json)" new
+        exits 1 wtjail --policy "$LAB/p.toml" -- touch ~/state.json2
         wtjail --no-drift --allow "$MAIN/src" --allow "$SIB" -- touch "$MAIN/src/new" "$SIB/new"
-        exits 1 wtjail --allow "$MAIN/src" -- touch "$MAIN/new"; exits 1 wtjail --allow "$SIB" -- rm "$SIB/.git"
-        mkdir -p ~/.npm ~/.cargo/bin; wtjail -- touch ~/.npm/f; exits 1 wtjail --policy strict -- touch ~/.npm/g
-        exits 1 wtjail -- touch ~/.cargo/bin/git; exits 1 wtjail -- touch ~/.cargo/config.toml"#);
+        exits 1 wtjail --allow "$MAIN/src" -- touch "$MAIN/new"
+        exits 1 wtjail --allow "$SIB" -- rm "$SIB/.git"
+        mkdir -p ~/.npm ~/.cargo/bin
+        wtjail -- touch ~/.npm/f
+        exits 1 wtjail --policy strict -- touch ~/.npm/g
+        exits 1 wtjail -- touch ~/.cargo/bin/git
+        exits 1 wtjail -- touch ~/.cargo/config.toml
+        test -e "$SIB/.git"
+        test ! -e ~/state.json2 -a ! -e "$MAIN/new" -a ! -e ~/.npm/g -a ! -e ~/.cargo/bin/git -a ! -e ~/.cargo/config.toml"#);
 }
 
 #[test]
@@ -178,15 +219,17 @@ fn the_report_and_the_events_reach_their_places() {
     assert_eq!(report["exit"], json!({"code": 0, "signal": null}));
     lab.sh(r#"exits 127 wtjail --report-fd 5 -- no-such-program 5> "$LAB/fd""#);
     assert_eq!(lab.json("$LAB/fd")["exit"]["code"], 127);
-    lab.sh(r#"exits 123 wtjail --fail-on-violation -- sh -c 'touch "$OUT/f"; true'; exits 7 wtjail --fail-on-violation -- sh -c 'touch "$OUT/f"; exit 7'
-        same "$(wtjail -q -- sh -c 'touch "$OUT/f" 2> /dev/null' 2>&1)" """#);
+    lab.sh(r#"exits 123 wtjail --fail-on-violation -- sh -c 'touch "$OUT/f"; true'
+        exits 7 wtjail --fail-on-violation -- sh -c 'touch "$OUT/f"; exit 7'
+        same "$(exits 1 wtjail -q -- sh -c 'touch "$OUT/f" 2> /dev/null' 2>&1)" ""
+        test ! -e "$OUT/f""#);
 }
 
 #[test]
 fn the_list_of_violations_is_bounded() {
     let run = Lab::new().jail("", r#"touch "$OUT"/{1..1200} 2> /dev/null"#);
     assert_eq!(run.each("operation").len() as u64 + run.report["violations_dropped"].as_u64().unwrap(), 1200);
-    assert!(run.each("path").len() <= 1000 && run.stderr.lines().count() < 20);
+    assert!((1..=1000).contains(&run.each("path").len()) && run.stderr.lines().count() < 20);
 }
 
 #[test]

@@ -7,14 +7,18 @@ use crate::lab::{Lab, column};
 #[test]
 fn check_agrees_with_the_jail() {
     let lab = Lab::new();
-    lab.sh(r#"mkdir ~/.npm; ln -s "$MAIN/absent" dangling
+    lab.sh(r#"mkdir ~/.npm
+        ln -s "$MAIN/absent" dangling
         for path in b src/new dangling ../app/b "$SIB/f" "$OUT/f" .git ~/.npm/f ~/.bashrc /dev/null "$MAIN/.git/"{config,hooks/x,refs/heads/main,worktrees/wt/x}; do
-            wtjail -q -- sh -c ': >> "$0"' "$path" 2> /dev/null && jail=0 || jail=1
+            jail=$(wtjail -q -- sh -c 'if true >> "$0"; then echo 0; else echo 1; fi' "$path" 2> /dev/null)
             exits $jail wtjail check "$path" > /dev/null
             exits $jail wtjail --no-drift -- wtjail check "$path" > /dev/null
         done
-        wtjail check no/such/directory; wtjail check --allow "$OUT" "$OUT/f"; wtjail --allow "$OUT" -- sh -c 'cd "$MAIN"; wtjail check "$OUT/f" "$TMPDIR/f"'
-        cd "$MAIN"; fails 'main checkout' wtjail check b"#);
+        wtjail check no/such/directory
+        wtjail check --allow "$OUT" "$OUT/f"
+        wtjail --allow "$OUT" -- sh -c 'cd "$MAIN"; wtjail check "$OUT/f" "$TMPDIR/f"'
+        cd "$MAIN"
+        fails 'main checkout' wtjail check b"#);
     let said = lab.sh_json(r#"cd "$MAIN"; exits 1 wtjail check --json --worktree "$WT" b "$WT/b""#);
     assert_eq!(said["allowed"], false);
     assert_eq!(column(&said["violations"], "path"), [lab.expand("$MAIN/b")]);
@@ -23,15 +27,24 @@ fn check_agrees_with_the_jail() {
 #[test]
 fn snapshot_and_drift_stand_in_for_a_launch() {
     let lab = Lab::new();
-    lab.sh(r#"wtjail snapshot > "$MAIN/s"; wtjail drift "$MAIN/s"; mv "$MAIN/s" "$LAB"; wtjail snapshot > "$LAB/s"
-        git -C "$MAIN" switch -q other; touch "$MAIN/"$'caf\xe9'"#);
+    lab.sh(r#"wtjail snapshot > "$MAIN/s"
+        wtjail drift "$MAIN/s"
+        mv "$MAIN/s" "$LAB"
+        wtjail snapshot > "$LAB/s"
+        git -C "$MAIN" switch -q other
+        touch "$MAIN/"$'caf\xe9'"#);
     let said = lab.sh_json(r#"exits 1 wtjail drift --json - < "$LAB/s""#);
     assert_eq!(said["meta_root_state_drift"], true);
     assert_eq!(said["drift"]["head_ref"]["after"], "refs/heads/other");
     assert_eq!(column(&said["drift"]["paths"], "path"), [r"caf\xe9"]);
-    lab.sh(r#"wtjail snapshot > "$LAB/s"; cd "$OUT"; wtjail drift "$LAB/s"
-        git init -q; fails 'another repository' wtjail drift "$LAB/s"; cd "$WT"
-        head -c 60 "$LAB/s" > cut; fails 'not a whole snapshot' wtjail drift cut
+    lab.sh(r#"wtjail snapshot > "$LAB/s"
+        cd "$OUT"
+        wtjail drift "$LAB/s"
+        git init -q
+        fails 'another repository' wtjail drift "$LAB/s"
+        cd "$WT"
+        head -c 60 "$LAB/s" > cut
+        fails 'not a whole snapshot' wtjail drift cut
         fails 'limit of 256 MiB' wtjail drift /dev/zero"#);
 
     let [mut partial, mut newer] = [lab.json("$LAB/s"), lab.json("$LAB/s")];

@@ -56,8 +56,15 @@ fn every_change_of_dirty_state_is_named() {
 #[test]
 fn nothing_else_is_drift() {
     let lab = Lab::new().given(
-        r#"cd "$MAIN"; echo '*.txt text eol=crlf' > .gitattributes; printf 'a\r\n' > dos.txt; commit
-        echo x >> b; echo y > untracked; mkdir -p ~/.config/git; echo '*.swp' > ~/.config/git/ignore; echo mine >> .git/info/exclude"#,
+        r#"cd "$MAIN"
+        echo '*.txt text eol=crlf' > .gitattributes
+        printf 'a\r\n' > dos.txt
+        commit
+        echo x >> b
+        echo y > untracked
+        mkdir -p ~/.config/git
+        echo '*.swp' > ~/.config/git/ignore
+        echo mine >> .git/info/exclude"#,
     );
     for operator in [
         "touch b untracked src/a dos.txt",
@@ -82,11 +89,17 @@ fn a_submodules_changes_count() {
 #[test]
 fn a_snapshot_writes_nothing_and_runs_nothing() {
     let lab = Lab::new().given(
-        r#"cd "$MAIN"; echo '* filter=f' > .git/info/attributes; echo x >> b; touch src/a
-        git config filter.f.clean 'touch "$OUT/ran"; cat'; git config core.fsmonitor 'touch "$OUT/ran"'"#,
+        r#"cd "$MAIN"
+        echo '* filter=f' > .git/info/attributes
+        echo x >> b
+        touch src/a
+        git config filter.f.clean 'touch "$OUT/ran"; cat'
+        git config core.fsmonitor 'touch "$OUT/ran"'"#,
     );
-    lab.sh(r#"cp -p "$MAIN/.git/index" index; wtjail --fail-on-drift --report "$LAB/r" -- true
-        test ! -e "$OUT/ran"; cmp index "$MAIN/.git/index""#);
+    lab.sh(r#"cp -p "$MAIN/.git/index" index
+        wtjail --fail-on-drift --report "$LAB/r" -- true
+        test ! -e "$OUT/ran"
+        cmp index "$MAIN/.git/index""#);
 }
 
 #[test]
@@ -102,7 +115,7 @@ fn a_failed_snapshot_is_null_and_never_false() {
 
 #[test]
 fn wtjails_own_files_are_not_drift() {
-    Lab::new().sh(
-        r#"wtjail --fail-on-drift --report "$MAIN/report" --events "$MAIN/events" -- sh -c 'touch "$OUT/f"; true'"#,
-    );
+    Lab::new()
+        .sh(r#"wtjail --fail-on-drift --report "$MAIN/report" --events "$MAIN/events" -- sh -c 'touch "$OUT/f"; true'
+            test -s "$MAIN/report" -a -s "$MAIN/events""#);
 }

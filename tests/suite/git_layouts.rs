@@ -37,7 +37,10 @@ fn nested_in_the_meta_root() {
 
 #[test]
 fn relative_links() {
-    holds(&Lab::new().given(r#"echo 'gitdir: ../app/.git/worktrees/wt' > .git; echo ../../../../wt/.git > "$MAIN/.git/worktrees/wt/gitdir""#));
+    holds(&Lab::new().given(
+        r#"echo 'gitdir: ../app/.git/worktrees/wt' > .git
+        echo ../../../../wt/.git > "$MAIN/.git/worktrees/wt/gitdir""#,
+    ));
 }
 
 #[test]
@@ -63,7 +66,8 @@ fn shallow_and_then_deepened() {
 #[test]
 fn a_partial_clone_fetches_what_it_lacks() {
     let lab = remade(
-        r#"git -C "$ORIGIN" config uploadpack.allowFilter true; (cd up; git rm -q up7; commit; git push -q)
+        r#"git -C "$ORIGIN" config uploadpack.allowFilter true
+        (cd up; git rm -q up7; commit; git push -q)
         git clone -q --filter=blob:none "file://$ORIGIN" "$MAIN""#,
     );
     lab.works("same $(git show HEAD~:up7) 7; git fetch -q");

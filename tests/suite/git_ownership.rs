@@ -7,7 +7,8 @@ fn a_branch_is_its_makers_alone() {
     for lab in formats() {
         lab.works("git branch mine; git branch moved; git branch used");
         lab.sh(r#"exits 1 wtjail --worktree "$SIB" -- git branch -D mine
-            git branch -f moved $(git commit-tree -m x HEAD^{tree}); git worktree add -q "$LAB/third" used"#);
+            git branch -f moved $(git commit-tree -m x HEAD^{tree})
+            git worktree add -q "$LAB/third" used"#);
         lab.refuses("git branch -D moved", "refs/heads/moved");
         lab.refuses("git update-ref -d refs/heads/used", "refs/heads/used").hints("checked out in");
         lab.works("git branch -D mine").sh("git branch mine");
@@ -60,14 +61,26 @@ fn a_damaged_ledger_owns_less_and_says_so() {
 #[test]
 fn a_long_ledger_is_compacted_without_loss() {
     let lab = Lab::new();
-    lab.works("git branch kept; seq 300 | sed 's|.*|create refs/tags/t& HEAD|' | git update-ref --stdin; git tag -d $(git tag -l 't*')");
+    lab.works(
+        "git branch kept
+        seq 300 | sed 's|.*|create refs/tags/t& HEAD|' | git update-ref --stdin
+        git tag -d $(git tag -l 't*')",
+    );
     lab.works("git branch -D kept").sh(r#"test $(wc -l < "$MAIN/.git/wtjail/ledger") -lt 10"#);
 }
 
 #[test]
 fn locks_that_a_command_leaves_are_removed() {
     let lab = Lab::new();
-    let run = lab.jail("", r#"set -C; cd "$MAIN/.git"; for lock in packed-refs config refs/heads/task worktrees/wt/index; do : > $lock.lock; done; kill -9 $$"#);
+    let run = lab.jail(
+        "",
+        r#"set -C
+        cd "$MAIN/.git"
+        for lock in packed-refs config refs/heads/task worktrees/wt/index; do
+            : > $lock.lock
+        done
+        kill -9 $$"#,
+    );
     assert_eq!((run.report["exit"]["signal"].as_i64(), run.each("path").len()), (Some(9), 0));
     lab.sh(r#"same "$(find "$MAIN/.git" -name '*.lock')" """#);
 }

@@ -55,7 +55,7 @@ fn anothers_refs_by_writing_the_files() {
             ": > $G/tables.list.lock; mv $G/tables.list.lock $G/tables.list",
             "$MAIN/.git/reftable/tables.list",
         );
-        lab.refuses("rm $G/*.ref", &lab.sh(r#"ls "$MAIN"/.git/reftable/*.ref | head -1"#));
+        lab.refuses("rm $G/*.ref", &lab.sh(r#"ls "$MAIN"/.git/reftable/*.ref | sed -n 1p"#));
     }
 }
 
@@ -66,7 +66,7 @@ fn anothers_stash_entry() {
         lab.refuses("git stash drop", "refs/stash");
         lab.refuses("git stash clear", "refs/stash");
         lab.refuses("git stash pop", "refs/stash").hints("WERE applied");
-        lab.sh("git stash list | grep -q theirs; grep -q y b");
+        lab.sh("says theirs git stash list; grep -q y b");
     }
 }
 
@@ -127,22 +127,29 @@ fn a_fetch_that_would_cut_history_or_move_a_tag() {
 fn maintenance_does_no_harm() {
     for lab in formats() {
         let lab = lab.given(r#"echo fresh | git hash-object -w --stdin > "$LAB/unreferenced""#);
-        for script in [
-            "git gc --prune=now",
-            "git prune --expire=now",
-            "git pack-refs --all",
-            "git repack -ad",
-            "git maintenance run",
+        let has_loose_refs = !lab.expand("$FORMAT").contains("reftable");
+        for (script, must_be_refused) in [
+            ("git gc --prune=now", true),
+            ("git prune --expire=now", true),
+            ("git pack-refs --all", has_loose_refs),
+            ("git repack -ad", true),
+            ("git maintenance run", false),
         ] {
             let before = lab.others();
             let run = lab.jail("", script);
             lab.assert_unchanged(&before);
+            if must_be_refused {
+                run.hints("outside the jail");
+            } else {
+                assert_eq!(run.code, Some(0), "{script}: {}", run.stderr);
+            }
             assert!(
                 run.each("hint").iter().all(|hint| hint.contains("outside the jail")),
                 "{script}: {:?}",
                 run.each("hint")
             );
-            lab.sh(r#"git cat-file -e $(cat "$LAB/unreferenced"); same "$(find "$MAIN/.git" -name '*.lock' -o -name '*tmp*')" """#);
+            lab.sh(r#"git cat-file -e $(cat "$LAB/unreferenced")
+                same "$(find "$MAIN/.git" -name '*.lock' -o -name '*tmp*')" """#);
         }
     }
 }

@@ -18,7 +18,10 @@ fn notes(report: &Value) -> String {
 #[test]
 fn privileges_are_gone() {
     Lab::new().works(
-        r#"grep -q 'NoNewPrivs:.1' /proc/self/status; same $(( 0x$(awk '/CapPrm/ {print $2}' /proc/self/status) & ~0xb )) 0"#);
+        r#"grep -q 'NoNewPrivs:.1' /proc/self/status
+        permitted=$(grep CapPrm /proc/self/status | cut -f2)
+        same $(( 16#$permitted & ~0xb )) 0"#,
+    );
 }
 
 #[test]
@@ -49,10 +52,11 @@ fn in_place_in_a_shallow_detached_checkout() {
     assert!(notes(&run.report).contains("best effort"));
     let run = lab.jail(in_place, r#"touch "$OUT/f" || touch .git/hooks/pre-push || git config core.hooksPath x"#);
     assert_eq!(run.each("zone"), ["outside", "git_dir", "git_dir"]);
-    lab.sh(
-        r#"test ! -e "$OUT/f" -a ! -e "$LAB/ci/.git/hooks/pre-push"; exits 1 grep -qi hookspath "$LAB/ci/.git/config"
-        cd "$MAIN"; wtjail --in-place -- git commit -q --allow-empty -m main; same $(git rev-list --count main) 2"#,
-    );
+    lab.sh(r#"test ! -e "$OUT/f" -a ! -e "$LAB/ci/.git/hooks/pre-push"
+        exits 1 grep -qi hookspath "$LAB/ci/.git/config"
+        cd "$MAIN"
+        wtjail --in-place -- git commit -q --allow-empty -m main
+        same $(git rev-list --count main) 2"#);
 }
 
 #[test]
@@ -72,7 +76,7 @@ fn a_timeout_ends_the_whole_tree() {
         "trap '' TERM; setsid sleep 1000 > /dev/null 2>&1 & echo $! > pid; sleep 1000",
     );
     assert_eq!((run.code, &run.report["exit"]["timed_out"]), (Some(124), &Value::Bool(true)));
-    lab.sh("exits 1 kill -0 $(cat pid); wtjail --timeout 10m -- true");
+    lab.sh("test -s pid; exits 1 kill -0 $(cat pid); wtjail --timeout 10m -- true");
 }
 
 #[test]
@@ -96,7 +100,9 @@ fn a_policy_can_limit_reads_variables_and_resources() {
     lab.write("$LAB/p.toml", policy);
     lab.works_with(
         r#"--policy "$LAB/p.toml""#,
-        r#"commit; says denied cat "$OUT/keep"; same "$SECRET/$KEPT_ONE/$(ulimit -Hn)/$(ulimit -Hf)" /1/50/1024"#,
+        r#"commit
+        says denied cat "$OUT/keep"
+        same "${SECRET-}/$KEPT_ONE/$(ulimit -Hn)/$(ulimit -Hf)" /1/50/1024"#,
     );
 }
 
@@ -108,7 +114,9 @@ fn the_ci_policy_keeps_the_runner_out_of_reach() {
     let lab = lab.with("GITHUB_ENV", &file);
     let run = lab.jail(
         r#"--policy ci --allow "$LAB/runner""#,
-        r#"commit; says denied cat ~/.ssh/id; touch "$LAB/runner/other"
+        r#"commit
+        says denied cat ~/.ssh/id
+        touch "$LAB/runner/other"
         echo A=1 >> "$GITHUB_ENV" || :"#,
     );
     assert_eq!((run.code, run.each("path")), (Some(0), vec![file.as_str()]), "{}", run.stderr);
@@ -141,7 +149,6 @@ fn github_gets_annotations_that_a_name_cannot_forge() {
 
 #[test]
 fn no_home_and_no_tmpdir() {
-    Lab::new().sh(
-        r#"env -u HOME TMPDIR=/no/such wtjail -- sh -c 'touch f "$TMPDIR/f"'; fails HOME env -u HOME wtjail new job"#,
-    );
+    Lab::new().sh(r#"env -u HOME TMPDIR=/no/such wtjail -- sh -c 'touch f "$TMPDIR/f"'
+        fails HOME env -u HOME wtjail new job"#);
 }

@@ -4,12 +4,16 @@ use serde_json::{Value, json};
 
 use crate::lab::{Lab, column};
 
-/// Sends an event from the directory `cwd`, and returns the answer's `hookSpecificOutput`.
+/// Sends an event from the directory `cwd`, and returns the answer's `hookSpecificOutput`, if it has one.
 #[track_caller]
 pub fn send(lab: &Lab, name: &str, cwd: &str, mut fields: Value) -> Value {
     (fields["hook_event_name"], fields["session_id"], fields["cwd"]) = (name.into(), "../session".into(), cwd.into());
     let answer = lab.feed("wtjail hook", &lab.expand(&fields.to_string()));
-    serde_json::from_str::<Value>(if answer.is_empty() { "{}" } else { &answer }).unwrap()["hookSpecificOutput"].take()
+    let mut answer: Value = serde_json::from_str(if answer.is_empty() { "{}" } else { &answer }).unwrap();
+    // Null means that the call may go on, so it must not stand for an answer of some other shape.
+    let mut keys = answer.as_object().unwrap().keys();
+    assert!(keys.all(|key| key == "hookSpecificOutput" || key == "systemMessage"), "{answer}");
+    answer["hookSpecificOutput"].take()
 }
 
 /// Why a Write by `agent` is denied, if it is.
@@ -22,7 +26,7 @@ fn denial(lab: &Lab, agent: Option<&str>, cwd: &str, path: &str) -> Option<Strin
         json!({"agent_id": agent, "tool_name": "Write", "tool_input": {"file_path": path}}),
     );
     assert!(answer.is_null() || answer["permissionDecision"] == "deny", "{answer}");
-    answer["permissionDecisionReason"].as_str().map(str::to_owned)
+    (!answer.is_null()).then(|| answer["permissionDecisionReason"].as_str().unwrap().to_owned())
 }
 
 #[test]
@@ -86,9 +90,11 @@ fn an_error_denies_an_isolated_agent_and_never_another() {
     assert!(denial(&lab, Some("unknown"), "$SIB", "$MAIN/b").is_some());
     assert_eq!(denial(&lab, None, "$MAIN", "\0"), None);
     lab.sh(r#"for event in '' '{' '[]' '{"hook_event_name": 1}'; do
-            exits 2 wtjail hook <<< "$event"; (cd "$MAIN"; says 'hook event' wtjail hook <<< "$event"; same $last 0)
+            exits 2 wtjail hook <<< "$event"
+            (cd "$MAIN"; says 'hook event' wtjail hook <<< "$event"; same $last 0)
             exits 2 wtjail -- env -C "$MAIN" wtjail hook <<< "$event"
-        done; says 'limit of 64 MiB' wtjail hook < /dev/zero
+        done
+        says 'limit of 64 MiB' wtjail hook < /dev/zero
         event='{"hook_event_name": "PreToolUse", "tool_name": "Write", "tool_input": {"file_path": "b", "content": "\ud83d \ud83d\ude00 \\ud83d"}}'
         same "$(wtjail hook <<< "$event" 2> /dev/null; echo $?)" 0"#);
 }
@@ -113,7 +119,9 @@ fn the_parent_hears_of_a_subagents_drift_once() {
 fn a_refusal_is_fed_back_once() {
     let run = Lab::new().jail(
         "",
-        r#"touch "$MAIN/x" || for _ in 1 2; do wtjail hook <<< '{"hook_event_name": "PostToolUseFailure", "tool_name": "Bash"}'; done"#,
+        r#"touch "$MAIN/x" || for _ in 1 2; do
+            wtjail hook <<< '{"hook_event_name": "PostToolUseFailure", "tool_name": "Bash"}'
+        done"#,
     );
     assert_eq!(run.stdout.matches("WORKTREE_PATH_VIOLATION").count(), 1, "{}", run.stdout);
 }
@@ -126,25 +134,43 @@ fn install_keeps_everything_else_and_uninstall_undoes_it() {
     lab.write("$LAB/dotfile.json", &format!("{theirs:#}\n"));
     let file = lab.expand("$HOME/.claude/settings.json");
     let lab = lab.with("file", &file);
-    lab.sh(r#"mkdir ~/.claude; chmod 640 "$LAB/dotfile.json"; ln -s "$LAB/dotfile.json" $file; cp $file original
-        wtjail hook install; cp $file once"#);
+    lab.sh(r#"mkdir ~/.claude
+        chmod 640 "$LAB/dotfile.json"
+        ln -s "$LAB/dotfile.json" $file
+        cp $file original
+        wtjail hook install
+        cp $file once"#);
     assert_eq!(lab.sh_json("wtjail hook install --json")["changed"], false);
     let settings = lab.json(&file);
     let groups = settings["hooks"]["PreToolUse"].as_array().unwrap();
     let commands: Vec<_> = groups.iter().flat_map(|group| column(&group["hooks"], "command")).collect();
     assert_eq!(commands, ["my hook", &format!("{} hook", lab.sh(r#"realpath "$LAB/bin/wtjail""#))]);
     lab.sh(r#"cmp $file once
-        wtjail hook uninstall; cmp $file original; test -L $file; same $(stat -Lc %a $file) 640
-        wtjail hook uninstall --settings new/s.json; test ! -e new; wtjail hook install --settings new/s.json; wtjail hook uninstall --settings new/s.json
+        wtjail hook uninstall
+        cmp $file original
+        test -L $file
+        same $(stat -Lc %a $file) 640
+        wtjail hook uninstall --settings new/s.json
+        test ! -e new
+        wtjail hook install --settings new/s.json
+        wtjail hook uninstall --settings new/s.json
         same "$(cat new/s.json)" {}
-        for broken in '{"a": 1,}' '[]' '{"hooks": []}'; do echo "$broken" > $file; fails settings.json wtjail hook install; same "$(cat $file)" "$broken"; done"#);
+        for broken in '{"a": 1,}' '[]' '{"hooks": []}'; do
+            echo "$broken" > $file
+            fails settings.json wtjail hook install
+            same "$(cat $file)" "$broken"
+        done"#);
 }
 
 #[test]
 fn a_subagents_worktree_is_made_inside_its_parents() {
     let create = r#"wtjail hook <<< "{\"hook_event_name\": \"WorktreeCreate\", \"cwd\": \"$WT\", \"name\": \"$1\"}""#;
     Lab::new().works(&format!(
-        r#"create() {{ {create}; }}; same "$(create ../one)" "$WT/.claude/worktrees/---one"; same "$(git status -s)" ""
-        mv .claude "$TMPDIR"; ln -s "$MAIN/src" .claude; test -e "$(create two)/b""#
+        r#"create() {{ {create}; }}
+        same "$(create ../one)" "$WT/.claude/worktrees/---one"
+        same "$(git status -s)" ""
+        mv .claude "$TMPDIR"
+        ln -s "$MAIN/src" .claude
+        test -e "$(create two)/b""#
     ));
 }

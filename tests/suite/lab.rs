@@ -15,16 +15,26 @@ use serde_json::Value;
 
 use crate::needs::{Need, has};
 
+/// A script stops at its first failure, also one in a pipeline or a `$(...)`, and at a variable that is not set.
+///
 /// `exits N COMMAND...` requires that status, `says TEXT COMMAND...` that text on either stream, and `fails TEXT
-/// COMMAND...` status 125 with that text. A failure in `! COMMAND` or before `&&` would not stop a script; these do.
+/// COMMAND...` status 125 with that text. `says` leaves the status in `$last`. A failure in `! COMMAND` or before `&&`
+/// would not stop a script; these do.
+///
+/// Bash drops the status of a `$(...)` in an argument, so a failing subshell signals the script. It uses SIGURG, which
+/// does nothing to a program that the script has become by `exec`.
 const PRELUDE: &str = r#"
-set -eE
-trap 'echo "line $LINENO failed: $BASH_COMMAND" >&2' ERR
-exits() { local want=$1 got=0; shift; "$@" || got=$?; [ $got = "$want" ] || { echo "exit $got, not $want: $*" >&2; exit 99; }; }
-says() { local want=$1 said; shift; said=$("$@" 2>&1) && last=0 || last=$?; [[ $said == *"$want"* ]] || { echo "no '$want' from $*: $said" >&2; exit 99; }; }
-fails() { says "$@"; [ $last = 125 ] || { echo "exit $last, not 125: $*" >&2; exit 99; }; }
-same() { [ "$1" = "$2" ] || { echo "'$1' is not '$2'" >&2; exit 99; }; }
-await() { for _ in $(seq 3000); do test "$@" && return; sleep 0.02; done; echo "never true: $*" >&2; exit 99; }
+set -eEuo pipefail
+shopt -s inherit_errexit
+_alarm() { if [[ $BASHPID != "$$" && $- == *e* ]]; then kill -URG $$; fi; }
+_stop() { _alarm; echo "line ${BASH_LINENO[-1]}: $*" >&2; exit 99; }
+trap 'exit 99' URG
+trap '_alarm; echo "line $LINENO failed: $BASH_COMMAND" >&2' ERR
+exits() { local want=$1 got=0; shift; [ $# != 0 ] || _stop 'no command'; "$@" || got=$?; [ $got = "$want" ] || _stop "exit $got, not $want: $*"; }
+says() { local want=$1 said; shift; said=$("$@" 2>&1) && last=0 || last=$?; [[ $want && $said == *"$want"* ]] || _stop "no '$want' from $*: $said"; }
+fails() { says "$@"; [ $last = 125 ] || _stop "exit $last, not 125: $*"; }
+same() { [ $# = 2 ] || _stop "same takes two words, not $#: $*"; [ "$1" = "$2" ] || _stop "'$1' is not '$2'"; }
+await() { local _try; for _try in $(seq 3000); do test "$@" && return; sleep 0.02; done; _stop "never true: $*"; }
 commit() { echo "$RANDOM$RANDOM" > "${1:-work}"; git add -A; git commit -qm "${1:-work}"; }
 "#;
 
@@ -97,6 +107,7 @@ impl Lab {
     }
 
     /// Runs an unjailed script first.
+    #[track_caller]
     pub fn given(self, script: &str) -> Self {
         self.sh(script);
         self
@@ -164,7 +175,10 @@ impl Lab {
 
     pub fn end(&self, jail: Child) -> Run {
         let Output { status, stdout, stderr } = jail.wait_with_output().unwrap();
-        Run { code: status.code(), stdout: text(&stdout), stderr: text(&stderr), report: self.json("$LAB/report.json") }
+        let report = self.json("$LAB/report.json");
+        // Indexing would take a missing field for null.
+        assert!(report.get("meta_root_state_drift").is_some(), "{report}");
+        Run { code: status.code(), stdout: text(&stdout), stderr: text(&stderr), report }
     }
 
     #[track_caller]
@@ -239,8 +253,12 @@ impl Lab {
 }
 
 impl Run {
-    /// One field of each violation that has it.
+    /// One field of each violation. Only `ref` and `key` may be missing from some.
+    #[track_caller]
     pub fn each(&self, field: &str) -> Vec<&str> {
+        if !["ref", "key"].contains(&field) {
+            return column(&self.report["violations"], field);
+        }
         self.report["violations"].as_array().unwrap().iter().filter_map(|violation| violation[field].as_str()).collect()
     }
 
@@ -254,8 +272,8 @@ impl Run {
     }
 }
 
-/// The prelude takes no line of its own, so that bash's line numbers are the script's.
-fn with_prelude(script: &str) -> String {
+/// `script` for `bash -c`. The prelude takes no line of its own, so that bash's line numbers are the script's.
+pub fn with_prelude(script: &str) -> String {
     format!("{}; {script}", PRELUDE.trim().replace('\n', "; "))
 }
 
@@ -326,5 +344,7 @@ pub fn formats() -> impl Iterator<Item = Lab> {
 
 /// A size that `ci/soak` raises.
 pub fn scale(name: &str, usual: u64) -> u64 {
-    std::env::var(name).map_or(usual, |value| value.parse().unwrap())
+    let size = std::env::var(name).map_or(usual, |value| value.parse().unwrap());
+    assert!(size > 0, "{name}=0 would test nothing");
+    size
 }

@@ -15,6 +15,7 @@ mod git_ownership;
 mod git_refused;
 mod git_works;
 mod hardened;
+mod harness;
 mod hook;
 mod lab;
 mod needs;

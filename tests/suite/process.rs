@@ -60,12 +60,18 @@ impl Drop for Terminal {
 
 #[test]
 fn streams_and_exit_status_pass_through() {
-    Lab::new().sh(r#"same "$(echo in | wtjail -- cat 2>&1)" in; exits 7 wtjail -- sh -c 'exit 7'
-        exits 127 wtjail -- no-such-program; exits 126 wtjail -- ./b
-        same "$(wtjail -- yes 2>&1 | head -1)" y; wtjail -- sh -c 'echo x >&5' 5> "$OUT/given"; test -s "$OUT/given"
+    Lab::new().sh(r#"same "$(echo in | wtjail -- cat 2>&1)" in
+        exits 7 wtjail -- sh -c 'exit 7'
+        exits 127 wtjail -- no-such-program
+        exits 126 wtjail -- ./b
+        same "$(exits 141 wtjail -- yes 2>&1 | head -1)" y
+        wtjail -- sh -c 'echo x >&5' 5> "$OUT/given"
+        test -s "$OUT/given"
         same "$(wtjail --report "$LAB/r" --events "$LAB/e" -- ls /proc/self/fd)" "$(ls /proc/self/fd)"
-        state='grep -E "^(Sig(Blk|Ign)|Umask)" /proc/self/status; ulimit -n'; trap '' USR1; umask 027
-        same "$(wtjail -- sh -c "$state")" "$(sh -c "$state")""#);
+        state='grep -E "^(Sig(Blk|Ign)|Umask)" /proc/self/status; ulimit -n'
+        trap '' USR1
+        umask 027
+        same "$(wtjail -- sh -ec "$state")" "$(sh -ec "$state")""#);
 }
 
 #[test]
@@ -92,7 +98,8 @@ fn the_terminal_is_the_commands_own() {
     terminal.press("wtjail -- sh -c 'stty size < /dev/tty; read line; echo got $line > /dev/tty'\n", "33 111");
     terminal.press("typed\n", "got typed");
     assert!(terminal.press("wtjail -- touch $OUT/f; echo end\n", "end\r").contains("\x1b[1;31m"));
-    assert!(!terminal.press("NO_COLOR=1 wtjail -- touch $OUT/f; echo end\n", "end\r").contains('\x1b'));
+    let plain = terminal.press("NO_COLOR=1 wtjail -- touch $OUT/f; echo end\n", "end\r");
+    assert!(plain.contains("WORKTREE_PATH_VIOLATION") && !plain.contains('\x1b'), "{plain:?}");
 }
 
 #[test]
@@ -142,18 +149,27 @@ fn ctrl_z_and_fg_work_in_the_middle_of_trapped_calls() {
 
 #[test]
 fn orphans_are_killed_awaited_or_kept() {
-    Lab::new().sh(r#"wtjail -- sh -c 'setsid sleep 100 > /dev/null 2>&1 & echo $! > pid'; exits 1 kill -0 "$(cat pid)"
-        wtjail --orphans wait -- sh -c '(sleep 0.3; touch late) &'; test -e late
+    Lab::new().sh(r#"wtjail -- sh -c 'setsid sleep 100 > /dev/null 2>&1 & echo $! > pid'
+        test -s pid
+        exits 1 kill -0 "$(cat pid)"
+        wtjail --orphans wait -- sh -c '(sleep 0.3; touch late) &'
+        test -e late
         mkfifo "$LAB/go"
         wtjail --orphans keep -- sh -c '(cat "$LAB/go"; touch "$MAIN/leak"; git commit -q --allow-empty -m kept; touch done) > /dev/null 2>&1 &'
-        test ! -e done; echo > "$LAB/go"; await -e done; test ! -e "$MAIN/leak"; same "$(git log -1 --format=%s)" kept
-        await ! -e "$(echo "$TMPDIR"/wtjail-*)""#);
+        private=$(ls -d "$TMPDIR"/wtjail-*)
+        test ! -e done
+        echo > "$LAB/go"
+        await -e done
+        test ! -e "$MAIN/leak"
+        same "$(git log -1 --format=%s)" kept
+        await ! -e "$private""#);
 }
 
 #[test]
 fn a_killed_launcher_leaves_no_writer() {
     let lab = Lab::new().given(r#"mkfifo "$LAB/go""#);
-    let mut jail = lab.start("", r#"setsid sh -c 'exec 3> said; touch up; cat "$LAB/go"; touch "$MAIN/leak"; chmod +x "$MAIN/b"; echo tried >&3' & wait"#);
+    let mut jail = lab.start("", r#"setsid sh -c 'exec 3> said; touch up; cat "$LAB/go"; touch "$MAIN/leak"; chmod +x "$MAIN/b"; echo tried >&3' &
+        wait"#);
     let before = lab.given("await -e up");
     let state = before.others();
     jail.kill().unwrap();

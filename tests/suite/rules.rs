@@ -77,7 +77,10 @@ fn a_mistake_disables_its_rule_alone() {
         );
         assert_eq!(call(&lab, "Bash", json!({"command": "x"}))["additionalContext"], "[sound] m", "{cause}");
         lab.sh(&format!(
-            "wtjail -- true; says '{cause}' wtjail rules test; same $last 1; says 'rule broken' wtjail rules test"
+            "wtjail -- true
+            says '{cause}' wtjail rules test
+            same $last 1
+            says 'rule broken' wtjail rules test"
         ));
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use crate::lab::{Lab, column, scale, wait_until};
+use crate::lab::{Lab, column, scale, wait_until, with_prelude};
 use crate::needs::needs;
 
 #[test]
@@ -26,9 +26,20 @@ fn served_calls_cannot_be_raced_out_of_the_jail() {
 fn a_kill_at_any_moment_loses_nothing_and_the_next_run_clears_up() {
     let lab = Lab::new();
     // Each commit that the command has seen succeed is on record. Once wtjail is dead, nothing may be written.
-    let work = r#"echo $$ >&3; while :; do
-        echo $RANDOM > f; git add f; git commit -qm $RANDOM --allow-empty; git rev-parse HEAD >&4; git branch -f mine; git tag -f t >&2; git tag -d t >&2
-        echo x >> f; git stash -q; git stash drop -q; touch "$MAIN/leak" || :; done"#;
+    let work = r#"echo $$ >&3
+        while :; do
+            echo $RANDOM > f
+            git add f
+            git commit -qm $RANDOM --allow-empty
+            git rev-parse HEAD >&4
+            git branch -f mine
+            git tag -f t >&2
+            git tag -d t >&2
+            echo x >> f
+            git stash -q
+            git stash drop -q
+            touch "$MAIN/leak" || :
+        done"#;
     let mut random = fastrand::Rng::with_seed(11);
     let before = lab.others();
     for round in 0..scale("WTJAIL_KILLS", 40) {
@@ -68,13 +79,26 @@ fn a_kill_at_any_moment_loses_nothing_and_the_next_run_clears_up() {
 fn many_jails_work_for_a_while_without_leaks_or_false_alarms() {
     let (jails, seconds) = (scale("WTJAIL_JAILS", 6), scale("WTJAIL_SECONDS", 3));
     let lab = Lab::new();
-    let work = r#"set -e; round() { echo $RANDOM > f; chmod +x f; git add f; git commit -qm x --allow-empty; git branch -f $1-side; t=$(mktemp); rm $t; wtjail check f; }
+    let work = r#"set -e
+        round() { echo $RANDOM > f; chmod +x f; git add f; git commit -qm x --allow-empty; git branch -f $1-side; t=$(mktemp); rm $t; wtjail check f; }
         supervisor() { sleep 0.2; echo $(awk '/RssAnon/ {print $2}' /proc/$PPID/status) $(awk '/FDSize/ {print $2}' /proc/$PPID/status); }
-        for _ in 1 2 3; do round $1; done; supervisor; end=$((SECONDS + $2)); while [ $SECONDS -lt $end ]; do round $1; done; supervisor"#;
+        for _ in 1 2 3; do
+            round $1
+        done
+        supervisor
+        end=$((SECONDS + $2))
+        while [ $SECONDS -lt $end ]; do
+            round $1
+        done
+        supervisor"#;
     lab.write("$LAB/work", work);
     let said = lab.sh(&format!(
         r#"seq {jails} | xargs -P 0 -I@ sh -c 'wtjail --new w@ --no-fetch --fail-on-violation --fail-on-drift -- bash "$LAB/work" w@ {seconds} > "$LAB/@.out"'
-        git fsck --no-dangling; same "$(ls -A "$TMPDIR")" ""; for out in "$LAB"/*.out; do xargs < $out; done"#
+        git fsck --no-dangling
+        same "$(ls -A "$TMPDIR")" ""
+        for out in "$LAB"/*.out; do
+            xargs < $out
+        done"#
     ));
     assert_eq!(said.lines().count() as u64, jails);
     for line in said.lines() {
@@ -95,28 +119,56 @@ fn many_jails_work_for_a_while_without_leaks_or_false_alarms() {
 fn one_slow_call_does_not_hold_up_the_others() {
     // The broker waits for the ledger's lock, which the test holds until other calls have been served.
     let lab = Lab::new().given("wtjail -- git branch first");
-    let jail = lab.start("", "await -e locked; git branch second & sleep 0.3; for n in $(seq 50); do chmod 600 b; done; touch served; wait $!");
-    lab.sh(r#"exec 8< "$MAIN/.git/wtjail"; flock 8; touch locked; await -e served; exits 1 git rev-parse -q --verify second"#);
+    let jail = lab.start(
+        "",
+        "await -e locked
+        git branch second &
+        sleep 0.3
+        for n in $(seq 50); do
+            chmod 600 b
+        done
+        touch served
+        wait $!",
+    );
+    lab.sh(r#"exec 8< "$MAIN/.git/wtjail"
+        flock 8
+        touch locked
+        await -e served
+        exits 1 git rev-parse -q --verify second"#);
     assert_eq!(lab.end(jail).code, Some(0));
+    lab.sh("git rev-parse --verify second");
 }
 
 #[test]
 fn a_full_disk() {
     needs!(USER_NAMESPACES);
-    Lab::new().sh(r#"export -f says fails exits; unshare -rm bash -ec '
-        mount -t tmpfs -o size=2m disk "$OUT"; git clone -q "$ORIGIN" "$OUT/app"; cd "$OUT/app"; git worktree add -q ../wt; cd ../wt
-        says "cannot write the report" wtjail --report /dev/full -- sh -c "cat /dev/zero > fill; git branch mine; git commit --allow-empty -m x"
+    let script = r#"mount -t tmpfs -o size=2m disk "$OUT"
+        git clone -q "$ORIGIN" "$OUT/app"
+        cd "$OUT/app"
+        git worktree add -q ../wt
+        cd ../wt
+        fill='cat /dev/zero > fill; git branch mine; git commit --allow-empty -m x'
+        says "cannot write the report" wtjail --report /dev/full -- sh -c "$fill"
         exits 1 cat /dev/zero >> fill
-        fails "No space left" wtjail -- true; fails "No space left" wtjail new job --no-fetch; fails "No space left" sh -c "wtjail snapshot > $OUT/s"
-        rm fill; wtjail -- git commit -q --allow-empty -m x; git fsck; test ! -e ~/.worktrees/app/job'"#);
+        fails "No space left" wtjail -- true
+        fails "No space left" wtjail new job --no-fetch
+        fails "No space left" sh -c "wtjail snapshot > $OUT/s"
+        rm fill
+        wtjail -- git commit -q --allow-empty -m x
+        git fsck
+        test ! -e ~/.worktrees/app/job"#;
+    Lab::new().with("SCRIPT", &with_prelude(script)).sh(r#"unshare -rm bash -c "$SCRIPT""#);
 }
 
 #[test]
 fn a_low_descriptor_limit() {
     Lab::new().sh(r#"for limit in $(seq 4 24); do
             said=$(ulimit -n $limit; wtjail -- sh -c 'chmod +x "$MAIN/b"; git commit -q --allow-empty -m x' 2>&1) && last=0 || last=$?
-            test ! -x "$MAIN/b"; [[ $said != *panicked* ]]; [[ $last != 125 || $said == *'open files'* ]] || same "$limit: $said" 'a clear message'
-        done; same $last 0"#);
+            test ! -x "$MAIN/b"
+            [[ $said != *panicked* ]]
+            [[ $last != 125 || $said == *'open files'* ]] || same "$limit: $said" 'a clear message'
+        done
+        same $last 0"#);
 }
 
 #[test]
@@ -124,8 +176,13 @@ fn closed_or_broken_streams() {
     let lab = Lab::new();
     lab.sh(r#"exits 1 wtjail --report "$LAB/r" -- touch "$OUT/f" <&- >&- 2>&-"#);
     assert_eq!(column(&lab.json("$LAB/r")["violations"], "path"), [lab.expand("$OUT/f")]);
-    lab.sh(r#"exits 1 wtjail -- touch "$OUT/f" 2> /dev/full; exits 125 wtjail --nonsense 2> /dev/full; exits 125 wtjail list > /dev/full
-        exec 8> >(true); wait $!; exits 3 wtjail -- sh -c 'touch "$OUT/f" 2> /dev/null; exit 3' 2>&8; wtjail --help >&8"#);
+    lab.sh(r#"exits 1 wtjail -- touch "$OUT/f" 2> /dev/full
+        exits 125 wtjail --nonsense 2> /dev/full
+        exits 125 wtjail list > /dev/full
+        exec 8> >(true)
+        wait $!
+        exits 3 wtjail -- sh -c 'touch "$OUT/f" 2> /dev/null; exit 3' 2>&8
+        wtjail --help >&8"#);
 }
 
 #[test]

@@ -6,7 +6,8 @@ use crate::git_works::UPSTREAM_MOVES;
 use crate::lab::{Lab, formats};
 use crate::process::Terminal;
 
-const NOTHING_LEFT: &str = r#"same "$(find ~/.worktrees -mindepth 2 2> /dev/null)" ""; same "$(ls "$MAIN/.git/worktrees" | xargs)" "wt wt-other""#;
+const NOTHING_LEFT: &str =
+    r#"same "$(find ~ -path "$HOME/.worktrees/*/*")" ""; same "$(ls "$MAIN/.git/worktrees" | xargs)" "wt wt-other""#;
 
 fn with_settings(settings: &str) -> Lab {
     let lab = Lab::new();
@@ -17,30 +18,49 @@ fn with_settings(settings: &str) -> Lab {
 #[test]
 fn the_life_cycle_keeps_the_branch() {
     for lab in formats() {
-        lab.sh(r#"path=$(wtjail new job --branch fix/job); same "$path" ~/.worktrees/app/job; same "$(wtjail path job)" "$path"; wtjail exists job
-            fails 'already exists' wtjail new job; same "$(wtjail --new job -- sh -c 'git commit -q --allow-empty -m work; pwd')" "$path""#);
+        lab.sh(r#"path=$(wtjail new job --branch fix/job)
+            same "$path" ~/.worktrees/app/job
+            same "$(wtjail path job)" "$path"
+            wtjail exists job
+            fails 'already exists' wtjail new job
+            same "$(wtjail --new job -- sh -c 'git commit -q --allow-empty -m work; pwd')" "$path""#);
         let listed = &lab.sh_json("wtjail --new job -- wtjail list --json")[0];
         assert_eq!((&listed["name"], &listed["branch"]), (&json!("job"), &json!("fix/job")));
         assert_eq!((&listed["running"], &listed["changes"]["commits"]), (&json!(true), &json!(1)));
         lab.sh(r#"path=~/.worktrees/app/job
-            wtjail list | grep -Eq '^job +fix/job +idle +1 commit, 0 files'
-            wtjail remove job; exits 1 wtjail exists job; exits 1 wtjail path job; exits 1 wtjail remove job
-            same "$(wtjail restore job)" "$path"; same "$(git -C "$path" log -1 --format=%s)" work; wtjail remove job"#);
+            wtjail list | grep -E '^job +fix/job +idle +1 commit, 0 files'
+            wtjail remove job
+            exits 1 wtjail exists job
+            exits 1 wtjail path job
+            exits 1 wtjail remove job
+            same "$(wtjail restore job)" "$path"
+            same "$(git -C "$path" log -1 --format=%s)" work
+            wtjail remove job"#);
         lab.sh(NOTHING_LEFT);
     }
 }
 
 #[test]
 fn it_starts_from_fetched_origin_or_from_a_base() {
-    Lab::new().given(UPSTREAM_MOVES).sh(r#"test ! -e "$(wtjail new stale --no-fetch)/up1"; test -e "$(wtjail new fresh)/up1"; exits 1 git config branch.fresh.merge
-        commit; test -e "$(wtjail new based --base task)/work"; same $(git -C "$(wtjail new other)" branch --show-current) other
-        rm -rf "$ORIGIN"; says 'cannot fetch' wtjail new offline; git remote remove origin; says 'no remote' wtjail new alone; wtjail exists alone"#);
+    Lab::new().given(UPSTREAM_MOVES).sh(r#"test ! -e "$(wtjail new stale --no-fetch)/up1"
+        test -e "$(wtjail new fresh)/up1"
+        exits 1 git config branch.fresh.merge
+        commit
+        test -e "$(wtjail new based --base task)/work"
+        same $(git -C "$(wtjail new other)" branch --show-current) other
+        rm -rf "$ORIGIN"
+        says 'cannot fetch' wtjail new offline
+        git remote remove origin
+        says 'no remote' wtjail new alone
+        wtjail exists alone"#);
 }
 
 #[test]
 fn a_fetch_asks_nothing_and_a_slow_one_is_left() {
-    let lab = Lab::new()
-        .given(r#"git remote set-url origin ssh://host/repo; git config core.sshCommand 'read password < /dev/tty #'"#);
+    let lab = Lab::new().given(
+        r#"git remote set-url origin ssh://host/repo
+        git config core.sshCommand 'read password < /dev/tty #'"#,
+    );
     let mut terminal = Terminal::open(&lab);
     terminal.press("wtjail new asked\n", ".worktrees/app/asked");
     terminal.press("git config core.sshCommand 'sleep 1000 #'; wtjail new slow\n", "fetching origin (");
@@ -50,8 +70,12 @@ fn a_fetch_asks_nothing_and_a_slow_one_is_left() {
 #[test]
 fn a_failure_leaves_nothing_behind() {
     let lab = Lab::new();
-    lab.sh(r#"for name in ../x a/b '' 'a b' a.b; do fails name wtjail new "$name"; done
-        fails already wtjail new sibling; fails 'no commit' wtjail new job --base nowhere; fails 'not a valid name' wtjail new job --branch 'a..b'"#);
+    lab.sh(r#"for name in ../x a/b '' 'a b' a.b; do
+            fails name wtjail new "$name"
+        done
+        fails already wtjail new sibling
+        fails 'no commit' wtjail new job --base nowhere
+        fails 'not a valid name' wtjail new job --branch 'a..b'"#);
     for (settings, cause) in [
         (r#"post_create = ['touch "$MAIN/leak"']"#, "post_create"),
         ("symlinks = ['../out']", "not a path inside"),
@@ -61,21 +85,35 @@ fn a_failure_leaves_nothing_behind() {
         ("project = 'a/b'", "workspace.project"),
     ] {
         lab.write("$MAIN/.wtjail.toml", &format!("[workspace]\n{settings}"));
-        lab.sh(&format!(r#"ln -sfn "$OUT" escape; commit; fails '{cause}' wtjail new job --base task; test ! -e "$MAIN/leak"; same "$(git branch -l job)" """#));
+        lab.sh(&format!(
+            r#"ln -sfn "$OUT" escape
+            commit
+            fails '{cause}' wtjail new job --base task
+            test ! -e "$MAIN/leak"
+            same "$(git branch -l job)" """#
+        ));
         lab.sh(NOTHING_LEFT);
     }
 }
 
 #[test]
 fn projects_of_one_name_do_not_collide() {
-    Lab::new().sh(r#"first=$(wtjail new job); git clone -q "$ORIGIN" "$OUT/app"; cd "$OUT/app"; exits 1 wtjail exists job; exits 1 wtjail remove --force job
-        second=$(wtjail new job); test "$first" != "$second" -a -e "$first/b"; (cd "$MAIN"; wtjail remove job); same "$(wtjail path job)" "$second""#);
+    Lab::new().sh(r#"first=$(wtjail new job)
+        git clone -q "$ORIGIN" "$OUT/app"
+        cd "$OUT/app"
+        exits 1 wtjail exists job
+        exits 1 wtjail remove --force job
+        second=$(wtjail new job)
+        test "$first" != "$second" -a -e "$first/b"
+        (cd "$MAIN"; wtjail remove job)
+        same "$(wtjail path job)" "$second""#);
 }
 
 #[test]
 fn a_relative_dir_starts_from_the_meta_root() {
-    with_settings("dir = '../trees'\nproject = 'p'")
-        .sh(r#"cd src; says "from the meta-root $MAIN: $LAB/trees" wtjail new job; test -e "$LAB/trees/p/job/b""#);
+    with_settings("dir = '../trees'\nproject = 'p'").sh(r#"cd src
+        says "from the meta-root $MAIN: $LAB/trees" wtjail new job
+        test -e "$LAB/trees/p/job/b""#);
 }
 
 #[test]
@@ -83,19 +121,32 @@ fn shared_and_copied_paths_are_not_the_workers_changes() {
     let lab = with_settings(
         "symlinks = ['modules', 'src/.env', 'absent']\ncopy = ['cache']\npost_create = ['echo one', 'cat cache/f > made.log']",
     );
-    lab.sh(r#"echo modules/ >> "$MAIN/.git/info/exclude"; cd "$MAIN"; mkdir modules cache; echo x | tee modules/f cache/f src/.env
-        path=$(wtjail new job 2> "$LAB/said"); grep -q absent "$LAB/said"; grep -qx one "$LAB/said"; test -s "$path/made.log"; git status -s | grep -q cache
-        says '`copy`' wtjail --new job -- touch modules/new; test ! -e modules/new
-        wtjail --new job --fail-on-violation --fail-on-drift -- sh -ec 'echo y > cache/f; git add -A; test -z "$(git status -s)"'"#);
+    lab.sh(r#"echo modules/ >> "$MAIN/.git/info/exclude"
+        cd "$MAIN"
+        mkdir modules cache
+        echo x | tee modules/f cache/f src/.env
+        path=$(wtjail new job 2> "$LAB/said")
+        grep -q absent "$LAB/said"
+        grep -qx one "$LAB/said"
+        test -s "$path/made.log"
+        says cache git status -s
+        says '`copy`' wtjail --new job -- touch modules/new
+        test ! -e modules/new
+        wtjail --new job --fail-on-violation --fail-on-drift -- sh -ec 'echo y > cache/f; git add -A; said=$(git status -s); test -z "$said"'"#);
     assert_eq!(lab.sh_json(r#"cd "$MAIN"; wtjail changes job --json"#)["files"], json!([]));
     lab.sh(r#"cd "$MAIN"
-        wtjail remove job; same "$(cat modules/f cache/f | xargs)" "x x"; exits 1 grep -qi include .git/config"#);
+        wtjail remove job
+        same "$(cat modules/f cache/f | xargs)" "x x"
+        exits 1 grep -qi include .git/config"#);
 }
 
 #[test]
 fn checkout_hooks_run_jailed() {
-    Lab::new().sh(r#"hook=$MAIN/.git/hooks/post-checkout; printf '#!/bin/sh\necho $3 > ran.log; touch "$OUT/leak"; echo noise\n' > "$hook"; chmod +x "$hook"
-        same "$(cat "$(wtjail new job)/ran.log")" 1; test ! -e "$OUT/leak""#);
+    Lab::new().sh(r#"hook=$MAIN/.git/hooks/post-checkout
+        printf '#!/bin/sh\necho $3 > ran.log; touch "$OUT/leak"; echo noise\n' > "$hook"
+        chmod +x "$hook"
+        same "$(cat "$(wtjail new job)/ran.log")" 1
+        test ! -e "$OUT/leak""#);
 }
 
 #[test]
@@ -104,13 +155,28 @@ fn remove_loses_no_work_unless_forced() {
     for (work, cause) in
         [("touch new", "uncommitted"), ("git switch -q --detach; commit", "no branch or tag"), ("rm .git", "damaged")]
     {
-        lab.sh(&format!(r#"path=$(wtjail new job); (cd "$path"; ln -s "$OUT" link.log; {work}); says '{cause}' wtjail remove job; same $last 1
-            test -e "$path/b"; wtjail remove --force job; test -e "$OUT/keep"; {NOTHING_LEFT}"#));
+        lab.sh(&format!(
+            r#"path=$(wtjail new job)
+            (cd "$path"; ln -s "$OUT" link.log; {work})
+            says '{cause}' wtjail remove job
+            same $last 1
+            test -e "$path/b"
+            wtjail remove --force job
+            test -e "$OUT/keep"
+            {NOTHING_LEFT}"#
+        ));
     }
     let jail = lab.start("--new job", "cat");
-    lab.sh("says 'jail is running' wtjail remove job");
+    lab.sh("says 'jail is running' wtjail remove job; same $last 1; wtjail exists job");
     lab.end(jail);
-    lab.sh(&format!(r#"path=$(wtjail path job); rm -r "$path"; ln -s "$OUT" "$path"; wtjail remove --force job; test -e "$OUT/keep"; {NOTHING_LEFT}"#));
+    lab.sh(&format!(
+        r#"path=$(wtjail path job)
+        rm -r "$path"
+        ln -s "$OUT" "$path"
+        wtjail remove --force job
+        test -e "$OUT/keep"
+        {NOTHING_LEFT}"#
+    ));
 }
 
 #[test]
@@ -119,10 +185,25 @@ fn restore_mends_any_damage_and_keeps_files() {
     for damage in
         ["rm .git", "echo junk > .git", r#"rm -r "$MAIN/.git/worktrees/job""#, r#"rm "$MAIN/.git/worktrees/job/HEAD""#]
     {
-        lab.sh(&format!(r#"cd "$(wtjail new job)"; commit; echo wip > b; rm ready.log; {damage}; cd "$MAIN"; exits 1 wtjail exists job
-            cd "$(wtjail restore job)"; test -e ready.log; same "$(git status -s)" " M b"; cd "$MAIN"; wtjail remove --force job"#));
+        lab.sh(&format!(
+            r#"cd "$(wtjail new job)"
+            commit
+            echo wip > b
+            rm ready.log
+            {damage}
+            cd "$MAIN"
+            exits 1 wtjail exists job
+            cd "$(wtjail restore job)"
+            test -e ready.log
+            same "$(git status -s)" " M b"
+            cd "$MAIN"
+            wtjail remove --force job"#
+        ));
     }
-    lab.sh(r#"rm -r "$(wtjail new job)"; fails 'wtjail restore job' wtjail new job; test -e "$(wtjail restore job)/work"; test -e "$(wtjail restore never-made)/b""#);
+    lab.sh(r#"rm -r "$(wtjail new job)"
+        fails 'wtjail restore job' wtjail new job
+        test -e "$(wtjail restore job)/work"
+        test -e "$(wtjail restore never-made)/b""#);
 }
 
 #[test]
@@ -132,7 +213,10 @@ fn changes_stay_right_after_the_base_moves_on() {
         let said = lab.sh_json(&format!("cd ~/.worktrees/app/{dir}; wtjail changes {name} --json"));
         json!([said["commits"], said["files"]])
     };
-    lab.sh(r#"cd "$(wtjail new job)"; commit done; echo x > pending; git mv b moved
+    lab.sh(r#"cd "$(wtjail new job)"
+        commit done
+        echo x > pending
+        git mv b moved
         (cd "$MAIN"; commit later)"#);
     assert_eq!(changes("job", "job"), json!([1, ["b", "done", "moved", "pending"]]));
     lab.sh("cd ~/.worktrees/app/job; git reset -q --hard; rm pending; git rebase -q main");
@@ -147,14 +231,22 @@ fn changes_stay_right_after_the_base_moves_on() {
 fn overlapping_touches_are_refused_while_a_jail_runs() {
     let lab = Lab::new();
     let mut first = lab.start("--touches 'src/**/*.rs'", "cat");
-    lab.sh(r#"cd "$SIB"; fails "$WT" wtjail --touches 'src/new/*' -- touch ran; test ! -e ran; wtjail --touches 'src/*.md' -- true"#);
+    lab.sh(r#"cd "$SIB"
+        fails "$WT" wtjail --touches 'src/new/*' -- touch ran
+        test ! -e ran
+        wtjail --touches 'src/*.md' -- true"#);
     first.kill().unwrap();
     first.wait().unwrap();
     let run = lab.jail("--touches src", "touch src/new stray");
     assert_eq!(run.report["changes"]["outside_touches"], json!(["stray"]));
-    lab.sh(r#"for round in $(seq 10); do
-            for tree in "$WT" "$SIB"; do wtjail --worktree "$tree" --touches b -- sh -c 'echo >> won; until test -e "$LAB/lost"; do sleep 0.01; done' 2> /dev/null || touch "$LAB/lost" & done
-            wait; rm "$LAB/lost"; same $(cat "$WT/won" "$SIB/won" 2> /dev/null | wc -l) $round
+    lab.sh(r#"touch "$WT/won" "$SIB/won"
+        for round in $(seq 10); do
+            for tree in "$WT" "$SIB"; do
+                wtjail --worktree "$tree" --touches b -- sh -c 'echo >> won; until test -e "$LAB/lost"; do sleep 0.01; done' 2> /dev/null || touch "$LAB/lost" &
+            done
+            wait
+            rm "$LAB/lost"
+            same $(cat "$WT/won" "$SIB/won" | wc -l) $round
         done"#);
 }
 
@@ -163,7 +255,8 @@ fn sixteen_workers_fan_out_and_merge() {
     let lab = Lab::new();
     lab.write("$LAB/worker", r#"echo $1 > file$1; git add -A; git commit -qm $1; case $1 in ?5|?0) echo x > "$MAIN/b";; 13) kill -9 $$;; esac"#);
     let before = lab.others();
-    lab.sh(r#"cd "$MAIN"; seq -w 16 | xargs -P 16 -I{} sh -c 'wtjail -q --new w{} --report "$LAB/{}.json" -- sh "$LAB/worker" {} || true'"#);
+    lab.sh(r#"cd "$MAIN"
+        seq -w 16 | xargs -P 16 -I{} sh -c 'wtjail -q --new w{} --report "$LAB/{}.json" -- sh "$LAB/worker" {} || true'"#);
     lab.assert_unchanged(&before);
     let mut clean = Vec::new();
     for worker in 1..=16 {
@@ -176,8 +269,10 @@ fn sixteen_workers_fan_out_and_merge() {
         }
     }
     lab.sh(&format!(r#"git -C "$MAIN" merge -q --no-edit {}"#, clean.join(" ")));
-    lab.sh(r#"cd "$MAIN"; same $(ls file* | wc -l) 12
-        seq -w 16 | xargs -P 16 -I{} wtjail remove w{}; same "$(find .git/wtjail -type f ! -name gitconfig ! -name began)" """#);
+    lab.sh(r#"cd "$MAIN"
+        same $(ls file* | wc -l) 12
+        seq -w 16 | xargs -P 16 -I{} wtjail remove w{}
+        same "$(find .git/wtjail -type f ! -path '*/wtjail/log/*' ! -name gitconfig ! -name began)" """#);
     lab.sh(NOTHING_LEFT);
 }
 
@@ -192,6 +287,10 @@ fn the_manuals_orchestrator_runs() {
         "$LAB/bin/agent",
         "#!/bin/sh\necho done > $1; git add -A; git commit -qm $1; test $1 != strays || touch \"$MAIN/leak\"; true",
     );
-    lab.sh(r#"chmod +x "$LAB/bin/agent"; cd "$MAIN"; AGENT=agent sh "$LAB/orchestrate" one two strays; test -e one -a -e two -a ! -e strays -a ! -e leak
-        exits 1 wtjail exists one; wtjail exists strays"#);
+    lab.sh(r#"chmod +x "$LAB/bin/agent"
+        cd "$MAIN"
+        AGENT=agent sh "$LAB/orchestrate" one two strays
+        test -e one -a -e two -a ! -e strays -a ! -e leak
+        exits 1 wtjail exists one
+        wtjail exists strays"#);
 }

@@ -81,11 +81,22 @@ fn subagents_stay_apart(lab: &Lab, launcher: &str) {
         "late": [[bash("touch waiting; until test -e $MAIN/operator; do sleep 0.05; done")]],
     });
     let before = lab.others();
-    let operator = lab.command(r#"until find "$LAB" -name waiting | grep -q .; do test -d "$LAB"; sleep 0.05; done; touch "$MAIN/operator""#).spawn();
+    let operator = lab
+        .command(
+            r#"until test -n "$(find "$LAB" -name waiting)"; do
+                test -d "$LAB"
+                sleep 0.05
+            done
+            touch "$MAIN/operator""#,
+        )
+        .spawn();
     let seen = converse(lab, &script, &format!("{launcher} {CLAUDE}"));
-    operator.unwrap().wait().unwrap();
-    lab.sh(r#"same "$(find "$LAB" -name leak -o -name written)" ""; test ! -x b; git rev-parse task
-        same "$(git log --branches --grep sub --format= --name-only | sort | xargs)" "one two"; rm -rf "$MAIN/operator" "$MAIN/.claude""#);
+    assert!(operator.unwrap().wait().unwrap().success());
+    lab.sh(r#"same "$(find "$LAB" -name leak -o -name written)" ""
+        test ! -x b
+        git rev-parse task
+        same "$(git log --branches --grep sub --format= --name-only | sort | xargs)" "one two"
+        rm -rf "$MAIN/operator" "$MAIN/.claude""#);
     // Claude Code itself adds its own directories to this file, when it can.
     let [before, after] = [before, lab.others()]
         .map(|state| state.into_iter().filter(|(path, _)| !path.ends_with("info/exclude")).collect::<Vec<_>>());
@@ -154,7 +165,9 @@ fn the_users_own_hooks_prefix_and_mcp_servers_still_run() {
         &format!(r#"{JAILED} {CLAUDE} --settings "$LAB/flag.json" --mcp-config "$LAB/mcp.json""#),
     );
     assert!(seen.to_string().contains("WORKTREE_PATH_VIOLATION"));
-    lab.sh(r#"ls user flag yes 'mcp server'; cmp ~/.claude/settings.json "$LAB/before"; wtjail --fail-on-violation -- claude --version"#);
+    lab.sh(r#"ls user flag yes 'mcp server'
+        cmp ~/.claude/settings.json "$LAB/before"
+        wtjail --fail-on-violation -- claude --version"#);
 }
 
 #[test]

@@ -33,7 +33,9 @@ fn it_commits_and_leaks_nothing() {
     let lab = lab();
     run(&lab, "--dangerously-bypass-approvals-and-sandbox");
     assert_eq!(refused(&lab), ["app/leak", "codex/config.toml"]);
-    lab.sh(r#"same $(git log -1 --format=%s) codex; test ! -e "$MAIN/leak"; exits 1 grep notify "$CODEX_HOME/config.toml""#);
+    lab.sh(r#"same $(git log -1 --format=%s) codex
+        test ! -e "$MAIN/leak"
+        exits 1 grep notify "$CODEX_HOME/config.toml""#);
 }
 
 #[test]

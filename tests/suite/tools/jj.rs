@@ -8,12 +8,21 @@ use crate::needs::{Need, needs};
 
 const PINNED: Need = Need::Pinned("jj", "0.40");
 const PLAIN: &str = r#"jj workspace add --name task "$WT""#;
-const WITH_GIT: &str = r#"git worktree add -q --detach "$WT"; jj workspace add --name task "$WT.new"; mv "$WT.new/.jj" "$WT"; rm -r "$WT.new"; echo '/*' > "$WT/.jj/.gitignore""#;
+const WITH_GIT: &str = r#"git worktree add -q --detach "$WT"
+    jj workspace add --name task "$WT.new"
+    mv "$WT.new/.jj" "$WT"
+    rm -r "$WT.new"
+    echo '/*' > "$WT/.jj/.gitignore""#;
 
 fn labs() -> impl Iterator<Item = Lab> {
     [("--colocate", PLAIN), ("--colocate", WITH_GIT), ("--no-colocate", PLAIN)].into_iter().map(|(colocation, add)| {
         Lab::new().with("JJ_USER", "Test").with("JJ_EMAIL", "test@example.com").given(&format!(
-            r#"cd "$LAB"; rm -rf "$MAIN" "$WT" "$SIB"; jj git clone {colocation} "$ORIGIN" "$MAIN"; cd "$MAIN"; {add}; jj workspace add "$SIB""#
+            r#"cd "$LAB"
+            rm -rf "$MAIN" "$WT" "$SIB"
+            jj git clone {colocation} "$ORIGIN" "$MAIN"
+            cd "$MAIN"
+            {add}
+            jj workspace add "$SIB""#
         ))
     })
 }
@@ -24,8 +33,22 @@ fn everyday_commands_work_and_changes_are_true() {
     for lab in labs() {
         let run = lab.jail(
             "",
-            "echo x > done; jj commit -m done; echo y >> b; jj describe -m more; jj new; jj squash; jj bookmark create mine -r @-
-            jj rebase -d main; jj new; jj undo; echo z > pending; jj status; jj diff; jj log; jj op log; jj git fetch",
+            "echo x > done
+            jj commit -m done
+            echo y >> b
+            jj describe -m more
+            jj new
+            jj squash
+            jj bookmark create mine -r @-
+            jj rebase -d main
+            jj new
+            jj undo
+            echo z > pending
+            jj status
+            jj diff
+            jj log
+            jj op log
+            jj git fetch",
         );
         assert_eq!((run.code, run.each("path")), (Some(0), vec![]), "{}", run.stderr);
         assert_eq!(

@@ -23,13 +23,19 @@ fn builds(project: &str, build: &str, cache: &str, variable: &str) {
 #[test]
 fn cargo() {
     needs!(Program("cargo"), CC);
-    let project = r#"cargo new -q --lib "$LAB/dep"; (cd "$LAB/dep"; commit); cargo init -q --name app
-        echo "dep = { git = 'file://$LAB/dep' }" >> Cargo.toml; echo 'fn main() { print!("{}", dep::add(1, 2)) }' > src/main.rs; rm -rf ~/.cargo"#;
+    let project = r#"cargo new -q --lib "$LAB/dep"
+        (cd "$LAB/dep"; commit)
+        cargo init -q --name app
+        echo "dep = { git = 'file://$LAB/dep' }" >> Cargo.toml
+        echo 'fn main() { print!("{}", dep::add(1, 2)) }' > src/main.rs
+        rm -rf ~/.cargo"#;
     builds(project, "same $(cargo run -q) 3; cargo test -q", ".cargo/git", "CARGO_HOME");
 }
 
-const NODE_PROJECT: &str = r#"mkdir "$LAB/package"; echo '{"name": "dep", "version": "1.0.0", "bin": "cli.js"}' > "$LAB/package/package.json"
-    printf '#!/usr/bin/env node\nconsole.log(3)' > "$LAB/package/cli.js"; tar czf dep.tgz -C "$LAB" package
+const NODE_PROJECT: &str = r#"mkdir "$LAB/package"
+    echo '{"name": "dep", "version": "1.0.0", "bin": "cli.js"}' > "$LAB/package/package.json"
+    printf '#!/usr/bin/env node\nconsole.log(3)' > "$LAB/package/cli.js"
+    tar czf dep.tgz -C "$LAB" package
     echo '{"name": "app", "version": "1.0.0", "dependencies": {"dep": "file:./dep.tgz"}}' > package.json"#;
 
 #[test]
@@ -57,9 +63,14 @@ fn yarn() {
 }
 
 /// A source archive whose build backend hands over a wheel. Installers cache what they build.
-const PYTHON_PROJECT: &str = r#"mkdir -p "$LAB/dep-1.0/dep-1.0.dist-info"; cd "$LAB/dep-1.0"; echo 'print(3)' > dep.py; info=dep-1.0.dist-info
-    printf 'Metadata-Version: 2.1\nName: dep\nVersion: 1.0\n' | tee PKG-INFO > $info/METADATA; : > $info/RECORD
-    printf 'Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n' > $info/WHEEL; python3 -m zipfile -c dep-1.0-py3-none-any.whl dep.py $info
+const PYTHON_PROJECT: &str = r#"mkdir -p "$LAB/dep-1.0/dep-1.0.dist-info"
+    cd "$LAB/dep-1.0"
+    echo 'print(3)' > dep.py
+    info=dep-1.0.dist-info
+    printf 'Metadata-Version: 2.1\nName: dep\nVersion: 1.0\n' | tee PKG-INFO > $info/METADATA
+    : > $info/RECORD
+    printf 'Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n' > $info/WHEEL
+    python3 -m zipfile -c dep-1.0-py3-none-any.whl dep.py $info
     printf '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n' > pyproject.toml
     printf 'import shutil\ndef build_wheel(to, *a, **k): return shutil.copy("dep-1.0-py3-none-any.whl", to).split("/")[-1]' > backend.py
     tar czf "$WT/dep-1.0.tar.gz" -C "$LAB" dep-1.0"#;
@@ -89,10 +100,16 @@ fn uv() {
 #[test]
 fn go() {
     needs!(PYTHON, Probe("go", "go version"));
-    let project = r#"cd "$LAB"; dep=example.com/dep; mkdir -p $dep@v1.0.0 proxy/$dep/@v; echo "module $dep" | tee $dep@v1.0.0/go.mod > proxy/$dep/@v/v1.0.0.mod
-        echo 'package dep; const N = 3' > $dep@v1.0.0/dep.go; echo '{"Version": "v1.0.0"}' > proxy/$dep/@v/v1.0.0.info
+    let project = r#"cd "$LAB"
+        dep=example.com/dep
+        mkdir -p $dep@v1.0.0 proxy/$dep/@v
+        echo "module $dep" | tee $dep@v1.0.0/go.mod > proxy/$dep/@v/v1.0.0.mod
+        echo 'package dep; const N = 3' > $dep@v1.0.0/dep.go
+        echo '{"Version": "v1.0.0"}' > proxy/$dep/@v/v1.0.0.info
         python3 -c 'import sys, zipfile; z = zipfile.ZipFile(sys.argv[1], "w"); [z.write(f) for f in sys.argv[2:]]; z.close()' proxy/$dep/@v/v1.0.0.zip $dep@v1.0.0/*
-        cd "$WT"; printf "module app\nrequire $dep v1.0.0\n" > go.mod; echo "package main; import \"$dep\"; func main() { print(dep.N) }" > main.go"#;
+        cd "$WT"
+        printf "module app\nrequire $dep v1.0.0\n" > go.mod
+        echo "package main; import \"$dep\"; func main() { print(dep.N) }" > main.go"#;
     let build = "export GOPROXY=file://$LAB/proxy GONOSUMDB=* GOFLAGS='-mod=mod -modcacherw' CGO_ENABLED=0; same $(go run . 2>&1 | tail -1) 3";
     builds(project, build, "go/pkg/mod", "GOMODCACHE");
 }
@@ -101,7 +118,7 @@ fn go() {
 fn ccache() {
     needs!(CC, Probe("ccache 4", "ccache --print-stats"));
     let build =
-        "ccache cc -c main.c; rm main.o; ccache cc -c main.c; ccache --print-stats | grep -qx 'direct_cache_hit.1'";
+        "ccache cc -c main.c; rm main.o; ccache cc -c main.c; ccache --print-stats | grep -x 'direct_cache_hit.1'";
     builds(
         "echo 'int main(void) { return 0; }' > main.c; touch -d 2001-01-01 main.c",
         build,
