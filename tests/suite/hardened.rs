@@ -6,7 +6,7 @@ use crate::lab::Lab;
 use crate::needs::{Need, has, needs};
 
 /// A policy that limits reads lets only the system's programs run.
-const SYSTEM_PROGRAMS: Need = Need::Probe(
+pub const SYSTEM_PROGRAMS: Need = Need::Probe(
     "git, bash and coreutils under /usr or /bin",
     r#"for name in git bash cat; do [[ $(realpath "$(type -P $name)") =~ ^/(usr|bin)/ ]]; done"#,
 );

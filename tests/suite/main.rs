@@ -24,4 +24,5 @@ mod process;
 mod rules;
 mod solidity;
 mod tools;
+mod v1;
 mod workspaces;
