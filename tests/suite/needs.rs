@@ -31,7 +31,7 @@ pub enum Need {
 pub const PYTHON: Need =
     Need::Probe("python3 (3.9 or later)", "python3 -c 'import ctypes, sys; assert sys.version_info >= (3, 9)'");
 pub const CC: Need = Need::Probe("a C compiler, cc", "echo 'int main(void) { return 0; }' > p.c; cc -pthread p.c");
-pub const USER_NAMESPACES: Need = Need::Probe("user namespaces", "unshare -rnm mount -t tmpfs probe .");
+pub const USER_NAMESPACES: Need = Need::Probe("user namespaces", "unshare -rn true");
 
 /// Returns from the test unless it has all of these: `needs!(PYTHON, Program("gdb"), Landlock(4))`.
 macro_rules! needs {

@@ -141,7 +141,7 @@ fn one_slow_call_does_not_hold_up_the_others() {
 
 #[test]
 fn a_full_disk() {
-    needs!(USER_NAMESPACES);
+    needs!(Probe("mount in a user namespace", "unshare -rm mount -t tmpfs probe ."));
     let script = r#"mount -t tmpfs -o size=2m disk "$OUT"
         git clone -q "$ORIGIN" "$OUT/app"
         cd "$OUT/app"
