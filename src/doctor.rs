@@ -11,18 +11,20 @@ use serde::Serialize;
 
 use crate::broker::client;
 use crate::confine::filter::{self, Role};
+use crate::confine::landlock_abi;
 use crate::confine::ruleset::{Boundary, SCOPE_ABI, SOCKETS_ABI, TCP_ABI, TRUNCATE_ABI};
 use crate::confine::spawn::{Child, Command, Confinement, spawn};
 use crate::confine::supervise::Signals;
-use crate::confine::{Network, landlock_abi};
 use crate::model::bytes::of_path;
 use crate::model::files::remove_tree;
-use crate::model::text::{from_bytes, show};
+use crate::model::text::show;
 use crate::model::{Context, Error, Exit, Result};
+use crate::policy::Network;
 use crate::repo::Checkout;
 use crate::run::tmpdir;
 use crate::state::new_tmpdir_name;
 use crate::sys::fs::FileId;
+use crate::workspace;
 
 /// Makes wtjail the child that tries the boundary.
 pub const PROBE_FLAG: &str = "--doctor-probe";
@@ -78,7 +80,7 @@ pub fn examine(checkout: Option<&Checkout>) -> Diagnosis {
         checks.extend(checkout.map(|checkout| try_file_system(&checkout.root, abi)));
     }
     checks.push(yama(&checks));
-    checks.push(check("git", Status::Limited, git_version()));
+    checks.push(check("git", Status::Limited, workspace::git::version()));
     Diagnosis { ok: checks.iter().all(|check| check.status != Status::Failed), landlock_abi: abi.ok(), checks }
 }
 
@@ -226,10 +228,4 @@ fn yama(earlier: &[Check]) -> Check {
             .remedy("set kernel.yama.ptrace_scope=1, and reboot")),
     };
     check("yama", Status::Failed, outcome)
-}
-
-fn git_version() -> Result<String> {
-    let done =
-        std::process::Command::new("git").arg("--version").output().context(|| "cannot run git, which workspaces need");
-    done.map(|done| from_bytes(done.stdout.trim_ascii())).map_err(|error| error.remedy("install git 2.36 or later"))
 }

@@ -7,19 +7,20 @@ use std::path::Path;
 use gix::hash::Kind::{Sha1, Sha256};
 use nix::errno::Errno;
 
+use crate::agents::HOOKED;
+use crate::agents::claude::settings::Settings;
 use crate::broker::protocol;
 use crate::call::decode::{Memory, decode};
 use crate::call::syscalls;
 use crate::drift::Snapshot;
 use crate::gitguard::{config, packed::Packed, path::GitPath, shallow};
-use crate::hook::{event::Event, settings::Settings};
-use crate::model::Program;
-use crate::policy::config::Config;
+use crate::model::{History, Program};
+use crate::policy::config::{Author, Config};
 use crate::policy::toml_file::TomlFile;
 use crate::policy::{builtin, expand, limits, load, touches};
 use crate::repo::refs::{RefTarget, parse_log};
 use crate::repo::{jj, reftable::table::Table};
-use crate::rules::{self, pattern::Pattern};
+use crate::rules;
 use crate::state::{ledger::Claims, runs::Record};
 
 pub struct Target {
@@ -39,7 +40,6 @@ targets! {
     policy: b"write = ['${A:-~/a}/b*', 'c/']\nread = []\n[limits]\nmemory = '1G'\ncpu_time = 9\n[[quiet]]\npaths = ['**/a']\n";
     config_and_rules: builtin::RULES.as_bytes();
     memory: b"- block: Bash `a.*b` No.\nfires: ab\npasses: `c`\n```\nwarn: Edit.x.y `(` m\n";
-    pattern: b"\\bgit +(a|b)c?[^d]e{1,2}|f\0git acxe";
     words: b"${A:-~/a}/**/[!b]{c,d}*\0src/*/?";
     hook_event: br#"{"hook_event_name": "PreToolUse", "tool_name": "Write", "tool_input": {"a": "\ud83d\ude00\ud83d"}}"#;
     claude_settings: br#"{"hooks": {"PreToolUse": [{"hooks": [{"command": "/wtjail hook"}]}]}, "env": {"CLAUDE_CODE_SHELL_PREFIX": "p"}}"#;
@@ -65,9 +65,8 @@ fn policy(data: &[u8]) {
 
 fn config_and_rules(data: &[u8]) {
     let Ok(file) = TomlFile::decode(String::new(), data.into()) else { return };
-    rules::Screen::new("Bash", &serde_json::json!({"command": "git gc"})).apply(&file.text);
     let _ = Config::default()
-        .merge(file, true, &mut |file, written| drop(rules::entry(file, written).rule.map(|rule| rule.test())));
+        .merge(file, Author::User, &mut |file, written| drop(rules::entry(file, written).rule.map(|rule| rule.test())));
 }
 
 fn memory(data: &[u8]) {
@@ -75,13 +74,6 @@ fn memory(data: &[u8]) {
         .into_iter()
         .flat_map(|entry| entry.rule)
         .for_each(|rule| drop(rule.test()));
-}
-
-fn pattern(data: &[u8]) {
-    let [written, text] = two_texts(data);
-    if let Ok(pattern) = Pattern::new(written.into()) {
-        assert_eq!(pattern.is_match(text), pattern.compiled().is_ok_and(|regex| regex.is_match(text)));
-    }
 }
 
 fn words(data: &[u8]) {
@@ -99,7 +91,7 @@ fn words(data: &[u8]) {
 }
 
 fn hook_event(data: &[u8]) {
-    let _ = Event::read(data);
+    let _ = HOOKED.parse(data.into());
 }
 
 fn claude_settings(data: &[u8]) {
@@ -117,6 +109,10 @@ fn stored_state(mut data: &[u8]) {
         .next()
         .map(Snapshot::parse)
         .map(|snapshot| snapshot.map(|one| one.drift_to(&one)));
+    let (events, _) = crate::log::parse_events(data);
+    if let Some(mut history) = events.first().and_then(History::starting_with) {
+        events.iter().for_each(|event| history.apply(event));
+    }
     let _ = (Claims::default().read(data), Record::parse(data), protocol::receive::<protocol::Request>(&mut data));
 }
 

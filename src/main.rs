@@ -1,3 +1,5 @@
+//! The `wtjail` command.
+
 fn main() -> std::process::ExitCode {
     wtjail::main()
 }

@@ -3,15 +3,22 @@
 use std::io::BufReader;
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+use std::thread::JoinHandle;
 
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use super::protocol::{Description, Request, Update, receive, send};
-use super::{Inherited, Recorder};
-use crate::model::{Context, Result, Violation};
+use super::protocol::{InnerJail, JailInfo, Request, Update, receive, send};
+use super::released;
+use crate::log::{Audience, Recorder};
+use crate::model::{Context, Error, EventKind, Ignore, Result, Violation};
 use crate::sys::seccomp::connect_to_broker;
 
-fn open<T: DeserializeOwned>(request: &Request) -> Result<Option<(T, BufReader<UnixStream>)>> {
+const OTHER_VERSION: &str = "the enclosing jail is of another version of wtjail";
+
+fn open<T: DeserializeOwned>(request: &impl Serialize) -> Result<Option<(T, BufReader<UnixStream>)>> {
     let Some(socket) = connect_to_broker().context(|| "cannot reach the enclosing jail's broker")? else {
         return Ok(None);
     };
@@ -29,8 +36,11 @@ pub fn is_in_jail() -> bool {
     !matches!(connect_to_broker(), Ok(None))
 }
 
-pub fn describe() -> Result<Option<Description>> {
-    ask(&Request::Describe)
+pub fn describe() -> Result<Option<JailInfo>> {
+    let read = |answer: Value| {
+        if answer.get("spec").is_some() { JailInfo::deserialize(answer) } else { released::jail_info(answer) }
+    };
+    ask(&Request::Describe)?.map(read).transpose().context(|| OTHER_VERSION)
 }
 
 pub fn violations() -> Result<Option<(Vec<Violation>, u64)>> {
@@ -42,37 +52,62 @@ pub fn unseen(worktree_root: String) -> Result<Option<Vec<Violation>>> {
 }
 
 pub fn record(violation: Violation) -> Result<Option<()>> {
-    ask(&Request::Record(violation))
+    ask(&Request::Record(Box::new(violation)))
 }
 
-/// A jail inside another, whose broker serves both.
+/// A jail inside another, whose broker serves both. Dropping it takes the jail off that broker's list.
 pub struct Registration {
     /// The broker knows this jail's processes by it.
     pub tag: u64,
-    updates: BufReader<UnixStream>,
+    socket: UnixStream,
+    updates: Option<BufReader<UnixStream>>,
+    follower: Option<JoinHandle<()>>,
 }
 
 impl Registration {
-    pub fn new(jail: Description, inherited: Vec<Inherited>) -> Result<Option<Self>> {
-        Ok(open(&Request::Register(jail, inherited))?.map(|(tag, updates)| Self { tag, updates }))
+    pub fn new(jail: InnerJail) -> Result<Self> {
+        let opened = match jail.info.run {
+            Some(_) => open(&Request::Join(Box::new(jail)))?,
+            None => open(&released::join_request(&jail).context(|| OTHER_VERSION)?)?,
+        };
+        let (tag, updates) = opened.ok_or_else(|| Error::system("the enclosing jail has ended"))?;
+        let socket = updates.get_ref().try_clone().context(|| "cannot talk to the enclosing jail")?;
+        Ok(Self { tag, socket, updates: Some(updates), follower: None })
     }
 
-    /// Returns what ends the registration. Until then, `follow` has work to do.
-    pub fn closer(&self) -> Result<impl FnOnce() + use<>> {
-        let socket = self.updates.get_ref().try_clone().context(|| "cannot talk to the enclosing jail")?;
-        Ok(move || drop(socket.shutdown(Shutdown::Write)))
-    }
-
-    pub fn follow(mut self, recorder: &Recorder) {
-        loop {
-            match receive(&mut self.updates) {
-                Ok(Update::Refused(violation)) => recorder.record(&violation, false),
-                Ok(Update::Closed { notes, lost }) => {
-                    notes.into_iter().for_each(|note| recorder.note(note));
-                    return recorder.count_lost(lost);
+    /// Starts a thread that hands the jail's violations to `recorder`.
+    pub fn follow(&mut self, recorder: Arc<Recorder>) -> Result<()> {
+        let Some(mut updates) = self.updates.take() else { return Ok(()) };
+        let follow = move || {
+            loop {
+                match receive(&mut updates) {
+                    Ok(Update::Refused(attempt)) => {
+                        recorder.refused(&attempt.violation, attempt.caller, Audience::User)
+                    }
+                    Ok(Update::Closed { notes, lost }) => {
+                        notes.into_iter().for_each(|note| recorder.warn(note));
+                        if lost > 0 {
+                            recorder.emit(EventKind::Dropped { count: lost });
+                        }
+                        return;
+                    }
+                    Err(_) => return recorder.warn("the enclosing jail ended first, so violations may be missing"),
                 }
-                Err(_) => return recorder.note("the enclosing jail ended first, so violations may be missing".into()),
             }
+        };
+        self.follower = Some(std::thread::Builder::new().spawn(follow).context(|| "cannot start a thread")?);
+        Ok(())
+    }
+}
+
+impl Drop for Registration {
+    fn drop(&mut self) {
+        self.socket.shutdown(Shutdown::Write).ignore("leaving the enclosing jail");
+        // The broker's last word comes when it has cleared up.
+        match (self.follower.take(), self.updates.take()) {
+            (Some(follower), _) => drop(follower.join()),
+            (_, Some(mut updates)) => drop(receive::<Update>(&mut updates).ignore("leaving the enclosing jail")),
+            _ => {}
         }
     }
 }

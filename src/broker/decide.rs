@@ -1,133 +1,179 @@
-//! From a resolved call to its outcome.
+//! What becomes of a trapped call. This is pure: it asks questions, and `execute` acts on the answer.
 
 use nix::errno::Errno;
-use nix::fcntl::RenameFlags;
-use nix::sys::stat::SFlag;
 
-use super::jail::{Jail, Route};
-use crate::call::{Call, Caller, Meta, Op, Outcome, Target};
+use crate::call::{Meta, Op};
 use crate::model::Zone;
-use crate::model::text::show;
-use crate::policy::{Denial, Refusal};
+use crate::policy::{Access, Denial, Refusal};
 
-/// `is_pending` says whether the caller is still the thread that was read. Nothing is done or recorded otherwise.
-pub fn decide(
-    jail: &Jail,
-    call: &Call,
-    caller: &Caller<'_>,
-    sees_truncation: bool,
-    is_pending: impl Fn() -> bool,
-) -> Outcome {
-    let target = &call.target;
-    let serve = || if is_pending() { call.perform(caller).into() } else { Outcome::Failed(Errno::ESRCH) };
-    let must_serve = matches!(call.op, Op::Meta(_)) || (!sees_truncation && call.op.truncates_unopened());
-    // The names that come or go. A link leaves its source's alone.
-    let names = || call.destination.iter().chain((call.op.changes_a_name() && call.op != Op::Link).then_some(target));
-    if names().any(|name| !name.is_entry()) {
-        // The kernel has its own error for `rmdir .` and its kin.
-        return Outcome::Pass;
-    }
-    let (route, destination) = (jail.route(target), call.destination.as_ref().map(|name| (name, jail.route(name))));
-    let is_direct = matches!((route, destination), (Route::Direct, None | Some((_, Route::Direct))));
-    let moves_a_root = || jail.chain().any(|jail| names().any(|name| jail.plan().is_root(&name.path)));
-    let obstacle = names().find_map(|name| jail.chain().find_map(|jail| obstacle(jail, call, name)));
-    jail.chain().for_each(|jail| jail.guard.watch_head(call));
-    if is_direct && obstacle.is_none() && !moves_a_root() {
-        let tracked = (jail.guard.tracks(call) && is_pending()).then(|| jail.guard.track(call, caller));
-        return tracked.unwrap_or_else(|| if must_serve { serve() } else { Outcome::Pass });
-    }
-    if !call.op.changes_a_name() && target.is_nameless() {
-        return if must_serve { serve() } else { Outcome::Pass };
-    }
-    let is_opening = matches!(call.op, Op::Open { .. } | Op::Truncate { .. });
-    if !must_serve && is_opening && (matches!(route, Route::Device) || call.only_reads()) {
-        return Outcome::Pass;
-    }
-    if let Some(errno) = call.natural_error() {
-        return Outcome::Failed(errno);
-    }
-    if !is_pending() {
-        return Outcome::Failed(Errno::ESRCH);
-    }
-    match (route, destination, obstacle) {
-        (Route::Denied(_, Denial::Outside), None, _) if is_opening && caller.controls(target) => serve(),
-        (Route::Denied(by, denial), _, _) if call.op != Op::Link => deny(jail, by, denial, call, target, caller),
-        (_, Some((name, Route::Denied(by, denial))), _) => deny(jail, by, denial, call, name, caller),
-        // A second name would make the file writable. Tools take EXDEV as a reason to copy it instead.
-        (Route::Denied(..) | Route::Device, _, _) if call.op == Op::Link => Outcome::Failed(Errno::EXDEV),
-        (Route::Device, None, _) if may_use_device(call) => serve(),
-        (Route::Device, None, _) if call.changes_nothing() => Outcome::Done,
-        (Route::Device, _, _) => deny(jail, jail, Denial::Outside, call, target, caller),
-        (_, Some((name, Route::Device)), _) => deny(jail, jail, Denial::Outside, call, name, caller),
-        (_, _, Some(refusal)) => refusal.into(),
-        (Route::Git(guard), _, _) | (_, Some((_, Route::Git(guard))), _) => guard.handle(call, caller),
-        _ if call.op == Op::Bind => Refusal::new(
-            &target.path,
-            "a socket cannot be bound here; make its directory before the run, or use $TMPDIR",
-        )
-        .into(),
-        _ => {
-            for (jail, name) in jail.chain().flat_map(|jail| names().map(move |name| (jail, name))) {
-                jail.plan_mut().serve_instead(&name.path);
-            }
-            serve()
+/// One of the jails that a process is in: 0 is the innermost.
+pub type Level = usize;
+
+/// One of the files that a call names.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum End {
+    Target,
+    /// The new name, for a rename or a link.
+    Destination,
+}
+
+/// What a write meets, once every jail around it has had its say.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Route {
+    Direct,
+    Device,
+    Served,
+    Git(Level),
+    Denied(Level, Denial),
+}
+
+impl Route {
+    /// Combines the answers of the jails, innermost first. A file that the command was given open is like a device.
+    pub fn through(answers: impl Iterator<Item = Access>, is_inherited: impl Fn(Level) -> bool) -> Self {
+        let mut route = Self::Direct;
+        for (level, access) in answers.enumerate() {
+            route = match (access, route) {
+                (Access::Denied(denial), _) if !is_inherited(level) => return Self::Denied(level, denial),
+                (_, Self::Git(_)) | (Access::Direct, _) | (Access::Served, Self::Device) => route,
+                (Access::Git, _) => Self::Git(level),
+                (Access::Device | Access::Denied(_), _) => Self::Device,
+                (Access::Served, _) => Self::Served,
+            };
         }
+        route
+    }
+}
+
+/// A yes-or-no question about a call. Most cost a system call, so each is asked only when it matters.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Fact {
+    /// Landlock sees truncation, as it does from ABI 3.
+    KernelSeesTruncation,
+    /// A name that would come or go is `.` or `..`, and so no entry of a directory.
+    NamesNoEntry,
+    /// Such a name is the root of a grant, which Landlock knows by its inode.
+    MovesAGrant,
+    /// It is on one of git's locks in the worktree's admin dir.
+    IsOnOwnGitLock,
+    /// The target is a pipe, a socket, a memory file or a deleted file.
+    TargetIsNameless,
+    /// The target is a regular file that was reached through a descriptor.
+    TargetIsGivenFile,
+    /// The target is the caller's own memory or name in `/proc`.
+    TargetIsCallersOwn,
+    /// It opens for reading, with `O_CREAT` only in case the file was missing.
+    OnlyReads,
+    /// It asks for the mode or the owner that the file has.
+    ChangesNothing,
+    /// This end is a missing directory above something that is granted.
+    LeadsToGrant(End),
+}
+
+pub trait Facts {
+    fn holds(&self, fact: Fact) -> bool;
+
+    /// `None` for the destination of a call that has none.
+    fn route(&self, end: End) -> Option<Route>;
+
+    fn zone(&self, level: Level, end: End) -> Zone;
+
+    /// Why a name may not come or go, although it is writable.
+    fn obstacle(&self) -> Option<Refusal>;
+
+    /// The error that the state of the files would give without any jail.
+    fn natural_error(&self) -> Option<Errno>;
+
+    /// The error that ordinary permissions would give.
+    fn permission_error(&self, end: End) -> Option<Errno>;
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Decision {
+    /// The kernel goes on with it, and Landlock decides.
+    Pass,
+    /// The broker makes the call.
+    Serve,
+    /// The same, and any grant whose root it moves is served from now on.
+    ServeInGrant,
+    /// It may go on, and the lock is noted so that it can be removed after a kill.
+    TrackGitLock,
+    /// The git rules of that jail decide.
+    AskGit(Level),
+    /// It would change nothing, so it succeeds without being made.
+    Succeed,
+    /// It fails as it could have without the jail, and is no violation.
+    Fail(Errno),
+    /// That jail's plan closes that end.
+    Deny(Level, End, Denial),
+    Refuse(Refusal),
+    /// A socket would be bound where only the broker can write.
+    RefuseBind,
+}
+
+pub fn decide(op: &Op, facts: &impl Facts) -> Decision {
+    // Landlock does not see these calls, so passing one would leave it unjudged.
+    let must_serve = matches!(op, Op::Meta(_)) || (op.truncates_unopened() && !facts.holds(Fact::KernelSeesTruncation));
+    let allow = || if must_serve { Decision::Serve } else { Decision::Pass };
+    if facts.holds(Fact::NamesNoEntry) {
+        // The kernel has its own error for `rmdir .` and its kin.
+        return Decision::Pass;
+    }
+    let (route, destination) = (facts.route(End::Target).unwrap_or(Route::Direct), facts.route(End::Destination));
+    let obstacle = facts.obstacle();
+    let is_direct = route == Route::Direct && destination.is_none_or(|route| route == Route::Direct);
+    if is_direct && obstacle.is_none() && !facts.holds(Fact::MovesAGrant) {
+        return if facts.holds(Fact::IsOnOwnGitLock) { Decision::TrackGitLock } else { allow() };
+    }
+    if !op.changes_a_name() && facts.holds(Fact::TargetIsNameless) {
+        return allow();
+    }
+    let is_opening = matches!(op, Op::Open { .. } | Op::Truncate { .. });
+    if !must_serve && is_opening && (route == Route::Device || facts.holds(Fact::OnlyReads)) {
+        return Decision::Pass;
+    }
+    if let Some(errno) = facts.natural_error() {
+        return Decision::Fail(errno);
+    }
+    let deny = |level, end, denial| deny(op, facts, level, end, denial);
+    match (route, destination, obstacle) {
+        (Route::Denied(_, Denial::Outside), None, _) if is_opening && facts.holds(Fact::TargetIsCallersOwn) => {
+            Decision::Serve
+        }
+        (Route::Denied(level, denial), _, _) if *op != Op::Link => deny(level, End::Target, denial),
+        (_, Some(Route::Denied(level, denial)), _) => deny(level, End::Destination, denial),
+        // A second name would make the file writable. Tools take EXDEV as a reason to copy it instead.
+        (Route::Denied(..) | Route::Device, _, _) if *op == Op::Link => Decision::Fail(Errno::EXDEV),
+        (Route::Device, None, _) if may_use_device(op, facts) => Decision::Serve,
+        (Route::Device, None, _) if facts.holds(Fact::ChangesNothing) => Decision::Succeed,
+        (Route::Device, _, _) => deny(0, End::Target, Denial::Outside),
+        (_, Some(Route::Device), _) => deny(0, End::Destination, Denial::Outside),
+        (_, _, Some(refusal)) => Decision::Refuse(refusal),
+        (Route::Git(level), _, _) | (_, Some(Route::Git(level)), _) => Decision::AskGit(level),
+        _ if *op == Op::Bind => Decision::RefuseBind,
+        _ => Decision::ServeInGrant,
     }
 }
 
 /// Writing and touching, and whatever is done through a descriptor to a file that the command was given.
-fn may_use_device(call: &Call) -> bool {
-    let is_given = !call.target.is_entry() && call.target.is(SFlag::S_IFREG);
-    !call.op.changes_a_name() && (is_given || !matches!(&call.op, Op::Meta(meta) if *meta != Meta::TOUCH))
+fn may_use_device(op: &Op, facts: &impl Facts) -> bool {
+    let changes_metadata = matches!(op, Op::Meta(meta) if *meta != Meta::TOUCH);
+    !op.changes_a_name() && (!changes_metadata || facts.holds(Fact::TargetIsGivenFile))
 }
 
-/// Why `name` may not come or go, although it is writable.
-fn obstacle(jail: &Jail, call: &Call, name: &Target) -> Option<Refusal> {
-    let (plan, path) = (jail.plan(), name.path.as_path());
-    let refuse = |hint: String| Some(Refusal::new(path, hint));
-    match &call.op {
-        Op::Rename { .. } | Op::Rmdir if plan.is_anchor(path) => {
-            refuse("the worktree stays where it is while the jail runs; move or remove it from outside".into())
-        }
-        Op::Rename { .. } | Op::Symlink { .. } if plan.island_below(path).is_some() => {
-            let island = plan.island_below(path).map(show).unwrap_or_default();
-            refuse(format!("it holds {island}, which this jail may not change; move what is in it instead"))
-        }
-        // The next launch would follow the link, and grant wherever it leads.
-        op if plan.is_root(path) && makes_symlink(op, call) => {
-            refuse("a path that a policy grants cannot become a symlink in the jail; make it from outside".into())
-        }
-        _ => None,
-    }
-}
-
-fn makes_symlink(op: &Op, call: &Call) -> bool {
-    let is_link = |target: &Target| target.is(SFlag::S_IFLNK);
-    match op {
-        Op::Symlink { .. } => true,
-        Op::Rename { flags } if flags.contains(RenameFlags::RENAME_EXCHANGE) => {
-            call.destination.iter().chain([&call.target]).any(is_link)
-        }
-        Op::Rename { .. } | Op::Link => is_link(&call.target),
-        _ => false,
-    }
-}
-
-fn deny(jail: &Jail, by: &Jail, denial: Denial, call: &Call, subject: &Target, caller: &Caller<'_>) -> Outcome {
-    let zone = by.plan().zone(&subject.path);
-    let is_on_the_way =
-        |jail: &Jail| jail.plan().is_writable(&subject.path) || jail.plan().leads_to_grant(&subject.path);
+/// A closed path is a violation only if the call would otherwise have changed something that matters.
+fn deny(op: &Op, facts: &impl Facts, level: Level, end: End, denial: Denial) -> Decision {
+    let zone = facts.zone(level, end);
     if zone == Zone::Outside {
-        if matches!(call.op, Op::Mkdir { .. }) && denial == Denial::Outside && jail.chain().all(is_on_the_way) {
-            return call.perform(caller).into();
+        if matches!(op, Op::Mkdir { .. }) && denial == Denial::Outside && facts.holds(Fact::LeadsToGrant(end)) {
+            return Decision::Serve;
         }
-        if let Some(errno) = call.permission_error(subject) {
-            return Outcome::Failed(errno);
+        if let Some(errno) = facts.permission_error(end) {
+            return Decision::Fail(errno);
         }
     }
     // Programs make sure of the modes of their own directories. In a checkout, even that shows a strayed agent.
-    if matches!(zone, Zone::Outside | Zone::GitDir) && call.changes_nothing() {
-        return Outcome::Done;
+    if matches!(zone, Zone::Outside | Zone::GitDir) && facts.holds(Fact::ChangesNothing) {
+        return Decision::Succeed;
     }
-    by.refusal(&subject.path, denial, caller.program()).into()
+    Decision::Deny(level, end, denial)
 }

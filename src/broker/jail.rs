@@ -5,28 +5,17 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::SyncSender;
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
-use serde::{Deserialize, Serialize};
-
-use super::protocol::Update;
-use crate::call::Target;
-use crate::gitguard::{GitGuard, Terms};
-use crate::model::{Result, Violation};
-use crate::policy::{Access, Denial, Plan, Policy};
+use super::protocol::{Attempt, Inherited, Update};
+use crate::gitguard::GitGuard;
+use crate::model::{Program, Result, Violation};
+use crate::policy::{Access, Denial, Plan, Refusal, Spec};
 use crate::repo::{Checkout, jj};
-
-/// A file that the command was given open for writing, such as a log on stdout. It may open that one again.
-#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
-pub struct Inherited {
-    pub device: u64,
-    pub inode: u64,
-}
 
 pub struct Jail {
     plan: RwLock<Plan>,
-    pub policy: Policy,
-    pub terms: Terms,
+    pub spec: Spec,
     pub tmpdir: Option<PathBuf>,
-    pub guard: GitGuard,
+    pub guard: Arc<GitGuard>,
     pub inherited: Vec<Inherited>,
     pub(super) nesting: Option<Nesting>,
 }
@@ -38,24 +27,8 @@ pub(super) struct Nesting {
     pub lost: AtomicU64,
 }
 
-/// What a write meets, once every jail around it has had its say.
-#[derive(Clone, Copy)]
-pub(super) enum Route<'a> {
-    Direct,
-    Device,
-    Served,
-    Git(&'a GitGuard),
-    Denied(&'a Jail, Denial),
-}
-
 impl Jail {
-    pub fn new(
-        checkout: &Checkout,
-        policy: Policy,
-        terms: Terms,
-        tmpdir: Option<PathBuf>,
-        guard: GitGuard,
-    ) -> Result<Self> {
+    pub fn new(checkout: &Checkout, spec: Spec, tmpdir: Option<PathBuf>, guard: Arc<GitGuard>) -> Result<Self> {
         let repo = &checkout.repo;
         let others = repo.worktrees().into_iter().filter(|other| {
             let is_scratch = || other.root.starts_with(&checkout.root) && guard.owns_admin(&other.admin);
@@ -64,8 +37,7 @@ impl Jail {
         let of_jj = repo.jj.iter().flat_map(|repo| jj::workspace_roots(repo));
         let of_jj = of_jj.filter(|root| *root != checkout.root && root != repo.meta_root());
         let siblings: Vec<_> = others.map(|other| other.root).chain(of_jj).collect();
-        let mut plan = Plan::new(checkout.clone(), &siblings, &policy, tmpdir.as_deref())
-            .inspect_err(|_| drop(guard.close(None, || ())))?;
+        let mut plan = Plan::new(checkout.clone(), &siblings, &spec.policy, tmpdir.as_deref())?;
         plan.grant_subdirectories(|dir| {
             let entries = std::fs::read_dir(dir).into_iter().flatten().flatten();
             entries
@@ -73,13 +45,13 @@ impl Jail {
                 .map(|entry| entry.path())
                 .collect()
         });
-        Ok(Self { plan: RwLock::new(plan), policy, terms, tmpdir, guard, inherited: Vec::new(), nesting: None })
+        Ok(Self { plan: RwLock::new(plan), spec, tmpdir, guard, inherited: Vec::new(), nesting: None })
     }
 
     /// A jail that only answers questions. Nothing is written for it.
-    pub fn consult(checkout: &Checkout, policy: Policy, terms: Terms, tmpdir: Option<PathBuf>) -> Result<Self> {
-        let guard = GitGuard::consult(checkout, &terms)?;
-        Self::new(checkout, policy, terms, tmpdir, guard)
+    pub fn consult(checkout: &Checkout, spec: Spec, tmpdir: Option<PathBuf>) -> Result<Self> {
+        let guard = Arc::new(GitGuard::consult(checkout, &spec)?);
+        Self::new(checkout, spec, tmpdir, guard)
     }
 
     pub fn plan(&self) -> RwLockReadGuard<'_, Plan> {
@@ -102,12 +74,7 @@ impl Jail {
     }
 
     /// Explains a denial, after looking for a worktree that was made there since the launch.
-    pub(super) fn refusal(
-        &self,
-        path: &Path,
-        mut denial: Denial,
-        program: &crate::model::Program,
-    ) -> crate::policy::Refusal {
+    pub(super) fn refusal(&self, path: &Path, mut denial: Denial, program: &Program) -> Refusal {
         if matches!(denial, Denial::MetaRoot | Denial::Outside) {
             let newcomer = {
                 let plan = self.plan();
@@ -128,29 +95,9 @@ impl Jail {
         std::iter::successors(Some(self), |jail| jail.nesting.as_ref().map(|nesting| &*nesting.outer))
     }
 
-    pub(super) fn route(&self, target: &Target) -> Route<'_> {
-        let mut route = Route::Direct;
-        for jail in self.chain() {
-            let is_inherited = || {
-                target
-                    .stat()
-                    .is_ok_and(|stat| jail.inherited.contains(&Inherited { device: stat.st_dev, inode: stat.st_ino }))
-            };
-            let access = jail.plan().classify(&target.path);
-            route = match (access, route) {
-                (Access::Denied(denial), _) if !is_inherited() => return Route::Denied(jail, denial),
-                (_, Route::Git(_)) | (Access::Direct, _) | (Access::Served, Route::Device) => route,
-                (Access::Git, _) => Route::Git(&jail.guard),
-                (Access::Device | Access::Denied(_), _) => Route::Device,
-                (Access::Served, _) => Route::Served,
-            };
-        }
-        route
-    }
-
-    pub(super) fn tell_launchers(&self, violation: &Violation) {
+    pub(super) fn tell_launchers(&self, attempt: &Attempt) {
         for nesting in self.chain().filter_map(|jail| jail.nesting.as_ref()) {
-            if nesting.launcher.try_send(Update::Refused(Box::new(violation.clone()))).is_err() {
+            if nesting.launcher.try_send(Update::Refused(Box::new(attempt.clone()))).is_err() {
                 nesting.lost.fetch_add(1, Ordering::Relaxed);
             }
         }

@@ -2,26 +2,48 @@
 
 use std::io::{BufRead, Read, Write};
 use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::Inherited;
-use crate::gitguard::Terms;
+use crate::gitguard::Announcement;
 use crate::model::bytes::Bytes;
 use crate::model::text::json_line;
-use crate::model::{Context, Result, Violation};
-use crate::policy::Policy;
+use crate::model::{Context, Process, Result, RunId, Violation};
+use crate::policy::Spec;
 
 const MAX_MESSAGE: u64 = 16 << 20;
 
 /// A jail, in enough detail to work out its plan again.
 #[derive(Clone, Debug, Deserialize, Serialize)]
-pub struct Description {
+pub struct JailInfo {
     pub root: Bytes,
-    pub policy: Policy,
-    pub terms: Terms,
+    pub spec: Spec,
     pub tmpdir: Option<Bytes>,
+    /// The run that it is part of. A broker of wtjail 0.1 has none.
+    pub run: Option<RunId>,
+}
+
+impl JailInfo {
+    pub fn tmpdir(&self) -> Option<PathBuf> {
+        self.tmpdir.as_ref().map(|dir| dir.as_path().to_owned())
+    }
+}
+
+/// A file that the command was given open for writing, such as a log on stdout. It may open that one again.
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+pub struct Inherited {
+    pub device: u64,
+    pub inode: u64,
+}
+
+/// A jail that is about to start inside another.
+#[derive(Deserialize, Serialize)]
+pub struct InnerJail {
+    pub info: JailInfo,
+    pub announcement: Announcement,
+    pub inherited: Vec<Inherited>,
 }
 
 #[derive(Deserialize, Serialize)]
@@ -32,15 +54,24 @@ pub enum Request {
     /// Those in this worktree that no agent has been shown.
     Unseen(String),
     /// A write that the hook denied before it reached the kernel.
-    Record(Violation),
-    /// Starts a jail inside the caller's. The answer is its tag, and updates follow until the caller stops sending.
-    Register(Description, Vec<Inherited>),
+    Record(Box<Violation>),
+    /// The answer is the new jail's tag, and updates follow until the caller stops sending.
+    Join(Box<InnerJail>),
 }
 
 #[derive(Deserialize, Serialize)]
 pub enum Update {
-    Refused(Box<Violation>),
+    Refused(Box<Attempt>),
     Closed { notes: Vec<String>, lost: u64 },
+}
+
+/// One refused attempt.
+#[derive(Clone, Deserialize, Serialize)]
+pub struct Attempt {
+    #[serde(flatten)]
+    pub violation: Violation,
+    #[serde(default)]
+    pub caller: Option<Process>,
 }
 
 pub fn send(mut socket: &UnixStream, message: &impl Serialize) -> Result<()> {

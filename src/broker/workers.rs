@@ -11,13 +11,17 @@ use std::time::Duration;
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
-use super::Broker;
+use crate::model::Ignore;
+use crate::sys::seccomp::{Listener, Notification};
 
 const PATIENCE: Duration = Duration::from_millis(10);
 const MAX_WORKERS: usize = 128;
 
+pub type Answer = Box<dyn Fn(&Notification) + Send + Sync>;
+
 struct Pool {
-    broker: Arc<Broker>,
+    listener: Arc<Listener>,
+    answer: Answer,
     workers: AtomicUsize,
     /// How many workers are waiting for a call.
     free: AtomicUsize,
@@ -28,9 +32,10 @@ struct Pool {
     watchdog: OnceLock<Option<Thread>>,
 }
 
-pub fn start(broker: Arc<Broker>) -> io::Result<()> {
+pub fn start(listener: Arc<Listener>, answer: Answer) -> io::Result<()> {
     let (workers, free, received) = Default::default();
-    Arc::new(Pool { broker, workers, free, received, asleep: true.into(), watchdog: OnceLock::new() }).add_worker()
+    Arc::new(Pool { listener, answer, workers, free, received, asleep: true.into(), watchdog: OnceLock::new() })
+        .add_worker()
 }
 
 impl Pool {
@@ -46,7 +51,7 @@ impl Pool {
 
     fn work(self: &Arc<Self>) {
         while self.free.compare_exchange(0, 1, SeqCst, SeqCst).is_ok() {
-            let trapped = self.broker.listener.receive();
+            let trapped = self.listener.receive();
             self.received.fetch_add(1, SeqCst);
             self.free.store(0, SeqCst);
             match trapped {
@@ -55,9 +60,8 @@ impl Pool {
                         self.wake_watchdog();
                     }
                     // A fault in one call must not leave its caller waiting for ever.
-                    if std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| self.broker.answer(&trapped))).is_err()
-                    {
-                        self.broker.listener.finish(&trapped, Err(Errno::EIO));
+                    if std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| (self.answer)(&trapped))).is_err() {
+                        self.listener.finish(&trapped, Err(Errno::EIO));
                     }
                 }
                 Err(_) if self.is_deserted() => return self.free.store(1, SeqCst),
@@ -74,7 +78,7 @@ impl Pool {
     }
 
     fn is_deserted(&self) -> bool {
-        let mut listener = [PollFd::new(self.broker.listener.as_fd(), PollFlags::POLLIN)];
+        let mut listener = [PollFd::new(self.listener.as_fd(), PollFlags::POLLIN)];
         poll(&mut listener, PollTimeout::ZERO).is_ok()
             && listener[0].revents().is_some_and(|events| events.contains(PollFlags::POLLHUP))
     }
@@ -90,7 +94,7 @@ impl Pool {
             if self.free.load(SeqCst) > 0 {
                 thread::park();
             } else if self.workers.load(SeqCst) < MAX_WORKERS {
-                let _ = self.add_worker();
+                self.add_worker().ignore("starting another of the broker's threads");
             }
             self.asleep.store(false, SeqCst);
         }

@@ -16,7 +16,7 @@ use nix::unistd::Pid;
 
 use super::Target;
 use super::decode::Memory;
-use crate::model::Program;
+use crate::model::{Process, Program};
 
 pub(super) const PIN: OFlag = OFlag::O_PATH.union(OFlag::O_CLOEXEC);
 
@@ -51,6 +51,12 @@ impl<'a> Caller<'a> {
 
     pub fn program(&self) -> &Program {
         self.program.get_or_init(|| Program::from_command_line(&self.start_of("cmdline", 8 << 10).unwrap_or_default()))
+    }
+
+    /// The process that the thread belongs to.
+    pub fn process(&self) -> Process {
+        let pid = self.start_of("status", 512).ok().and_then(|status| status_field(&status, "Tgid:\t", 10));
+        Process { pid: pid.unwrap_or(self.thread.as_raw().unsigned_abs()), program: self.program().name.clone() }
     }
 
     /// Whether the broker is denied a look at it, as it is once a process has made itself non-dumpable.

@@ -1,90 +1,106 @@
-//! What Claude Code calls, and the commands that set it up: `hook`, the shell prefix, and `rules`.
+//! What an agent calls, and the commands that set it up: `hook`, the shell prefix, and `rules`.
 
 use std::collections::HashSet;
-use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
 
-use serde_json::json;
+use serde::Serialize;
 
 use super::args::{Format, SettingsFile};
-use super::{checkout_of, current_dir, output};
-use crate::gitguard::Terms;
-use crate::hook::{self, settings};
+use super::here::{checkout_of, current_dir};
+use super::output;
+use crate::agents::HOOKED;
+use crate::agents::hooks::ShellCommand;
+use crate::hook;
 use crate::model::text::{counted, show, warn};
-use crate::model::{Context, Error, Exit, Result};
+use crate::model::{Context, Error, Exit, Result, RunId};
 use crate::rules::{self, Entry, Rule};
-use crate::run::{Launch, Options, Orphans, Outputs, Tmpdir};
+use crate::run::{DriftCheck, Launch, Orphans, Tmpdir};
 
 pub fn hook() -> Exit {
     let reply = hook::answer(std::io::stdin().lock());
-    reply.complaints.iter().for_each(warn);
-    // A denial that cannot be written must still deny.
-    let is_lost = output::raw(&reply.output).is_err() && reply.denies;
-    Exit::code(if is_lost { hook::BLOCK } else { reply.code })
+    Exit::code(output::raw(&reply.output).map_or(reply.code_if_unwritten, |()| reply.code))
 }
 
-pub fn shell(script: &OsString) -> Result<Exit> {
-    let command = hook::shell::command(script);
-    let Some((checkout, surroundings)) = hook::shell::jail_here()? else {
+pub fn shell(ShellCommand { command, is_agents_own }: ShellCommand) -> Result<Exit> {
+    let Some(jail) = (!is_agents_own).then(hook::shell::jail_here).transpose()?.flatten() else {
         let [program, arguments @ ..] = command.as_slice() else { return Ok(Exit::code(0)) };
         return Err(std::process::Command::new(program).args(arguments).exec())
             .context(|| format!("cannot run {}", show(program)));
     };
-    // Under an outer jail the hook tells the agent of refusals. Without one, the summary does.
-    let quiet = surroundings.tmpdir.is_some();
-    let options =
-        Options { orphans: Orphans::Keep, no_drift: true, quiet, may_signal_outside: true, ..Options::default() };
-    let terms = Terms { touches: Vec::new(), pid: std::process::id(), ..surroundings.terms };
-    let tmpdir = surroundings.tmpdir.map_or(Tmpdir::Private, Tmpdir::Shared);
-    Launch {
-        command,
-        checkout,
-        directory: None,
-        policy: surroundings.policy,
-        terms,
-        tmpdir,
-        outputs: Outputs::default(),
-        options,
-    }
-    .run()
+    let launch = Launch {
+        // Under an outer jail the hook tells the agent of refusals. Without one, the summary does.
+        quiet: jail.tmpdir.is_some(),
+        tmpdir: jail.tmpdir.map_or(Tmpdir::Private, Tmpdir::Shared),
+        run: RunId::for_key(&jail.subagent),
+        orphans: Orphans::Keep,
+        drift: DriftCheck::Skip,
+        ..Launch::new(command, jail.checkout, jail.spec)
+    };
+    launch.run()
+}
+
+#[derive(Serialize)]
+struct Installation {
+    settings: String,
+    installed: bool,
+    changed: bool,
 }
 
 pub fn set_installed(SettingsFile { settings: file, format }: SettingsFile, wanted: bool) -> Result<bool> {
     let file = file
-        .or_else(settings::users_file)
+        .or_else(|| HOOKED.settings_file())
         .ok_or_else(|| Error::usage("HOME is not set").remedy("name the file with --settings FILE"))?;
-    let changed = settings::set_installed(&file, wanted)?;
+    let changed = HOOKED.set_installed(&file, wanted)?;
     let said = match (wanted, changed) {
         (true, true) => "the hook is now in",
         (true, false) => "the hook is already in",
         (false, true) => "the hook is now out of",
         (false, false) => "the hook is not in",
     };
-    format.print(&json!({"settings": show(&file), "installed": wanted, "changed": changed}), || {
-        vec![format!("{said} {}", show(&file))]
-    })?;
-    Ok(true)
+    let installation = Installation { settings: show(&file), installed: wanted, changed };
+    format.print(&installation, || vec![format!("{said} {}", show(&file))]).map(|()| true)
+}
+
+#[derive(Serialize)]
+struct ListedRule {
+    id: String,
+    tool_name: String,
+    severity: &'static str,
+    message: String,
+    see: Option<String>,
+    source: String,
+}
+
+impl ListedRule {
+    fn new(rule: Rule, source: String) -> Self {
+        let (tool_name, severity) = (rule.tools.join("|"), rule.severity.word());
+        Self { id: rule.id, tool_name, severity, message: rule.message, see: rule.see, source }
+    }
+}
+
+#[derive(Serialize)]
+struct RuleTest<'a> {
+    ok: bool,
+    rules: usize,
+    failures: &'a [String],
 }
 
 fn rules_in_force() -> Result<Vec<Entry>> {
     let project = checkout_of(None).map(|here| here.repo.meta_root().to_owned()).or_else(|_| current_dir())?;
-    let registry = rules::load(&project, None);
+    let registry = rules::load(&project);
     registry.mistake.map_or(Ok(registry.entries), Err)
 }
 
 pub fn list_rules(format: Format) -> Result<bool> {
-    let mut rules: Vec<(Rule, String)> = Vec::new();
+    let mut rules = Vec::new();
     for Entry { rule, source } in rules_in_force()? {
         match rule.and_then(|rule| rule.validate().map(|()| rule).map_err(|error| error.at(&source))) {
-            Ok(rule) => rules.push((rule, source)),
+            Ok(rule) => rules.push(ListedRule::new(rule, source)),
             Err(error) => warn(format!("left out: {}", error.message)),
         }
     }
-    let fields = |(rule, source): &(Rule, String)| json!({"id": rule.id, "tool_name": rule.tools.join("|"), "severity": rule.severity.word(), "message": rule.message, "see": rule.see, "source": source});
-    let row = |(rule, source): &(Rule, String)| {
-        [rule.id.clone(), rule.severity.word().into(), rule.tools.join("|"), source.clone()]
-    };
-    format.print(&rules.iter().map(fields).collect::<Vec<_>>(), || output::table(rules.iter().map(row))).map(|()| true)
+    let row = |rule: &ListedRule| [rule.id.clone(), rule.severity.into(), rule.tool_name.clone(), rule.source.clone()];
+    format.print(&rules, || output::table(rules.iter().map(row))).map(|()| true)
 }
 
 pub fn test_rules(format: Format) -> Result<bool> {
@@ -100,7 +116,7 @@ pub fn test_rules(format: Format) -> Result<bool> {
             }
         }
     }
-    format.print(&json!({"ok": failures.is_empty(), "rules": entries.len(), "failures": failures}), || {
+    format.print(&RuleTest { ok: failures.is_empty(), rules: entries.len(), failures: &failures }, || {
         let total = format!("{}, {}", counted(entries.len(), "rule"), counted(failures.len(), "failure"));
         failures.iter().map(|failure| format!("FAIL {failure}")).chain([total]).collect()
     })?;

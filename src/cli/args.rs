@@ -6,18 +6,24 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::{OsStringValueParser, TypedValueParser};
-use clap::{Args, FromArgMatches, Parser, Subcommand, ValueEnum, ValueHint};
+use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
 
+use crate::agents::HOOKED;
 use crate::policy::limits::parse_duration;
-use crate::run::Orphans;
-use crate::workspace::{Name, Start};
+use crate::workspace::{self, Name};
 
-const AFTER_HELP: &str = "\
-Examples:
-  wtjail -- claude                      in the linked worktree that you are in
-  wtjail --new fix-parser -- claude     from anywhere in the repository
-  wtjail --in-place -- make test        in CI's plain checkout
+fn after_help() -> String {
+    let agent = HOOKED.name();
+    let examples = [
+        (format!("wtjail -- {agent}"), "in the linked worktree that you are in"),
+        (format!("wtjail --new fix-parser -- {agent}"), "from anywhere in the repository"),
+        ("wtjail --in-place -- make test".into(), "in CI's plain checkout"),
+    ];
+    let examples = examples.map(|(command, place)| format!("  {command:38}{place}\n")).concat();
+    format!("Examples:\n{examples}\n{EXIT_STATUS}")
+}
 
+const EXIT_STATUS: &str = "\
 The exit status is the command's own, or:
   123  --fail-on-drift or --fail-on-violation applied
   124  --timeout ended the command
@@ -28,7 +34,7 @@ The other commands exit 0 for yes or done, 1 for no, and 125 for an error.";
 
 /// Run a command so that it can write only in its own git worktree
 #[derive(Parser)]
-#[command(name = "wtjail", version, after_help = AFTER_HELP, subcommand_value_name = "SUBCOMMAND")]
+#[command(name = "wtjail", version, after_help = after_help(), subcommand_value_name = "SUBCOMMAND")]
 #[command(override_usage = "wtjail [OPTIONS] -- COMMAND [ARG]...\n       wtjail SUBCOMMAND [--json] ...")]
 #[command(args_conflicts_with_subcommands = true, subcommand_negates_reqs = true, arg_required_else_help = true)]
 #[command(args_override_self = true)]
@@ -98,20 +104,48 @@ pub struct Run {
     /// Take no snapshots of the main checkout
     #[arg(long, help_heading = "What it reports")]
     pub no_drift: bool,
+
+    /// Take all that the jail may do from the spec on descriptor N. For wtjail itself, and for the library.
+    #[arg(long, value_name = "N", hide = true)]
+    #[arg(conflicts_with_all = ["policy", "allow", "allow_ref", "net", "allow_port", "timeout", "landlock_only"])]
+    pub spec_fd: Option<RawFd>,
+    /// Write every event to descriptor N. For the library.
+    #[arg(long, value_name = "N", hide = true)]
+    pub client_fd: Option<RawFd>,
 }
 
-impl Run {
-    /// Parses a correct launch without building the subcommands, which would take as long again.
-    pub fn parse_alone(arguments: &[OsString]) -> Option<Self> {
-        arguments.get(1).filter(|first| first.as_encoded_bytes().starts_with(b"-"))?;
-        let command = Self::augment_args(clap::Command::new("wtjail").args_override_self(true).disable_help_flag(true));
-        Self::from_arg_matches_mut(&mut command.try_get_matches_from(arguments).ok()?).ok()
-    }
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Orphans {
+    /// End them when the command ends
+    Kill,
+    /// Wait until they have ended
+    Wait,
+    /// Leave them running, still jailed and served
+    Keep,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Net {
     None,
+}
+
+#[derive(Args)]
+pub struct Start {
+    /// Branch from REF instead of origin's default branch
+    #[arg(long, value_name = "REF")]
+    pub base: Option<String>,
+    /// Name the branch; the default is the workspace's name
+    #[arg(long, value_name = "BRANCH")]
+    pub branch: Option<String>,
+    /// Do not fetch origin first
+    #[arg(long)]
+    pub no_fetch: bool,
+}
+
+impl Start {
+    pub fn for_workspace(&self) -> workspace::Start {
+        workspace::Start { base: self.base.clone(), branch: self.branch.clone(), fetches: !self.no_fetch }
+    }
 }
 
 #[derive(Args)]
@@ -167,9 +201,11 @@ pub enum Command {
         #[command(flatten)]
         format: Format,
     },
+    /// List the repository's runs, newest first
+    Log(Log),
     /// Inside a jail: list what has been refused so far, and why
     Violations(Format),
-    /// Answer a Claude Code hook event on stdin, or install the hook
+    /// Answer an agent's hook event on stdin, or install the hook
     Hook {
         #[command(subcommand)]
         action: Option<HookCommand>,
@@ -184,6 +220,20 @@ pub enum Command {
     Policy(PolicyCommand),
     /// Try what this machine can enforce; exit 1 if a jail cannot start
     Doctor(Format),
+}
+
+#[derive(Args)]
+pub struct Log {
+    /// Only the runs in this worktree
+    pub name: Option<String>,
+    /// Show one run in full; the start of its id is enough
+    #[arg(long, value_name = "ID", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    pub run: Option<String>,
+    /// Print events as they happen
+    #[arg(short, long)]
+    pub follow: bool,
+    #[command(flatten)]
+    pub format: Format,
 }
 
 #[derive(Subcommand)]
@@ -238,15 +288,15 @@ pub struct Making {
 
 #[derive(Subcommand)]
 pub enum HookCommand {
-    /// Add the hook to Claude Code's settings
+    /// Add the hook to the agent's settings
     Install(SettingsFile),
-    /// Take the hook out of Claude Code's settings
+    /// Take the hook out of the agent's settings
     Uninstall(SettingsFile),
 }
 
 #[derive(Args)]
 pub struct SettingsFile {
-    /// The file to edit; the default is ~/.claude/settings.json
+    /// The file to edit; the default is the agent's own, in your home directory
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath, value_parser = path())]
     pub settings: Option<PathBuf>,
     #[command(flatten)]
@@ -286,13 +336,10 @@ fn path() -> impl TypedValueParser<Value = PathBuf> {
 }
 
 fn ref_glob(text: &str) -> Result<String, String> {
-    match text.starts_with("refs/") || text.starts_with('*') {
-        true => Ok(text.to_owned()),
-        false => Err(format!(
-            "give the full name, such as refs/heads/{}",
-            if text.trim().is_empty() { "NAME" } else { text }
-        )),
+    if text.starts_with("refs/") || text.starts_with('*') {
+        return Ok(text.to_owned());
     }
+    Err(format!("give the full name, such as refs/heads/{}", if text.trim().is_empty() { "NAME" } else { text }))
 }
 
 #[cfg(test)]

@@ -3,25 +3,40 @@
 use std::fs::File;
 use std::path::Path;
 
-use serde_json::json;
+use serde::Serialize;
 
 use super::args::Format;
-use super::{checkout_of, output};
+use super::here::checkout_of;
+use super::output;
 use crate::broker::client;
 use crate::doctor::{self, Status};
 use crate::drift::Snapshot;
 use crate::model::files::read_at_most;
 use crate::model::text::{counted, json_line, show};
-use crate::model::{Context, Error, Result, Violation};
+use crate::model::{Context, Drift, Error, Result, Violation};
+
+#[derive(Serialize)]
+struct Comparison<'a> {
+    meta_root: String,
+    meta_root_state_drift: bool,
+    drift: &'a Drift,
+}
+
+#[derive(Serialize)]
+struct Refused<'a> {
+    violations: &'a [Violation],
+    violations_dropped: u64,
+}
 
 pub fn snapshot() -> Result<bool> {
     output::raw(&json_line(&Snapshot::take(&checkout_of(None)?.repo)?)).map(|()| true)
 }
 
 pub fn drift(file: &Path, format: Format) -> Result<bool> {
-    let content = match file == Path::new("-") {
-        true => read_at_most(std::io::stdin(), Snapshot::MAX_SIZE),
-        false => File::open(file).and_then(|file| read_at_most(file, Snapshot::MAX_SIZE)),
+    let content = if file == Path::new("-") {
+        read_at_most(std::io::stdin(), Snapshot::MAX_SIZE)
+    } else {
+        File::open(file).and_then(|file| read_at_most(file, Snapshot::MAX_SIZE))
     };
     let before = Snapshot::parse(&content.context(|| format!("cannot read {}", show(file)))?);
     let mut before = before.map_err(|error| error.at(show(file)).remedy("take one with:  wtjail snapshot > FILE"))?;
@@ -38,7 +53,7 @@ pub fn drift(file: &Path, format: Format) -> Result<bool> {
     }
     let drift = before.drift_to(&after);
     format.print(
-        &json!({"meta_root": show(repo.meta_root()), "meta_root_state_drift": drift.happened(), "drift": drift}),
+        &Comparison { meta_root: show(repo.meta_root()), meta_root_state_drift: drift.happened(), drift: &drift },
         || {
             let details = drift.lines(usize::MAX).into_iter().map(|line| format!("  - {line}"));
             [format!("meta_root_state_drift: {}", drift.happened())].into_iter().chain(details).collect()
@@ -47,17 +62,12 @@ pub fn drift(file: &Path, format: Format) -> Result<bool> {
     Ok(!drift.happened())
 }
 
-pub fn violation_lines(violations: &[Violation]) -> Vec<String> {
-    violations.iter().map(Violation::lines).flat_map(|[what, hint]| [what, format!("  hint: {hint}")]).collect()
-}
-
 pub fn violations(format: Format) -> Result<bool> {
     let (violations, dropped) = client::violations()?.ok_or_else(|| {
-        Error::usage("this is not inside a jail with a broker")
-            .remedy("from outside, run the jail with --events FILE or --report FILE")
+        Error::usage("this is not inside a jail with a broker").remedy("from outside, use:  wtjail log")
     })?;
-    format.print(&json!({"violations": violations, "violations_dropped": dropped}), || {
-        let mut lines = violation_lines(&violations);
+    format.print(&Refused { violations: &violations, violations_dropped: dropped }, || {
+        let mut lines = output::violation_lines(&violations);
         lines.extend((dropped > 0).then(|| format!("and {}", counted(dropped as usize, "more violation"))));
         lines
     })?;

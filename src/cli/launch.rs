@@ -1,21 +1,90 @@
 //! `wtjail [OPTIONS] -- COMMAND`.
 
 use std::ffi::OsString;
+use std::fs::File;
+use std::io::Write;
+use std::os::fd::RawFd;
 use std::path::{Path, PathBuf};
 
-use super::args::{Grants, Place, Run};
-use super::{checkout_of, current_dir};
-use crate::confine::{Network, landlock_abi};
-use crate::gitguard::Terms;
-use crate::model::text::{shell_word, show, warn};
-use crate::model::{Error, Exit, Result};
+use nix::fcntl::OFlag;
+
+use super::args::{self, Grants, Place, Run};
+use super::here::{checkout_of, current_dir};
+use crate::confine::landlock_abi;
+use crate::model::bytes::as_path;
+use crate::model::files::read_at_most;
+use crate::model::text::{json_line, shell_word, show, warn};
+use crate::model::{Context, Error, Event, EventKind, Exit, Ignore, Mode, Result, RunId, Time};
 use crate::policy::config::Config;
-use crate::policy::{Policy, Request, builtin, touches};
+use crate::policy::{Network, Selection, Spec, touches};
 use crate::repo::{self, Checkout, Kind, Main};
-use crate::run::{Launch, Options, Outputs, Tmpdir};
+use crate::run::{DriftCheck, Launch, Orphans, Outputs, Places, forget_report};
+use crate::sys::fs::{close_on_exec, descriptor_flags, duplicate};
 use crate::workspace::{Existing, Workspaces};
 
 pub fn run(run: Run) -> Result<Exit> {
+    run.report.iter().for_each(|path| forget_report(path));
+    // These come first, while their numbers cannot be those of wtjail's own descriptors.
+    let given = Given {
+        client: run.client_fd.map(|fd| take_descriptor("--client-fd", fd)).transpose()?,
+        report: run.report_fd.map(take_report_descriptor).transpose()?,
+        spec: run.spec_fd.map(|fd| take_descriptor("--spec-fd", fd)).transpose()?,
+    };
+    let Some(mut client) = given.client.as_ref().map(File::try_clone).transpose().context(|| "--client-fd")? else {
+        return prepare(run, given)?.run();
+    };
+    let name = run.new.as_ref().map(ToString::to_string).unwrap_or_default();
+    // The client waits for the end of its pipe, so the copy must not stay open while orphans are kept.
+    let is_kept = matches!(run.orphans, args::Orphans::Keep);
+    let mut tell = |error: &Error| {
+        let kind = EventKind::Failed { error: error.clone() };
+        let event = Event { run: RunId::random(), name: name.clone(), time: Time::now(), caller: None, kind };
+        client.write_all(&json_line(&event)).ignore("telling the client");
+    };
+    let launch = prepare(run, given).inspect_err(&mut tell)?;
+    if is_kept {
+        drop(client);
+        return launch.run();
+    }
+    launch.run().inspect_err(tell)
+}
+
+/// The descriptors that the options named.
+struct Given {
+    client: Option<File>,
+    report: Option<File>,
+    spec: Option<File>,
+}
+
+/// A private copy of an inherited descriptor, which the command does not inherit in its turn.
+fn take_descriptor(option: &str, fd: RawFd) -> Result<File> {
+    let copy = duplicate(fd).context(|| format!("{option} {fd}"))?;
+    if fd > libc::STDERR_FILENO {
+        close_on_exec(fd);
+    }
+    Ok(copy.into())
+}
+
+fn take_report_descriptor(fd: RawFd) -> Result<File> {
+    if !descriptor_flags(fd).is_ok_and(|flags| flags.intersects(OFlag::O_ACCMODE) && !flags.contains(OFlag::O_CLOEXEC))
+    {
+        return Err(Error::usage(format!("--report-fd {fd} is not open for writing"))
+            .remedy(format!("open it, as in:  wtjail --report-fd {fd} -- COMMAND {fd}> FILE")));
+    }
+    take_descriptor("--report-fd", fd)
+}
+
+/// For a command line that cannot be parsed: it must not leave an earlier run's report either.
+pub fn forget_reports_in(arguments: &[OsString]) {
+    let options: Vec<_> =
+        arguments.iter().map(|word| word.as_encoded_bytes()).take_while(|word| word != b"--").collect();
+    let separate = options.windows(2).filter(|pair| pair[0] == b"--report").map(|pair| pair[1]);
+    let joined = options.iter().filter_map(|word| word.strip_prefix(b"--report="));
+    separate.chain(joined).for_each(|path| forget_report(as_path(path)));
+}
+
+/// Checks the options, and makes the workspace if one was asked for.
+fn prepare(run: Run, given: Given) -> Result<Launch> {
     let of_new = [
         ("--base", run.start.base.is_some()),
         ("--branch", run.start.branch.is_some()),
@@ -29,39 +98,43 @@ pub fn run(run: Run) -> Result<Exit> {
         None => run.place.checkout(run.command.first())?,
     };
     let config = Config::load(Some(checkout.repo.meta_root()))?;
-    let policy = Policy::load(&Request { launching: true, ..run.grants.request(run.command.first()) }, &config)?;
-    let outputs = Outputs::open(run.report.as_deref(), run.report_fd, run.events.as_deref())?;
+    let read_spec = |file| Spec::parse(&read_at_most(file, Spec::MAX_SIZE).context(|| "cannot read the spec")?);
+    let given_spec = given.spec.map(read_spec).transpose()?;
+    let spec_for = |program| given_spec.clone().map_or_else(|| run.spec(program, &config), Ok);
+    let spec = spec_for(run.command.first())?;
+    let (report, events) = (run.report.as_deref(), run.events.as_deref());
+    let outputs = Outputs::open(Places { report, report_fd: given.report, events, client: given.client })?;
     let declared =
         |root: &Path| run.touches.iter().map(|glob| touches::normalise(glob, root)).collect::<Result<Vec<_>>>();
-    let default_branch = config.workspace.default_branch.clone();
     let directory = match &run.new {
         Some(name) => {
             // A mistake that can be seen now should leave no workspace behind.
             landlock_abi().and(declared(&checkout.root))?;
-            let workspaces = Workspaces::of(checkout.repo, config.workspace, run.quiet)?;
-            checkout = workspaces.create(name, &run.start, Existing::Reuse, &run.set_up_options())?;
+            let workspaces = Workspaces::of(checkout.repo, config.workspace.clone(), run.quiet)?;
+            // Set-up commands have no use for an agent's own files.
+            checkout = workspaces.create(name, &run.start.for_workspace(), Existing::Reuse, &spec_for(None)?)?;
             Some(checkout.root.clone())
         }
         None => run.place.worktree.as_ref().and_then(|_| replacement_directory(&checkout, run.quiet)),
     };
-    let touches = declared(&checkout.root)?.concat();
-    let options = Options {
-        network: if run.net.is_some() || !run.allow_port.is_empty() {
-            Network::Only(run.allow_port)
-        } else {
-            Network::Open
+    Ok(Launch {
+        directory,
+        touches: declared(&checkout.root)?.concat(),
+        orphans: match run.orphans {
+            args::Orphans::Kill => Orphans::Kill,
+            args::Orphans::Wait => Orphans::Wait,
+            args::Orphans::Keep => Orphans::Keep,
         },
-        orphans: run.orphans,
-        timeout: run.timeout,
-        landlock_only: run.landlock_only,
-        no_drift: run.no_drift,
-        fail_on_drift: run.fail_on_drift,
-        fail_on_violation: run.fail_on_violation,
+        drift: match (run.no_drift, run.fail_on_drift) {
+            (true, _) => DriftCheck::Skip,
+            (_, true) => DriftCheck::Fail,
+            _ => DriftCheck::Report,
+        },
+        fails_on_violation: run.fail_on_violation,
+        outputs,
         quiet: run.quiet,
-        may_signal_outside: false,
-    };
-    let terms = Terms { allowed_refs: run.allow_ref, default_branch, touches, pid: std::process::id() };
-    Launch { command: run.command, checkout, directory, policy, terms, tmpdir: Tmpdir::Private, outputs, options }.run()
+        ..Launch::new(run.command, checkout, spec)
+    })
 }
 
 /// The worktree's root, unless the current directory already belongs to that worktree.
@@ -81,14 +154,18 @@ fn replacement_directory(checkout: &Checkout, quiet: bool) -> Option<PathBuf> {
 }
 
 impl Run {
-    /// The options that also hold for the jails which set a new workspace up.
-    fn set_up_options(&self) -> Vec<OsString> {
-        let mut options = self.grants.as_options();
-        options.extend(self.net.map(|_| "--net=none".into()));
-        options.extend(self.allow_port.iter().map(|port| format!("--allow-port={port}").into()));
-        options.extend(self.timeout.map(|timeout| format!("--timeout={}ms", timeout.as_millis().max(1)).into()));
-        options.extend(self.landlock_only.then(|| "--landlock-only".into()));
-        options
+    /// All that the options and the files allow a jail for `program`.
+    fn spec(&self, program: Option<&OsString>, config: &Config) -> Result<Spec> {
+        let mut spec = Spec::load(&self.grants.selection(program), config)?;
+        spec.allowed_refs.clone_from(&self.allow_ref);
+        spec.timeout = self.timeout;
+        if self.net.is_some() || !self.allow_port.is_empty() {
+            spec.network = Network::Only(self.allow_port.clone());
+        }
+        if self.landlock_only {
+            spec.mode = Mode::LandlockOnly;
+        }
+        Ok(spec)
     }
 }
 
@@ -120,18 +197,8 @@ impl Grants {
         self.policy.is_empty() && self.allow.is_empty()
     }
 
-    pub fn request(&self, program: Option<&OsString>) -> Request {
+    pub fn selection(&self, program: Option<&OsString>) -> Selection {
         let policies = self.policy.iter().map(Into::into).collect();
-        Request { policies, allow: self.allow.clone(), program: program.cloned(), launching: false }
-    }
-
-    /// The same grants for a wtjail that starts in another directory.
-    pub fn as_options(&self) -> Vec<OsString> {
-        let anchored = |path: &PathBuf| path.canonicalize().unwrap_or_else(|_| path.clone());
-        let is_file = |name: &PathBuf| name.is_file() && name.to_str().and_then(builtin::text).is_none();
-        let policies =
-            self.policy.iter().map(|name| ("--policy", if is_file(name) { anchored(name) } else { name.clone() }));
-        let allowed = self.allow.iter().map(|path| ("--allow", anchored(path)));
-        policies.chain(allowed).flat_map(|(option, value)| [option.into(), value.into()]).collect()
+        Selection { policies, allow: self.allow.clone(), program: program.cloned() }
     }
 }

@@ -2,23 +2,24 @@
 
 mod agent;
 mod args;
+mod here;
 mod inspect;
 mod launch;
+mod log;
 mod output;
 mod policy;
 mod workspace;
 
 use std::ffi::OsString;
-use std::path::Path;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 use nix::sys::resource::{Resource, setrlimit};
 
+use crate::agents::HOOKED;
 use crate::model::text::{for_terminal, print_error};
-use crate::model::{Context, Error, Exit, Result};
-use crate::repo::{self, Checkout};
-use crate::{doctor, hook, sys};
+use crate::model::{Error, Exit, Ignore, Result};
+use crate::{doctor, sys};
 use args::{Cli, Command, HookCommand, PolicyCommand, RulesCommand};
 
 const CANNOT_START: i32 = 125;
@@ -37,28 +38,32 @@ pub fn main() -> ExitCode {
     });
     if let Some(signal) = exit.signal {
         // The command has dumped its own core, if that was wanted.
-        let _ = (setrlimit(Resource::RLIMIT_CORE, 0, 0), nix::sys::prctl::set_dumpable(false));
-        sys::process::suffer(signal);
+        setrlimit(Resource::RLIMIT_CORE, 0, 0)
+            .and(nix::sys::prctl::set_dumpable(false))
+            .ignore("turning core dumps off");
+        sys::process::raise_with_default_action(signal);
     }
     ExitCode::from(exit.code.unwrap_or(128 + exit.signal.unwrap_or(0)) as u8)
 }
 
 fn dispatch(arguments: Vec<OsString>) -> Result<Exit> {
-    // Programs make these calls, many times a second, so they do not wait for the whole parser to be built.
+    if let Some(command) = HOOKED.shell_command(&arguments) {
+        return agent::shell(command);
+    }
     match arguments.as_slice() {
-        [program, script] if hook::shell::is_prefix(program) => return agent::shell(script),
-        [_, word] if word == "hook" => return Ok(agent::hook()),
         [_, flag, granted, other] if flag == doctor::PROBE_FLAG => {
             return Ok(doctor::probe(granted.as_ref(), other.as_ref()));
         }
         _ => {}
     }
-    if let Some(run) = args::Run::parse_alone(&arguments) {
-        return launch::run(run);
-    }
-    let cli = match Cli::try_parse_from(arguments) {
+    let cli = match Cli::try_parse_from(&arguments) {
         Ok(cli) => cli,
-        Err(error) => return usage(&error),
+        Err(error) => {
+            if error.use_stderr() {
+                launch::forget_reports_in(&arguments);
+            }
+            return usage(&error);
+        }
     };
     let is_yes = match cli.subcommand {
         None => return launch::run(cli.run),
@@ -73,6 +78,7 @@ fn dispatch(arguments: Vec<OsString>) -> Result<Exit> {
         }
         Some(Command::Snapshot(_)) => inspect::snapshot(),
         Some(Command::Drift { snapshot, format }) => inspect::drift(&snapshot, format),
+        Some(Command::Log(options)) => log::run(&options),
         Some(Command::Violations(format)) => inspect::violations(format),
         Some(Command::Doctor(format)) => inspect::doctor(format),
         Some(Command::Workspace(command)) => workspace::run(command),
@@ -95,18 +101,4 @@ fn usage(error: &clap::Error) -> Result<Exit> {
         print_error("To jail a command, put -- before it:  wtjail -- COMMAND");
     }
     Ok(Exit::code(CANNOT_START))
-}
-
-fn current_dir() -> Result<std::path::PathBuf> {
-    std::env::current_dir().context(|| "cannot find the current directory")
-}
-
-/// The checkout that holds `start`, or the current directory.
-fn checkout_of(start: Option<&Path>) -> Result<Checkout> {
-    let checkout = match start {
-        Some(start) => repo::find(&crate::model::env::with_home(start)),
-        None => repo::find(&current_dir()?),
-    }?;
-    crate::state::remember_main_checkout(&checkout);
-    Ok(checkout)
 }

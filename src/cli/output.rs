@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::args::Format;
 use crate::model::bytes::of_path;
 use crate::model::text::{for_terminal, show};
-use crate::model::{Context, Result};
+use crate::model::{Context, Result, Violation};
 
 pub fn raw(content: &[u8]) -> Result<()> {
     let mut stdout = std::io::stdout().lock();
@@ -22,9 +22,10 @@ pub fn raw(content: &[u8]) -> Result<()> {
 impl Format {
     /// Prints `value` for programs, or `lines` for people.
     pub fn print(self, value: &impl Serialize, lines: impl FnOnce() -> Vec<String>) -> Result<()> {
-        let text = match self.json {
-            true => serde_json::to_string_pretty(value).context(|| "cannot write JSON")? + "\n",
-            false => lines().iter().map(|line| for_terminal(line) + "\n").collect(),
+        let text = if self.json {
+            serde_json::to_string_pretty(value).context(|| "cannot write JSON")? + "\n"
+        } else {
+            lines().iter().map(|line| for_terminal(line) + "\n").collect()
         };
         raw(text.as_bytes())
     }
@@ -32,10 +33,14 @@ impl Format {
 
 /// A program gets the path's own bytes.
 pub fn path(path: &Path) -> Result<()> {
-    match std::io::stdout().is_terminal() {
-        true => raw(format!("{}\n", for_terminal(&show(path))).as_bytes()),
-        false => raw(&[of_path(path), b"\n"].concat()),
+    if std::io::stdout().is_terminal() {
+        return raw(format!("{}\n", for_terminal(&show(path))).as_bytes());
     }
+    raw(&[of_path(path), b"\n"].concat())
+}
+
+pub fn violation_lines(violations: &[Violation]) -> Vec<String> {
+    violations.iter().map(Violation::lines).flat_map(|[what, hint]| [what, format!("  hint: {hint}")]).collect()
 }
 
 /// Lines whose columns are aligned.

@@ -4,19 +4,17 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use serde::Serialize;
-use serde_json::json;
 
 use super::args::{Format, Grants, Place};
-use super::inspect::violation_lines;
-use super::{checkout_of, output};
+use super::here::checkout_of;
+use super::output;
 use crate::broker::{Jail, client};
-use crate::gitguard::Terms;
 use crate::model::env::with_home;
 use crate::model::files::resolve;
 use crate::model::text::show as text;
-use crate::model::{Context, Result};
+use crate::model::{Context, Result, Violation};
 use crate::policy::config::Config;
-use crate::policy::{Grant, Policy};
+use crate::policy::{Grant, Spec};
 use crate::repo::{Checkout, Kind};
 
 /// The jail that this process is in, unless the options describe another.
@@ -26,13 +24,19 @@ fn enclosing(place: &Place, grants: &Grants) -> Result<Option<Jail>> {
         Some(_) => place.checkout(None)?,
         None => checkout_of(Some(jail.root.as_path()))?,
     };
-    Jail::consult(&checkout, jail.policy, jail.terms, jail.tmpdir.map(|dir| dir.as_path().to_owned())).map(Some)
+    let tmpdir = jail.tmpdir();
+    Jail::consult(&checkout, jail.spec, tmpdir).map(Some)
 }
 
 fn planned(checkout: &Checkout, grants: &Grants, program: Option<&OsString>) -> Result<Jail> {
     let config = Config::load(Some(checkout.repo.meta_root()))?;
-    let policy = Policy::load(&grants.request(program), &config)?;
-    Jail::consult(checkout, policy, Terms { default_branch: config.workspace.default_branch, ..Terms::default() }, None)
+    Jail::consult(checkout, Spec::load(&grants.selection(program), &config)?, None)
+}
+
+#[derive(Serialize)]
+struct Verdict<'a> {
+    allowed: bool,
+    violations: &'a [Violation],
 }
 
 pub fn check(paths: &[PathBuf], place: &Place, grants: &Grants, format: Format) -> Result<bool> {
@@ -42,9 +46,8 @@ pub fn check(paths: &[PathBuf], place: &Place, grants: &Grants, format: Format) 
         let resolved = std::path::absolute(with_home(path)).and_then(|path| resolve(&path));
         violations.extend(jail.check(&resolved.context(|| format!("cannot resolve {}", text(path)))?, "open", ""));
     }
-    format
-        .print(&json!({"allowed": violations.is_empty(), "violations": violations}), || violation_lines(&violations))?;
-    Ok(violations.is_empty())
+    let verdict = Verdict { allowed: violations.is_empty(), violations: &violations };
+    format.print(&verdict, || output::violation_lines(&violations)).map(|()| verdict.allowed)
 }
 
 #[derive(Serialize)]
@@ -63,9 +66,10 @@ pub fn show(program: Option<&OsString>, place: &Place, grants: &Grants, format: 
         enclosing => enclosing,
     };
     let policy = match &jail {
-        Some(jail) => jail.policy.clone(),
+        Some(jail) => jail.spec.policy.clone(),
         None => {
-            Policy::load(&grants.request(program), &Config::load(here.as_ref().map(|here| here.repo.meta_root()))?)?
+            Spec::load(&grants.selection(program), &Config::load(here.as_ref().map(|here| here.repo.meta_root()))?)?
+                .policy
         }
     };
     let row = |kind, value: String, source: &str| Row { kind, value, source: source.to_owned() };
@@ -78,14 +82,17 @@ pub fn show(program: Option<&OsString>, place: &Place, grants: &Grants, format: 
     }
     let tmpdir = jail.as_ref().and_then(|jail| jail.tmpdir.as_ref());
     rows.push(row("write", tmpdir.map_or("$TMPDIR".into(), text), "private to each run"));
+    let in_force = policy.grants_in_force().cloned().collect();
     let lists: [(_, Option<&Vec<Grant>>); 4] = [
-        ("write", Some(&policy.write)),
+        ("write", Some(&in_force)),
         ("protect", Some(&policy.protect)),
         ("read", policy.read.as_ref()),
         ("sockets", policy.sockets.as_ref()),
     ];
     for (kind, list) in lists {
-        rows.extend(list.into_iter().flatten().map(|grant| row(kind, grant.path.to_string(), &grant.source)));
+        rows.extend(
+            list.into_iter().flatten().map(|grant| row(kind, grant.path.to_string(), &grant.origin.to_string())),
+        );
     }
     rows.extend(
         policy
@@ -105,7 +112,7 @@ pub fn show(program: Option<&OsString>, place: &Place, grants: &Grants, format: 
         let by = [&quiet.programs, &quiet.subcommands, &quiet.commands, &quiet.operations].map(|words| words.join("|"));
         let by = by.into_iter().filter(|words| !words.is_empty()).collect::<Vec<_>>().join(" ");
         let by = if by.is_empty() { by } else { format!(" ({by})") };
-        rows.extend(quiet.paths.iter().map(|path| row("quiet", format!("{path}{by}"), &quiet.source)));
+        rows.extend(quiet.paths.iter().map(|path| row("quiet", format!("{path}{by}"), &quiet.origin.to_string())));
     }
     format.print(&rows, || {
         output::table(rows.iter().map(|row| [row.kind.into(), row.value.clone(), row.source.clone()]))

@@ -1,35 +1,69 @@
 //! The commands of a workspace's life cycle.
 
-use serde_json::json;
+use serde::Serialize;
 
 use super::args::{Format, Making, Named, WorkspaceCommand};
-use super::{checkout_of, output};
+use super::here::checkout_of;
+use super::output;
 use crate::model::text::{counted, print_error, show};
 use crate::model::{Changes, Error, Result};
-use crate::policy::Policy;
+use crate::policy::Spec;
 use crate::policy::config::Config;
 use crate::repo::Checkout;
 use crate::workspace::{self, Existing, Listed, Name, Workspaces};
+
+/// The JSON of `new`, `restore` and `path`.
+#[derive(Serialize)]
+struct Place<'a> {
+    name: &'a str,
+    path: String,
+    branch: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Existence<'a> {
+    name: &'a str,
+    exists: bool,
+    path: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Removal<'a> {
+    name: &'a str,
+    removed: bool,
+    path: String,
+}
+
+/// The JSON of a command whose answer is no. Its first field is always false.
+#[derive(Serialize)]
+#[serde(untagged)]
+enum No<'a> {
+    Missing { exists: bool, reason: &'a str },
+    Kept { removed: bool, reason: &'a str },
+}
 
 pub fn run(command: WorkspaceCommand) -> Result<bool> {
     let here = checkout_of(None)?;
     let config = Config::load(Some(here.repo.meta_root()))?;
     let workspaces = |quiet| Workspaces::of(here.repo.clone(), config.workspace.clone(), quiet);
     let make = |Making { named, start, quiet, grants }, existing| {
-        Policy::load(&grants.request(None), &config)?;
-        print_place(&workspaces(quiet)?.create(&named.name, &start, existing, &grants.as_options())?, &named)
+        let spec = Spec::load(&grants.selection(None), &config)?;
+        print_place(&workspaces(quiet)?.create(&named.name, &start.for_workspace(), existing, &spec)?, &named)
     };
     match command {
         WorkspaceCommand::New(making) => make(making, Existing::Refuse),
         WorkspaceCommand::Restore(making) => make(making, Existing::Reuse),
         WorkspaceCommand::Path(named) => match workspaces(false)?.find_any(&named.name)? {
             Some(checkout) => print_place(&checkout, &named),
-            None => answer_no(&missing(&named.name), "exists", named.format),
+            None => {
+                let why = missing(&named.name);
+                answer_no(&why, &No::Missing { exists: false, reason: &why.message }, named.format)
+            }
         },
         WorkspaceCommand::Exists(Named { name, format }) => {
             let path = workspaces(false)?.find(&name)?.map(|checkout| show(checkout.root));
-            format.print(&json!({"name": name.as_str(), "exists": path.is_some(), "path": path}), Vec::new)?;
-            Ok(path.is_some())
+            let existence = Existence { name: name.as_str(), exists: path.is_some(), path };
+            format.print(&existence, Vec::new).map(|()| existence.exists)
         }
         WorkspaceCommand::List(format) => {
             let listed = workspace::list(&workspaces(false)?);
@@ -51,9 +85,9 @@ pub fn run(command: WorkspaceCommand) -> Result<bool> {
         WorkspaceCommand::Remove { named: Named { name, format }, force } => {
             match workspaces(false)?.remove(&name, force)? {
                 Ok(path) => format
-                    .print(&json!({"name": name.as_str(), "removed": true, "path": show(path)}), Vec::new)
+                    .print(&Removal { name: name.as_str(), removed: true, path: show(path) }, Vec::new)
                     .map(|()| true),
-                Err(why) => answer_no(&why, "removed", format),
+                Err(why) => answer_no(&why, &No::Kept { removed: false, reason: &why.message }, format),
             }
         }
     }
@@ -64,20 +98,19 @@ fn missing(name: &Name) -> Error {
         .remedy(format!("make it, or bring it back:  wtjail restore {name}"))
 }
 
-fn answer_no(why: &Error, field: &str, format: Format) -> Result<bool> {
+fn answer_no(why: &Error, answer: &No<'_>, format: Format) -> Result<bool> {
     print_error(format_args!("wtjail: {why}"));
-    format.print(&json!({field: false, "reason": why.message}), Vec::new).map(|()| false)
+    format.print(answer, Vec::new).map(|()| false)
 }
 
 fn print_place(checkout: &Checkout, named: &Named) -> Result<bool> {
     let (name, path) = (named.name.as_str(), &checkout.root);
-    match named.format.json {
-        true => {
-            named.format.print(&json!({"name": name, "path": show(path), "branch": checkout.short_branch()?}), Vec::new)
-        }
-        false => output::path(path),
+    if named.format.json {
+        named.format.print(&Place { name, path: show(path), branch: checkout.short_branch()? }, Vec::new)?;
+    } else {
+        output::path(path)?;
     }
-    .map(|()| true)
+    Ok(true)
 }
 
 fn totals(changes: &Changes) -> String {

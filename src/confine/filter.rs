@@ -8,9 +8,9 @@ use seccompiler::{
     sock_filter,
 };
 
-use super::Network;
 use crate::call::syscalls::{self, Form, WRITING_FLAGS};
 use crate::model::{Context, Result};
+use crate::policy::Network;
 use crate::sys::fs::AttrIoctl;
 use crate::sys::seccomp::CONTROL_IOCTL;
 

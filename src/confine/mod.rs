@@ -15,14 +15,6 @@ use crate::model::{Error, Result};
 /// The first Landlock ABI that allows renames between directories, without which git cannot work.
 const MIN_ABI: u32 = 2;
 
-#[derive(Clone, Debug, Default, PartialEq)]
-pub enum Network {
-    #[default]
-    Open,
-    /// Nothing but TCP to these ports, if any.
-    Only(Vec<u16>),
-}
-
 /// The kernel's Landlock ABI, if it is one that a jail can be built on.
 pub fn landlock_abi() -> Result<u32> {
     let upgrade = "use Linux 5.19 or later, built with CONFIG_SECURITY_LANDLOCK";

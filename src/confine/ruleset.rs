@@ -11,9 +11,9 @@ use nix::errno::Errno;
 use nix::fcntl::{OFlag, open};
 use nix::sys::stat::{Mode, fstat};
 
-use super::Network;
 use crate::model::text::show;
 use crate::model::{Context, Error, Result};
+use crate::policy::Network;
 
 pub const TRUNCATE_ABI: u32 = 3;
 pub const TCP_ABI: u32 = 4;

@@ -10,7 +10,9 @@ use nix::unistd::{Pid, getpgid, getpgrp, getsid};
 
 use super::tree;
 use crate::model::{Context, Exit, Result};
-use crate::sys::process::{ChildEvent, is_ignored, next_child_event, send_signal, set_ignored, suffer, wake_with};
+use crate::sys::process::{
+    ChildEvent, is_ignored, next_child_event, raise_with_default_action, send_signal, set_ignored, wake_with,
+};
 
 /// Time for the end of a pipeline, or a process substitution, to write what it has.
 const SETTLE: Duration = Duration::from_millis(50);
@@ -199,7 +201,7 @@ impl<'a> Supervisor<'a> {
         if let Some(signal) = stopped_by.filter(|_| !self.timed_out)
             && let Ok(waker) = wake_with(self.child, STOPPED_POLL, self.deadline)
         {
-            suffer(signal);
+            raise_with_default_action(signal);
             send_signal(waker, libc::SIGKILL);
             self.waker = Some(waker);
         }

@@ -25,7 +25,7 @@ use nix::errno::Errno;
 use nix::fcntl::OFlag;
 
 pub use launch_branch::forget as forget_worktree;
-pub use session::{Terms, recover};
+pub use session::{Announcement, recover};
 pub use settings::for_jailed_git;
 
 use crate::call::{Call, Caller, Op, Outcome};

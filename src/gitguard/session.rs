@@ -15,25 +15,29 @@ use crate::model::bytes::Bytes;
 use crate::model::files::{read_if_present, remove_tree, write_atomically};
 use crate::model::text::show;
 use crate::model::{Context, Error, Result, lock};
-use crate::policy::touches;
+use crate::policy::{Spec, touches};
 use crate::repo::{Checkout, Kind as CheckoutKind, Repo, WorktreeId};
 use crate::state::StateDir;
 use crate::state::ledger::{Kind, Ledger};
 use crate::state::runs::{Record, Run, Turn};
 
-/// What a jail's git rules start from.
+/// What a launch tells the repository's other launches about itself.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
-pub struct Terms {
-    pub allowed_refs: Vec<String>,
-    pub default_branch: Option<String>,
-    pub touches: Vec<String>,
-    /// The launcher's, for other launches to name.
+pub struct Announcement {
+    /// The launcher's.
     pub pid: u32,
+    pub touches: Vec<String>,
 }
 
 impl GitGuard {
     /// Clears up after jails that were killed, and joins those that are running. `outer` guards the jail around this one.
-    pub fn enter(checkout: &Checkout, terms: &Terms, tmpdir: Option<&Path>, outer: Option<&Self>) -> Result<Self> {
+    pub fn enter(
+        checkout: &Checkout,
+        spec: &Spec,
+        announced: &Announcement,
+        tmpdir: Option<&Path>,
+        outer: Option<&Self>,
+    ) -> Result<Self> {
         let repo = &checkout.repo;
         let turn = match outer {
             Some(outer) if outer.owner.checkout.repo.common != repo.common => {
@@ -42,22 +46,22 @@ impl GitGuard {
             _ => Turn::wait(&StateDir::of(&repo.common)),
         };
         let running = turn.as_ref().map(|turn| turn.sweep(|record| recover(repo, record))).unwrap_or_default();
-        refuse_overlap(&terms.touches, &running)?;
-        let guard = Self::new(checkout, terms, &running, outer)?;
+        refuse_overlap(&announced.touches, &running)?;
+        let guard = Self::new(checkout, spec, &running, outer)?;
         let run = Run {
-            pid: terms.pid,
+            pid: announced.pid,
             root: checkout.root.as_path().into(),
             worktree: checkout.id(),
             launch_branch: guard.owner.launch_branch.clone(),
             tmpdir: tmpdir.map(Bytes::from),
-            touches: terms.touches.clone(),
+            touches: announced.touches.clone(),
         };
         match turn
             .and_then(|turn| turn.start(run))
             .context(|| format!("cannot record the run in {}", show(&repo.common)))
         {
             Ok(journal) => lock(&guard.state).held.journal = Some(journal),
-            Err(error) if !terms.touches.is_empty() => return Err(error.at("--touches")),
+            Err(error) if !announced.touches.is_empty() => return Err(error.at("--touches")),
             // Without a journal, a kill after `git switch` would hand the other branch to the next run.
             Err(error) if outer.is_none() && access(&repo.common, AccessFlags::W_OK).is_ok() => {
                 return Err(error.remedy("make room on that disk, or let this user write to its wtjail directory"));
@@ -68,11 +72,11 @@ impl GitGuard {
     }
 
     /// The rules as they stand, for answering questions. It writes nothing.
-    pub fn consult(checkout: &Checkout, terms: &Terms) -> Result<Self> {
-        Self::new(checkout, terms, &[], None)
+    pub fn consult(checkout: &Checkout, spec: &Spec) -> Result<Self> {
+        Self::new(checkout, spec, &[], None)
     }
 
-    fn new(checkout: &Checkout, terms: &Terms, running: &[Record], outer: Option<&Self>) -> Result<Self> {
+    fn new(checkout: &Checkout, spec: &Spec, running: &[Record], outer: Option<&Self>) -> Result<Self> {
         let repo = &checkout.repo;
         let parent =
             outer.map(|outer| Arc::clone(&outer.owner)).filter(|outer| outer.checkout.repo.common == repo.common);
@@ -87,8 +91,8 @@ impl GitGuard {
                 None => Arc::new(Ledger::new(is_stored.then(|| StateDir::of(&repo.common)))),
             },
             launch_branch: None,
-            default_branch: repo.default_branch(terms.default_branch.as_deref())?,
-            allowed: terms.allowed_refs.clone(),
+            default_branch: repo.default_branch(spec.default_branch.as_deref())?,
+            allowed: spec.allowed_refs.clone(),
             parent,
         };
         let mut state = State::default();

@@ -1,47 +1,41 @@
 //! The path gate: an isolated agent's edits stay in its worktree.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
-use super::event::Event;
-use super::surroundings::Surroundings;
-use crate::broker::protocol::Description;
+use super::confinement::spec_for;
+use crate::agents::HOOKED;
+use crate::broker::protocol::JailInfo;
 use crate::broker::{Jail, client};
-use crate::model::env::with_home;
 use crate::model::files::resolve;
 use crate::model::text::{for_terminal, show};
-use crate::model::{Context, Error, Result, Violation};
+use crate::model::{Context, Error, Ignore, Result, Violation};
 use crate::policy::config::Config;
 use crate::policy::{Plan, Policy};
 use crate::repo::Checkout;
 
-/// Why the edit is denied, if it is.
+/// Why an edit of the file that `paths` may mean is denied, if it is.
 pub fn judge(
-    event: &Event,
+    paths: &[PathBuf],
     checkout: &Checkout,
-    jail: Option<&Description>,
+    jail: Option<&JailInfo>,
     config: &Config,
 ) -> Result<Option<String>> {
-    let mut places = Vec::new();
-    for written in ["file_path", "notebook_path"].into_iter().filter_map(|key| event.input.get(key)?.as_str()) {
-        // Claude Code trims a path and works out `..` from its text, where the kernel would follow symlinks first.
-        let [as_given, trimmed] = [written, written.trim()].map(|path| event.cwd.join(with_home(path.as_ref())));
-        for path in [without_dots(&trimmed), as_given] {
-            places.push(resolve(&path).context(|| format!("cannot resolve {}", show(&path)))?);
-        }
-    }
+    let resolved = |path: &PathBuf| resolve(path).context(|| format!("cannot resolve {}", show(path)));
+    let mut places = paths.iter().map(resolved).collect::<Result<Vec<_>>>()?;
     places.dedup();
     if places.is_empty() {
-        return Err(Error::data(format!("the {} call names no file", event.tool)));
+        return Err(Error::data("the edit names no file"));
     }
     if places.iter().all(|path| is_plainly_inside(checkout, path)) {
         return Ok(None);
     }
-    let Surroundings { policy, terms, tmpdir } = Surroundings::of(jail, config, false)?;
-    let jail = Jail::consult(checkout, policy, terms, tmpdir)?;
-    let Some(violation) = places.iter().find_map(|path| jail.check(path, "open", "claude")) else { return Ok(None) };
+    let jail = Jail::consult(checkout, spec_for(jail, config)?, jail.and_then(JailInfo::tmpdir))?;
+    let Some(violation) = places.iter().find_map(|path| jail.check(path, "open", HOOKED.name())) else {
+        return Ok(None);
+    };
     let reason = explain(&violation);
     // The denial stands whether or not it gets into the report.
-    let _ = client::record(violation);
+    client::record(violation).ignore("recording the denial");
     Ok(Some(reason))
 }
 
@@ -56,15 +50,4 @@ fn is_plainly_inside(checkout: &Checkout, path: &Path) -> bool {
 pub fn explain(violation: &Violation) -> String {
     let [what, hint] = violation.lines();
     for_terminal(&format!("{what}. Your worktree is {}. Hint: {hint}", violation.worktree_root)).into_owned()
-}
-
-fn without_dots(path: &Path) -> PathBuf {
-    let mut plain = PathBuf::new();
-    for component in path.components() {
-        match component {
-            Component::ParentDir => drop(plain.pop()),
-            other => plain.push(other),
-        }
-    }
-    plain
 }

@@ -1,183 +1,167 @@
-//! The Claude Code hook. A process jail cannot tell one process's subagents apart, and this can.
-//!
-//! It only ever denies or advises: approving a call would override the user's own permission rules.
+//! The agent's hook. A process jail cannot tell one process's subagents apart, and this can.
 
-mod agents;
-pub mod event;
+mod confinement;
 mod gate;
-pub mod settings;
+mod sessions;
 pub mod shell;
 mod subagent;
-mod surroundings;
-mod worktree;
 
 use std::io::Read;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 
-use serde_json::json;
-
+use crate::agents::HOOKED;
+use crate::agents::hooks::{Decision, Effect, HookEvent, Moment, Reply, ToolCall};
 use crate::broker::client;
-use crate::broker::protocol::Description;
-use crate::model::bytes::of_path;
-use crate::model::text::{json_line, show};
-use crate::model::{Error, Result};
+use crate::broker::protocol::JailInfo;
+use crate::model::files::read_at_most;
+use crate::model::text::{show, warn};
+use crate::model::{Context, Error, Result, debug};
+use crate::policy::config::Config;
+use crate::policy::{Selection, Spec};
 use crate::repo::{self, Checkout};
-use crate::rules::{self, Screen, Severity};
-use agents::{Agents, worktree_around};
-use event::Event;
+use crate::rules::{self, Severity};
+use crate::workspace::subagent::{self as worktree, Asker};
+use sessions::{Isolation, Sessions, worktree_around};
 
-/// The exit code that blocks a call. Every other one, a panic's among them, lets it through.
-pub const BLOCK: i32 = 2;
+const MAX_EVENT_SIZE: u64 = 64 << 20;
 
 /// How many refusals an agent is shown at once.
 const MOST_SHOWN: usize = 10;
 
-#[derive(Default)]
-pub struct Reply {
-    pub output: Vec<u8>,
-    /// For stderr.
-    pub complaints: Vec<String>,
-    pub code: i32,
-    pub denies: bool,
-}
-
+/// Answers the event on `input`. What went wrong goes to stderr.
 pub fn answer(input: impl Read) -> Reply {
-    let fault = || Error::bug("this is a bug in wtjail");
-    let event = match catch_unwind(AssertUnwindSafe(|| Event::read(input))).unwrap_or_else(|_| Err(fault())) {
+    let read = || HOOKED.parse(read_at_most(input, MAX_EVENT_SIZE).context(|| "cannot read the hook event")?);
+    let event = match without_panic(read) {
         Ok(event) => event,
         Err(error) => {
+            warn(error.message);
             let is_isolated =
                 client::is_in_jail() || std::env::current_dir().is_ok_and(|dir| worktree_around(&dir).is_some());
-            return Reply {
-                complaints: vec![error.message],
-                code: if is_isolated { BLOCK } else { 0 },
-                ..Reply::default()
-            };
+            return HOOKED.reply(None, &if is_isolated { Decision::Abort } else { Decision::Proceed });
         }
     };
     let jail = client::describe();
-    let agents = Agents::new(jail.as_ref().ok().and_then(Option::as_ref));
-    let hook = Hook { event: &event, jail, agents };
-    catch_unwind(AssertUnwindSafe(|| hook.reply())).unwrap_or_else(|_| Err(fault())).unwrap_or_else(|error| {
-        let is_guarded = event.name == "PreToolUse"
-            && event.may_write()
-            && catch_unwind(AssertUnwindSafe(|| hook.worktree().is_some())).unwrap_or(true);
-        match is_guarded {
-            true => deny(format!("wtjail cannot check this call, so it is denied: {error}")),
-            false => Reply {
-                complaints: vec![error.message],
-                code: i32::from(event.name.starts_with("Worktree")),
-                ..Reply::default()
-            },
-        }
-    })
+    let sessions = Sessions::new(jail.as_ref().ok().and_then(Option::as_ref));
+    let hook = Hook { event: &event, jail, sessions };
+    let decision = without_panic(|| hook.decide()).unwrap_or_else(|error| hook.after_failure(&error));
+    debug!("{} in {}: {decision:?}", event.wire_name, show(&event.cwd));
+    HOOKED.reply(Some(&event), &decision)
 }
 
-fn deny(reason: String) -> Reply {
-    let decision =
-        json!({"hookEventName": "PreToolUse", "permissionDecision": "deny", "permissionDecisionReason": reason});
-    Reply { output: json_line(&json!({"hookSpecificOutput": decision})), denies: true, ..Reply::default() }
+/// An agent takes a panic's exit code as leave to go on, so a panic has to become an error.
+fn without_panic<T>(step: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(step)).unwrap_or_else(|_| Err(Error::bug("this is a bug in wtjail")))
 }
 
 struct Hook<'a> {
-    event: &'a Event,
-    /// The jail that Claude runs in.
-    jail: Result<Option<Description>>,
-    agents: Agents,
+    event: &'a HookEvent,
+    /// The jail that the agent runs in.
+    jail: Result<Option<JailInfo>>,
+    sessions: Sessions,
 }
 
 impl Hook<'_> {
-    fn reply(&self) -> Result<Reply> {
-        let (event, agents) = (self.event, &self.agents);
-        match event.name.as_str() {
-            "PreToolUse" => self.before_tool(),
-            // These tools are how an agent moves on purpose. It stays isolated, in the worktree that it has moved to.
-            "PostToolUse" if matches!(event.tool.as_str(), "EnterWorktree" | "ExitWorktree") => {
-                let moved = self.worktree().and(worktree_around(&event.cwd));
-                moved.map_or(Ok(()), |root| agents.record(event, Some(&root))).map(|()| Reply::default())
+    fn decide(&self) -> Result<Decision> {
+        let (event, sessions) = (self.event, &self.sessions);
+        Ok(match &event.moment {
+            Moment::BeforeTool(call) => self.before_tool(call)?,
+            Moment::AfterTool { awaited } => {
+                tell([self.refusals()?, sessions.take_news(event, awaited.as_deref())].concat())
             }
-            "PostToolUse" | "PostToolUseFailure" => Ok(self.tell([self.refusals()?, agents.take_news(event)].concat())),
-            "UserPromptSubmit" => Ok(self.tell(agents.take_news(event))),
-            "SessionStart" => agents.start(event).map(|_| Reply::default()),
-            "SessionEnd" => {
-                agents.end_session(event);
-                Ok(Reply::default())
+            Moment::Prompt => tell(sessions.take_news(event, None)),
+            // It stays isolated, in the worktree that it has moved to.
+            Moment::Moved => {
+                if let Some(root) = self.worktree().and(worktree_around(&event.cwd)) {
+                    sessions.record(event, &Isolation::In(root))?;
+                }
+                Decision::Proceed
             }
-            "SubagentStart" => Ok(self.tell(subagent::start(agents, event)?.into_iter().collect())),
-            "SubagentStop" => {
-                let warning = subagent::stop(agents, event)?;
-                Ok(Reply {
-                    output: warning.map(|text| json_line(&json!({"systemMessage": text}))).unwrap_or_default(),
-                    ..Reply::default()
-                })
+            Moment::SessionStart | Moment::SessionCompacted => sessions.start(event).map(|_| Decision::Proceed)?,
+            Moment::SessionEnd => {
+                sessions.end_session(event);
+                Decision::Proceed
             }
-            "WorktreeCreate" => {
-                let jail = self.jail.as_ref().map_err(Error::clone)?.as_ref();
-                let parent = self.worktree().or(jail.map(|jail| jail.root.as_path().to_owned()));
-                let made =
-                    worktree::create(parent.as_ref().unwrap_or(&event.cwd), &event.worktree_name, jail.is_some())?;
-                Ok(Reply { output: [of_path(&made), b"\n"].concat(), ..Reply::default() })
-            }
-            _ => Ok(Reply::default()),
+            Moment::SubagentStart => subagent::start(sessions, event)?.map_or(Decision::Proceed, Decision::Tell),
+            Moment::SubagentStop => subagent::stop(sessions, event)?.map_or(Decision::Proceed, Decision::WarnUser),
+            Moment::CreateWorktree { name } => Decision::UseWorktree(self.create_worktree(name)?),
+            Moment::Other => Decision::Proceed,
+        })
+    }
+
+    /// An isolated agent's write is denied, and every other agent is left alone.
+    fn after_failure(&self, error: &Error) -> Decision {
+        let is_isolated = || without_panic(|| Ok(self.worktree().is_some())).unwrap_or(true);
+        if matches!(&self.event.moment, Moment::BeforeTool(call) if self.is_gated(call)) && is_isolated() {
+            return Decision::Deny(format!("wtjail cannot check this call, so it is denied: {error}"));
         }
+        warn(&error.message);
+        if matches!(self.event.moment, Moment::CreateWorktree { .. }) { Decision::Abort } else { Decision::Proceed }
+    }
+
+    /// Whether the call is one that isolation has to see: an edit, or a subagent's command.
+    fn is_gated(&self, call: &ToolCall) -> bool {
+        match call.effect {
+            Effect::Edit(_) => true,
+            Effect::RunCommand => self.event.subagent.is_some(),
+            Effect::Other => false,
+        }
+    }
+
+    fn jail(&self) -> Result<Option<&JailInfo>> {
+        self.jail.as_ref().map(Option::as_ref).map_err(Error::clone)
     }
 
     /// The worktree that the agent is isolated in.
     fn worktree(&self) -> Option<PathBuf> {
-        self.agents.recorded(self.event).unwrap_or_else(|| worktree_around(&self.event.cwd))
+        self.sessions.isolation(self.event).into_worktree()
     }
 
-    fn before_tool(&self) -> Result<Reply> {
-        let event = self.event;
-        let worktree = self.worktree();
+    fn before_tool(&self, call: &ToolCall) -> Result<Decision> {
+        let (event, worktree) = (self.event, self.worktree());
+        let gone = |root| Error::repository(format!("the worktree {} is gone", show(root)));
         let checkout = match &worktree {
-            Some(root) => Checkout::at(root).and_then(|found| {
-                found.ok_or_else(|| Error::repository(format!("the worktree {} is gone", show(root))))
-            }),
+            Some(root) => Checkout::at(root).and_then(|found| found.ok_or_else(|| gone(root))),
             None => repo::find(&event.cwd),
         };
-        let registry = rules::load(
-            checkout.as_ref().map_or(&event.cwd, |checkout| checkout.repo.meta_root()),
-            Some(&Screen::new(&event.tool, &event.input)),
-        );
-        let mut refusal = None;
-        if let Some(root) = &worktree {
-            if event.edits_a_file() {
-                refusal = gate::judge(
-                    event,
-                    &checkout?,
-                    self.jail.as_ref().map_err(Error::clone)?.as_ref(),
-                    &registry.config,
-                )?;
-            } else if event.may_write() {
-                self.agents.mark_live(event, root)?;
-            }
-        }
-        let advisory = registry.advise(&event.tool, &event.input);
+        let registry = rules::load(checkout.as_ref().map_or(&event.cwd, |checkout| checkout.repo.meta_root()));
+        registry.mistake.iter().for_each(|mistake| warn(&mistake.message));
+        let refusal = match (&worktree, &call.effect) {
+            (Some(_), Effect::Edit(paths)) => gate::judge(paths, &checkout?, self.jail()?, &registry.config)?,
+            (Some(root), _) if self.is_gated(call) => self.sessions.mark_live(event, root).map(|()| None)?,
+            _ => None,
+        };
+        let advisory = registry.advise(&call.tool, &call.input);
         let is_denied =
             refusal.is_some() || advisory.as_ref().is_some_and(|advisory| advisory.severity == Severity::Block);
         let said: Vec<_> = refusal.into_iter().chain(advisory.map(|advisory| advisory.text)).collect();
-        let reply =
-            if is_denied { deny(said.join("\n")) } else { self.tell([said, self.agents.take_news(event)].concat()) };
-        Ok(Reply { complaints: registry.mistake.into_iter().map(|mistake| mistake.message).collect(), ..reply })
+        Ok(if is_denied {
+            Decision::Deny(said.join("\n"))
+        } else {
+            tell([said, self.sessions.take_news(event, None)].concat())
+        })
+    }
+
+    fn create_worktree(&self, name: &str) -> Result<PathBuf> {
+        let jail = self.jail()?;
+        let root = self.worktree().or(jail.map(|jail| jail.root.as_path().to_owned()));
+        let parent = repo::find(root.as_ref().unwrap_or(&self.event.cwd))?;
+        let spec = || Spec::load(&Selection::default(), &Config::load(Some(parent.repo.meta_root()))?);
+        let asker = if jail.is_some() { Asker::Jailed } else { Asker::Unconfined(&spec) };
+        worktree::create(&parent, &HOOKED.worktrees_dir(&parent.root), name, asker)
     }
 
     /// What the kernel has refused this agent since it was last told.
     fn refusals(&self) -> Result<Vec<String>> {
-        let Some(jail) = self.jail.as_ref().map_err(Error::clone)? else { return Ok(Vec::new()) };
-        let own = self.event.agent.as_ref().and_then(|_| self.worktree());
+        let Some(jail) = self.jail()? else { return Ok(Vec::new()) };
+        let own = self.event.subagent.as_ref().and_then(|_| self.worktree());
         let unseen = client::unseen(own.map_or(jail.root.to_string(), show))?.unwrap_or_default();
         let mut said: Vec<_> = unseen.iter().take(MOST_SHOWN).map(gate::explain).collect();
         said.extend((unseen.len() > MOST_SHOWN).then(|| "More were refused; `wtjail violations` lists them.".into()));
         Ok(said)
     }
+}
 
-    fn tell(&self, said: Vec<String>) -> Reply {
-        if said.is_empty() {
-            return Reply::default();
-        }
-        let context = json!({"hookEventName": self.event.name, "additionalContext": said.join("\n")});
-        Reply { output: json_line(&json!({"hookSpecificOutput": context})), ..Reply::default() }
-    }
+fn tell(lines: Vec<String>) -> Decision {
+    if lines.is_empty() { Decision::Proceed } else { Decision::Tell(lines.join("\n")) }
 }

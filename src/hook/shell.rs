@@ -1,75 +1,42 @@
-//! wtjail as Claude Code's shell prefix, through which it runs every command.
+//! Which jail a command needs, when the agent runs it through wtjail as its shell.
 //!
-//! The prefix is not told which agent a command is from. But a subagent's commands always start in its worktree, so
+//! The shell is not told which subagent a command is from. But a subagent's commands always start in its worktree, so
 //! those that start where a subagent is at work are jailed there.
 
-use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::PathBuf;
 
-use gix::bstr::ByteSlice;
-
-use super::agents::{Agents, worktree_around};
-use super::surroundings::Surroundings;
+use super::confinement::spec_for;
+use super::sessions::{Sessions, worktree_around};
 use crate::broker::client;
 use crate::model::Result;
-use crate::model::env::variable;
 use crate::policy::config::Config;
+use crate::policy::{Network, Spec};
 use crate::repo::{self, Checkout};
 
-/// The prefix is wtjail's own path with this before its name. It cannot be a flag, because Claude Code takes the whole
-/// prefix for a file's name when it starts an MCP server; and unlike a symlink, it needs no place to be kept in.
-const MARK: &str = "/././";
-
-pub fn prefix_for(binary: &str) -> String {
-    binary.rsplit_once('/').map(|(dir, name)| format!("{dir}{MARK}{name}")).unwrap_or_default()
-}
-
-pub fn is_prefix(program: impl AsRef<OsStr>) -> bool {
-    program.as_ref().as_bytes().rsplit_once_str(MARK).is_some_and(|(_, name)| !name.contains(&b'/'))
-}
-
-/// Holds the prefix that the user had before wtjail's took its place.
-pub const NEXT_PREFIX: &str = "WTJAIL_NEXT_SHELL_PREFIX";
-
-/// Claude Code's own commands, such as hooks, go through the prefix too.
-fn is_harness() -> bool {
-    variable("AI_AGENT").is_some_and(|agent| agent.ends_with(b"_harness"))
-}
-
-/// What Claude Code would have run without wtjail's prefix.
-pub fn command(script: &OsString) -> Vec<OsString> {
-    if let Some(prefix) = variable(NEXT_PREFIX) {
-        // Claude Code quotes a prefix up to its last option, and leaves the rest to the shell.
-        let (program, options) = prefix.split_at(prefix.rfind(" -").unwrap_or(prefix.len()));
-        let line = [b"exec \"$0\"", options, b" \"$1\""].concat();
-        return vec![
-            "/bin/sh".into(),
-            "-c".into(),
-            OsString::from_vec(line),
-            OsString::from_vec(program.to_vec()),
-            script.clone(),
-        ];
-    }
-    // It sets SHELL to the one that it wrote the script for.
-    let shell =
-        variable("SHELL").filter(|shell| !is_harness() && (shell.contains_str("bash") || shell.contains_str("zsh")));
-    vec![shell.map_or("/bin/sh".into(), OsString::from_vec), "-c".into(), script.clone()]
+/// The jail of one command of a subagent's.
+pub struct SubagentJail {
+    pub checkout: Checkout,
+    pub spec: Spec,
+    /// The TMPDIR of the jail that the agent runs in, if it runs in one.
+    pub tmpdir: Option<PathBuf>,
+    /// The same for all of one subagent's commands.
+    pub subagent: String,
 }
 
 /// The jail that a command in the current directory needs, beyond the one that it is in.
-pub fn jail_here() -> Result<Option<(Checkout, Surroundings)>> {
-    if is_harness() {
-        return Ok(None);
-    }
+pub fn jail_here() -> Result<Option<SubagentJail>> {
     let jail = client::describe()?;
-    let agents = Agents::new(jail.as_ref());
-    let root = std::env::current_dir().ok().filter(|_| agents.has_live()).and_then(|dir| worktree_around(&dir));
-    let Some(root) =
-        root.filter(|root| agents.is_live(root) && jail.as_ref().is_none_or(|jail| jail.root.as_path() != root))
-    else {
-        return Ok(None);
-    };
+    let sessions = Sessions::new(jail.as_ref());
+    let root = std::env::current_dir().ok().filter(|_| sessions.has_live()).and_then(|dir| worktree_around(&dir));
+    let root = root.filter(|root| jail.as_ref().is_none_or(|jail| jail.root.as_path() != root));
+    let Some((subagent, root)) = root.and_then(|root| Some((sessions.live_in(&root)?, root))) else { return Ok(None) };
     let checkout = repo::find(&root)?;
     let config = if jail.is_some() { Config::default() } else { Config::load(Some(checkout.repo.meta_root()))? };
-    Ok(Some((checkout, Surroundings::of(jail.as_ref(), &config, true)?)))
+    let mut spec = spec_for(jail.as_ref(), &config)?;
+    spec.may_signal_outside = true;
+    if jail.is_some() {
+        // The limit holds already. A second would also cut this command off from the sockets of earlier ones.
+        spec.network = Network::Open;
+    }
+    Ok(Some(SubagentJail { checkout, spec, tmpdir: jail.and_then(|jail| jail.tmpdir()), subagent }))
 }

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use super::agents::{Agents, worktree_around};
-use super::event::Event;
+use super::sessions::Sessions;
+use crate::agents::hooks::HookEvent;
 use crate::drift::Snapshot;
 use crate::model::text::{for_terminal, json_line, show};
 use crate::model::{Error, Result};
@@ -16,10 +16,10 @@ fn snapshot(dir: &Path) -> Result<Snapshot> {
 }
 
 /// Returns what the subagent is told.
-pub fn start(agents: &Agents, event: &Event) -> Result<Option<String>> {
-    let Some(root) = agents.start(event)? else { return Ok(None) };
-    agents.mark_live(event, &root)?;
-    agents.keep_snapshot(event, &json_line(&snapshot(&root)))?;
+pub fn start(sessions: &Sessions, event: &HookEvent) -> Result<Option<String>> {
+    let Some(root) = sessions.start(event)?.into_worktree() else { return Ok(None) };
+    sessions.mark_live(event, &root)?;
+    sessions.keep_snapshot(event, &json_line(&snapshot(&root)))?;
     Ok(Some(format!(
         "wtjail: your worktree is {}. Use paths under it; writes to other checkouts are refused.",
         show(root)
@@ -27,11 +27,11 @@ pub fn start(agents: &Agents, event: &Event) -> Result<Option<String>> {
 }
 
 /// Leaves the parent word of the drift. Returns the same for the user, unless all is well.
-pub fn stop(agents: &Agents, event: &Event) -> Result<Option<String>> {
-    let Some(root) = agents.recorded(event).unwrap_or_else(|| worktree_around(&event.cwd)) else { return Ok(None) };
-    agents.unmark(event, &root);
-    // Claude Code's own helpers stop without having started.
-    let Some(kept) = agents.snapshot(event, Snapshot::MAX_SIZE) else { return Ok(None) };
+pub fn stop(sessions: &Sessions, event: &HookEvent) -> Result<Option<String>> {
+    let Some(root) = sessions.isolation(event).into_worktree() else { return Ok(None) };
+    sessions.unmark(event, &root);
+    // An agent's own helpers stop without having started.
+    let Some(kept) = sessions.snapshot(event, Snapshot::MAX_SIZE) else { return Ok(None) };
     let before = serde_json::from_slice(&kept).unwrap_or_else(|_| Err(Error::data("the snapshot is damaged")));
     // The subagent's own worktree may be gone by now.
     let drift = before
@@ -49,10 +49,10 @@ pub fn stop(agents: &Agents, event: &Event) -> Result<Option<String>> {
     };
     let text = format!(
         "wtjail: subagent {} has ended, in {}. meta_root_state_drift: {flag}",
-        event.agent.as_deref().unwrap_or_default(),
+        event.subagent.as_deref().unwrap_or_default(),
         show(root)
     );
     let text = for_terminal(&text).into_owned();
-    agents.add_news(event, &text)?;
+    sessions.add_news(event, &text)?;
     Ok((!is_well).then_some(text))
 }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::text::for_terminal;
 
+/// The result of something that wtjail may be unable to do.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Where the cause of an error lies, and so who can mend it.

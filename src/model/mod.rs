@@ -1,23 +1,28 @@
-//! The words that every layer shares: errors, violations, the report, and how bytes become text.
+//! The words that every layer shares: errors, events, the report, and how bytes become text.
 
 pub mod bytes;
 pub mod diagnostics;
+mod drift;
 pub mod env;
 mod error;
+mod event;
 pub mod files;
+mod history;
+mod lock;
 mod program;
 mod report;
 pub mod text;
+mod time;
 mod violation;
 
 pub use diagnostics::Ignore;
 pub(crate) use diagnostics::debug;
+pub use drift::{Changed, Drift, PathDrift, PathState};
 pub use error::{Context, Error, ErrorKind, Result};
+pub use event::{Ending, Event, EventKind, Process, Start};
+pub use history::History;
+pub use lock::lock;
 pub use program::Program;
-pub use report::{Changed, Changes, Drift, Enforcement, Exit, Mode, PathDrift, PathState, Report};
-pub use violation::{VIOLATION_CODE, Violation, ViolationLog, Zone};
-
-/// Locks `mutex`, going on after a panic elsewhere: the jail must still be cleaned up and reported on.
-pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}
+pub use report::{Changes, Enforcement, Exit, Mode, Report, Run, RunId, RunState};
+pub use time::Time;
+pub use violation::{VIOLATION_CODE, Violation, Zone};

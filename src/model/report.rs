@@ -1,143 +1,186 @@
 //! The JSON report of one run. Its field names are a promise to users.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 
-use super::Violation;
+use super::drift::Drift;
+use super::files::{digest, unique_name};
+use super::time::Time;
+use super::violation::Violation;
 
-#[derive(Debug, Serialize)]
+/// All that is known of one run: what `--report` writes, and what `wtjail log --json` lists.
+///
+/// Bytes of a path or an argument that are not UTF-8 appear as `\xNN`.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct Report {
+    /// That of this format. Adding a field does not change it.
     pub version: u32,
+    /// Only reports of wtjail 0.1 lack it.
+    #[serde(default)]
+    pub run: Option<Run>,
+    /// The command and its arguments.
     pub command: Vec<String>,
+    /// The worktree that it could write.
     pub worktree_root: String,
+    /// The main checkout.
     pub meta_root: String,
+    /// What held it.
     pub enforcement: Enforcement,
+    /// How it ended.
     pub exit: Exit,
+    /// Whether the main checkout changed. `None` if that was not looked at, or is unknown.
     pub meta_root_state_drift: Option<bool>,
+    /// How it changed.
     pub drift: Option<Drift>,
+    /// What was refused, in the order of the first attempts.
     pub violations: Vec<Violation>,
+    /// The attempts that are not in `violations`, which holds 1,000.
     pub violations_dropped: u64,
+    /// The worktree at the end. `None` if no report was asked for, or if it cannot be read.
     pub changes: Option<Changes>,
 }
 
 impl Report {
-    pub const VERSION: u32 = 1;
+    pub(crate) const VERSION: u32 = 1;
 }
 
-#[derive(Debug, Serialize)]
+/// Which run a report is of, and how far it has got.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Run {
+    /// What `wtjail log --run` takes.
+    pub id: RunId,
+    /// The worktree, as `wtjail list` names it.
+    pub name: String,
+    /// When the command was started.
+    pub started: Time,
+    /// `None` unless the state is [`RunState::Ended`].
+    pub ended: Option<Time>,
+    /// How far it has got.
+    pub state: RunState,
+}
+
+/// The name of one run.
+#[derive(Clone, Debug, Deserialize, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize)]
+pub struct RunId(String);
+
+impl RunId {
+    const LENGTH: usize = 10;
+
+    pub(crate) fn random() -> Self {
+        Self(unique_name())
+    }
+
+    /// The same id for everyone who gives the same `key`.
+    pub(crate) fn for_key(key: &str) -> Self {
+        Self(digest(key.as_bytes()).chars().take(Self::LENGTH).collect())
+    }
+
+    pub(crate) fn parse(text: &str) -> Option<Self> {
+        (text.len() == Self::LENGTH && text.bytes().all(|byte| byte.is_ascii_hexdigit())).then(|| Self(text.to_owned()))
+    }
+
+    /// The id as text.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for RunId {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(&self.0)
+    }
+}
+
+/// How far a run has got.
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum RunState {
+    /// The command has yet to end.
+    Running,
+    /// The report is complete.
+    Ended,
+    /// The launcher was killed, so the exit and the drift are unknown.
+    Lost,
+}
+
+/// What held a run.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct Enforcement {
+    /// Which layers were in place.
     pub mode: Mode,
+    /// The kernel's Landlock ABI.
     pub landlock_abi: u32,
+    /// What was not protected, and what went wrong around the command.
     pub notes: Vec<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+/// Which layers hold a jail.
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Mode {
+    /// Landlock and the broker.
     Broker,
+    /// Landlock alone, as with `--landlock-only`.
     LandlockOnly,
 }
 
-/// How the command ended: with a code or by a signal, never both.
+/// How a command ended: with a code or by a signal, never both. It has neither while that is unknown.
 #[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct Exit {
+    /// Its exit code.
     pub code: Option<i32>,
+    /// The signal that ended it.
     pub signal: Option<i32>,
+    /// Whether `--timeout` ended it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub timed_out: bool,
 }
 
 impl Exit {
-    pub fn code(code: i32) -> Self {
+    pub(crate) fn code(code: i32) -> Self {
         Self { code: Some(code), ..Self::default() }
     }
 
-    pub fn signal(signal: i32) -> Self {
+    pub(crate) fn signal(signal: i32) -> Self {
         Self { signal: Some(signal), ..Self::default() }
     }
 
+    /// Whether it exited 0, in time.
     pub fn succeeded(self) -> bool {
         self == Self::code(0)
     }
 }
 
-#[derive(Debug, Default, PartialEq, Serialize)]
-pub struct Drift {
-    /// The branch that the meta-root has checked out; `null` on either side is a detached HEAD.
-    pub head_ref: Option<Changed>,
-    pub branch_head: Option<Changed>,
-    pub paths: Vec<PathDrift>,
-}
-
-#[derive(Debug, PartialEq, Serialize)]
-pub struct Changed {
-    pub before: Option<String>,
-    pub after: Option<String>,
-}
-
-#[derive(Debug, PartialEq, Serialize)]
-pub struct PathDrift {
-    pub path: String,
-    pub before: PathState,
-    pub after: PathState,
-}
-
-#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum PathState {
-    #[default]
-    Clean,
-    Staged,
-    Modified,
-    Deleted,
-    Untracked,
-    Conflicted,
-}
-
-impl PathState {
-    fn word(self) -> &'static str {
-        match self {
-            Self::Clean => "clean",
-            Self::Staged => "staged",
-            Self::Modified => "modified",
-            Self::Deleted => "deleted",
-            Self::Untracked => "untracked",
-            Self::Conflicted => "conflicted",
+/// A word or two, for a table.
+impl fmt::Display for Exit {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.code, self.signal) {
+            _ if self.timed_out => out.write_str("timed out"),
+            (Some(code), _) => write!(out, "exit {code}"),
+            (_, Some(signal)) => write!(out, "signal {signal}"),
+            _ => out.write_str("unknown"),
         }
-    }
-}
-
-impl Drift {
-    pub fn happened(&self) -> bool {
-        *self != Self::default()
-    }
-
-    /// One line for each thing that changed, with at most `most_paths` paths named.
-    pub fn lines(&self, most_paths: usize) -> Vec<String> {
-        let sides = |changed: &Changed, absent: &str| {
-            let [before, after] = [&changed.before, &changed.after].map(|side| side.as_deref().unwrap_or(absent));
-            format!("{before} -> {after}")
-        };
-        let mut lines = Vec::new();
-        lines.extend(self.head_ref.as_ref().map(|changed| format!("HEAD: {}", sides(changed, "detached"))));
-        lines.extend(self.branch_head.as_ref().map(|changed| format!("commit: {}", sides(changed, "none"))));
-        lines.extend(self.paths.iter().take(most_paths).map(|drift| match drift.before == drift.after {
-            true => format!("{}: still {}, with other content", drift.path, drift.after.word()),
-            false => format!("{}: {} -> {}", drift.path, drift.before.word(), drift.after.word()),
-        }));
-        if self.paths.len() > most_paths {
-            lines.push(format!("and {} more", self.paths.len() - most_paths));
-        }
-        lines
     }
 }
 
 /// A worktree against its base, committed or not.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct Changes {
+    /// `None` on a detached HEAD.
     pub branch: Option<String>,
+    /// The number of commits that the base lacks.
     pub commits: usize,
+    /// The files that differ from the base, relative to the worktree.
     pub files: Vec<String>,
     /// With `--touches`: the changed files that were not declared.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub outside_touches: Option<Vec<String>>,
 }

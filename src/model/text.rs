@@ -80,6 +80,30 @@ pub fn warn(message: impl AsRef<str>) {
     print_error(format_args!("wtjail: {}", for_terminal(message.as_ref())));
 }
 
+/// "40ms", "12s", "5m", "3h" or "2d": as much as a glance takes in.
+pub fn rough_duration(duration: std::time::Duration) -> String {
+    match duration.as_secs() {
+        0 => format!("{}ms", duration.as_millis()),
+        seconds @ ..100 => format!("{seconds}s"),
+        seconds @ ..6000 => format!("{}m", seconds / 60),
+        seconds @ ..172_800 => format!("{}h", seconds / 3600),
+        seconds => format!("{}d", seconds / 86_400),
+    }
+}
+
+/// The start of `text`, with an ellipsis in place of whatever is beyond `width` characters.
+pub fn shortened(text: &str, width: usize) -> String {
+    if text.chars().nth(width).is_none() {
+        return text.to_owned();
+    }
+    text.chars().take(width.saturating_sub(1)).chain(['…']).collect()
+}
+
+/// A command as one would type it.
+pub fn command_line(words: &[String]) -> String {
+    words.iter().map(|word| shell_word(word)).collect::<Vec<_>>().join(" ")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

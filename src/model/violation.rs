@@ -1,33 +1,45 @@
-//! A refused write, and the bounded log of them.
-
-use std::collections::HashMap;
+//! A refused write.
 
 use serde::{Deserialize, Serialize};
 
 pub const VIOLATION_CODE: &str = "WORKTREE_PATH_VIOLATION";
 
-/// How many different violations a report lists. The rest are counted.
-const MAX_LISTED: usize = 1000;
-
+/// Whose a refused path is.
 #[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Zone {
+    /// The main checkout.
     MetaRoot,
+    /// Another worktree of the repository.
     SiblingWorktree,
+    /// The shared git directory.
     GitDir,
+    /// None of the repository's.
     Outside,
 }
 
+/// Something that a jail tried, and was refused.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct Violation {
+    /// Its kind, such as `WORKTREE_PATH_VIOLATION`.
     pub code: String,
+    /// Absolute, with its symlinks resolved.
     pub path: String,
+    /// The worktree of the jail that tried it.
     pub worktree_root: String,
+    /// Whose the path is.
     pub zone: Zone,
+    /// The first attempt's call, such as `open` or `rename`.
     pub operation: String,
+    /// The program that made that attempt.
     pub program: String,
+    /// The number of attempts.
     pub count: u64,
+    /// What to do instead.
     pub hint: String,
+    /// The ref, when a change to one was refused.
     #[serde(rename = "ref", default, skip_serializing_if = "Option::is_none")]
     pub reference: Option<String>,
     /// The git configuration key, when a change to one was refused.
@@ -55,39 +67,14 @@ impl Violation {
     }
 
     /// What happened, and the hint.
-    pub fn lines(&self) -> [String; 2] {
+    pub(crate) fn lines(&self) -> [String; 2] {
         let who = if self.program.is_empty() { "the jail" } else { &self.program };
         let times = if self.count > 1 { format!(" ({} tries)", self.count) } else { String::new() };
         [format!("{}: {who} may not {}{times}", self.code, self.subject()), self.hint.clone()]
     }
 
     /// Two attempts with the same identity are one violation, counted twice.
-    fn identity(&self) -> String {
+    pub(crate) fn identity(&self) -> String {
         [&self.worktree_root, &self.path, &self.subject()].map(String::as_str).join("\0")
-    }
-}
-
-#[derive(Default)]
-pub struct ViolationLog {
-    pub listed: Vec<Violation>,
-    pub dropped: u64,
-    positions: HashMap<String, usize>,
-}
-
-impl ViolationLog {
-    /// Counts one more attempt, and returns how many like it there have been.
-    pub fn record(&mut self, violation: &Violation) -> u64 {
-        let identity = violation.identity();
-        if let Some(known) = self.positions.get(&identity).and_then(|&position| self.listed.get_mut(position)) {
-            known.count += 1;
-            return known.count;
-        }
-        if self.listed.len() < MAX_LISTED {
-            self.positions.insert(identity, self.listed.len());
-            self.listed.push(Violation { count: 1, ..violation.clone() });
-        } else {
-            self.dropped += 1;
-        }
-        1
     }
 }

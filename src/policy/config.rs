@@ -54,6 +54,13 @@ struct ConfigFile {
 /// One `[[rule]]` as it was parsed, or the reason why it could not be.
 pub type WrittenRule<'a> = Result<Spanned<DeValue<'a>>>;
 
+/// Whose a config file is. Only the user's may widen the jail.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Author {
+    User,
+    Repository,
+}
+
 #[derive(Default)]
 pub struct Config {
     /// The repository's settings, over the user's.
@@ -64,28 +71,27 @@ pub struct Config {
 
 impl Config {
     pub fn load(meta_root: Option<&Path>) -> Result<Self> {
-        match Self::load_with_rules(meta_root, &|file| file, &mut |_, _| ()) {
+        match Self::load_with_rules(meta_root, &mut |_, _| ()) {
             (config, None) => Ok(config),
             (_, Some(mistake)) => Err(mistake),
         }
     }
 
-    /// Reads each file through `prepare`, and hands its rules to `take`.
+    /// Hands each file's rules to `take`.
     /// Returns what could be read, and the first mistake outside a rule.
     pub fn load_with_rules(
         meta_root: Option<&Path>,
-        prepare: &dyn Fn(TomlFile) -> TomlFile,
         take: &mut dyn FnMut(&TomlFile, WrittenRule<'_>),
     ) -> (Self, Option<Error>) {
         let mut config = Self::default();
         let mut first_mistake = None;
         let files = [
-            (user_dir().map(|dir| dir.join("config.toml")), true),
-            (meta_root.map(|root| root.join(REPO_FILE)), false),
+            (user_dir().map(|dir| dir.join("config.toml")), Author::User),
+            (meta_root.map(|root| root.join(REPO_FILE)), Author::Repository),
         ];
-        for (path, is_users) in files {
+        for (path, author) in files {
             let file = path.map_or(Ok(None), |path| TomlFile::read(&path));
-            let merged = file.and_then(|file| file.map_or(Ok(()), |file| config.merge(prepare(file), is_users, take)));
+            let merged = file.and_then(|file| file.map_or(Ok(()), |file| config.merge(file, author, take)));
             first_mistake = first_mistake.or(merged.err());
         }
         (config, first_mistake)
@@ -94,7 +100,7 @@ impl Config {
     pub fn merge(
         &mut self,
         mut file: TomlFile,
-        is_users: bool,
+        author: Author,
         take: &mut dyn FnMut(&TomlFile, WrittenRule<'_>),
     ) -> Result<()> {
         let parsed = DeTable::parse(&file.text).ok().map(|table| split_rules(&file, table, take));
@@ -114,7 +120,7 @@ impl Config {
         mine.copy = theirs.copy.or(mine.copy.take());
         mine.post_create = theirs.post_create.or(mine.post_create.take());
         match written.write {
-            Some(write) if is_users => self.user_write = Some((file, write.into_inner())),
+            Some(write) if author == Author::User => self.user_write = Some((file, write.into_inner())),
             Some(write) => {
                 return Err(Error::config("`write` is not allowed here: a repository's file cannot widen the jail")
                     .remedy("put it in your own config.toml, or in a policy that you pass with --policy")
@@ -167,7 +173,7 @@ fn blank_broken_rules(file: &mut TomlFile, take: &mut dyn FnMut(&TomlFile, Writt
 }
 
 /// The text between one table's header and the next, and whether it is a `[[rule]]` with its sub-tables.
-pub fn sections(text: &str) -> Vec<(&str, bool)> {
+fn sections(text: &str) -> Vec<(&str, bool)> {
     let mut sections = Vec::new();
     let (mut start, mut at, mut is_rule) = (0, 0, false);
     for line in text.split_inclusive('\n') {

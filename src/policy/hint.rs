@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::{Denial, Plan};
+use crate::agents;
 use crate::model::bytes::Bytes;
 use crate::model::text::{shell_word, show};
 use crate::model::{Program, VIOLATION_CODE, Violation, Zone};
@@ -23,10 +24,12 @@ impl Refusal {
 
 impl Plan {
     pub fn refusal(&self, path: &Path, denial: Denial, program: &Program) -> Refusal {
+        if let Some(hint) = agents::sandbox_hint(&program.name) {
+            return Refusal::new(path, hint);
+        }
         let worktree = &self.checkout.root;
         let allow = || format!("--allow {}", shell_word(&show(self.grant_for(path))));
         let hint = match denial {
-            _ if matches!(program.name.as_str(), "bwrap" | "codex-linux-sandbox") => NESTED_SANDBOX.to_owned(),
             _ if program.name.starts_with("gpg-agent") => {
                 "gpg's agent cannot start in the jail; before the run, outside it:  gpgconf --launch gpg-agent"
                     .to_owned()
@@ -95,7 +98,3 @@ impl Plan {
         })
     }
 }
-
-const NESTED_SANDBOX: &str = "bubblewrap cannot start inside the jail, so the agent's own sandbox fails; turn that one \
-                              off (Codex: --dangerously-bypass-approvals-and-sandbox; Claude Code: \"sandbox\": \
-                              {\"enabled\": false}), and wtjail still confines its writes";

@@ -5,19 +5,26 @@ use std::time::Duration;
 use nix::sys::resource::Resource;
 use serde::{Deserialize, Serialize};
 
-/// Each applies to one process at a time, except `processes`, which counts all of the user's.
+/// Limits on resources. Each applies to one process at a time, except `processes`.
 #[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
 pub struct Limits {
+    /// Bytes of data.
     pub memory: Option<u64>,
+    /// Bytes in one file.
     pub file_size: Option<u64>,
+    /// Open descriptors.
     pub open_files: Option<u64>,
+    /// All of the user's processes, in the jail or not.
     pub processes: Option<u64>,
+    /// Seconds.
     pub cpu_time: Option<u64>,
 }
 
 impl Limits {
     /// Policies only narrow each other's limits.
-    pub fn tighten(&mut self, written: &WrittenLimits) {
+    pub(crate) fn tighten(&mut self, written: &WrittenLimits) {
         let lower = |limit: &mut Option<u64>, other: Option<u64>| *limit = limit.iter().copied().chain(other).min();
         lower(&mut self.memory, written.memory.map(|size| size.0));
         lower(&mut self.file_size, written.file_size.map(|size| size.0));
@@ -26,7 +33,7 @@ impl Limits {
         lower(&mut self.cpu_time, written.cpu_time.map(|seconds| seconds.0));
     }
 
-    pub fn each(self) -> impl Iterator<Item = (&'static str, Resource, u64)> {
+    pub(crate) fn each(self) -> impl Iterator<Item = (&'static str, Resource, u64)> {
         // Not RLIMIT_AS: JavaScript engines reserve far more address space than they use.
         let all = [
             ("memory", Resource::RLIMIT_DATA, self.memory),

@@ -3,56 +3,53 @@
 use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
 use std::fs;
-use std::os::unix::fs::{DirBuilderExt, FileTypeExt};
 use std::path::{Path, PathBuf};
 
 use super::config::{Config, user_dir};
 use super::expand::{Lookup, expand};
 use super::file::{PolicyFile, Text, WrittenQuiet};
 use super::toml_file::TomlFile;
-use super::{Grant, Policy, Quiet, Shape, builtin, glob};
+use super::{Grant, Origin, Policy, Quiet, Shape, builtin, glob};
+use crate::agents;
 use crate::model::bytes::{Bytes, as_path, of_path};
 use crate::model::env::{self, with_home};
 use crate::model::files::resolve;
 use crate::model::text::{nearest, shell_word, show};
-use crate::model::{Context, Error, Result};
+use crate::model::{Context, Error, ErrorKind, Result, debug};
 
 const MAX_EXTENDS_DEPTH: usize = 32;
 
-/// What the user asked for.
+/// The policies and paths that the user asked for.
 #[derive(Clone, Debug, Default)]
-pub struct Request {
+pub struct Selection {
     pub policies: Vec<OsString>,
     pub allow: Vec<PathBuf>,
     /// The command's name, which chooses an agent's profile.
     pub program: Option<OsString>,
-    /// Whether a command is about to run, so that the directories under `create` are made.
-    pub launching: bool,
 }
 
 impl Policy {
-    pub fn load(request: &Request, config: &Config) -> Result<Self> {
-        let mut loader = Loader { launching: request.launching, explicit: true, ..Loader::default() };
-        for name in &request.policies {
-            loader.include(name, None)?;
+    pub(crate) fn load(selection: &Selection, config: &Config) -> Result<Self> {
+        let mut loader = Loader::default();
+        for name in &selection.policies {
+            loader.include(name, None, Origin::BuiltIn)?;
         }
-        if !loader.from_nothing {
+        if !loader.is_strict {
             if let Some((file, write)) = &config.user_write {
-                let origin = Origin { file, base: user_dir() };
-                let grants = loader.grants(write, &origin)?;
+                let grants = loader.grants(write, &Source::users(file, user_dir()))?;
                 loader.policy.write.extend(grants);
             }
-            loader.explicit = false;
-            loader.include("default".as_ref(), None)?;
-            if let Some(agent) = request.program.as_deref().and_then(builtin::agent_of) {
-                loader.include(agent.as_ref(), None)?;
+            loader.include("default".as_ref(), None, Origin::Default)?;
+            if let Some(agent) = selection.program.as_deref().and_then(agents::of_program) {
+                loader.include(agent.name().as_ref(), None, Origin::Default)?;
             }
         }
         // A cache variable that points at the home directory is no request to open all of it.
-        if let Some(home) = env::directory("HOME").and_then(|home| loader.directory(&home).ok()) {
-            loader.policy.write.retain(|grant| grant.explicit || !home.0.starts_with(grant.path.as_path()));
+        if let Some(home) = env::directory("HOME") {
+            let (home, _) = loader.directory(&home).unwrap_or((home, false));
+            loader.policy.write.retain(|grant| grant.origin.was_asked_for() || !home.starts_with(grant.path()));
         }
-        for path in &request.allow {
+        for path in &selection.allow {
             loader.policy.write.push(allowed(path)?);
         }
         Ok(loader.policy)
@@ -63,28 +60,23 @@ impl Policy {
 #[cfg(any(test, fuzzing))]
 pub fn from_text(file: &TomlFile) -> Result<Policy> {
     let mut loader = Loader::default();
-    loader.merge(file.parse()?, &Origin { file, base: Some("/nonexistent".into()) }).map(|()| loader.policy)
+    loader.merge(file.parse()?, &Source::users(file, Some("/nonexistent".into()))).map(|()| loader.policy)
 }
 
-fn allowed(path: &Path) -> Result<Grant> {
+/// The grant that `--allow` makes.
+pub fn allowed(path: &Path) -> Result<Grant> {
     let path = with_home(path);
     let resolved = fs::canonicalize(&path).context(|| format!("--allow {}", show(&path))).map_err(|error| {
-        error.remedy(format!("it must exist; for a directory:  mkdir -p {}", shell_word(&show(&path))))
+        let remedy = format!("it must exist; for a directory:  mkdir -p {}", shell_word(&show(&path)));
+        error.of_kind(ErrorKind::Usage).remedy(remedy)
     })?;
-    Ok(Grant { shape: shape_of(&resolved), path: resolved.as_path().into(), source: "--allow".into(), explicit: true })
+    Ok(Grant::new(&resolved, Shape::of(&resolved), Origin::Option))
 }
 
-fn shape_of(path: &Path) -> Shape {
-    match fs::metadata(path).map(|found| found.file_type()) {
-        Ok(kind) if kind.is_dir() => Shape::Directory,
-        Ok(kind) if kind.is_char_device() || kind.is_block_device() || kind.is_fifo() => Shape::Device,
-        Ok(_) => Shape::File,
-        Err(_) => Shape::Missing,
-    }
-}
-
-struct Origin<'a> {
+/// A file whose entries are being read.
+struct Source<'a> {
     file: &'a TomlFile,
+    origin: Origin,
     /// What relative paths start from. A built-in policy has none.
     base: Option<PathBuf>,
 }
@@ -95,18 +87,17 @@ struct Loader {
     done: Vec<String>,
     /// The policies that are being read, outermost first.
     chain: Vec<String>,
-    explicit: bool,
-    launching: bool,
     /// Whether `strict` was asked for, rather than reached as the base of `default`.
-    from_nothing: bool,
+    is_strict: bool,
     /// Most grants share a few parents, and this is on the way to every launch.
     parents: HashMap<PathBuf, (PathBuf, bool)>,
 }
 
 impl Loader {
-    fn include(&mut self, name: &OsStr, base: Option<&Path>) -> Result<()> {
+    /// `built_in` gives the origin of each built-in policy that this leads to, from its name.
+    fn include(&mut self, name: &OsStr, base: Option<&Path>, built_in: fn(String) -> Origin) -> Result<()> {
         let (file, base) = locate(name, base)?;
-        self.from_nothing |= name == "strict" && self.chain.last().is_none_or(|parent| parent != "built-in default");
+        self.is_strict |= name == "strict" && self.chain.last().is_none_or(|parent| parent != "built-in default");
         if self.chain.contains(&file.name) {
             return Err(Error::config(format!(
                 "`extends` goes in a cycle: {} -> {}",
@@ -125,28 +116,25 @@ impl Loader {
         file.check_version(written.version.take())?;
         self.chain.push(file.name.clone());
         for parent in &written.extends {
-            self.include(parent.get_ref().as_ref(), base.as_deref())
+            self.include(parent.get_ref().as_ref(), base.as_deref(), built_in)
                 .map_err(|e| e.at(file.place(parent.span().start)))?;
         }
         self.done.extend(self.chain.pop());
-        self.merge(written, &Origin { file: &file, base })
+        let origin = if base.is_some() { Origin::File(file.name.clone()) } else { built_in(show(name)) };
+        self.merge(written, &Source { file: &file, origin, base })
     }
 
-    fn merge(&mut self, written: PolicyFile, origin: &Origin<'_>) -> Result<()> {
-        for mut grant in self.grants(&written.create, origin)? {
-            if self.launching && fs::DirBuilder::new().recursive(true).mode(0o700).create(grant.path.as_path()).is_ok()
-            {
-                grant.shape = Shape::Directory;
-            }
-            self.policy.write.push(grant);
-        }
-        let (write, protect) = (self.grants(&written.write, origin)?, self.grants(&written.protect, origin)?);
+    fn merge(&mut self, written: PolicyFile, source: &Source<'_>) -> Result<()> {
+        let created = self.grants(&written.create, source)?;
+        self.policy.create.extend(created.iter().map(|grant| grant.path.clone()));
+        self.policy.write.extend(created);
+        let (write, protect) = (self.grants(&written.write, source)?, self.grants(&written.protect, source)?);
         self.policy.write.extend(write);
         self.policy.protect.extend(protect);
-        if let Some(read) = written.read.map(|read| self.grants(&read, origin)).transpose()? {
+        if let Some(read) = written.read.map(|read| self.grants(&read, source)).transpose()? {
             self.policy.read.get_or_insert_default().extend(read);
         }
-        if let Some(sockets) = written.sockets.map(|sockets| self.grants(&sockets, origin)).transpose()? {
+        if let Some(sockets) = written.sockets.map(|sockets| self.grants(&sockets, source)).transpose()? {
             self.policy.sockets.get_or_insert_default().extend(sockets);
         }
         if let Some(env) = written.env {
@@ -160,10 +148,10 @@ impl Loader {
         for entry in written.quiet {
             let mut paths = Vec::new();
             for path in &entry.paths {
-                paths.extend(origin.expand(path, &|name| literal.borrow_mut()(name))?.map(Bytes));
+                paths.extend(source.expand(path, &|name| literal.borrow_mut()(name))?.map(Bytes));
             }
             let WrittenQuiet { programs, subcommands, operations, commands, .. } = entry;
-            quiet.push(Quiet { paths, programs, subcommands, operations, commands, source: origin.file.name.clone() });
+            quiet.push(Quiet { paths, programs, subcommands, operations, commands, origin: source.origin.clone() });
         }
         self.policy.quiet.extend(quiet);
         Ok(())
@@ -189,28 +177,25 @@ impl Loader {
         Ok(found)
     }
 
-    fn grants(&mut self, entries: &[Text], origin: &Origin<'_>) -> Result<Vec<Grant>> {
+    fn grants(&mut self, entries: &[Text], source: &Source<'_>) -> Result<Vec<Grant>> {
         let mut grants = Vec::new();
         for entry in entries {
-            match self.places(entry, origin) {
-                Ok(places) => grants.extend(places.into_iter().map(|(path, shape)| Grant {
-                    path: path.as_path().into(),
-                    shape,
-                    source: origin.file.name.clone(),
-                    explicit: self.explicit,
-                })),
-                Err(error) if origin.base.is_some() => return Err(error),
-                Err(_) => {}
+            match self.places(entry, source) {
+                Ok(places) => grants
+                    .extend(places.into_iter().map(|(path, shape)| Grant::new(&path, shape, source.origin.clone()))),
+                // A built-in entry that cannot be resolved names a place that cannot be written either.
+                Err(error) if !source.origin.is_users() => debug!("left out of {}: {error}", source.origin),
+                Err(error) => return Err(error),
             }
         }
         Ok(grants)
     }
 
     /// What one entry names: nothing, one path, or a symlink to a file together with that file.
-    fn places(&mut self, entry: &Text, origin: &Origin<'_>) -> Result<Vec<(PathBuf, Shape)>> {
-        let mistake = |why: String| Error::config(why).at(origin.file.place(entry.span().start));
-        let Some(expanded) = origin.expand(entry, &env::variable)? else { return Ok(Vec::new()) };
-        let path = origin.base.as_deref().unwrap_or(Path::new("")).join(as_path(&expanded));
+    fn places(&mut self, entry: &Text, source: &Source<'_>) -> Result<Vec<(PathBuf, Shape)>> {
+        let mistake = |why: String| Error::config(why).at(source.file.place(entry.span().start));
+        let Some(expanded) = source.expand(entry, &env::variable)? else { return Ok(Vec::new()) };
+        let path = source.base.as_deref().unwrap_or(Path::new("")).join(as_path(&expanded));
         if expanded.trim_ascii().is_empty() || path.is_relative() {
             return Err(mistake("a path is blank".into()));
         }
@@ -231,18 +216,22 @@ impl Loader {
             return Ok(vec![(named, Shape::Pattern)]);
         }
         let (resolved, exists) = self.directory(&path).map_err(failed)?;
-        let shape = if exists { shape_of(&resolved) } else { Shape::Missing };
+        let shape = if exists { Shape::of(&resolved) } else { Shape::Missing };
         // A program puts its lock and temporary beside the name that it knows.
         let link = (named != resolved && shape == Shape::File).then_some((named, shape));
         Ok(link.into_iter().chain([(resolved, shape)]).collect())
     }
 }
 
-impl Origin<'_> {
+impl<'a> Source<'a> {
+    fn users(file: &'a TomlFile, base: Option<PathBuf>) -> Self {
+        Self { file, origin: Origin::File(file.name.clone()), base }
+    }
+
     /// A built-in entry whose variable is missing is left out: with no HOME there is no cache to grant.
     fn expand(&self, entry: &Text, lookup: Lookup<'_>) -> Result<Option<Vec<u8>>> {
         match expand(entry.get_ref(), lookup) {
-            Err(_) if self.base.is_none() => Ok(None),
+            Err(_) if !self.origin.is_users() => Ok(None),
             result => result.map_err(|error| error.at(self.file.place(entry.span().start))),
         }
     }

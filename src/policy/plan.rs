@@ -4,11 +4,13 @@ use std::path::{Path, PathBuf};
 
 use foldhash::HashMap;
 
+use super::grant::Precedence;
 use super::{Grant, Policy, Shape, glob};
-use crate::model::bytes::{Bytes, as_path, of_path};
+use crate::model::bytes::{Bytes, of_path};
 use crate::model::text::show;
 use crate::model::{Error, Result, Zone};
 use crate::repo::{Checkout, Kind, Main, jj};
+use crate::state::StateDir;
 
 /// What goes with a file that a policy names: its lock, its temporaries, and SQLite's side files.
 const COMPANIONS: [&str; 7] = [".lock", ".tmp", ".tmp.*", ".tmp-*", "-journal", "-wal", "-shm"];
@@ -51,38 +53,46 @@ pub struct Plan {
 impl Plan {
     /// `siblings` are the other worktrees, without any that this worktree's jails made for themselves.
     pub fn new(checkout: Checkout, siblings: &[PathBuf], policy: &Policy, tmpdir: Option<&Path>) -> Result<Self> {
-        let (repo, root) = (checkout.repo.clone(), checkout.root.clone());
         let mut plan =
             Self { checkout, regions: HashMap::default(), patterns: HashMap::default(), islands: Vec::new() };
-        if let Main::Checkout(meta_root) = &repo.main {
-            plan.set(meta_root, Access::Denied(Denial::MetaRoot));
-        }
-        for sibling in siblings {
-            plan.set(sibling, Access::Denied(Denial::Sibling));
-        }
-        plan.set(&repo.common, Access::Git);
-        for grant in policy.write.iter().filter(|grant| !grant.explicit) {
-            plan.grant(grant, siblings)?;
-        }
-        for entry in &policy.protect {
-            plan.add(entry, Access::Denied(Denial::Protected));
-        }
-        for grant in policy.write.iter().filter(|grant| grant.explicit) {
-            plan.grant(grant, siblings)?;
-        }
-        let shared_by_jj = repo.jj.iter().flat_map(|repo| jj::SHARED_STATE.map(|dir| repo.join(dir)));
-        let own = [Some(root.as_path()), plan.checkout.admin(), tmpdir].into_iter().flatten().map(Path::to_owned);
-        for dir in own.chain(shared_by_jj).collect::<Vec<_>>() {
-            plan.set(&dir, Access::Direct);
-        }
-        let granted = |sibling: &&PathBuf| plan.classify(sibling) == Access::Direct;
-        let mut links: Vec<_> = siblings.iter().filter(granted).map(|sibling| sibling.join(".git")).collect();
-        links.extend(plan.checkout.links());
-        for link in links {
-            plan.set(&link, Access::Denied(Denial::Link));
+        for precedence in Precedence::ALL {
+            plan.apply(precedence, siblings, policy, tmpdir)?;
         }
         plan.find_islands();
         Ok(plan)
+    }
+
+    /// Adds the entries of one rank, over those that are there.
+    fn apply(&mut self, rank: Precedence, siblings: &[PathBuf], policy: &Policy, tmpdir: Option<&Path>) -> Result<()> {
+        let checkout = self.checkout.clone();
+        let repo = &checkout.repo;
+        match rank {
+            Precedence::Repository => {
+                if let Main::Checkout(meta_root) = &repo.main {
+                    self.set(meta_root, Access::Denied(Denial::MetaRoot));
+                }
+                siblings.iter().for_each(|sibling| self.set(sibling, Access::Denied(Denial::Sibling)));
+                self.set(&repo.common, Access::Git);
+            }
+            Precedence::BuiltInGrant | Precedence::UsersGrant => {
+                let mut grants = policy.grants_in_force().filter(|grant| grant.origin.precedence_of_grant() == rank);
+                grants.try_for_each(|grant| self.grant(grant, siblings))?;
+            }
+            Precedence::Protect => {
+                policy.protect.iter().for_each(|entry| self.add(entry, Access::Denied(Denial::Protected)));
+            }
+            Precedence::Own => {
+                let own = [Some(checkout.root.as_path()), checkout.admin(), tmpdir].into_iter().flatten();
+                let shared_by_jj = repo.jj.iter().flat_map(|repo| jj::SHARED_STATE.map(|dir| repo.join(dir)));
+                own.map(Path::to_owned).chain(shared_by_jj).for_each(|dir| self.set(&dir, Access::Direct));
+            }
+            Precedence::Link => {
+                let granted = siblings.iter().filter(|sibling| self.classify(sibling) == Access::Direct);
+                let links: Vec<_> = granted.map(|sibling| sibling.join(".git")).chain(checkout.links()).collect();
+                links.iter().for_each(|link| self.set(link, Access::Denied(Denial::Link)));
+            }
+        }
+        Ok(())
     }
 
     pub fn classify(&self, path: &Path) -> Access {
@@ -178,7 +188,7 @@ impl Plan {
     }
 
     fn add(&mut self, entry: &Grant, access: Access) {
-        let path = entry.path.as_path();
+        let path = entry.path();
         let (Some(dir), Some(name)) = (path.parent(), path.file_name().map(|name| of_path(name.as_ref()))) else {
             return self.set(path, access);
         };
@@ -198,25 +208,25 @@ impl Plan {
     }
 
     fn grant(&mut self, grant: &Grant, siblings: &[PathBuf]) -> Result<()> {
-        let path = grant.path.as_path();
+        let path = grant.path();
         let repo = &self.checkout.repo;
-        let covers = |other: &Path| match (grant.shape, path.parent().zip(path.file_name())) {
-            (Shape::Pattern, Some((dir, name))) => other.strip_prefix(dir).is_ok_and(|rest| {
-                rest.iter()
-                    .next()
-                    .is_some_and(|first| glob::matches_name(of_path(name.as_ref()), of_path(first.as_ref())))
-            }),
-            _ => other.starts_with(path),
-        };
+        let was_asked_for = grant.origin.was_asked_for();
+        // It holds the log, and the record of what each jail owns.
+        let state = StateDir::of(&repo.common).path("");
+        if path.starts_with(&state)
+            || (grant.shape == Shape::Pattern && path.parent() == Some(&repo.common) && grant.holds(&state))
+        {
+            return if was_asked_for { Err(opens_state(grant)) } else { Ok(()) };
+        }
         let checkouts =
             [repo.meta_root(), &self.checkout.root].into_iter().chain(siblings.iter().map(PathBuf::as_path));
-        let above: Vec<_> = checkouts.filter(|checkout| *checkout != path && covers(checkout)).collect();
+        let above: Vec<_> = checkouts.filter(|checkout| *checkout != path && grant.holds(checkout)).collect();
         let in_place = self.checkout.kind == Kind::Main && path == self.checkout.root;
         // Other jails' scratch worktrees come and go in the temporary directory.
         let held = above.into_iter().find(|checkout| !is_in_private_tmpdir(checkout));
-        let held = held.or_else(|| (covers(&repo.common) && !in_place).then_some(&repo.common));
+        let held = held.or_else(|| (grant.holds(&repo.common) && !in_place).then_some(&repo.common));
         let access = match (held, grant.shape) {
-            (Some(held), _) if grant.explicit => return Err(too_wide(grant, held)),
+            (Some(held), _) if was_asked_for => return Err(too_wide(grant, held)),
             (Some(_), _) if self.is_root(path) => return Ok(()),
             (None, Shape::Directory) => Access::Direct,
             (None, Shape::Device) => Access::Device,
@@ -224,7 +234,7 @@ impl Plan {
         };
         let is_checkout =
             matches!(self.regions.get(of_path(path)), Some(Access::Denied(Denial::MetaRoot | Denial::Sibling)));
-        if grant.explicit || !(is_checkout || path.starts_with(&self.checkout.root)) {
+        if was_asked_for || !(is_checkout || path.starts_with(&self.checkout.root)) {
             self.add(grant, access);
         }
         Ok(())
@@ -270,10 +280,15 @@ fn is_in_private_tmpdir(path: &Path) -> bool {
 }
 
 fn too_wide(grant: &Grant, held: &Path) -> Error {
-    let path = as_path(&grant.path);
+    let path = grant.path();
     let relation =
         if path == held { "is the shared git directory".to_owned() } else { format!("holds {}", show(held)) };
-    Error::config(format!("{} grants {}, which {relation}", grant.source, show(path)))
+    Error::config(format!("{} grants {}, which {relation}", grant.origin, show(path)))
         .remedy("a grant above a checkout or over the git directory would open what the jail is there to protect")
         .remedy("name the directories or files that are needed; for temporary files, use $TMPDIR")
+}
+
+fn opens_state(grant: &Grant) -> Error {
+    Error::config(format!("{} grants {}, where wtjail keeps its log and what each jail owns", grant.origin, grant.path))
+        .remedy("no jail may write there; take that grant out")
 }

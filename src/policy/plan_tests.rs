@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use fastrand::Rng;
 
-use super::{Access, Denial, Grant, Plan, Policy, Shape};
+use super::{Access, Denial, Grant, Origin, Plan, Policy, Shape};
 use crate::model::Zone;
 use crate::model::bytes::as_path;
 use crate::repo::refs::Refs;
@@ -35,21 +35,20 @@ impl Layout {
 
     /// `explicit` is that of the grant, if there is to be one.
     fn plan(&self, explicit: Option<bool>) -> crate::model::Result<Plan> {
+        let origin = |explicit| if explicit { Origin::Option } else { Origin::Default("default".into()) };
+        let grant = |explicit| Grant::new(&self.grant, Shape::Directory, origin(explicit));
+        self.plan_of(&Policy { write: explicit.map(grant).into_iter().collect(), ..Policy::default() })
+    }
+
+    fn plan_of(&self, policy: &Policy) -> crate::model::Result<Plan> {
         let common = self.main.join(".git");
         let refs = Refs::new(&common, &parse_config(b"").unwrap()).unwrap();
         let kind = Kind::Linked { admin: common.join("worktrees/own") };
         let repo = Repo { common, main: Main::Checkout(self.main.clone()), bare: false, refs, jj: None };
-        let grant = |explicit| Grant {
-            path: self.grant.as_path().into(),
-            shape: Shape::Directory,
-            source: String::new(),
-            explicit,
-        };
-        let policy = Policy { write: explicit.map(grant).into_iter().collect(), ..Policy::default() };
         Plan::new(
             Checkout { repo, root: self.worktree.clone(), kind },
             std::slice::from_ref(&self.sibling),
-            &policy,
+            policy,
             None,
         )
     }
@@ -115,4 +114,29 @@ fn no_grant_opens_the_git_directory_or_a_checkout_below_it() {
             assert!(!plan.is_writable(path), "{path:?}");
         }
     });
+}
+
+#[test]
+fn a_protected_path_wins_over_built_in_grants_at_and_below_it_but_not_over_the_users() {
+    let layout = Layout { main: "/app".into(), worktree: "/wt".into(), sibling: "/other".into(), grant: "/".into() };
+    let origins = [
+        (Origin::Default("default".into()), false),
+        (Origin::BuiltIn("default".into()), false),
+        (Origin::Hook, false),
+        (Origin::File("/p.toml".into()), true),
+        (Origin::Option, true),
+    ];
+    let protected = [("/cache", Shape::Directory), ("/cache/pip", Shape::Missing), ("/cache/p*", Shape::Pattern)];
+    for (origin, wins) in origins {
+        for (path, shape) in protected {
+            let policy = Policy {
+                write: vec![Grant::new("/cache/pip".as_ref(), Shape::Directory, origin.clone())],
+                protect: vec![Grant::new(path.as_ref(), shape, Origin::File("/p.toml".into()))],
+                ..Policy::default()
+            };
+            let plan = layout.plan_of(&policy).unwrap();
+            assert_eq!(plan.is_writable("/cache/pip/f".as_ref()), wins, "{origin:?} under {path}");
+            assert_eq!(plan.direct().any(|granted| granted.starts_with("/cache")), wins, "{origin:?} under {path}");
+        }
+    }
 }

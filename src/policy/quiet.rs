@@ -1,25 +1,38 @@
 //! Attempts that programs make and shrug off. They are refused like any other, but not reported.
 
+use std::path::Path;
+
 use serde::{Deserialize, Serialize};
 
 use super::glob;
+use super::grant::Origin;
 use crate::model::Program;
 use crate::model::bytes::Bytes;
 
-#[derive(Clone, Debug, Deserialize, Serialize)]
+/// One `[[quiet]]` table of a policy. An attempt must match all of its lists, and an empty list stands for anything.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(deny_unknown_fields)]
 pub struct Quiet {
-    pub paths: Vec<Bytes>,
-    /// An empty list stands for any, here and in the next three.
+    pub(crate) paths: Vec<Bytes>,
+    /// Globs over the program's name.
     pub programs: Vec<String>,
+    /// Globs over its first argument that is not an option.
     pub subcommands: Vec<String>,
+    /// Globs over the violation's `operation`.
     pub operations: Vec<String>,
     /// Globs over the program's name and arguments, with spaces between them.
     pub commands: Vec<String>,
-    pub source: String,
+    /// The policy that it is from.
+    pub origin: Origin,
 }
 
 impl Quiet {
-    pub fn covers(&self, path: &[u8], operation: &str, program: &Program) -> bool {
+    /// Globs over the path, of which one must match.
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.paths.iter().map(Bytes::as_path)
+    }
+
+    pub(crate) fn covers(&self, path: &[u8], operation: &str, program: &Program) -> bool {
         let admits = |globs: &[String], text: &str| {
             globs.is_empty() || globs.iter().any(|glob| glob::matches_name(glob.as_bytes(), text.as_bytes()))
         };

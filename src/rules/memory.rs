@@ -1,4 +1,4 @@
-//! Directives in Claude Code's memory files, each of which becomes a rule:
+//! Directives in the agent's memory files, each of which becomes a rule:
 //!
 //! ```text
 //! block: Bash `git push .*--force` Open a pull request instead.
@@ -11,34 +11,14 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::{Entry, Rule};
-use crate::model::env::directory_or;
+use crate::agents::HOOKED;
 use crate::model::files::read_if_present;
 use crate::model::text::show;
 use crate::model::{Context, Error, Result};
 use crate::policy::toml_file::{MAX_SIZE, TomlFile};
 
-/// The field that a directive is about, unless it names one.
-const MAIN_FIELDS: [(&str, &str); 8] = [
-    ("Bash", "command"),
-    ("Edit", "file_path"),
-    ("MultiEdit", "file_path"),
-    ("Write", "file_path"),
-    ("Read", "file_path"),
-    ("NotebookEdit", "notebook_path"),
-    ("WebFetch", "url"),
-    ("Agent", "prompt"),
-];
-
 pub(super) fn load(project: &Path) -> Vec<Entry> {
-    // Claude Code names a project's directory after its main checkout, counting in UTF-16.
-    let dash = |unit: u16| u8::try_from(unit).ok().filter(u8::is_ascii_alphanumeric).map_or('-', char::from);
-    let slug: String = project.to_string_lossy().encode_utf16().map(dash).collect();
-    let dir = directory_or("CLAUDE_CONFIG_DIR", ".claude").map(|dir| dir.join("projects").join(slug).join("memory"));
-    let mut paths: Vec<_> =
-        dir.iter().flat_map(std::fs::read_dir).flatten().flatten().map(|entry| entry.path()).collect();
-    paths.retain(|path| {
-        path.file_name().map(show).is_some_and(|name| name.starts_with("feedback_") && name.ends_with(".md"))
-    });
+    let mut paths = HOOKED.memory_files(project);
     paths.sort();
     let read = |path: &Path| {
         let content = read_if_present(path, MAX_SIZE).context(|| format!("cannot read {}", show(path)))?;
@@ -92,8 +72,11 @@ fn directive(severity: &str, text: &str) -> Result<(Value, String)> {
     else {
         return Err(Error::config(format!("a directive is written as  {severity}: TOOL `PATTERN` MESSAGE")));
     };
-    let main_field = |tool: &str| MAIN_FIELDS.iter().find(|(name, _)| *name == tool).map(|(_, field)| *field);
-    let shared = subject.split('|').map(main_field).reduce(|one, other| one.filter(|_| one == other)).flatten();
+    let shared = subject
+        .split('|')
+        .map(|tool| HOOKED.main_field(tool))
+        .reduce(|one, other| one.filter(|_| one == other))
+        .flatten();
     let (tools, field) = subject
         .split_once('.')
         .or(shared.map(|field| (subject, field)))

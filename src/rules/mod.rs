@@ -1,10 +1,9 @@
 //! Advisory rules: known mistakes as data. A rule can warn of a tool call or block it, and can grant nothing.
 
 pub mod memory;
-pub mod pattern;
+mod pattern;
 mod predicate;
 mod rule;
-mod screen;
 
 use std::path::Path;
 
@@ -13,11 +12,10 @@ use serde_json::Value;
 use toml::de::ValueDeserializer;
 
 pub use rule::{Rule, Severity};
-pub use screen::Screen;
 
 use crate::model::{Error, Result};
 use crate::policy::builtin;
-use crate::policy::config::{Config, WrittenRule};
+use crate::policy::config::{Author, Config, WrittenRule};
 use crate::policy::toml_file::TomlFile;
 
 pub struct Entry {
@@ -34,17 +32,13 @@ pub struct Registry {
     pub mistake: Option<Error>,
 }
 
-/// The rules in force for the project whose meta-root is `project`: all of them, or those that get through `screen`.
-pub fn load(project: &Path, screen: Option<&Screen<'_>>) -> Registry {
+/// The rules in force for the project whose meta-root is `project`.
+pub fn load(project: &Path) -> Registry {
     let mut entries = Vec::new();
     let mut take = |file: &TomlFile, written: WrittenRule<'_>| entries.push(entry(file, written));
-    let prepare = |file: TomlFile| match screen {
-        Some(screen) => TomlFile { text: screen.apply(&file.text), name: file.name },
-        None => file,
-    };
-    let built_in = prepare(TomlFile { name: "built-in rules".into(), text: builtin::RULES.into() });
-    let mistake = Config::default().merge(built_in, false, &mut take).err();
-    let (config, in_config) = Config::load_with_rules(Some(project), &prepare, &mut take);
+    let built_in = TomlFile { name: "built-in rules".into(), text: builtin::RULES.into() };
+    let mistake = Config::default().merge(built_in, Author::Repository, &mut take).err();
+    let (config, in_config) = Config::load_with_rules(Some(project), &mut take);
     entries.extend(memory::load(project));
     Registry { entries, config, mistake: mistake.or(in_config) }
 }

@@ -36,10 +36,6 @@ pub struct Rule {
     passes: Vec<Value>,
 }
 
-pub(super) fn names_tool(name: &str, tool: &str) -> bool {
-    name == tool || (name.contains('*') && glob::matches_name(name.as_bytes(), tool.as_bytes()))
-}
-
 impl Rule {
     pub fn parse(written: Value) -> Result<Self> {
         let Value::Object(mut fields) = written else {
@@ -86,10 +82,12 @@ impl Rule {
     }
 
     pub fn applies_to(&self, tool: &str) -> bool {
-        self.tools.iter().any(|name| names_tool(name, tool))
+        self.tools
+            .iter()
+            .any(|name| name == tool || (name.contains('*') && glob::matches_name(name.as_bytes(), tool.as_bytes())))
     }
 
-    /// Patterns are compiled only when they could match, so a broken one is looked for last.
+    /// A rule with a broken pattern never fires, even where the pattern stands under `not`.
     pub fn fires_on(&self, input: &Value) -> bool {
         self.when.holds(Some(input)) && self.validate().is_ok()
     }

@@ -4,12 +4,13 @@ use std::path::{Path, PathBuf};
 
 use nix::sys::stat::fstat;
 
-use super::{Launch, Options};
-use crate::broker::{Inherited, Jail};
+use super::settings::Launch;
+use crate::broker::Jail;
+use crate::broker::protocol::Inherited;
 use crate::confine::descriptors;
 use crate::confine::ruleset::{Boundary, SOCKETS_ABI, TRUNCATE_ABI};
 use crate::model::bytes::{as_path, of_path};
-use crate::model::{Error, Result};
+use crate::model::{Error, Ignore, Mode, Result};
 use crate::policy::config::git_settings;
 use crate::policy::{Grant, Policy, Shape, glob};
 use crate::repo::{Kind, Repo};
@@ -23,14 +24,14 @@ const GIT_WITHOUT_BROKER: [&str; 6] = ["objects", "refs", "logs", "reftable", "l
 
 /// Landlock cannot take a path out of a granted directory.
 pub fn drop_protection(policy: &mut Policy) -> Result<()> {
-    match std::mem::take(&mut policy.protect).into_iter().find(|entry| !entry.source.starts_with("built-in ")) {
-        Some(entry) => Err(Error::usage(format!("--landlock-only cannot enforce `protect` in {}", entry.source))
+    match std::mem::take(&mut policy.protect).into_iter().find(|entry| entry.origin.is_users()) {
+        Some(entry) => Err(Error::usage(format!("--landlock-only cannot enforce `protect` in {}", entry.origin))
             .remedy("run with the broker, or take that key out")),
         None => Ok(()),
     }
 }
 
-pub fn of(jail: &mut Jail, options: &Options) -> Boundary {
+pub fn of(jail: &mut Jail) -> Boundary {
     let inherited = descriptors::writable_files();
     jail.inherited =
         inherited.iter().flat_map(fstat).map(|stat| Inherited { device: stat.st_dev, inode: stat.st_ino }).collect();
@@ -38,20 +39,24 @@ pub fn of(jail: &mut Jail, options: &Options) -> Boundary {
     let repo = &plan.checkout.repo;
     let served = || plan.served().map(Path::to_owned);
     let mut write: Vec<_> = plan.direct().map(Path::to_owned).collect();
-    if options.landlock_only {
-        let _ = std::fs::create_dir(repo.common.join("logs"));
+    if jail.spec.mode == Mode::LandlockOnly {
+        std::fs::create_dir_all(repo.common.join("logs")).ignore("making the directory of reflogs");
         write.extend(served().chain(GIT_WITHOUT_BROKER.map(|dir| repo.common.join(dir))));
     }
-    let read =
-        jail.policy.read.as_deref().map(|grants| paths(grants).chain(served()).chain(always_readable(repo)).collect());
-    let sockets = jail.policy.sockets.as_deref().map(|grants| paths(grants).collect());
+    let read = jail
+        .spec
+        .policy
+        .read
+        .as_deref()
+        .map(|grants| paths(grants).chain(served()).chain(always_readable(repo)).collect());
+    let sockets = jail.spec.policy.sockets.as_deref().map(|grants| paths(grants).collect());
     Boundary {
         write,
         inherited,
         read,
         sockets,
-        network: options.network.clone(),
-        scopes_signals: !options.may_signal_outside,
+        network: jail.spec.network.clone(),
+        scopes_signals: !jail.spec.may_signal_outside,
     }
 }
 
@@ -81,13 +86,10 @@ fn paths(grants: &[Grant]) -> impl Iterator<Item = PathBuf> {
 
 /// What the report says that this run does not protect.
 pub fn limits(launch: &Launch, abi: u32) -> Vec<String> {
-    let (options, checkout) = (&launch.options, &launch.checkout);
+    let (is_unbrokered, checkout) = (launch.spec.mode == Mode::LandlockOnly, &launch.checkout);
     let all = [
-        (options.landlock_only, WITHOUT_BROKER),
-        (
-            options.landlock_only && abi < TRUNCATE_ABI,
-            "on this kernel, --landlock-only also lets any file be truncated",
-        ),
+        (is_unbrokered, WITHOUT_BROKER),
+        (is_unbrokered && abi < TRUNCATE_ABI, "on this kernel, --landlock-only also lets any file be truncated"),
         (
             checkout.kind == Kind::Main,
             "--in-place: Landlock grants the whole checkout with its git directory, so the git rules are best effort",
@@ -97,7 +99,7 @@ pub fn limits(launch: &Launch, abi: u32) -> Vec<String> {
             "Jujutsu's operation log is shared and not protected: jj can move any bookmark and rewrite any workspace's commits",
         ),
         (
-            launch.policy.sockets.is_some() && abi < SOCKETS_ABI,
+            launch.spec.policy.sockets.is_some() && abi < SOCKETS_ABI,
             "this kernel cannot enforce `sockets`, so a container engine's socket can still be reached; that needs Landlock ABI 9",
         ),
     ];

@@ -2,51 +2,57 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{CString, OsString};
-use std::io::IsTerminal;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::Path;
 
-use super::Launch;
+use super::owner::Judge;
+use super::settings::Launch;
+use crate::agents::{self, Launching};
 use crate::broker::Jail;
 use crate::confine::spawn::Command;
 use crate::gitguard::for_jailed_git;
-use crate::hook;
 use crate::model::{Context, Result};
-use crate::policy::{builtin, glob};
+use crate::policy::glob;
 use crate::repo::LOCATION_VARIABLES;
 
-pub fn command(launch: &Launch, jail: &Jail, is_nested: bool) -> Result<Command> {
+pub fn command(launch: &Launch, jail: &Jail, tmpdir: &Path, judge: &Judge) -> Result<Command> {
     let checkout = &launch.checkout;
     let is_passed = |name: &OsString| {
         let is_listed =
             |globs: &Vec<String>| globs.iter().any(|glob| glob::matches_name(glob.as_bytes(), name.as_bytes()));
-        !LOCATION_VARIABLES.iter().any(|location| name == location) && jail.policy.env.as_ref().is_none_or(is_listed)
+        !LOCATION_VARIABLES.iter().any(|location| name == location)
+            && jail.spec.policy.env.as_ref().is_none_or(is_listed)
     };
     let mut variables: BTreeMap<_, _> = std::env::vars_os().filter(|(name, _)| is_passed(name)).collect();
     variables.insert("WTJAIL_WORKTREE".into(), checkout.root.clone().into());
     variables.insert("WTJAIL_META_ROOT".into(), checkout.repo.meta_root().into());
-    if let Some(tmpdir) = &jail.tmpdir {
-        variables.insert("TMPDIR".into(), tmpdir.into());
-        for name in ["TMP", "TEMP"] {
-            variables.entry(name.into()).and_modify(|value| *value = tmpdir.into());
-        }
+    variables.insert("TMPDIR".into(), tmpdir.into());
+    for name in ["TMP", "TEMP"] {
+        variables.entry(name.into()).and_modify(|value| *value = tmpdir.into());
     }
     if let Some(directory) = &launch.directory {
         variables.insert("PWD".into(), directory.into());
     }
     let count =
         variables.get(&OsString::from("GIT_CONFIG_COUNT")).and_then(|count| count.to_str()?.parse::<u16>().ok());
-    for (index, (key, value)) in (usize::from(count.unwrap_or(0))..).zip(for_jailed_git(checkout, !is_nested)) {
+    for (index, (key, value)) in
+        (usize::from(count.unwrap_or(0))..).zip(for_jailed_git(checkout, !matches!(judge, Judge::EnclosingBroker(_))))
+    {
         variables.insert(format!("GIT_CONFIG_KEY_{index}").into(), key);
         variables.insert(format!("GIT_CONFIG_VALUE_{index}").into(), value);
         variables.insert("GIT_CONFIG_COUNT".into(), (index + 1).to_string().into());
     }
     let mut arguments = launch.command.clone();
-    match (arguments.first().and_then(|program| builtin::agent_of(program)), &jail.tmpdir) {
-        (Some("claude"), Some(tmpdir)) if !launch.options.landlock_only => {
-            hook::settings::add_to_command(&mut arguments, launch.directory.as_deref(), tmpdir)?;
-        }
-        (Some("codex"), _) if std::io::stdout().is_terminal() => super::codex::prepare(&mut arguments, jail),
-        _ => {}
+    if let Some(agent) = launch.command.first().and_then(|program| agents::of_program(program)) {
+        let here = std::env::current_dir().unwrap_or_else(|_| checkout.root.clone());
+        agent.prepare(&mut Launching {
+            arguments: &mut arguments,
+            directory: launch.directory.as_deref().unwrap_or(&here),
+            meta_root: checkout.repo.meta_root(),
+            tmpdir,
+            has_broker: !matches!(judge, Judge::Nobody),
+            is_writable: &|path| jail.plan().is_writable(path),
+        })?;
     }
     let assignments = variables.into_iter().map(|(name, value)| [name.as_bytes(), b"=", value.as_bytes()].concat());
     let failed = || "the command or its environment holds a NUL";

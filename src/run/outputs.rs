@@ -2,16 +2,16 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::fd::{OwnedFd, RawFd};
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
 use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2};
 use nix::sys::stat::{Mode, umask};
 
-use crate::model::files::{Draft, resolve};
+use crate::log::Sinks;
+use crate::model::files::{Draft, read_if_present, resolve};
 use crate::model::text::{show, warn};
-use crate::model::{Context, Error, Report, Result};
-use crate::sys::fs::{close_on_exec, descriptor_flags, duplicate};
+use crate::model::{Context, Error, Ignore, Report, Result};
 
 #[derive(Default)]
 pub struct Outputs {
@@ -19,33 +19,43 @@ pub struct Outputs {
     file: Option<PathBuf>,
     /// Pipes, devices and descriptors, each with its name for messages.
     streams: Vec<(String, File)>,
-    events: Option<File>,
+    sinks: Sinks,
+    /// Whether the library's client is listening, which makes its report from the events.
+    has_client: bool,
     /// The resolved paths of the files above, which are nobody's drift or changes.
     pub(super) paths: Vec<PathBuf>,
 }
 
+/// What the options named.
+pub struct Places<'a> {
+    pub report: Option<&'a Path>,
+    pub report_fd: Option<File>,
+    pub events: Option<&'a Path>,
+    pub client: Option<File>,
+}
+
+/// Removes an earlier run's report, so that a launch which fails or is killed cannot be taken for that run.
+pub fn forget_report(path: &Path) {
+    let Some(path) = path.canonicalize().ok().filter(|_| !names_descriptor(path)) else { return };
+    // Anything else in that place is the user's, and may have been named by mistake.
+    let content = read_if_present(&path, 1 << 30).ok().flatten().unwrap_or_default();
+    if serde_json::from_slice::<Report>(&content).is_ok() {
+        fs::remove_file(&path).or_else(|_| fs::write(&path, "")).ignore("removing an earlier report");
+    }
+}
+
+fn names_descriptor(path: &Path) -> bool {
+    let is_in = |dir| std::path::absolute(path).is_ok_and(|path| path.starts_with(dir));
+    ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc"].into_iter().any(is_in)
+}
+
 impl Outputs {
-    pub fn open(report: Option<&Path>, report_fd: Option<RawFd>, events: Option<&Path>) -> Result<Self> {
-        let mut outputs = Self::default();
-        // This comes first, while the number cannot be one of wtjail's own.
-        if let Some(fd) = report_fd {
-            let name = format!("--report-fd {fd}");
-            if !descriptor_flags(fd)
-                .is_ok_and(|flags| flags.intersects(OFlag::O_ACCMODE) && !flags.contains(OFlag::O_CLOEXEC))
-            {
-                return Err(Error::usage(format!("{name} is not open for writing"))
-                    .remedy(format!("open it, as in:  wtjail {name} -- COMMAND {fd}> FILE")));
-            }
-            outputs.streams.push((name.clone(), duplicate(fd).context(|| name)?.into()));
-            if fd > libc::STDERR_FILENO {
-                close_on_exec(fd);
-            }
-        }
+    pub fn open(Places { report, report_fd, events, client }: Places<'_>) -> Result<Self> {
+        let mut outputs = Self { has_client: client.is_some(), ..Self::default() };
+        outputs.sinks.client = client;
+        outputs.streams.extend(report_fd.map(|file| ("--report-fd".to_owned(), file)));
         let unwritable = |option: &str, path: &Path, error: io::Error| {
-            let failed = Err::<(), _>(error).context(|| format!("{option} {} cannot be written", show(path)));
-            failed
-                .err()
-                .unwrap_or_else(|| Error::usage(option))
+            Error::caused_by(format!("{option} {} cannot be written", show(path)), error)
                 .remedy("name a file in a directory that exists and that you can write to")
         };
         if let Some(path) = report {
@@ -61,23 +71,20 @@ impl Outputs {
                 .create(true)
                 .open(path)
                 .map_err(|error| unwritable("--events", path, error))?;
-            outputs.events = Some(file);
+            outputs.sinks.violations = Some(file);
             outputs.paths.extend(resolved);
         }
         Ok(outputs)
     }
 
     fn open_report(&mut self, path: &Path) -> io::Result<()> {
-        let absolute = std::path::absolute(path)?;
-        let names_descriptor =
-            ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc"].iter().any(|dir| absolute.starts_with(dir));
-        if names_descriptor
+        if names_descriptor(path)
             || fs::metadata(path).is_ok_and(|found| !found.is_file())
             || path.as_os_str().as_encoded_bytes().ends_with(b"/")
         {
             self.streams.push((show(path), File::options().append(true).open(path)?));
         } else {
-            let resolved = resolve(&absolute)?;
+            let resolved = resolve(&std::path::absolute(path)?)?;
             draft_beside(&resolved, b"")?;
             self.paths.push(resolved.clone());
             self.file = Some(resolved);
@@ -85,12 +92,13 @@ impl Outputs {
         Ok(())
     }
 
-    pub(super) fn wants_report(&self) -> bool {
-        self.file.is_some() || !self.streams.is_empty()
+    /// Finding a worktree's changes takes as long as `git status`, so it is done only for someone who reads them.
+    pub(super) fn wants_changes(&self) -> bool {
+        self.file.is_some() || !self.streams.is_empty() || self.has_client
     }
 
-    pub(super) fn take_events(&mut self) -> Option<File> {
-        self.events.take()
+    pub(super) fn take_sinks(&mut self) -> Sinks {
+        std::mem::take(&mut self.sinks)
     }
 
     /// Lets a reader of the report see its end.
@@ -99,9 +107,6 @@ impl Outputs {
     }
 
     pub(super) fn write(&self, report: &Report) {
-        if !self.wants_report() {
-            return;
-        }
         let complain = |name: &str, written: io::Result<()>| {
             if let Err(error) = written.context(|| format!("cannot write the report to {name}")) {
                 warn(error.message);

@@ -12,7 +12,7 @@ use nix::unistd::{ForkResult, Pid, getppid, setsid};
 use crate::confine::descriptors;
 use crate::confine::supervise::{Signals, Supervisor};
 use crate::model::text::json_line;
-use crate::model::{Context, Error, Exit, Result};
+use crate::model::{Context, Error, Exit, Ignore, Result};
 use crate::sys::process::fork;
 
 pub enum Side {
@@ -50,6 +50,6 @@ impl Relay {
     pub fn detach(mut self, ending: Exit) {
         let _ = (set_pdeathsig(None), setsid(), std::env::set_current_dir("/"));
         descriptors::release();
-        let _ = self.0.write_all(&json_line(&ending));
+        self.0.write_all(&json_line(&ending)).ignore("telling the front process");
     }
 }

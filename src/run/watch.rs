@@ -1,6 +1,6 @@
 //! What a run did to the meta-root and to its own worktree.
 
-use super::Launch;
+use super::settings::{DriftCheck, Launch};
 use crate::drift::Snapshot;
 use crate::model::text::show;
 use crate::model::{Changes, Drift, Result};
@@ -14,7 +14,7 @@ pub struct Watch(Option<Result<Snapshot>>);
 
 impl Watch {
     pub fn start(launch: &Launch) -> Self {
-        if launch.options.no_drift || launch.checkout.kind == Kind::Main {
+        if launch.drift == DriftCheck::Skip || launch.checkout.kind == Kind::Main {
             return Self(None);
         }
         let before = snapshot(launch);
@@ -34,11 +34,11 @@ fn snapshot(launch: &Launch) -> Result<Snapshot> {
 }
 
 pub fn changes(launch: &Launch) -> Result<Changes> {
-    let mut changes = workspace::changes(&launch.checkout, launch.terms.default_branch.clone())?;
+    let mut changes = workspace::changes(&launch.checkout, launch.spec.default_branch.clone())?;
     let own: Vec<_> =
         launch.outputs.paths.iter().flat_map(|path| path.strip_prefix(&launch.checkout.root)).map(show).collect();
     changes.files.retain(|file| !own.contains(file));
-    let declared = &launch.terms.touches;
+    let declared = &launch.touches;
     let undeclared = changes.files.iter().filter(|file| !touches::covers(declared, file));
     changes.outside_touches = (!declared.is_empty()).then(|| undeclared.cloned().collect());
     Ok(changes)

@@ -1,16 +1,37 @@
 //! Process calls. Signals are plain numbers here, because `nix` has no names for the real-time ones.
 
+use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
+use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use nix::sys::signal::{SigSet, SigmaskHow};
 use nix::unistd::{ForkResult, Pid};
 
-/// Forks. Call it only while this is the one thread, since the child goes on to run ordinary code.
-pub fn fork() -> Result<ForkResult, Errno> {
-    // SAFETY: wtjail forks before it starts the broker and after it has joined the snapshot's threads, so no lock
-    // is held by a thread that the child lacks.
-    unsafe { nix::unistd::fork() }
+/// Forks, if this is the only thread. Otherwise the child could need a lock that a thread which it lacks was holding.
+pub fn fork() -> std::io::Result<ForkResult> {
+    // A thread that has been joined is still counted for a moment.
+    let deadline = Instant::now() + Duration::from_secs(5);
+    while !is_only_thread()? {
+        if Instant::now() >= deadline {
+            return Err(std::io::Error::other("other threads are running"));
+        }
+        std::thread::sleep(Duration::from_micros(50));
+    }
+    // SAFETY: there is no other thread, and only this one could start one.
+    Ok(unsafe { nix::unistd::fork() }?)
+}
+
+fn is_only_thread() -> Result<bool, Errno> {
+    // A directory has two links, and one for each directory in it.
+    if let Ok(threads) = nix::sys::stat::stat("/proc/self/task") {
+        return Ok(threads.st_nlink == 3);
+    }
+    // SAFETY: with this flag the call changes nothing. It only fails unless there is a single thread.
+    match Errno::result(unsafe { libc::unshare(libc::CLONE_THREAD) }) {
+        Err(Errno::EINVAL) => Ok(false),
+        result => result.map(|_| true),
+    }
 }
 
 /// Ends a forked child without running the parent's destructors or flushing its buffers.
@@ -32,6 +53,16 @@ pub fn tie_to_parent(command: &mut std::process::Command, detached: bool) {
     unsafe { command.pre_exec(prepare) };
 }
 
+/// Makes the process that `command` starts, and no other, inherit `fd`. Returns its number there.
+pub fn pass_descriptor(command: &mut std::process::Command, fd: OwnedFd) -> RawFd {
+    use std::os::unix::process::CommandExt;
+    let number = fd.as_raw_fd();
+    let keep_open = move || Ok(fcntl(&fd, FcntlArg::F_SETFD(FdFlag::empty())).map(drop)?);
+    // SAFETY: `keep_open` makes one system call, and neither allocates nor locks.
+    unsafe { command.pre_exec(keep_open) };
+    number
+}
+
 pub fn is_ignored(signal: i32) -> bool {
     // SAFETY: all zeroes is a valid sigaction, and a null new action only reads the current one.
     unsafe {
@@ -50,8 +81,8 @@ pub fn send_signal(pid: Pid, signal: i32) {
     unsafe { libc::kill(pid.as_raw(), signal) };
 }
 
-/// Lets `signal` have its default effect on this process, whether it is blocked, ignored or handled.
-pub fn suffer(signal: i32) {
+/// Lets `signal` stop or end this process, whether it is blocked, ignored or handled.
+pub fn raise_with_default_action(signal: i32) {
     set_ignored(signal, false);
     // SAFETY: the set is initialised by sigemptyset before it is used.
     let only = unsafe {
@@ -128,4 +159,13 @@ pub fn locks_limit(pid: Pid) -> Result<u64, Errno> {
 pub fn release_free_memory() {
     // SAFETY: malloc_trim has no preconditions.
     unsafe { libc::malloc_trim(0) };
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_second_thread_is_seen() {
+        let seen = std::thread::spawn(super::is_only_thread).join().unwrap();
+        assert_eq!(seen, Ok(false));
+    }
 }

@@ -1,30 +1,25 @@
 //! Making a workspace, and making one whole again.
 
-use std::ffi::OsString;
 use std::fs::{self, File};
 use std::path::Path;
 
-use super::git::{git, git_in, jailed, output};
+use super::git::{FreshWorktree, WrittenWorktree, git, output};
 use super::record::{Base, Record, Stage};
 use super::{Name, Workspaces, fetch, progress, share};
 use crate::model::bytes::{Bytes, of_path};
 use crate::model::files::{remove_tree, write_atomically};
 use crate::model::text::{from_bytes, show};
 use crate::model::{Context, Error, Result};
+use crate::policy::Spec;
 use crate::repo::Checkout;
 
 /// Where a workspace's branch starts.
-#[derive(Default, clap::Args)]
 pub struct Start {
-    /// Branch from REF instead of origin's default branch
-    #[arg(long, value_name = "REF")]
+    /// As the user wrote it. The default is origin's default branch.
     pub base: Option<String>,
-    /// Name the branch; the default is the workspace's name
-    #[arg(long, value_name = "BRANCH")]
+    /// The default is the workspace's name.
     pub branch: Option<String>,
-    /// Do not fetch origin first
-    #[arg(long)]
-    pub no_fetch: bool,
+    pub fetches: bool,
 }
 
 /// What to do when the name is taken.
@@ -43,8 +38,8 @@ struct Made {
 }
 
 impl Workspaces {
-    /// `policy` are the options that the jails of hooks and `post_create` commands get.
-    pub fn create(&self, name: &Name, start: &Start, existing: Existing, policy: &[OsString]) -> Result<Checkout> {
+    /// `spec` is that of the jails of hooks and `post_create` commands.
+    pub fn create(&self, name: &Name, start: &Start, existing: Existing, spec: &Spec) -> Result<Checkout> {
         let entries = share::entries(&self.settings)?;
         let _exclusive = self.lock(name)?;
         let (earlier, path) = (Record::read(&self.repo, name)?, self.path_of(name)?);
@@ -69,7 +64,7 @@ impl Workspaces {
             self.unlock_branch(killed);
             self.discard(&path)?;
         }
-        if !start.no_fetch
+        if start.fetches
             && let Err(error) = progress::during("fetching origin", self.quiet, || fetch::origin(&self.repo))
         {
             self.note(format!("{}; going on with what is here", error.message));
@@ -77,9 +72,9 @@ impl Workspaces {
         let remembered = earlier.clone().filter(|_| existing == Existing::Reuse || stage.is_some());
         let mut record = self.plan(name, &path, start, remembered)?;
         let mut made = Made::default();
-        let finished = self.check_out(name, &mut record, &mut made, policy).and_then(|checkout| {
+        let finished = self.check_out(name, &mut record, &mut made, spec).and_then(|checkout| {
             self.share(&checkout, &entries)?;
-            self.run_set_up(&checkout, policy)?;
+            self.run_set_up(&checkout, spec)?;
             record.stage = None;
             record.write(&self.repo, name).map(|()| checkout)
         });
@@ -150,7 +145,7 @@ impl Workspaces {
         })
     }
 
-    fn check_out(&self, name: &Name, record: &mut Record, made: &mut Made, policy: &[OsString]) -> Result<Checkout> {
+    fn check_out(&self, name: &Name, record: &mut Record, made: &mut Made, spec: &Spec) -> Result<Checkout> {
         let failed = |path: &Path| format!("cannot make {}", show(path));
         // Two repositories must not both take a project's name, and git's own `worktree add` trips over another one.
         fs::create_dir_all(&self.dir).context(|| failed(&self.dir))?;
@@ -172,29 +167,28 @@ impl Workspaces {
         record.write(&self.repo, name)?;
         let admin = self.admin_of(&path).filter(|admin| self.is_usable(admin, record));
         let keeps_index = admin.as_ref().is_some_and(|admin| admin.join("index").exists());
-        match admin {
+        let fresh = match admin {
             // Its HEAD, its index and its submodules may hold work that is nowhere else.
             Some(admin) => {
                 made.is_fresh = false;
                 record.stage = Some(Stage::Setup);
                 record.write(&self.repo, name)?;
                 fs::create_dir_all(&path).and_then(|()| link(&path, &admin)).context(|| failed(&path))?;
+                None
             }
             None => self.add_entry(&path, record, made)?,
-        }
+        };
         drop(turn);
         let checkout = self.checkout_at(&path).ok_or_else(|| Error::repository(failed(&path)))?;
-        if made.is_fresh {
-            // Unlike `git reset`, this takes no lock outside the admin dir, which a kill could leave behind.
-            let reset =
-                || output(git_in(&path).args(["read-tree", "-u", "--reset", "--no-recurse-submodules", "HEAD"]));
-            progress::during("checking out", self.quiet, reset)?;
+        if let Some(fresh) = fresh {
+            progress::during("checking out", self.quiet, || fresh.check_out())?;
             record.stage = Some(Stage::Setup);
             record.write(&self.repo, name)?;
         } else {
             let index = if keeps_index { "true" } else { "git read-tree HEAD" };
             let script = format!("{index} && git ls-files -z --deleted | git checkout-index -z --stdin -u");
-            jailed(&path, policy, &["sh", "-c", &script])
+            WrittenWorktree { root: &path, spec }
+                .run(&["sh", "-c", &script])
                 .map_err(|error| error.at("cannot bring back the missing files"))?;
         }
         Ok(checkout)
@@ -208,18 +202,17 @@ impl Workspaces {
     }
 
     /// Registers `path` as a worktree on the record's branch, and writes no file but `.git`.
-    fn add_entry(&self, path: &Path, record: &Record, made: &mut Made) -> Result<()> {
+    /// It is fresh only if the directory was empty.
+    fn add_entry(&self, path: &Path, record: &Record, made: &mut Made) -> Result<Option<FreshWorktree>> {
         self.admin_of(path).iter().try_for_each(|stale| self.remove_admin(stale))?;
         if self.repo.refs.get(format!("refs/heads/{}", record.branch).as_bytes())?.is_none() {
             output(git(&self.repo).args(["branch", "--no-track", &record.branch, &self.start_point(record)?]))?;
             made.branch_at =
                 self.repo.refs.id_of(format!("refs/heads/{}", record.branch).as_bytes())?.map(|id| id.to_string());
         }
-        let add = |at: &Path| {
-            output(git(&self.repo).args(["worktree", "add", "--quiet", "--no-checkout"]).arg(at).arg(&record.branch))
-        };
+        let add = |at: &Path| FreshWorktree::add(&self.repo, at, &record.branch);
         if made.is_fresh {
-            return add(path).map(drop);
+            return add(path).map(Some);
         }
         // Git adds a worktree only in an empty directory, so one is made beside it and its link is moved over.
         let beside = path.with_file_name(format!(".{}.restoring", show(path.file_name().unwrap_or_default())));
@@ -230,11 +223,11 @@ impl Workspaces {
             link(path, &admin).context(|| format!("cannot link {}", show(path)))
         });
         let _ = remove_tree(&beside);
-        linked
+        linked.map(|()| None)
     }
 
-    fn run_set_up(&self, checkout: &Checkout, policy: &[OsString]) -> Result<()> {
-        let repo = self.repo.open()?;
+    fn run_set_up(&self, checkout: &Checkout, spec: &Spec) -> Result<()> {
+        let (repo, worktree) = (self.repo.open()?, WrittenWorktree { root: &checkout.root, spec });
         if repo.config_snapshot().string("core.hooksPath").is_some()
             || self.repo.common.join("hooks/post-checkout").exists()
         {
@@ -256,13 +249,14 @@ impl Workspaces {
                 &head.to_string(),
                 "1",
             ];
-            jailed(&checkout.root, policy, &hook).map_err(|error| error.at("the post-checkout hook failed"))?;
+            worktree.run(&hook).map_err(|error| error.at("the post-checkout hook failed"))?;
         }
         for command in self.settings.post_create.iter().flatten() {
             if std::io::IsTerminal::is_terminal(&std::io::stderr()) {
                 self.note(format!("running {command}"));
             }
-            jailed(&checkout.root, policy, &["sh", "-c", command])
+            worktree
+                .run(&["sh", "-c", command])
                 .map_err(|error| error.at(format!("post_create `{command}` failed")))?;
         }
         Ok(())

@@ -6,10 +6,9 @@ use std::process::Stdio;
 use std::thread::sleep;
 use std::time::{Duration, Instant, SystemTime};
 
-use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::unistd::Pid;
 
-use super::git::{complaint, git};
+use super::git::{complaint, git, memory_file};
 use crate::model::{Context, Error, Result};
 use crate::repo::{Repo, read_config};
 use crate::state::StateDir;
@@ -39,7 +38,7 @@ pub fn origin(repo: &Repo) -> Result<()> {
     }
     let (began, failed) = (SystemTime::now(), || "cannot run git fetch");
     // Not a pipe: an ssh master that stays behind would keep it open.
-    let mut log = File::from(memfd_create("git-fetch", MFdFlags::MFD_CLOEXEC).context(failed)?);
+    let mut log = memory_file("git-fetch").context(failed)?;
     let mut fetch = git(repo);
     fetch.args(["fetch", "--quiet", "--no-auto-gc", "--no-write-fetch-head", "--no-recurse-submodules", "origin"]);
     fetch.envs([("GIT_ASKPASS", ""), ("SSH_ASKPASS_REQUIRE", "never"), ("GCM_INTERACTIVE", "never")]);

@@ -2,7 +2,7 @@
 
 mod create;
 mod fetch;
-mod git;
+pub mod git;
 mod hide;
 mod list;
 mod name;
@@ -10,6 +10,7 @@ mod progress;
 mod record;
 mod remove;
 mod share;
+pub mod subagent;
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};

@@ -18,6 +18,8 @@ mod hardened;
 mod harness;
 mod hook;
 mod lab;
+mod library;
+mod log;
 mod needs;
 mod nested;
 mod process;

@@ -1,7 +1,7 @@
 //! What a test needs beyond git, bash, a base system's utilities and Landlock ABI 2.
 //!
 //! A test that lacks something says so and skips. With `WTJAIL_TEST_ALL` set, as under `ci/test`, it fails instead.
-//! `WTJAIL_TEST_EXCUSED` lists what such a pass may lack all the same, out of `newer-git` and `root`.
+//! `WTJAIL_TEST_EXCUSED` lists what such a pass may lack all the same, out of `newer-git`, `root` and `examples`.
 
 use std::collections::BTreeSet;
 use std::io::Write;
@@ -14,7 +14,7 @@ use serde_json::Value;
 use crate::lab::{binary, git_has};
 
 #[derive(Clone, Copy)]
-pub enum Need {
+pub enum Need<'a> {
     /// A program on PATH.
     Program(&'static str),
     /// A program whose `--version` is this one, or starts with these components.
@@ -26,6 +26,8 @@ pub enum Need {
     /// This Landlock ABI or a later one.
     Landlock(u64),
     Root,
+    /// An example, which plain `cargo test` builds and `cargo test --test suite` does not.
+    Built(&'a std::path::Path),
 }
 
 pub const PYTHON: Need =
@@ -72,7 +74,7 @@ pub fn are_met(needs: &[Need], verb: &str) -> bool {
     false
 }
 
-impl Need {
+impl Need<'_> {
     fn is_met(self) -> bool {
         match self {
             Self::Program(name) => probe(&format!("type -P {name}")).is_some(),
@@ -82,6 +84,7 @@ impl Need {
             Self::Probe(_, script) => probe(script).is_some(),
             Self::Git(minor) => git_has(minor),
             Self::Landlock(abi) => landlock_abi() >= abi,
+            Self::Built(path) => path.exists(),
             Self::Root => nix::unistd::geteuid().is_root(),
         }
     }
@@ -93,6 +96,7 @@ impl Need {
             Self::Git(minor) => format!("git 2.{minor} or later"),
             Self::Landlock(abi) => format!("Landlock ABI {abi} or later"),
             Self::Root => "root".into(),
+            Self::Built(path) => path.display().to_string(),
         }
     }
 
@@ -100,6 +104,7 @@ impl Need {
         let name = match self {
             Self::Git(_) => "newer-git",
             Self::Root => "root",
+            Self::Built(_) => "examples",
             _ => return false,
         };
         std::env::var("WTJAIL_TEST_EXCUSED").is_ok_and(|excused| excused.split(' ').any(|word| word == name))

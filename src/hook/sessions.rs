@@ -18,19 +18,21 @@ use std::time::Duration;
 use gix::bstr::ByteSlice;
 use nix::unistd::geteuid;
 
-use super::event::Event;
-use crate::broker::protocol::Description;
+use crate::agents::hooks::{HookEvent, Moment};
+use crate::broker::protocol::JailInfo;
 use crate::model::bytes::of_path;
 use crate::model::env::directory_or;
-use crate::model::files::{digest, is_draft_name, read_if_present, remove_tree, unique_name, write_atomically};
+use crate::model::files::{
+    IfPresent, digest, is_draft_name, read_if_present, remove_tree, unique_name, write_atomically,
+};
 use crate::model::text::{from_bytes, show};
-use crate::model::{Context, Result};
+use crate::model::{Context, Ignore, Result};
 use crate::repo::{self, Kind};
 
 /// The format's version is in the directory's name.
 const DIR: &str = "agents-v1";
 const NOT_ISOLATED: &str = "none";
-/// What a Claude that was killed left behind goes after this long.
+/// What an agent that was killed left behind goes after this long.
 const KEPT_FOR: Duration = Duration::from_secs(30 * 86_400);
 
 /// The innermost linked worktree that holds `dir`. One that is broken still counts, so that its writes are denied.
@@ -45,13 +47,33 @@ pub fn worktree_around(dir: &Path) -> Option<PathBuf> {
     }
 }
 
-pub struct Agents {
+/// Where an agent started.
+pub enum Isolation {
+    /// In this linked worktree, which it may not leave.
+    In(PathBuf),
+    Free,
+}
+
+impl Isolation {
+    fn at(dir: &Path) -> Self {
+        worktree_around(dir).map_or(Self::Free, Self::In)
+    }
+
+    pub fn into_worktree(self) -> Option<PathBuf> {
+        match self {
+            Self::In(root) => Some(root),
+            Self::Free => None,
+        }
+    }
+}
+
+pub struct Sessions {
     /// Where state may be. The first that can be written is used, and all are read.
     places: Vec<PathBuf>,
 }
 
-impl Agents {
-    pub fn new(jail: Option<&Description>) -> Self {
+impl Sessions {
+    pub fn new(jail: Option<&JailInfo>) -> Self {
         let places = match jail.and_then(|jail| jail.tmpdir.as_ref()) {
             // The dot keeps it from an agent's `rm -r $TMPDIR/*`.
             Some(tmpdir) => vec![tmpdir.as_path().join(".wtjail")],
@@ -76,9 +98,7 @@ impl Agents {
             make(place)
                 .and_then(|()| if is_own(place) { Ok(()) } else { Err(io::Error::other("it is another user's")) })
                 .context(failed)?;
-            // The end of another subagent may remove the directory meanwhile.
-            let once = || make(path.parent().unwrap_or(place)).and_then(|()| write(&path));
-            once().or_else(|_| once()).or_else(|_| once()).context(failed)
+            retry(|| make(path.parent().unwrap_or(place)).and_then(|()| write(&path))).context(failed)
         };
         let mut outcome = Ok(());
         for place in &self.places {
@@ -90,47 +110,56 @@ impl Agents {
         outcome
     }
 
-    /// The outer `None` is an agent with no start on record, and the inner one an agent that is not isolated.
-    pub fn recorded(&self, event: &Event) -> Option<Option<PathBuf>> {
+    fn recorded(&self, event: &HookEvent) -> Option<Isolation> {
         let target = self.existing(&record(event)).find_map(|link| link.read_link().ok())?;
-        Some(target.is_absolute().then_some(target))
+        Some(if target.is_absolute() { Isolation::In(target) } else { Isolation::Free })
     }
 
-    /// Records where an agent starts, and returns its worktree.
-    pub fn start(&self, event: &Event) -> Result<Option<PathBuf>> {
+    /// An agent with no start on record goes by where it is now.
+    pub fn isolation(&self, event: &HookEvent) -> Isolation {
+        self.recorded(event).unwrap_or_else(|| Isolation::at(&event.cwd))
+    }
+
+    /// Records where an agent starts.
+    pub fn start(&self, event: &HookEvent) -> Result<Isolation> {
         match self.recorded(event) {
             // These are no new start, and come with whatever directory the agent has drifted to.
-            Some(known) if event.source == "compact" => return Ok(known),
-            Some(Some(root)) if event.agent.is_some() && root.exists() => return Ok(Some(root)),
-            _ if event.agent.is_none() => self.prune(),
+            Some(known) if matches!(event.moment, Moment::SessionCompacted) => return Ok(known),
+            Some(Isolation::In(root)) if event.subagent.is_some() && root.exists() => return Ok(Isolation::In(root)),
+            _ if event.subagent.is_none() => self.prune(),
             _ => {}
         }
-        let worktree = worktree_around(&event.cwd);
-        self.record(event, worktree.as_deref()).map(|()| worktree)
+        let isolation = Isolation::at(&event.cwd);
+        self.record(event, &isolation).map(|()| isolation)
     }
 
-    pub fn record(&self, event: &Event, worktree: Option<&Path>) -> Result<()> {
+    pub fn record(&self, event: &HookEvent, isolation: &Isolation) -> Result<()> {
+        let target = match isolation {
+            Isolation::In(root) => root,
+            Isolation::Free => Path::new(NOT_ISOLATED),
+        };
         self.write(&record(event), |path| {
             let draft = path.with_added_extension(unique_name());
-            symlink(worktree.unwrap_or(NOT_ISOLATED.as_ref()), &draft).and_then(|()| fs::rename(&draft, path))
+            symlink(target, &draft).and_then(|()| fs::rename(&draft, path))
         })
     }
 
-    pub fn keep_snapshot(&self, event: &Event, content: &[u8]) -> Result<()> {
+    pub fn keep_snapshot(&self, event: &HookEvent, content: &[u8]) -> Result<()> {
         self.write(&record(event).with_extension("snapshot"), |path| write_atomically(path, 0o600, content))
     }
 
-    pub fn snapshot(&self, event: &Event, limit: u64) -> Option<Vec<u8>> {
+    pub fn snapshot(&self, event: &HookEvent, limit: u64) -> Option<Vec<u8>> {
         self.existing(&record(event).with_extension("snapshot")).find_map(|path| read_if_present(&path, limit).ok()?)
     }
 
-    pub fn mark_live(&self, event: &Event, root: &Path) -> Result<()> {
+    pub fn mark_live(&self, event: &HookEvent, root: &Path) -> Result<()> {
         self.write(&live(root).join(marker(event)), |path| File::create(path).map(drop))
     }
 
-    pub fn unmark(&self, event: &Event, root: &Path) {
+    pub fn unmark(&self, event: &HookEvent, root: &Path) {
         for dir in self.existing(&live(root)) {
-            let _ = (fs::remove_file(dir.join(marker(event))), fs::remove_dir(&dir));
+            fs::remove_file(dir.join(marker(event))).if_present().ignore("removing a subagent's marker");
+            remove_if_empty(&dir);
         }
     }
 
@@ -138,20 +167,21 @@ impl Agents {
         self.existing("live".as_ref()).any(|dir| entries(&dir).next().is_some())
     }
 
-    pub fn is_live(&self, root: &Path) -> bool {
-        self.existing(&live(root)).any(|dir| entries(&dir).next().is_some())
+    /// A name for the subagent that is at work in `root`.
+    pub fn live_in(&self, root: &Path) -> Option<String> {
+        self.existing(&live(root)).flat_map(|dir| entries(&dir)).filter_map(|marker| marker.file_name().map(show)).min()
     }
 
-    pub fn add_news(&self, event: &Event, text: &str) -> Result<()> {
-        self.write(&session(event).join("news").join(name_of(event.agent.as_deref())), |path| {
+    pub fn add_news(&self, event: &HookEvent, text: &str) -> Result<()> {
+        self.write(&session(event).join("news").join(name_of(event.subagent.as_deref())), |path| {
             write_atomically(path, 0o600, text.as_bytes())
         })
     }
 
     /// The main agent gets all the news. A subagent gets only that of one which it has just waited for.
-    pub fn take_news(&self, event: &Event) -> Vec<String> {
-        let awaited = event.response.get("agentId").and_then(|id| id.as_str()).map(|id| name_of(Some(id)));
-        let is_for_it = |path: &PathBuf| match (&event.agent, path.file_name()) {
+    pub fn take_news(&self, event: &HookEvent, awaited: Option<&str>) -> Vec<String> {
+        let awaited = awaited.map(|id| name_of(Some(id)));
+        let is_for_it = |path: &PathBuf| match (&event.subagent, path.file_name()) {
             (_, Some(name)) if is_draft_name(name) => false,
             (Some(_), name) => name.map(show) == awaited,
             (None, _) => true,
@@ -165,9 +195,9 @@ impl Agents {
             .collect()
     }
 
-    pub fn end_session(&self, event: &Event) {
+    pub fn end_session(&self, event: &HookEvent) {
         let own = name_of(Some(&event.session));
-        self.existing(&session(event)).for_each(|dir| drop(remove_tree(&dir)));
+        self.existing(&session(event)).for_each(|dir| forget(&dir));
         self.drop_markers(|marker| marker.file_name().map(show).is_some_and(|name| name.starts_with(&own)));
     }
 
@@ -180,15 +210,35 @@ impl Agents {
         self.existing("sessions".as_ref())
             .flat_map(|dir| entries(&dir))
             .filter(|dir| is_old(dir))
-            .for_each(|dir| drop(remove_tree(&dir)));
+            .for_each(|dir| forget(&dir));
         self.drop_markers(is_old);
     }
 
     fn drop_markers(&self, is_done: impl Fn(&Path) -> bool) {
         for dir in self.existing("live".as_ref()).flat_map(|dir| entries(&dir)) {
-            entries(&dir).filter(|marker| is_done(marker)).for_each(|marker| drop(fs::remove_file(marker)));
-            let _ = fs::remove_dir(dir);
+            entries(&dir).filter(|marker| is_done(marker)).for_each(|marker| forget(&marker));
+            remove_if_empty(&dir);
         }
+    }
+}
+
+/// The end of another subagent may remove a directory between its making and its use.
+fn retry(attempt: impl Fn() -> io::Result<()>) -> io::Result<()> {
+    for _ in 0..2 {
+        if attempt().is_ok() {
+            return Ok(());
+        }
+    }
+    attempt()
+}
+
+fn forget(path: &Path) {
+    remove_tree(path).ignore("removing the hook's old state");
+}
+
+fn remove_if_empty(dir: &Path) {
+    if entries(dir).next().is_none() {
+        fs::remove_dir(dir).if_present().ignore("removing the hook's old state");
     }
 }
 
@@ -204,18 +254,18 @@ fn name_of(id: Option<&str>) -> String {
     id.map_or("main".into(), |id| digest(id.as_bytes()))
 }
 
-fn session(event: &Event) -> PathBuf {
+fn session(event: &HookEvent) -> PathBuf {
     Path::new("sessions").join(name_of(Some(&event.session)))
 }
 
-fn record(event: &Event) -> PathBuf {
-    session(event).join(name_of(event.agent.as_deref()))
+fn record(event: &HookEvent) -> PathBuf {
+    session(event).join(name_of(event.subagent.as_deref()))
 }
 
 fn live(root: &Path) -> PathBuf {
     Path::new("live").join(digest(of_path(root)))
 }
 
-fn marker(event: &Event) -> String {
-    format!("{}-{}", name_of(Some(&event.session)), name_of(event.agent.as_deref()))
+fn marker(event: &HookEvent) -> String {
+    format!("{}-{}", name_of(Some(&event.session)), name_of(event.subagent.as_deref()))
 }

@@ -4,16 +4,18 @@ use std::ffi::OsString;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, chown};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde_json::{Map, Value, json};
 
-use super::shell::{NEXT_PREFIX, is_prefix, prefix_for};
+use super::prefix::{NEXT_PREFIX, is_prefix, prefix_for};
+use super::users_settings;
+use crate::agents::Launching;
 use crate::model::bytes::as_path;
-use crate::model::env::{directory_or, with_home};
+use crate::model::env::with_home;
 use crate::model::files::{read_at_most, read_if_present, resolve, write_atomically};
 use crate::model::text::{shell_word, show};
-use crate::model::{Context, Error, Result};
+use crate::model::{Context, Error, Ignore, Result};
 
 const PREFIX: &str = "CLAUDE_CODE_SHELL_PREFIX";
 const MAX_SIZE: u64 = 16 << 20;
@@ -28,10 +30,6 @@ const EVENTS: [&str; 8] = [
     "PostToolUse",
     "PostToolUseFailure",
 ];
-
-pub fn users_file() -> Option<PathBuf> {
-    Some(directory_or("CLAUDE_CONFIG_DIR", ".claude")?.join("settings.json"))
-}
 
 #[derive(Clone, Default, PartialEq)]
 pub struct Settings(Map<String, Value>);
@@ -142,9 +140,10 @@ pub fn set_installed(file: &Path, wanted: bool) -> Result<bool> {
     let mistake = |error: Error| error.at(show(file)).remedy("the file was left as it was; correct it, and try again");
     let before = Settings::parse(&content.unwrap_or_default()).map_err(mistake)?;
     let mut after = before.clone();
-    match wanted {
-        true => after.add(&binary()?, &[]).map_err(mistake)?,
-        false => after.remove(&binary()?),
+    if wanted {
+        after.add(&binary()?, &[]).map_err(mistake)?;
+    } else {
+        after.remove(&binary()?);
     }
     if after == before {
         return Ok(false);
@@ -153,15 +152,17 @@ pub fn set_installed(file: &Path, wanted: bool) -> Result<bool> {
     let text = serde_json::to_string_pretty(&after.0).context(failed)? + "\n";
     path.parent().map_or(Ok(()), fs::create_dir_all).context(failed)?;
     write_atomically(&path, old.as_ref().map_or(0o600, |old| old.mode() & 0o777), text.as_bytes()).context(failed)?;
-    old.into_iter().for_each(|old| drop(chown(&path, Some(old.uid()), Some(old.gid()))));
+    if let Some(old) = old {
+        chown(&path, Some(old.uid()), Some(old.gid())).ignore("keeping the settings file's owner");
+    }
     Ok(true)
 }
 
-/// Turns the hook on for one launch of Claude Code, which starts in `directory` or else here.
+/// Turns the hook on for one launch of Claude Code.
 ///
 /// Claude reads only its last `--settings`, so the user's is merged into wtjail's.
-pub fn add_to_command(arguments: &mut Vec<OsString>, directory: Option<&Path>, tmpdir: &Path) -> Result<()> {
-    let start = directory.unwrap_or(Path::new("."));
+pub fn add_to_command(launch: &mut Launching<'_>) -> Result<()> {
+    let (arguments, start, tmpdir) = (&mut *launch.arguments, launch.directory, launch.tmpdir);
     let given = take_option(arguments)?;
     let is_file = given.as_ref().is_some_and(|value| !value.as_bytes().trim_ascii_start().starts_with(b"{"));
     let content = match given {
@@ -175,7 +176,7 @@ pub fn add_to_command(arguments: &mut Vec<OsString>, directory: Option<&Path>, t
         let files = ["settings.local.json", "settings.json"]
             .map(|name| start.join(".claude").join(name))
             .into_iter()
-            .chain(users_file());
+            .chain(users_settings());
         let mut in_files =
             files.filter_map(|file| Settings::parse(&read_if_present(&file, MAX_SIZE).ok()??).ok()?.users_prefix());
         if let Some(prefix) = in_files.next().or_else(|| std::env::var(PREFIX).ok().filter(|prefix| !is_prefix(prefix)))

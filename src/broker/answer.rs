@@ -1,0 +1,128 @@
+//! From a notification to its answer.
+
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::Arc;
+
+use nix::errno::Errno;
+use nix::fcntl::OFlag;
+
+use super::control::Control;
+use super::execute::Case;
+use super::jail::Jail;
+use super::protocol::Attempt;
+use super::workers;
+use crate::call::syscalls::{self, Form};
+use crate::call::{Call, Caller, Op, Outcome, Proc, decode};
+use crate::log::{Audience, Recorder};
+use crate::model::bytes::of_path;
+use crate::model::{Context, Result, debug};
+use crate::policy::Refusal;
+use crate::sys::seccomp::{CONTROL_IOCTL, Listener, Notification};
+
+pub struct Broker {
+    listener: Arc<Listener>,
+    proc: Proc,
+    control: Arc<Control>,
+    /// Before ABI 3, Landlock lets any file be truncated.
+    sees_truncation: bool,
+}
+
+impl Broker {
+    /// Answers the calls that arrive on `listener`, on threads of its own, until the process ends.
+    pub fn start(listener: OwnedFd, jail: Arc<Jail>, recorder: Arc<Recorder>, landlock_abi: u32) -> Result<Arc<Self>> {
+        let broker = Arc::new(Self {
+            listener: Arc::new(Listener::new(listener)),
+            proc: Proc::open().context(|| "cannot open /proc")?,
+            control: Arc::new(Control::new(jail, recorder)),
+            sees_truncation: landlock_abi >= 3,
+        });
+        let answering = Arc::clone(&broker);
+        workers::start(Arc::clone(&broker.listener), Box::new(move |trapped| answering.answer(trapped)))
+            .context(|| "cannot start the broker's threads")?;
+        Ok(broker)
+    }
+
+    /// Clears up after the jails inside this one that are still registered.
+    pub fn close_inner_jails(&self) {
+        self.control.jails.close_inner();
+    }
+
+    fn answer(&self, trapped: &Notification) {
+        let is_control = trapped.number == libc::SYS_ioctl && trapped.args[1] as u32 == CONTROL_IOCTL;
+        let (outcome, close_on_exec) =
+            if is_control { (self.control.accept(trapped.thread), true) } else { self.outcome_of(trapped) };
+        match outcome {
+            Outcome::Pass => self.listener.pass(trapped),
+            Outcome::Done => self.listener.finish(trapped, Ok(())),
+            Outcome::Opened(file) => {
+                if let Err(errno) = self.listener.finish_with_fd(trapped, file.as_fd(), close_on_exec) {
+                    self.listener.finish(trapped, Err(errno));
+                }
+            }
+            Outcome::Failed(errno) => self.listener.finish(trapped, Err(errno)),
+            Outcome::Refused(_) => self.listener.finish(trapped, Err(Errno::EACCES)),
+        }
+    }
+
+    fn outcome_of(&self, trapped: &Notification) -> (Outcome, bool) {
+        let caller = Caller::new(&self.proc, trapped.thread);
+        let call = match self.read(trapped, &caller) {
+            Ok(call) => call,
+            Err(outcome) => return (outcome, false),
+        };
+        let close_on_exec = matches!(call.op, Op::Open { flags, .. } if flags.contains(OFlag::O_CLOEXEC));
+        let Some(jail) = self.control.jails.of(trapped.thread) else {
+            return (Outcome::Failed(Errno::EACCES), false);
+        };
+        // The thread's id may have been reused since the notification; act on what was read only if it still waits.
+        let outcome = Case { jail: &jail, call: &call, caller: &caller, kernel_sees_truncation: self.sees_truncation }
+            .settle(|| self.listener.is_pending(trapped));
+        if let Outcome::Refused(refusal) = &outcome {
+            self.report(&jail, refusal, &call, &caller);
+        }
+        (outcome, close_on_exec)
+    }
+
+    /// The call, or how it ends if it names no file that can be found.
+    fn read(&self, trapped: &Notification, caller: &Caller<'_>) -> Result<Call, Outcome> {
+        let (subject, form) = syscalls::lookup(trapped.number).ok_or(Outcome::Failed(Errno::ENOSYS))?;
+        if matches!(form, Form::OpenHow) && !self.sees_truncation {
+            // Its flags are in memory that the caller can change after they were read. Programs fall back to openat.
+            return Err(Outcome::Failed(Errno::ENOSYS));
+        }
+        let named = decode::decode(subject, form, &trapped.args, caller);
+        let is_decoded = named.is_ok();
+        let is_unreadable = matches!(named, Err(Errno::EACCES | Errno::EPERM));
+        let errno = match named.and_then(|call| call.map(|call| call.resolve(caller)).transpose()) {
+            Ok(Some(call)) => return Ok(call),
+            Ok(None) => return Err(Outcome::Pass),
+            // Were this passed, another process could make the directory meanwhile, and Landlock would then refuse the
+            // call without our recording a violation.
+            Err(errno @ (Errno::ENOENT | Errno::ENOTDIR)) if is_decoded => return Err(Outcome::Failed(errno)),
+            Err(errno) => errno,
+        };
+        debug!("call {} of thread {} cannot be read: {errno}", trapped.number, trapped.thread);
+        let is_covered = form.is_covered(&trapped.args, self.sees_truncation);
+        if matches!(errno, Errno::EMFILE | Errno::ENFILE | Errno::ENOMEM) {
+            self.control
+                .recorder
+                .warn(format!("the broker ran short ({}), so some calls failed or went unreported", errno.desc()));
+        } else if !is_covered && (is_unreadable || caller.is_hidden()) {
+            self.control.recorder.warn(format!(
+                "{} made itself unreadable, so its changes of modes, owners and times were refused",
+                caller.program().name
+            ));
+        }
+        Err(if is_covered { Outcome::Pass } else { Outcome::Failed(errno) })
+    }
+
+    fn report(&self, jail: &Jail, refusal: &Refusal, call: &Call, caller: &Caller<'_>) {
+        let program = caller.program();
+        let mut quiet = jail.chain().flat_map(|jail| &jail.spec.policy.quiet);
+        if let Some(quiet) = quiet.find(|quiet| quiet.covers(of_path(&refusal.path), call.op.name(), program)) {
+            return debug!("the refusal is not reported, because of {}", quiet.origin);
+        }
+        let violation = jail.plan().violation(refusal.clone(), call.op.name(), &program.name);
+        self.control.record(jail, Attempt { violation, caller: Some(caller.process()) }, Audience::UserAndAgent);
+    }
+}

@@ -1,0 +1,194 @@
+//! The steps of a launch, in order.
+
+use std::sync::Arc;
+
+use nix::errno::Errno;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+
+use super::owner::{Judge, Owner};
+use super::settings::{DriftCheck, Launch, Orphans};
+use super::watch::{self, Watch};
+use super::{boundary, environment, relay, summary};
+use crate::broker::client::{self, Registration};
+use crate::broker::protocol::{InnerJail, JailInfo};
+use crate::broker::{Broker, Jail};
+use crate::confine::filter::{self, Role};
+use crate::confine::spawn::{Child, Confinement, spawn};
+use crate::confine::supervise::{Signals, Supervisor};
+use crate::confine::{capabilities, landlock_abi};
+use crate::gitguard::Announcement;
+use crate::log::{LogDir, Recorder, Writer};
+use crate::model::text::{show, warn};
+use crate::model::{Context, Ending, Enforcement, EventKind, Exit, Ignore, Mode, Result, Start, debug};
+
+const CHECK_FAILED: i32 = 123;
+const TIMED_OUT: i32 = 124;
+
+impl Launch {
+    /// Returns how wtjail itself should end. After an error, nothing has run.
+    pub fn run(mut self) -> Result<Exit> {
+        let abi = landlock_abi()?;
+        let judge = self.choose_judge()?;
+        let relay = match (self.orphans == Orphans::Keep).then(relay::split).transpose()? {
+            Some(relay::Side::Front(exit)) => return Ok(exit),
+            Some(relay::Side::Back(relay)) => Some(relay),
+            None => None,
+        };
+        self.spec.policy.create_directories();
+        debug!("run {} in {}, with {:?}", self.run, show(&self.checkout.root), self.spec);
+        let watch = Watch::start(&self);
+        let announcement = Announcement { pid: std::process::id(), touches: self.touches.clone() };
+        let mut owner = Owner::new(&self, &judge, &announcement)?;
+        let signals = Signals::hold()?;
+        let (jail, mut child) = self.confine(&mut owner, &judge, announcement, &signals, abi)?;
+        let recorder = Arc::new(self.recorder(abi));
+        if let Err(error) = serve(&mut owner, &mut child, jail, &recorder, abi) {
+            child.abandon();
+            return Err(error);
+        }
+
+        self.begin_recording(&recorder, &judge);
+        let mut supervisor = Supervisor::new(&signals, child.pid, self.spec.timeout);
+        if let Err(errno) = child.release() {
+            let why = if errno == Errno::ENOENT { "command not found" } else { errno.desc() };
+            warn(format!("cannot run {}: {why}", self.command.first().map(show).unwrap_or_default()));
+        }
+        supervisor.wait_for_command(None);
+        match self.orphans {
+            Orphans::Kill => supervisor.kill_orphans(),
+            Orphans::Wait => supervisor.wait_for_orphans(),
+            Orphans::Keep => {}
+        }
+
+        let relay = relay.filter(|_| supervisor.has_orphans());
+        owner.guard.verify().into_iter().for_each(|note| recorder.warn(note));
+        if relay.is_none()
+            && let Err(error) = owner.close()
+        {
+            recorder.warn(error.message);
+        }
+        let ending = self.conclude(supervisor.exit(), &recorder, watch);
+        if let Some(relay) = relay {
+            self.outputs.release();
+            recorder.release_client();
+            relay.detach(ending);
+            supervisor.wait_for_orphans();
+            owner.guard.verify().into_iter().for_each(|note| recorder.warn(note));
+        }
+        recorder.close();
+        Ok(ending)
+    }
+
+    fn choose_judge(&mut self) -> Result<Judge> {
+        if let Some(enclosing) = client::describe()? {
+            // That broker sees every call anyway, and would judge an unregistered jail by its own wider rules.
+            self.spec.mode = Mode::Broker;
+            self.run = enclosing.run.clone().unwrap_or(self.run.clone());
+            return Ok(Judge::EnclosingBroker(Box::new(enclosing)));
+        }
+        match self.spec.mode {
+            Mode::Broker => Ok(Judge::OwnBroker),
+            Mode::LandlockOnly => boundary::drop_protection(&mut self.spec.policy).map(|()| Judge::Nobody),
+        }
+    }
+
+    /// Leaves a confined child that waits for its release.
+    fn confine(
+        &self,
+        owner: &mut Owner,
+        judge: &Judge,
+        announcement: Announcement,
+        signals: &Signals,
+        abi: u32,
+    ) -> Result<(Jail, Child)> {
+        let mut jail =
+            Jail::new(&self.checkout, self.spec.clone(), Some(owner.tmpdir.clone()), Arc::clone(&owner.guard))?;
+        let command = environment::command(self, &jail, &owner.tmpdir, judge)?;
+        let ruleset = boundary::of(&mut jail).build(abi)?;
+        let role = match judge {
+            Judge::OwnBroker => Role::Outermost,
+            Judge::EnclosingBroker(enclosing) => {
+                let (root, tmpdir) = (self.checkout.root.as_path().into(), Some(owner.tmpdir.as_path().into()));
+                let info = JailInfo { root, spec: self.spec.clone(), tmpdir, run: enclosing.run.clone() };
+                let inner = InnerJail { info, announcement, inherited: jail.inherited.clone() };
+                Role::Inner(owner.registration.insert(Registration::new(inner)?).tag)
+            }
+            Judge::Nobody => {
+                jail.guard.assume_switching();
+                Role::Unbrokered
+            }
+        };
+        capabilities::drop_for_broker()?;
+        nix::sys::prctl::set_child_subreaper(true).context(|| "cannot become the reaper of the command's orphans")?;
+        let filter = filter::build(role, &self.spec.network)?;
+        let child = spawn(Confinement { ruleset, filter, role, limits: self.spec.policy.limits }, &command, signals)?;
+        Ok((jail, child))
+    }
+
+    fn recorder(&self, abi: u32) -> Recorder {
+        let start = Start {
+            version: Start::VERSION,
+            command: self.command.iter().map(show).collect(),
+            worktree_root: show(&self.checkout.root),
+            meta_root: show(self.checkout.repo.meta_root()),
+            enforcement: Enforcement { mode: self.spec.mode, landlock_abi: abi, notes: boundary::limits(self, abi) },
+        };
+        Recorder::new(self.run.clone(), show(self.checkout.root.file_name().unwrap_or_default()), start)
+    }
+
+    fn begin_recording(&mut self, recorder: &Recorder, judge: &Judge) {
+        let mut sinks = self.outputs.take_sinks();
+        // No jail can write the log. The enclosing broker puts this one's violations in its own run.
+        let opened = match judge {
+            Judge::EnclosingBroker(_) => Ok(()),
+            _ => Writer::open(LogDir::of(&self.checkout.repo.common), &self.run).map(|log| sinks.log = Some(log)),
+        };
+        recorder.begin(sinks);
+        if let Err(error) = opened {
+            recorder.warn(format!("this run is not in the log: {}", error.message));
+        }
+    }
+
+    /// Records the end, and writes the report and the summary.
+    fn conclude(&self, exit: Exit, recorder: &Recorder, watch: Watch) -> Exit {
+        let drift = watch.drift(self).unwrap_or_else(|error| {
+            recorder.warn(format!("drift is unknown: {}", error.message));
+            None
+        });
+        if !self.checkout.root.exists() {
+            recorder.warn(format!("the worktree {} is gone", show(&self.checkout.root)));
+        }
+        let changes = self.outputs.wants_changes().then(|| watch::changes(self)).transpose().unwrap_or_else(|error| {
+            recorder.emit(EventKind::Note { text: format!("changes are unknown: {}", error.message) });
+            None
+        });
+        recorder.emit(EventKind::Ended(Ending { exit, drift, changes }));
+        let (report, warnings) = recorder.report();
+        self.outputs.write(&report);
+        if !self.quiet {
+            summary::print(&report, &warnings);
+        }
+        let failed_check = (self.drift == DriftCheck::Fail && report.meta_root_state_drift != Some(false))
+            || (self.fails_on_violation && (!report.violations.is_empty() || report.violations_dropped > 0));
+        match exit {
+            Exit { timed_out: true, .. } => Exit::code(TIMED_OUT),
+            _ if exit.succeeded() && failed_check => Exit::code(CHECK_FAILED),
+            _ => exit,
+        }
+    }
+}
+
+/// Starts whatever answers the child's calls, or hears of the answers.
+fn serve(owner: &mut Owner, child: &mut Child, jail: Jail, recorder: &Arc<Recorder>, abi: u32) -> Result<()> {
+    if let Some(registration) = &mut owner.registration {
+        return registration.follow(Arc::clone(recorder));
+    }
+    let Some(listener) = child.listener.take() else { return Ok(()) };
+    // The child has its own limit by now. The broker needs a few descriptors for each call that it serves.
+    getrlimit(Resource::RLIMIT_NOFILE)
+        .and_then(|(_, hard)| setrlimit(Resource::RLIMIT_NOFILE, hard, hard))
+        .ignore("raising the limit on open files");
+    child.prove_readable()?;
+    owner.broker = Some(Broker::start(listener, Arc::new(jail), Arc::clone(recorder), abi)?);
+    Ok(())
+}

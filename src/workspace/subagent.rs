@@ -1,0 +1,49 @@
+//! A subagent's worktree. The agent itself would make it in the meta-root, where a jail cannot write.
+
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+
+use super::git::{WrittenWorktree, run_as_caller};
+use super::name::Name;
+use crate::model::text::show;
+use crate::model::{Context, Error, Result};
+use crate::policy::Spec;
+use crate::repo::{Checkout, Kind};
+
+/// Whether the process that asks for the worktree is confined.
+pub enum Asker<'a> {
+    Jailed,
+    /// It is not, and a jail that it needs gets this spec.
+    Unconfined(&'a dyn Fn() -> Result<Spec>),
+}
+
+/// Makes it in `dir`, which is inside `parent`, on a new branch from that checkout's commit.
+pub fn create(parent: &Checkout, dir: &Path, name: &str, asker: Asker<'_>) -> Result<PathBuf> {
+    let name: Name =
+        name.replace(['/', '.'], "-").parse().map_err(|why| Error::usage(format!("the worktree `{name}`: {why}")))?;
+    let failed = || format!("cannot write in {}", show(dir));
+    // Two of git's `worktree add` at once can trip over each other's half-made entries.
+    let _exclusive = fs::create_dir_all(dir)
+        .and_then(|()| File::open(dir))
+        .and_then(|dir| dir.lock().map(|()| dir))
+        .context(failed)?;
+    if !dir.join(".gitignore").exists() {
+        fs::write(dir.join(".gitignore"), "*\n").context(failed)?;
+    }
+    let path = dir.canonicalize().context(failed)?.join(name.as_str());
+    if parent.repo.has_worktree_at(&path) {
+        return Ok(path);
+    }
+    let branch = format!("worktree-{name}");
+    let mut command = ["git", "worktree", "add", "--quiet", "--no-track", "-b", &branch].map(OsStr::new).to_vec();
+    command.push(path.as_os_str());
+    let added = match asker {
+        Asker::Unconfined(spec) if parent.kind != Kind::Main => {
+            WrittenWorktree { root: &parent.root, spec: &spec()? }.run(&command)
+        }
+        _ => run_as_caller(&parent.root, &command[1..]),
+    };
+    added.map_err(|error| error.at(format_args!("cannot make the worktree {}", show(&path))))?;
+    Ok(path)
+}
