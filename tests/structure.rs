@@ -110,6 +110,6 @@ fn each_concern_stays_in_its_module() {
     assert_only_in(&["workspace/git"], &[r#"Command::new("git")"#]);
     assert_only_in(&["cli/"], &["clap::"]);
     assert_only_in(&["sys/"], &["unsafe "]);
-    // These two speak in the formats of others.
-    assert_only_in(&["agents/", "broker/released"], &["json!("]);
+    // No command's output is built by hand. These speak in the formats of agents, of old brokers and of rules.
+    assert_only_in(&["agents/", "broker/released", "rules/memory"], &["json!("]);
 }

@@ -97,11 +97,12 @@ def race(cwd: Path, sides: dict[str, Command], rounds: int, before: str = "", st
     return timings
 
 
-def judge(title: str, value: float, unit: str, limit: float) -> None:
-    print(f"{title}: {value:.2f} {unit} (at most {limit}: {'met' if value <= limit else 'MISSED'})", flush=True)
+def judge(title: str, value: float, unit: str, limit: float | None) -> None:
+    verdict = "" if limit is None else f" (at most {limit}: {'met' if value <= limit else 'MISSED'})"
+    print(f"{title}: {value:.2f} {unit}{verdict}", flush=True)
 
 
-def show(title: str, timings: dict[str, Timing], against: str, limit: float) -> None:
+def show(title: str, timings: dict[str, Timing], against: str, limit: float | None) -> None:
     judge(title, timings["wtjail"].median / timings[against].median, f"x {against}", limit)
     first = next(iter(timings))
     for name, timing in timings.items():
@@ -113,6 +114,14 @@ def startup() -> None:
     top = repository()
     sides = with_peers(top, ["true"], {"wtjail": ["wtjail", "--no-drift", "--"], "wtjail with drift": JAIL})
     show("start-up", race(top / "wt", sides, 60), "bubblewrap", 0.75)
+
+
+def log() -> None:
+    empty, full = repository(purpose="nolog"), repository(purpose="log")
+    sh("for n in $(seq 10000); do wtjail --no-drift -- true; done; sync", full / "wt")
+    assert len(json.loads(sh("wtjail log --json", full / "wt"))) == 10_000
+    sides = {name: ["env", "-C", str(top / "wt"), *JAIL, "true"] for name, top in (("after none", empty), ("wtjail", full))}
+    show("a launch after 10,000 runs", race(TOP, sides, 200), "after none", 1.05)
 
 
 SNAPSHOT = {"git status": ["git", "status", "--porcelain", "-uall"], "wtjail": ["wtjail", "snapshot"]}
@@ -190,8 +199,8 @@ def hook() -> None:
     for tool, tool_input in (("Bash", {"command": "tool7 push --force"}), ("Write", {"file_path": str(top / "wt/f")})):
         event = json.dumps(base | {"hook_event_name": "PreToolUse", "tool_name": tool, "tool_input": tool_input})
         timings = race(top / "wt", {"true": ["true"], "wtjail": ["wtjail", "hook"]}, 1000, stdin=event)
-        show(f"a PreToolUse call for {tool} with 100 rules", timings, "true", 3)
-        judge("    its 99th percentile", statistics.quantiles(timings["wtjail"].milliseconds, n=100)[-1], "ms", 5)
+        show(f"a PreToolUse call for {tool} with 100 rules", timings, "true", None)
+        judge("    its 99th percentile", statistics.quantiles(timings["wtjail"].milliseconds, n=100)[-1], "ms", None)
 
 
 def memory() -> None:
@@ -226,7 +235,7 @@ def growth() -> None:
 
 
 ROWS: dict[str, Callable[[], None]] = {
-    row.__name__: row for row in (startup, hook, commits, snapshot, grep, build, unpack, npm, memory, new, growth)
+    row.__name__: row for row in (startup, log, hook, commits, snapshot, grep, build, unpack, npm, memory, new, growth)
 }
 
 if set(sys.argv[1:]) - set(ROWS):

@@ -27,7 +27,7 @@ fn the_log_has_what_the_report_has() {
     assert_eq!(runs(&lab, "wt-other").len(), 0);
 
     let id = run.report["run"]["id"].as_str().unwrap();
-    assert_eq!(runs(&lab, &format!("--run {}", &id[..8])), [run.report.clone()]);
+    assert_eq!(runs(&lab, &format!("--run {}", &id[..8])), std::slice::from_ref(&run.report));
     lab.sh(&format!(
         r#"says "touch may not write $MAIN/x" wtjail log --run {id}
         says 'exit 7' wtjail log
@@ -164,7 +164,7 @@ fn following_one_run_ends_with_it() {
 #[test]
 fn the_summary_puts_checkouts_first_and_names_the_run_for_the_rest() {
     let lab = Lab::new();
-    let run = lab.jail("", r#"touch "$OUT"/{a,b,c,d,e,f} "$MAIN"/x{.tmp.1,.tmp.2,} 2> /dev/null"#);
+    let run = lab.jail("", r#"touch "$OUT"/{a,b,c,d,e,f} "$MAIN"/x{.tmp.1,.tmp.2,} 2> /dev/null || :"#);
     assert_eq!(run.each("path").len(), 9);
     let first = run.stderr.lines().next().unwrap();
     assert!(first.contains(&lab.expand("touch may not write $MAIN/x (")), "{}", run.stderr);
