@@ -14,11 +14,9 @@ use nix::sys::statfs::{PROC_SUPER_MAGIC, fstatfs};
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::unistd::Pid;
 
-use super::Target;
 use super::decode::Memory;
+use super::target::{PIN, Target};
 use crate::model::{Process, Program};
-
-pub(super) const PIN: OFlag = OFlag::O_PATH.union(OFlag::O_CLOEXEC);
 
 /// Directories of `/proc` that every call needs, kept open to shorten the lookups.
 pub struct Proc {

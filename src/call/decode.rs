@@ -6,8 +6,8 @@ use std::os::unix::ffi::OsStringExt;
 use nix::errno::Errno;
 use nix::fcntl::{OFlag, RenameFlags};
 
+use super::op::{Call, Meta, Op};
 use super::syscalls::{Form, Subject, WRITING_FLAGS};
-use super::{Call, Meta, Op};
 use crate::sys::fs::AttrIoctl;
 
 const PAGE: u64 = 4096;
@@ -22,7 +22,7 @@ pub trait Memory {
 
 /// A file as the caller named it.
 #[derive(Debug, PartialEq)]
-pub struct Name {
+pub struct CallerPath {
     /// A descriptor of the caller's, or `AT_FDCWD`.
     pub from: i32,
     /// `None` names the descriptor itself.
@@ -36,7 +36,7 @@ pub fn decode(
     form: Form,
     args: &[u64; 6],
     memory: &impl Memory,
-) -> Result<Option<Call<Name>>, Errno> {
+) -> Result<Option<Call<CallerPath>>, Errno> {
     let decoder = Decoder { args, memory };
     let meta = |meta| Ok::<_, Errno>((decoder.name(subject)?, Op::Meta(meta)));
     let plain = |op| Ok::<_, Errno>((decoder.name(subject)?, op));
@@ -73,7 +73,7 @@ pub fn decode(
             let flags = decoder.flags(flags, libc::AT_SYMLINK_FOLLOW | libc::AT_EMPTY_PATH)?;
             destination = Some(decoder.name(to)?);
             let source = if flags == 0 { decoder.name(subject)? } else { decoder.at(flags)? };
-            (Name { follow: flags & libc::AT_SYMLINK_FOLLOW != 0, ..source }, Op::Link)
+            (CallerPath { follow: flags & libc::AT_SYMLINK_FOLLOW != 0, ..source }, Op::Link)
         }
         Form::Chmod(at) => meta(Meta::Chmod(args[at] as u32 & 0o7777))?,
         Form::Chown(at) => meta(Meta::Chown(args[at] as u32, args[at + 1] as u32))?,
@@ -112,49 +112,49 @@ struct Decoder<'a, M> {
 }
 
 impl<M: Memory> Decoder<'_, M> {
-    fn name(&self, subject: Subject) -> Result<Name, Errno> {
-        let named = |from, at: usize, follow| Ok(Name { from, path: Some(self.path(self.args[at])?), follow });
+    fn name(&self, subject: Subject) -> Result<CallerPath, Errno> {
+        let named = |from, at: usize, follow| Ok(CallerPath { from, path: Some(self.path(self.args[at])?), follow });
         match subject {
             Subject::Path(at) => named(libc::AT_FDCWD, at, true),
             Subject::Entry(at) => named(libc::AT_FDCWD, at, false),
             Subject::EntryAt(at) => named(self.args[at] as i32, at + 1, false),
             Subject::PathAt(flags) => self.at(self.flags(flags, libc::AT_SYMLINK_NOFOLLOW | libc::AT_EMPTY_PATH)?),
             Subject::Descriptor if (self.args[0] as i32) < 0 => Err(Errno::EBADF),
-            Subject::Descriptor => Ok(Name { from: self.args[0] as i32, path: None, follow: true }),
+            Subject::Descriptor => Ok(CallerPath { from: self.args[0] as i32, path: None, follow: true }),
         }
     }
 
     /// The descriptor and path in the first two arguments, under `AT_*` flags.
-    fn at(&self, flags: i32) -> Result<Name, Errno> {
+    fn at(&self, flags: i32) -> Result<CallerPath, Errno> {
         let path = match self.args[1] {
             address if flags & libc::AT_EMPTY_PATH == 0 => Some(self.path(address)?),
             0 => None,
             address => Some(self.string(address, PATH_MAX, Errno::ENAMETOOLONG)?).filter(|path| !path.is_empty()),
         };
-        Ok(Name { from: self.args[0] as i32, path, follow: flags & libc::AT_SYMLINK_NOFOLLOW == 0 })
+        Ok(CallerPath { from: self.args[0] as i32, path, follow: flags & libc::AT_SYMLINK_NOFOLLOW == 0 })
     }
 
     fn flags(&self, at: Option<usize>, known: i32) -> Result<i32, Errno> {
         Some(at.map_or(0, |at| self.args[at] as i32)).filter(|flags| flags & !known == 0).ok_or(Errno::EINVAL)
     }
 
-    fn open(&self, subject: Subject, flags: i32, mode: u32) -> Result<Option<Call<Name>>, Errno> {
+    fn open(&self, subject: Subject, flags: i32, mode: u32) -> Result<Option<Call<CallerPath>>, Errno> {
         if flags & WRITING_FLAGS == 0 || flags & libc::O_PATH != 0 {
             return Ok(None);
         }
         let flags = OFlag::from_bits_retain(flags);
         let follow = !flags.contains(OFlag::O_NOFOLLOW) && !flags.contains(OFlag::O_CREAT | OFlag::O_EXCL);
-        let target = Name { follow, ..self.name(subject)? };
+        let target = CallerPath { follow, ..self.name(subject)? };
         Ok(Some(Call { target, op: Op::Open { flags, mode: mode & 0o7777 }, destination: None }))
     }
 
-    fn bind(&self) -> Result<Option<Call<Name>>, Errno> {
+    fn bind(&self) -> Result<Option<Call<CallerPath>>, Errno> {
         let Ok(address) = self.bytes(self.args[1], self.args[2] & 0xffff_ffff, 110) else { return Ok(None) };
         let path = address
             .strip_prefix(&(libc::AF_UNIX as u16).to_ne_bytes())
             .and_then(|path| path.split(|&byte| byte == 0).next());
         Ok(path.filter(|path| !path.is_empty()).map(|path| Call {
-            target: Name { from: libc::AT_FDCWD, path: Some(path.to_vec()), follow: false },
+            target: CallerPath { from: libc::AT_FDCWD, path: Some(path.to_vec()), follow: false },
             op: Op::Bind,
             destination: None,
         }))

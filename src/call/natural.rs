@@ -6,7 +6,8 @@ use nix::fcntl::{AtFlags, OFlag, RenameFlags};
 use nix::sys::stat::{Mode, SFlag, fstat};
 use nix::unistd::{AccessFlags, faccessat, geteuid};
 
-use super::{Call, Meta, Op, Target};
+use super::op::{Call, Meta, Op};
+use super::target::Target;
 use crate::sys::fs::proc_path;
 
 impl Call {
@@ -16,7 +17,7 @@ impl Call {
         let (missing, is_dir) = (target.stat().err(), target.is(SFlag::S_IFDIR));
         let taken =
             |target: &Target, errno| target.stat().map_or_else(|e| (e != Errno::ENOENT).then_some(e), |_| Some(errno));
-        if target.slashed && missing.is_none() && !is_dir && !matches!(self.op, Op::Mkdir { .. }) {
+        if target.ends_in_slash && missing.is_none() && !is_dir && !matches!(self.op, Op::Mkdir { .. }) {
             return Some(Errno::ENOTDIR);
         }
         match &self.op {
@@ -24,7 +25,7 @@ impl Call {
                 missing.or((!is_dir).then_some(Errno::ENOTDIR))
             }
             Op::Open { flags, .. } => match missing {
-                Some(Errno::ENOENT) if flags.contains(OFlag::O_CREAT) => target.slashed.then_some(Errno::EISDIR),
+                Some(Errno::ENOENT) if flags.contains(OFlag::O_CREAT) => target.ends_in_slash.then_some(Errno::EISDIR),
                 Some(errno) => Some(errno),
                 None if flags.contains(OFlag::O_CREAT | OFlag::O_EXCL) => Some(Errno::EEXIST),
                 None if is_dir => Some(Errno::EISDIR),
@@ -34,7 +35,7 @@ impl Call {
             },
             Op::Mkdir { .. } => taken(target, Errno::EEXIST),
             Op::Mknod { .. } | Op::Symlink { .. } => {
-                taken(target, Errno::EEXIST).or(target.slashed.then_some(Errno::ENOENT))
+                taken(target, Errno::EEXIST).or(target.ends_in_slash.then_some(Errno::ENOENT))
             }
             Op::Bind => taken(target, Errno::EADDRINUSE),
             Op::Unlink | Op::Truncate { .. } => missing.or(is_dir.then_some(Errno::EISDIR)),
@@ -46,7 +47,7 @@ impl Call {
                 let destination = self.destination.as_ref()?;
                 if fstat(destination.at().0).ok()?.st_dev != fstat(target.at().0).ok()?.st_dev {
                     Some(Errno::EXDEV)
-                } else if destination.slashed && !is_dir {
+                } else if destination.ends_in_slash && !is_dir {
                     Some(Errno::ENOTDIR)
                 } else {
                     taken(destination, Errno::EEXIST).filter(|_| flags.contains(RenameFlags::RENAME_NOREPLACE))
@@ -59,9 +60,12 @@ impl Call {
     pub fn permission_error(&self, target: &Target) -> Option<Errno> {
         let (pin, name) = target.at();
         let is_owner = target.stat().is_ok_and(|stat| geteuid().is_root() || stat.st_uid == geteuid().as_raw());
-        let writable = |name: &std::ffi::OsStr| match name.is_empty() {
-            true => faccessat(pin, proc_path(pin).as_str(), AccessFlags::W_OK, AtFlags::empty()).err(),
-            false => faccessat(pin, name, AccessFlags::W_OK, AtFlags::empty()).err(),
+        let writable = |name: &std::ffi::OsStr| {
+            if name.is_empty() {
+                faccessat(pin, proc_path(pin).as_str(), AccessFlags::W_OK, AtFlags::empty()).err()
+            } else {
+                faccessat(pin, name, AccessFlags::W_OK, AtFlags::empty()).err()
+            }
         };
         match &self.op {
             Op::Meta(_) if is_owner => writable(name).filter(|&errno| errno == Errno::EROFS),

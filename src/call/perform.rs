@@ -8,7 +8,9 @@ use nix::fcntl::{AT_FDCWD, AtFlags, FcntlArg, OFlag, fcntl, renameat2};
 use nix::sys::stat::{Mode, SFlag, mkdirat, mknodat, umask};
 use nix::unistd::{UnlinkatFlags, ftruncate, linkat, symlinkat, unlinkat};
 
-use super::{Call, Caller, Meta, Op, Target};
+use super::caller::Caller;
+use super::op::{Call, Meta, Op};
+use super::target::Target;
 use crate::model::lock;
 use crate::sys;
 
@@ -39,7 +41,7 @@ impl Call {
             Op::Link => destination().and_then(|(to_dir, to)| {
                 linkat(AT_FDCWD, sys::fs::proc_path(dir).as_str(), to_dir, to, AtFlags::AT_SYMLINK_FOLLOW)
             }),
-            Op::Meta(_) if target.slashed && !target.is(SFlag::S_IFDIR) => target.stat().and(Err(Errno::ENOTDIR)),
+            Op::Meta(_) if target.ends_in_slash && !target.is(SFlag::S_IFDIR) => target.stat().and(Err(Errno::ENOTDIR)),
             Op::Meta(meta) => change(target, meta),
         }
         .map(|()| None)

@@ -13,34 +13,34 @@ use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, open, openat, openat2, r
 use nix::sys::stat::{Mode, SFlag, fstat};
 use nix::sys::statfs::{PROC_SUPER_MAGIC, fstatfs};
 
-use super::caller::PIN;
-use super::decode::Name;
-use super::{Call, Caller, Target};
+use super::caller::Caller;
+use super::decode::CallerPath;
+use super::op::{Call, Op};
+use super::target::{PIN, Target};
 use crate::model::bytes::{as_path, of_path};
 use crate::model::files::MAX_LINKS;
 
 const PIN_DIR: OFlag = PIN.union(OFlag::O_DIRECTORY);
 
-impl Call<Name> {
+impl Call<CallerPath> {
     pub fn resolve(self, caller: &Caller<'_>) -> Result<Call, Errno> {
-        let changes_a_name = self.op.changes_a_name();
         Ok(Call {
-            target: resolve(&self.target, changes_a_name, caller)?,
-            destination: self.destination.map(|name| resolve(&name, true, caller)).transpose()?,
+            target: resolve(&self.target, &self.op, caller)?,
+            destination: self.destination.map(|name| resolve(&name, &self.op, caller)).transpose()?,
             op: self.op,
         })
     }
 }
 
-fn resolve(name: &Name, changes_a_name: bool, caller: &Caller<'_>) -> Result<Target, Errno> {
+fn resolve(name: &CallerPath, op: &Op, caller: &Caller<'_>) -> Result<Target, Errno> {
     let Some(path) = &name.path else { return named(caller.pin(name.from)?, caller) };
     // A slash at the end follows a symlink, except in a call that is about the name itself.
-    let follow = name.follow || (path.ends_with(b"/") && !changes_a_name);
+    let follow = name.follow || (path.ends_with(b"/") && !op.changes_a_name());
     let mut target = match without_links(name.from, path, caller) {
         Some(target) if !(follow && target.is(SFlag::S_IFLNK)) => target,
         _ => walk(name.from, path, follow, caller)?,
     };
-    target.slashed |= path.ends_with(b"/");
+    target.ends_in_slash |= path.ends_with(b"/");
     Ok(target)
 }
 
@@ -48,9 +48,10 @@ fn resolve(name: &Name, changes_a_name: bool, caller: &Caller<'_>) -> Result<Tar
 fn without_links(from: i32, path: &[u8], caller: &Caller<'_>) -> Option<Target> {
     let mut parts = path.rsplitn(2, |&byte| byte == b'/');
     let (last, parents) = (parts.next().filter(|last| !matches!(*last, b"" | b"." | b".."))?, parts.next());
-    let mut dir = match path.starts_with(b"/") {
-        true => PathBuf::from("/"),
-        false => caller.name_of(from).ok().filter(|base| base.is_absolute() && !is_deleted(base))?,
+    let mut dir = if path.starts_with(b"/") {
+        PathBuf::from("/")
+    } else {
+        caller.name_of(from).ok().filter(|base| base.is_absolute() && !is_deleted(base))?
     };
     dir.extend(parents.filter(|parents| !parents.is_empty()).map(as_path));
     let pin = openat2(AT_FDCWD, &dir, OpenHow::new().flags(PIN_DIR).resolve(ResolveFlag::RESOLVE_NO_SYMLINKS)).ok()?;
@@ -95,7 +96,7 @@ fn walk(from: i32, path: &[u8], follow: bool, caller: &Caller<'_>) -> Result<Tar
     let root = || open("/", PIN_DIR, Mode::empty());
     let mut dir = if path.starts_with(b"/") { root()? } else { caller.pin(from)? };
     let mut pending = components(path);
-    let mut slashed = false;
+    let mut ends_in_slash = false;
     let mut links = 0;
     while let Some(name) = pending.pop() {
         let name = OsStr::from_bytes(&name);
@@ -107,7 +108,7 @@ fn walk(from: i32, path: &[u8], follow: bool, caller: &Caller<'_>) -> Result<Tar
                 if is_deleted(&path) && fstat(&dir)?.st_nlink == 0 {
                     return Err(Errno::ENOENT);
                 }
-                return Ok(Target::in_dir(dir, path.join(name), slashed));
+                return Ok(Target::in_dir(dir, path.join(name), ends_in_slash));
             }
             _ => {
                 dir = openat(&dir, name, PIN_DIR | OFlag::O_NOFOLLOW, Mode::empty())?;
@@ -128,7 +129,7 @@ fn walk(from: i32, path: &[u8], follow: bool, caller: &Caller<'_>) -> Result<Tar
             if link.starts_with(b"/") {
                 dir = root()?;
             }
-            slashed |= is_last && link.ends_with(b"/");
+            ends_in_slash |= is_last && link.ends_with(b"/");
             pending.extend(components(&link));
         }
     }

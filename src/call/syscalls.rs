@@ -1,5 +1,6 @@
 //! The one table of trapped system calls. Both the filter and the decoder are driven by it.
 
+use super::op::Op;
 use crate::sys::fs::{SYS_FILE_SETATTR, SYS_REMOVEXATTRAT, SYS_SETXATTRAT};
 
 /// Which arguments name the file.
@@ -131,7 +132,7 @@ impl Form {
             Truncate | OpenHow => sees_truncation,
             Open(at) => {
                 let flags = nix::fcntl::OFlag::from_bits_retain(args[at] as i32);
-                sees_truncation || !super::Op::Open { flags, mode: 0 }.truncates_unopened()
+                sees_truncation || !Op::Open { flags, mode: 0 }.truncates_unopened()
             }
             _ => true,
         }

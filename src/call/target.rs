@@ -10,38 +10,40 @@ use nix::errno::Errno;
 use nix::fcntl::{AtFlags, OFlag, open, openat};
 use nix::sys::stat::{FileStat, Mode, SFlag, fstatat};
 
-use super::caller::PIN;
 use crate::sys::fs::{FileId, proc_path};
+
+/// Opens a file only to hold on to it, whatever happens to its name.
+pub(super) const PIN: OFlag = OFlag::O_PATH.union(OFlag::O_CLOEXEC);
 
 #[derive(Debug)]
 pub struct Target {
     /// Absolute, with every symlink resolved. For a pipe or a socket it is the kernel's relative label.
     pub path: PathBuf,
-    /// The directory that holds the last component of `path`; or, when `direct`, the file itself.
+    /// The directory that holds the last component of `path`; or, when `pins_file`, the file itself.
     pin: OwnedFd,
-    direct: bool,
-    /// The caller's path ended in a slash.
-    pub(super) slashed: bool,
+    pins_file: bool,
+    /// The caller's path ended in a slash, so it must name a directory.
+    pub(super) ends_in_slash: bool,
     stat: OnceCell<Result<FileStat, Errno>>,
 }
 
 impl Target {
-    pub(super) fn in_dir(dir: OwnedFd, path: PathBuf, slashed: bool) -> Self {
-        Self { path, pin: dir, direct: false, slashed, stat: OnceCell::new() }
+    pub(super) fn in_dir(dir: OwnedFd, path: PathBuf, ends_in_slash: bool) -> Self {
+        Self { path, pin: dir, pins_file: false, ends_in_slash, stat: OnceCell::new() }
     }
 
     pub(super) fn pinned(file: OwnedFd, path: PathBuf) -> Self {
-        Self { path, pin: file, direct: true, slashed: false, stat: OnceCell::new() }
+        Self { path, pin: file, pins_file: true, ends_in_slash: false, stat: OnceCell::new() }
     }
 
     /// Whether it is a name in a directory. One reached through a descriptor, `.` or `..` is not.
     pub fn is_entry(&self) -> bool {
-        !self.direct
+        !self.pins_file
     }
 
     /// A descriptor and a name for the `*at` calls. The name is empty when the descriptor is the file itself.
     pub fn at(&self) -> (BorrowedFd<'_>, &OsStr) {
-        (self.pin.as_fd(), self.path.file_name().filter(|_| !self.direct).unwrap_or_default())
+        (self.pin.as_fd(), self.path.file_name().filter(|_| !self.pins_file).unwrap_or_default())
     }
 
     /// What is there, without following a symlink. It is looked at once.
@@ -66,15 +68,16 @@ impl Target {
 
     /// Whether it has no name anywhere: a pipe, a socket, a memory file or a deleted file. Nobody else depends on it.
     pub fn is_nameless(&self) -> bool {
-        self.direct && (self.path.is_relative() || self.stat().is_ok_and(|stat| stat.st_nlink == 0))
+        self.pins_file && (self.path.is_relative() || self.stat().is_ok_and(|stat| stat.st_nlink == 0))
     }
 
     /// Opens the file itself, never what a symlink in its place points to.
     pub(super) fn open(&self, flags: OFlag, mode: Mode) -> Result<OwnedFd, Errno> {
         let (flags, (pin, name)) = (flags | OFlag::O_CLOEXEC | OFlag::O_NOCTTY, self.at());
-        match self.direct {
-            true => open(proc_path(pin).as_str(), flags - OFlag::O_NOFOLLOW, mode),
-            false => openat(pin, name, flags | OFlag::O_NOFOLLOW, mode),
+        if self.pins_file {
+            open(proc_path(pin).as_str(), flags - OFlag::O_NOFOLLOW, mode)
+        } else {
+            openat(pin, name, flags | OFlag::O_NOFOLLOW, mode)
         }
     }
 
@@ -84,6 +87,6 @@ impl Target {
 
     /// Runs `action` on an `O_PATH` descriptor of the file itself.
     pub(super) fn with_pin<T>(&self, action: impl FnOnce(BorrowedFd<'_>) -> Result<T, Errno>) -> Result<T, Errno> {
-        if self.direct { action(self.pin.as_fd()) } else { action(self.open(PIN, Mode::empty())?.as_fd()) }
+        if self.pins_file { action(self.pin.as_fd()) } else { action(self.open(PIN, Mode::empty())?.as_fd()) }
     }
 }

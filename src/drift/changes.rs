@@ -2,15 +2,15 @@
 
 use gix::ObjectId;
 
-use super::differences;
+use super::compare::{differences, tip_of};
 use crate::model::text::show;
 use crate::model::{Changes, Context, Result};
+use crate::repo::Checkout;
 use crate::repo::jj::View;
-use crate::repo::{Checkout, Kind};
 
 /// What a worktree's work is measured from.
 #[derive(Default)]
-pub struct Base {
+pub struct Baseline {
     /// The full name of the ref that `--base` named, if it was one, and the commit that the workspace started from.
     pub reference: Option<Vec<u8>>,
     pub commit: Option<ObjectId>,
@@ -18,26 +18,7 @@ pub struct Base {
     pub default_branch: Option<String>,
 }
 
-/// The commit that a checkout's files started from. Under Jujutsu that is the parent of the working-copy commit.
-pub fn tip_of(checkout: &Checkout) -> Result<Option<ObjectId>> {
-    let repo = &checkout.repo;
-    match (&repo.jj, checkout.git_dir()) {
-        // Jujutsu keeps git's HEAD there itself, but only in a main checkout that the two share.
-        (Some(jj), _) if checkout.kind != Kind::Main || repo.bare => {
-            let working_copy = View::of(&checkout.root, jj)?.working_copy;
-            let objects = repo.open()?;
-            let parent = objects
-                .find_commit(working_copy)
-                .context(|| "cannot read the working-copy commit")?
-                .parent_ids()
-                .next();
-            Ok(parent.map(|parent| parent.detach()))
-        }
-        (_, git_dir) => repo.refs.head_id(git_dir.unwrap_or(&repo.common)),
-    }
-}
-
-pub fn changes(checkout: &Checkout, base: &Base) -> Result<Changes> {
+pub fn changes(checkout: &Checkout, base: &Baseline) -> Result<Changes> {
     let repo = &checkout.repo;
     let failed = || format!("cannot read the history of {}", show(&checkout.root));
     let objects = repo.open()?;
@@ -63,7 +44,7 @@ pub fn changes(checkout: &Checkout, base: &Base) -> Result<Changes> {
 }
 
 /// The tips whose history is not the worktree's own work. Either of the local branch and origin's may be ahead.
-fn candidates(checkout: &Checkout, base: &Base) -> Result<Vec<ObjectId>> {
+fn candidates(checkout: &Checkout, base: &Baseline) -> Result<Vec<ObjectId>> {
     let repo = &checkout.repo;
     let own = checkout.git_dir().and_then(|git_dir| repo.branch_at(git_dir).ok()?);
     let id_of = |name: &[u8]| if own.as_deref() == Some(name) { Ok(None) } else { repo.refs.id_of(name) };

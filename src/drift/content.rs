@@ -13,7 +13,7 @@ use gix::index::{Entry, State};
 use gix::worktree::stack::state::{attributes, ignore};
 use nix::sys::stat::FileStat;
 
-use super::Blob;
+use super::versions::Blob;
 use crate::model::bytes::{as_path, of_path};
 use crate::model::files::{is_absent, open_regular};
 use crate::model::text::show;
@@ -24,14 +24,16 @@ use crate::repo::Checkout;
 const HASHED_UP_TO: i64 = 1 << 20;
 /// And above this one it is not read at all: its size and modification time stand for it.
 const READ_UP_TO: i64 = 256 << 20;
-const MAX_SUBMODULE_DEPTH: usize = 16;
 const MAX_LFS_POINTER: u64 = 1024;
+
+/// Gives the id that stands for the state of the submodule at a path.
+pub type SubmoduleId<'a> = &'a (dyn Fn(&Path, &Entry) -> Result<ObjectId> + Sync);
 
 pub struct Reader<'a> {
     checkout: &'a Checkout,
     repo: &'a gix::Repository,
     index: &'a State,
-    depth: usize,
+    submodule_id: SubmoduleId<'a>,
     has_symlinks: bool,
     has_executable_bit: bool,
     /// Most runs need neither of these.
@@ -40,10 +42,24 @@ pub struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(checkout: &'a Checkout, repo: &'a gix::Repository, index: &'a State, depth: usize) -> Result<Self> {
+    pub fn new(
+        checkout: &'a Checkout,
+        repo: &'a gix::Repository,
+        index: &'a State,
+        submodule_id: SubmoduleId<'a>,
+    ) -> Result<Self> {
         let file_system = repo.filesystem_options().context(|| "cannot read git's settings")?;
         let (has_symlinks, has_executable_bit) = (file_system.symlink, file_system.executable_bit);
-        Ok(Self { checkout, repo, index, depth, has_symlinks, has_executable_bit, ignores: None, conversions: None })
+        Ok(Self {
+            checkout,
+            repo,
+            index,
+            submodule_id,
+            has_symlinks,
+            has_executable_bit,
+            ignores: None,
+            conversions: None,
+        })
     }
 
     pub fn is_ignored(&mut self, path: &[u8], is_dir: bool) -> Result<bool> {
@@ -85,7 +101,7 @@ impl<'a> Reader<'a> {
         let absolute = self.checkout.root.join(as_path(path));
         let by_times = || format!("{} {}.{}", stat.st_size, stat.st_mtime, stat.st_mtime_nsec);
         let id = match (stat.st_mode & libc::S_IFMT, entry) {
-            (libc::S_IFDIR, Some(entry)) => Ok(self.submodule(&absolute, entry)?),
+            (libc::S_IFDIR, Some(entry)) => Ok((self.submodule_id)(&absolute, entry)?),
             (libc::S_IFDIR, None) => self.hash(b"repository"),
             (libc::S_IFLNK, _) => std::fs::read_link(&absolute).and_then(|target| self.hash(of_path(&target))),
             (_, None) if stat.st_size > READ_UP_TO => self.hash(by_times().as_bytes()),
@@ -166,20 +182,6 @@ impl<'a> Reader<'a> {
                 gix::objs::compute_hash(repo.object_hash(), gix::objs::Kind::Blob, content).ok()
             }
             _ => None,
-        }
-    }
-
-    /// Its commit if it is clean or not checked out, and otherwise a hash of how it differs.
-    fn submodule(&self, root: &Path, entry: &Entry) -> Result<ObjectId> {
-        let Some(inner) = Checkout::at(root).ok().flatten().filter(|_| self.depth < MAX_SUBMODULE_DEPTH) else {
-            return Ok(entry.id);
-        };
-        let head = super::tip_of(&inner)?;
-        let dirty = super::compare(&inner, head, self.depth + 1)?;
-        let state: Vec<_> = dirty.iter().map(|(path, versions)| (path, versions.fingerprint())).collect();
-        match head {
-            Some(head) if dirty.is_empty() => Ok(head),
-            _ => self.hash(format!("{head:?} {state:?}").as_bytes()).context(|| "cannot hash a submodule's state"),
         }
     }
 }

@@ -11,8 +11,8 @@ use nix::errno::Errno;
 use nix::fcntl::{AtFlags, OFlag};
 use nix::sys::stat::{FileStat, fstatat};
 
-use super::content::Reader;
-use super::{Blob, children};
+use super::content::{Reader, SubmoduleId};
+use super::versions::{Blob, children};
 use crate::model::bytes::{Bytes, as_path};
 use crate::model::text::show;
 use crate::model::{Context, Error, Result, lock};
@@ -38,13 +38,13 @@ pub fn compare(
     checkout: &Checkout,
     repo: gix::ThreadSafeRepository,
     index: &State,
-    depth: usize,
+    submodule_id: SubmoduleId<'_>,
 ) -> Result<Vec<Difference>> {
     let queue = Queue { jobs: Mutex::new((vec![(Vec::new(), index.entries())], 0)), changed: Condvar::new() };
     let worktrees: HashSet<PathBuf> = checkout.repo.worktrees().into_iter().map(|worktree| worktree.root).collect();
     let work = || {
         let repo = repo.to_thread_local();
-        let reader = Reader::new(checkout, &repo, index, depth)?;
+        let reader = Reader::new(checkout, &repo, index, submodule_id)?;
         let mut walker = Walker { checkout, index, worktrees: &worktrees, reader, found: Vec::new() };
         let mut outcome = Ok(());
         while let Some((dir, entries)) = queue.take() {

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::{differences, tip_of};
+use super::compare::{differences, tip_of};
 use crate::model::bytes::Bytes;
 use crate::model::text::show;
 use crate::model::{Changed, Context, Drift, Error, PathDrift, PathState, Result};

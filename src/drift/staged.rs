@@ -6,7 +6,7 @@ use gix::ObjectId;
 use gix::index::extension::Tree as CachedTree;
 use gix::index::{Entry, State};
 
-use super::{Blob, Versions, children};
+use super::versions::{Blob, Versions, children};
 use crate::model::bytes::Bytes;
 use crate::model::{Context, Result};
 
@@ -71,9 +71,10 @@ impl<'a> Side<'a> {
                 let failed = || format!("cannot read the tree {id}");
                 for entry in repo.find_tree(id).context(failed)?.decode().context(failed)?.entries {
                     let (name, id) = (Bytes(entry.filename.to_vec()), entry.oid.to_owned());
-                    match entry.mode.is_tree() {
-                        true => drop(listing.dirs.insert(name, Self::Tree(id))),
-                        false => drop(listing.files.insert(name, Blob { mode: entry.mode.kind() as u32, id })),
+                    if entry.mode.is_tree() {
+                        listing.dirs.insert(name, Self::Tree(id));
+                    } else {
+                        listing.files.insert(name, Blob { mode: entry.mode.kind() as u32, id });
                     }
                 }
             }

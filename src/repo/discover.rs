@@ -3,9 +3,10 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use super::checkout::{Checkout, Kind, Main, Repo};
+use super::git_file::{read_config, read_link_file};
 use super::refs::Refs;
-use super::worktrees::read_link_file;
-use super::{Checkout, Kind, Main, Repo, jj, main_checkout, read_config};
+use super::{jj, main_checkout};
 use crate::model::text::{shell_word, show};
 use crate::model::{Context, Error, Result};
 

@@ -8,8 +8,7 @@ use std::path::{Path, PathBuf};
 
 use gix::ObjectId;
 
-use super::MAX_GIT_FILE;
-use super::worktrees::read_link_file;
+use super::git_file::{MAX_GIT_FILE, read_link_file};
 use crate::model::bytes::as_path;
 use crate::model::files::{read_if_present, resolve};
 use crate::model::text::show;

@@ -1,26 +1,20 @@
 //! A repository as it lies on disk: its checkouts, its refs and its objects. Nothing here writes or runs anything.
 
+mod checkout;
 mod discover;
+mod git_file;
 pub mod jj;
 mod main_checkout;
+mod ref_value;
 pub mod refs;
 pub mod reftable;
 mod worktrees;
 
-use std::path::{Path, PathBuf};
-
+pub use checkout::{Checkout, Kind, Main, Repo, open_git_dir};
 pub use discover::find;
+pub use git_file::{MAX_GIT_FILE, modified_at, parse_config, read_config};
 pub use main_checkout::MAIN_CHECKOUT_LINK;
-pub use worktrees::{WorktreeId, modified_at};
-
-use crate::model::bytes::Bytes;
-use crate::model::files::read_if_present;
-use crate::model::text::{from_bytes, show};
-use crate::model::{Context, Result};
-use refs::{RefTarget, Refs};
-
-/// The most that is read of any one of git's own files.
-pub const MAX_GIT_FILE: u64 = 1 << 30;
+pub use worktrees::WorktreeId;
 
 /// Variables that point git at a repository, whatever the current directory is.
 pub const LOCATION_VARIABLES: [&str; 7] = [
@@ -32,146 +26,3 @@ pub const LOCATION_VARIABLES: [&str; 7] = [
     "GIT_PREFIX",
     "GIT_QUARANTINE_PATH",
 ];
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Main {
-    Checkout(PathBuf),
-    Bare,
-    /// Git keeps no way back from a separate git dir to its checkout, and none was found.
-    Unknown,
-}
-
-/// What all checkouts of one repository share. Every path is absolute and resolved.
-#[derive(Clone, Debug)]
-pub struct Repo {
-    pub common: PathBuf,
-    pub main: Main,
-    /// Whether the git dir has no index of its own. It may still back a Jujutsu checkout.
-    pub bare: bool,
-    pub refs: Refs,
-    /// The main `.jj/repo`, when this was reached through a Jujutsu workspace.
-    pub jj: Option<PathBuf>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Kind {
-    Main,
-    Linked {
-        admin: PathBuf,
-    },
-    /// A Jujutsu workspace without git metadata.
-    Jj,
-}
-
-#[derive(Clone, Debug)]
-pub struct Checkout {
-    pub repo: Repo,
-    pub root: PathBuf,
-    pub kind: Kind,
-}
-
-impl Checkout {
-    /// Where this checkout's HEAD and index are.
-    pub fn git_dir(&self) -> Option<&Path> {
-        match &self.kind {
-            Kind::Main => Some(&self.repo.common),
-            Kind::Linked { admin } => Some(admin),
-            Kind::Jj => None,
-        }
-    }
-
-    pub fn admin(&self) -> Option<&Path> {
-        self.git_dir().filter(|_| self.kind != Kind::Main)
-    }
-
-    /// The name of its branch, as people write it.
-    pub fn short_branch(&self) -> Result<Option<String>> {
-        self.git_dir().map_or(Ok(None), |git_dir| self.repo.short_branch_at(git_dir))
-    }
-
-    /// The files that tie a worktree to its repository.
-    pub fn links(&self) -> Vec<PathBuf> {
-        let mut links = Vec::new();
-        if let Some(admin) = self.admin() {
-            links.extend([self.root.join(".git"), admin.join("commondir"), admin.join("gitdir")]);
-        } else if self.kind == Kind::Main && self.root.join(".git").is_file() {
-            links.push(self.root.join(".git"));
-        }
-        if self.repo.jj.is_some() && self.kind != Kind::Main {
-            links.push(self.root.join(".jj/repo"));
-        }
-        links
-    }
-}
-
-impl Repo {
-    /// The main checkout, or the git dir itself where there is none.
-    pub fn meta_root(&self) -> &Path {
-        match &self.main {
-            Main::Checkout(root) => root,
-            Main::Bare | Main::Unknown => &self.common,
-        }
-    }
-
-    /// The branch that a checkout is on, or is in the middle of rebasing or bisecting.
-    pub fn branch_at(&self, git_dir: &Path) -> Result<Option<Bytes>> {
-        if let RefTarget::Symbolic(name) = self.refs.head(git_dir)?.target {
-            return Ok(Some(name));
-        }
-        let places = [("rebase-merge/head-name", ""), ("rebase-apply/head-name", ""), ("BISECT_START", "refs/heads/")];
-        Ok(places.into_iter().find_map(|(file, prefix)| {
-            let content = read_if_present(&git_dir.join(file), 1 << 20).ok()??;
-            let name = [prefix.as_bytes(), content.trim_ascii()].concat();
-            name.starts_with(b"refs/heads/").then_some(Bytes(name))
-        }))
-    }
-
-    /// The same branch, as people write it.
-    pub fn short_branch_at(&self, git_dir: &Path) -> Result<Option<String>> {
-        Ok(self.branch_at(git_dir)?.map(|name| from_bytes(name.strip_prefix(b"refs/heads/").unwrap_or(&name))))
-    }
-
-    /// The short name of the default branch: the configured one, else origin's, else the meta-root's.
-    pub fn default_branch(&self, configured: Option<&str>) -> Result<Option<Bytes>> {
-        if let Some(name) = configured {
-            return Ok(Some(name.as_bytes().into()));
-        }
-        if let Some(RefTarget::Symbolic(name)) = self.refs.get(b"refs/remotes/origin/HEAD")?.map(|value| value.target)
-            && let Some(short) = name.strip_prefix(b"refs/remotes/origin/")
-        {
-            return Ok(Some(short.into()));
-        }
-        Ok(self.branch_at(&self.common)?.and_then(|name| name.strip_prefix(b"refs/heads/").map(Bytes::from)))
-    }
-
-    /// Opens the repository for its objects and settings. The environment's `GIT_DIR` and its kin are not read.
-    pub fn open(&self) -> Result<gix::Repository> {
-        open_git_dir(&self.common)
-    }
-}
-
-pub fn open_git_dir(git_dir: &Path) -> Result<gix::Repository> {
-    let mut permissions = gix::open::Permissions::isolated();
-    permissions.env.home = gix::sec::Permission::Allow;
-    permissions.env.xdg_config_home = gix::sec::Permission::Allow;
-    permissions.env.git_prefix = gix::sec::Permission::Allow;
-    permissions.config = gix::open::permissions::Config { git_binary: false, ..gix::open::permissions::Config::all() };
-    permissions.attributes.git = true;
-    // Trust decides whether settings may name programs to run, and wtjail runs none.
-    let options = gix::open::Options::default()
-        .permissions(permissions)
-        .open_path_as_is(true)
-        .with_enforced_trust(gix::sec::Trust::Full);
-    gix::open_opts(git_dir, options).context(|| format!("cannot open the repository {}", show(git_dir)))
-}
-
-/// Parses one git config file, without its includes.
-pub fn parse_config(content: &[u8]) -> Result<gix::config::File> {
-    gix::config::File::from_bytes_no_includes(content, gix::config::file::Metadata::api(), Default::default())
-        .context(|| "it is not valid git configuration")
-}
-
-pub fn read_config(path: &Path) -> Result<gix::config::File> {
-    let content = read_if_present(path, MAX_GIT_FILE).context(|| format!("cannot read {}", show(path)))?;
-    parse_config(&content.unwrap_or_default()).map_err(|error| error.at(show(path)))
-}

@@ -1,14 +1,14 @@
 //! The linked worktrees that a repository has on record.
 
 use std::fs;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Checkout, Kind, Repo};
-use crate::model::bytes::{Bytes, as_path};
-use crate::model::files::{read_if_present, resolve};
+use super::checkout::{Checkout, Kind, Repo};
+use super::git_file::{modified_at, read_link_file};
+use crate::model::bytes::Bytes;
+use crate::model::files::resolve;
 use crate::sys::fs::FileId;
 
 #[derive(Clone, Debug)]
@@ -43,11 +43,6 @@ impl WorktreeId {
     }
 }
 
-/// In nanoseconds. It is also a loose ref's stamp.
-pub fn modified_at(file: &fs::Metadata) -> i64 {
-    file.mtime().wrapping_mul(1_000_000_000).wrapping_add(file.mtime_nsec())
-}
-
 impl Checkout {
     /// `None` for a Jujutsu workspace that git does not know.
     pub fn id(&self) -> Option<WorktreeId> {
@@ -57,13 +52,6 @@ impl Checkout {
             Kind::Jj => None,
         }
     }
-}
-
-/// The path in a one-line file such as `commondir`, which may be relative to the file.
-pub(super) fn read_link_file(file: &Path) -> Option<PathBuf> {
-    let content = read_if_present(file, 1 << 20).ok()??;
-    let end = content.iter().rposition(|byte| !b"\r\n".contains(byte))?;
-    Some(file.parent()?.join(as_path(&content[..=end])))
 }
 
 pub(super) fn root_of(admin: &Path) -> Option<PathBuf> {

@@ -19,7 +19,7 @@ pub use create::{Existing, Start};
 pub use list::{Listed, list};
 pub use name::Name;
 
-use crate::drift::{self, Base};
+use crate::drift::{self, Baseline};
 use crate::model::bytes::{as_path, of_path};
 use crate::model::env::variable;
 use crate::model::files::{digest, resolve};
@@ -139,5 +139,5 @@ pub fn changes(checkout: &Checkout, default_branch: Option<String>) -> Result<Ch
     let base = record.filter(|record| record.path.as_path() == checkout.root).and_then(|record| record.base);
     let (reference, commit) =
         base.map_or((None, None), |base| (base.reference.map(|name| name.0), base.commit.parse().ok()));
-    drift::changes(checkout, &Base { reference, commit, default_branch })
+    drift::changes(checkout, &Baseline { reference, commit, default_branch })
 }

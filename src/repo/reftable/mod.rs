@@ -8,8 +8,8 @@ use std::sync::{Arc, Mutex};
 
 use gix::bstr::ByteSlice;
 
-use super::MAX_GIT_FILE;
-use super::refs::{LogEntry, RefTarget, RefValue};
+use super::git_file::MAX_GIT_FILE;
+use super::ref_value::{LogEntry, RefTarget, RefValue};
 use crate::model::bytes::{Bytes, as_path};
 use crate::model::files::read_if_present;
 use crate::model::text::show;

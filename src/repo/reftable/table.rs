@@ -7,7 +7,7 @@ use gix::ObjectId;
 
 use crate::model::bytes::Bytes;
 use crate::model::{Error, Result};
-use crate::repo::refs::{LogEntry, RefTarget, RefValue};
+use crate::repo::ref_value::{LogEntry, RefTarget, RefValue};
 
 /// The footer repeats the header, then has five offsets and a checksum.
 const FOOTER_EXTRA: usize = 5 * 8 + 4;

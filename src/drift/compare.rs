@@ -1,0 +1,120 @@
+//! A whole checkout against a commit, submodules included.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use gix::ObjectId;
+use gix::index::Entry;
+
+use super::versions::Versions;
+use super::{content, files, staged};
+use crate::model::bytes::{Bytes, of_path};
+use crate::model::text::show;
+use crate::model::{Context, Result};
+use crate::repo::jj::View;
+use crate::repo::{Checkout, Kind, open_git_dir};
+use crate::state::{StateDir, hiding_files};
+
+const MAX_SUBMODULE_DEPTH: usize = 16;
+
+/// The commit that a checkout's files started from. Under Jujutsu that is the parent of the working-copy commit.
+pub fn tip_of(checkout: &Checkout) -> Result<Option<ObjectId>> {
+    let repo = &checkout.repo;
+    match (&repo.jj, checkout.git_dir()) {
+        // Jujutsu keeps git's HEAD there itself, but only in a main checkout that the two share.
+        (Some(jj), _) if checkout.kind != Kind::Main || repo.bare => {
+            let working_copy = View::of(&checkout.root, jj)?.working_copy;
+            let objects = repo.open()?;
+            let parent = objects
+                .find_commit(working_copy)
+                .context(|| "cannot read the working-copy commit")?
+                .parent_ids()
+                .next();
+            Ok(parent.map(|parent| parent.detach()))
+        }
+        (_, git_dir) => repo.refs.head_id(git_dir.unwrap_or(&repo.common)),
+    }
+}
+
+/// Every path of `checkout` that differs from `commit`, staged or not. Ignored files and nested worktrees are left out.
+pub fn differences(checkout: &Checkout, commit: Option<ObjectId>) -> Result<BTreeMap<Bytes, Versions>> {
+    compare(checkout, commit, 0)
+}
+
+/// Whether git's ignore rules cover what is at the relative `path`.
+pub fn is_ignored(checkout: &Checkout, path: &Path) -> Result<bool> {
+    let (repo, _) = open(checkout)?;
+    let is_dir = checkout.root.join(path).symlink_metadata().is_ok_and(|found| found.is_dir());
+    let index = gix::index::State::new(repo.object_hash());
+    content::Reader::new(checkout, &repo, &index, &|_, entry| Ok(entry.id))?.is_ignored(of_path(path), is_dir)
+}
+
+/// The repository as `checkout` sees it, and the directory of its index if it has one.
+fn open(checkout: &Checkout) -> Result<(gix::Repository, Option<&Path>)> {
+    let git_dir = checkout.git_dir().filter(|_| !checkout.repo.bare || checkout.admin().is_some());
+    let mut repo = open_git_dir(git_dir.unwrap_or(&checkout.repo.common))?;
+    repo.set_workdir(Some(checkout.root.clone())).context(|| format!("cannot read {}", show(&checkout.root)))?;
+    // gix tests an `includeIf` against the common dir, and so misses the one that names this file.
+    let hiding = checkout.admin().map(hiding_files).map(|[_, ignore]| StateDir::of(&checkout.repo.common).path(ignore));
+    if let Some(ignore) = hiding.filter(|ignore| ignore.exists()) {
+        repo.config_snapshot_mut()
+            .set_raw_value("core.excludesFile", of_path(&ignore))
+            .context(|| "cannot read git's settings")?;
+    }
+    Ok((repo, git_dir))
+}
+
+fn compare(checkout: &Checkout, commit: Option<ObjectId>, depth: usize) -> Result<BTreeMap<Bytes, Versions>> {
+    let failed = || format!("cannot read the git state of {}", show(&checkout.root));
+    let (repo, git_dir) = open(checkout)?;
+    let tree = commit
+        .map(|id| repo.find_commit(id).context(failed)?.tree_id().map(|id| id.detach()).context(failed))
+        .transpose()?;
+    let index = match (git_dir, tree) {
+        (Some(git_dir), _) => read_index(&git_dir.join("index"), repo.object_hash())?,
+        (None, Some(tree)) => repo.index_from_tree(&tree).context(failed)?.into(),
+        (None, None) => gix::index::State::new(repo.object_hash()),
+    };
+    let mut found = staged::compare(&repo, &index, tree)?;
+    let submodule_id = |root: &Path, entry: &Entry| submodule_id(root, entry, depth);
+    for (path, staged, file) in files::compare(checkout, repo.into_sync(), &index, &submodule_id)? {
+        found.entry(path).or_insert(Versions { committed: staged, staged, file }).file = file;
+    }
+    if checkout.repo.jj.is_some() {
+        // Jujutsu has no staging: git's index, where there is one, only saves reading every file.
+        found.retain(|_, versions| versions.file != versions.committed);
+        found.values_mut().for_each(|versions| versions.staged = versions.committed);
+    }
+    Ok(found)
+}
+
+fn read_index(path: &Path, hash: gix::hash::Kind) -> Result<gix::index::State> {
+    let failed = || format!("cannot read {}", show(path));
+    match crate::model::files::open_regular(path) {
+        Err(error) if crate::model::files::is_absent(&error) => return Ok(gix::index::State::new(hash)),
+        opened => drop(opened.context(failed)?),
+    }
+    // Git does not verify the checksum either. gix may panic on a damaged file, which a jail can have written.
+    let read = std::panic::catch_unwind(|| {
+        gix::index::File::at(path, hash, true, Default::default()).map(Into::into).context(failed)
+    });
+    read.unwrap_or_else(|_| Err(crate::model::Error::repository(format!("{} is damaged", show(path)))))
+}
+
+/// The submodule's commit if it is clean or not checked out, and otherwise a hash of how it differs.
+fn submodule_id(root: &Path, entry: &Entry, depth: usize) -> Result<ObjectId> {
+    let hash = |state: String| {
+        gix::objs::compute_hash(entry.id.kind(), gix::objs::Kind::Blob, state.as_bytes())
+            .context(|| "cannot hash a submodule's state")
+    };
+    let Some(inner) = Checkout::at(root).ok().flatten().filter(|_| depth < MAX_SUBMODULE_DEPTH) else {
+        return Ok(entry.id);
+    };
+    let head = tip_of(&inner)?;
+    let dirty = compare(&inner, head, depth + 1)?;
+    let state: Vec<_> = dirty.iter().map(|(path, versions)| (path, versions.fingerprint())).collect();
+    match head {
+        Some(head) if dirty.is_empty() => Ok(head),
+        _ => hash(format!("{head:?} {state:?}")),
+    }
+}

@@ -1,0 +1,69 @@
+//! The versions that one path has in a commit, the index and the working tree.
+
+use gix::ObjectId;
+use gix::index::Entry;
+use gix::index::entry::{Flags, Stage};
+
+use crate::model::PathState;
+
+/// One version of a file: git's mode for it, and the hash of its content.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Blob {
+    pub(super) mode: u32,
+    pub(super) id: ObjectId,
+}
+
+impl Blob {
+    /// The mode of an entry that is in conflict. It equals that of no file.
+    const UNMERGED: u32 = 0;
+
+    /// `None` for a file that is only meant to be added.
+    pub(super) fn staged(entry: &Entry) -> Option<Self> {
+        let mode = if entry.stage() == Stage::Unconflicted { entry.mode.bits() } else { Self::UNMERGED };
+        (!entry.flags.contains(Flags::INTENT_TO_ADD)).then_some(Self { mode, id: entry.id })
+    }
+}
+
+/// A path that is not the same in the commit, the index and the working tree.
+#[derive(Clone, Copy, Debug)]
+pub struct Versions {
+    pub(super) committed: Option<Blob>,
+    pub(super) staged: Option<Blob>,
+    pub(super) file: Option<Blob>,
+}
+
+impl Versions {
+    pub(super) fn state(&self) -> PathState {
+        match (self.staged, self.file) {
+            (Some(staged), _) if staged.mode == Blob::UNMERGED => PathState::Conflicted,
+            (staged, file) if staged == file => PathState::Staged,
+            (None, _) => PathState::Untracked,
+            (_, None) => PathState::Deleted,
+            _ => PathState::Modified,
+        }
+    }
+
+    pub(super) fn fingerprint(&self) -> String {
+        [self.staged, self.file]
+            .map(|blob| blob.map_or("-".into(), |blob| format!("{:o}:{}", blob.mode, blob.id)))
+            .join(" ")
+    }
+}
+
+/// What the index has directly in one directory: a name, its entries, and whether those lie below it.
+pub(super) fn children<'a>(
+    index: &'a gix::index::State,
+    mut entries: &'a [Entry],
+    prefix: usize,
+) -> impl Iterator<Item = (&'a [u8], &'a [Entry], bool)> {
+    std::iter::from_fn(move || {
+        let path: &[u8] = entries.first()?.path(index);
+        let rest = path.get(prefix..).unwrap_or_default();
+        let slash = rest.iter().position(|&byte| byte == b'/');
+        let count = match slash {
+            Some(slash) => entries.partition_point(|entry| entry.path(index).starts_with(&path[..=prefix + slash])),
+            None => entries.iter().take_while(|entry| entry.path(index) == path).count(),
+        };
+        Some((&rest[..slash.unwrap_or(rest.len())], entries.split_off(..count.max(1))?, slash.is_some()))
+    })
+}

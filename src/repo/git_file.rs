@@ -1,0 +1,36 @@
+//! Reading git's own small files.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use crate::model::bytes::as_path;
+use crate::model::files::read_if_present;
+use crate::model::text::show;
+use crate::model::{Context, Ignore, Result};
+
+/// The most that is read of any one of git's own files.
+pub const MAX_GIT_FILE: u64 = 1 << 30;
+
+/// In nanoseconds. It is also a loose ref's stamp.
+pub fn modified_at(file: &fs::Metadata) -> i64 {
+    file.mtime().wrapping_mul(1_000_000_000).wrapping_add(file.mtime_nsec())
+}
+
+/// The path in a one-line file such as `commondir`, which may be relative to the file.
+pub(super) fn read_link_file(file: &Path) -> Option<PathBuf> {
+    let content = read_if_present(file, 1 << 20).ignore("reading a link file")??;
+    let end = content.iter().rposition(|byte| !b"\r\n".contains(byte))?;
+    Some(file.parent()?.join(as_path(&content[..=end])))
+}
+
+/// Parses one git config file, without its includes.
+pub fn parse_config(content: &[u8]) -> Result<gix::config::File> {
+    gix::config::File::from_bytes_no_includes(content, gix::config::file::Metadata::api(), Default::default())
+        .context(|| "it is not valid git configuration")
+}
+
+pub fn read_config(path: &Path) -> Result<gix::config::File> {
+    let content = read_if_present(path, MAX_GIT_FILE).context(|| format!("cannot read {}", show(path)))?;
+    parse_config(&content.unwrap_or_default()).map_err(|error| error.at(show(path)))
+}
