@@ -9,8 +9,8 @@ use seccompiler::{
 };
 
 use crate::call::syscalls::{self, Form, WRITING_FLAGS};
-use crate::model::{Context, Result};
 use crate::policy::Network;
+use crate::model::{Context, Error, Result};
 use crate::sys::fs::AttrIoctl;
 use crate::sys::seccomp::CONTROL_IOCTL;
 
@@ -63,7 +63,7 @@ pub enum Role {
 pub fn build(role: Role, network: &Network) -> Result<BpfProgram> {
     let failed = || "cannot build the seccomp filter";
     let rules = denials(role, network).context(failed)?;
-    let mut program = dispatch(role == Role::Outermost, rules.keys().copied());
+    let mut program = dispatch(role, rules.keys().copied())?;
     let denying = SeccompFilter::new(rules, SeccompAction::Allow, SeccompAction::Errno(libc::EPERM as u32), ARCH.1);
     program.extend(denying.and_then(BpfProgram::try_from).context(failed)?);
     Ok(program)
@@ -114,17 +114,21 @@ fn denials(role: Role, network: &Network) -> Result<BTreeMap<i64, Vec<SeccompRul
 /// Where a jump in `dispatch` goes.
 #[derive(Clone, Copy)]
 enum To {
-    Skip(u8),
+    /// Over this many instructions.
+    Skip(usize),
     Allow,
     Notify,
     Missing,
     Denials,
 }
 
+/// An operation, its constant, and where it goes if its test holds and if not.
+type Instruction = (u32, u32, To, To);
+
 /// Comes before seccompiler's program, which has no action for notifying. One program installs faster than two.
 ///
 /// The kernel runs the program for every call number when it installs it, so it finds a number group by group.
-fn dispatch(notifies: bool, deniable: impl Iterator<Item = i64>) -> BpfProgram {
+fn dispatch(role: Role, deniable: impl Iterator<Item = i64>) -> Result<BpfProgram> {
     const NEXT: To = To::Skip(0);
     let load = |offset: usize| (libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, offset as u32, NEXT, NEXT);
     let jump = |test, value: u32, yes, no| (libc::BPF_JMP | test | libc::BPF_K, value, yes, no);
@@ -138,7 +142,7 @@ fn dispatch(notifies: bool, deniable: impl Iterator<Item = i64>) -> BpfProgram {
         jump(libc::BPF_JGT, LAST_KNOWN_CALL, To::Missing, NEXT),
     ];
     let mut calls: BTreeMap<i64, Option<Form>> = deniable.map(|number| (number, None)).collect();
-    calls.extend(syscalls::trapped().filter(|_| notifies).map(|(number, _, form)| (number, Some(form))));
+    calls.extend(syscalls::trapped().filter(|_| role == Role::Outermost).map(|(number, _, form)| (number, Some(form))));
     for group in calls.into_iter().collect::<Vec<_>>().chunks(8) {
         let mut tests = Vec::new();
         for &(number, form) in group {
@@ -157,30 +161,158 @@ fn dispatch(notifies: bool, deniable: impl Iterator<Item = i64>) -> BpfProgram {
                 }
                 Some(_) => (To::Notify, Vec::new()),
             };
-            tests.push(jump(libc::BPF_JEQ, number as u32, found, To::Skip(checks.len() as u8)));
+            tests.push(jump(libc::BPF_JEQ, number as u32, found, To::Skip(checks.len())));
             tests.extend(checks);
         }
         let last = group.last().map_or(0, |(number, _)| *number as u32);
-        code.push(jump(libc::BPF_JGT, last, To::Skip(tests.len() as u8 + 1), NEXT));
+        code.push(jump(libc::BPF_JGT, last, To::Skip(tests.len() + 1), NEXT));
         code.extend(tests.into_iter().chain([allow]));
     }
     code.push(allow);
-    let end = code.len();
-    let mut program: BpfProgram = (0..end)
-        .zip(code)
-        .map(|(at, (operation, k, yes, no))| {
-            let [jt, jf] = [yes, no].map(|to| match to {
+    assemble(&code)
+}
+
+/// Turns each `To` into an offset, and adds the three endings that they lead to. The denials come right after those.
+fn assemble(code: &[Instruction]) -> Result<BpfProgram> {
+    let mut program = BpfProgram::new();
+    for (at, &(operation, k, yes, no)) in code.iter().enumerate() {
+        let to_endings = code.len() - at - 1;
+        let offset = |to| {
+            let distance = match to {
                 To::Skip(count) => count,
-                To::Allow => (end - at - 1) as u8,
-                To::Notify => (end - at) as u8,
-                To::Missing => (end - at + 1) as u8,
-                To::Denials => (end - at + 2) as u8,
-            });
-            sock_filter { code: operation as u16, jt, jf, k }
-        })
-        .collect();
+                To::Allow => to_endings,
+                To::Notify => to_endings + 1,
+                To::Missing => to_endings + 2,
+                To::Denials => to_endings + 3,
+            };
+            // A jump that was cut to eight bits would land on some other verdict.
+            u8::try_from(distance).map_err(|_| {
+                Error::bug(format!("the seccomp filter needs a jump of {distance}, which BPF cannot make"))
+            })
+        };
+        program.push(sock_filter { code: operation as u16, jt: offset(yes)?, jf: offset(no)?, k });
+    }
     let endings =
         [libc::SECCOMP_RET_ALLOW, libc::SECCOMP_RET_USER_NOTIF, libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32];
     program.extend(endings.map(|k| sock_filter { code: (libc::BPF_RET | libc::BPF_K) as u16, jt: 0, jf: 0, k }));
-    program
+    Ok(program)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::ErrorKind;
+
+    const ALLOW: u32 = libc::SECCOMP_RET_ALLOW;
+    const NOTIFY: u32 = libc::SECCOMP_RET_USER_NOTIF;
+    const DENY: u32 = libc::SECCOMP_RET_ERRNO | libc::EPERM as u32;
+    const MISSING: u32 = libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32;
+    const ROLES: [Role; 3] = [Role::Outermost, Role::Inner(1), Role::Unbrokered];
+
+    /// Interprets the program as the kernel does. It panics on a jump past the end.
+    fn interpret(program: &[sock_filter], arch: u32, number: i64, args: &[i64]) -> u32 {
+        let mut data = [(number as u32).to_ne_bytes(), arch.to_ne_bytes(), [0; 4], [0; 4]].concat();
+        data.extend(args.iter().flat_map(|arg| arg.to_ne_bytes()));
+        data.resize(size_of::<libc::seccomp_data>(), 0);
+        let (mut at, mut value) = (0, 0);
+        loop {
+            let sock_filter { code, jt, jf, k } = program[at];
+            let branch = |holds: bool| usize::from(if holds { jt } else { jf });
+            at += 1;
+            match (u32::from(code) & 7, u32::from(code) & !7) {
+                (libc::BPF_LD, libc::BPF_ABS) => {
+                    value = u32::from_ne_bytes(data[k as usize..][..4].try_into().unwrap())
+                }
+                (libc::BPF_ALU, libc::BPF_AND) => value &= k,
+                (libc::BPF_JMP, libc::BPF_JA) => at += k as usize,
+                (libc::BPF_JMP, libc::BPF_JEQ) => at += branch(value == k),
+                (libc::BPF_JMP, libc::BPF_JGT) => at += branch(value > k),
+                (libc::BPF_JMP, libc::BPF_JGE) => at += branch(value >= k),
+                (libc::BPF_JMP, libc::BPF_JSET) => at += branch(value & k != 0),
+                (libc::BPF_RET, libc::BPF_K) => return k,
+                _ => panic!("unknown operation {code:#x}"),
+            }
+        }
+    }
+
+    fn filter(role: Role, network: &Network) -> impl Fn(i64, &[i64]) -> u32 + use<> {
+        let program = build(role, network).unwrap();
+        move |number, args| interpret(&program, ARCH.0, number, args)
+    }
+
+    #[test]
+    fn every_call_number_gets_the_verdict_of_its_table() {
+        for role in ROLES {
+            let verdict = filter(role, &Network::Open);
+            for number in (0..600).chain([0x4000_0000, 0x4000_0101, -1]) {
+                let wanted = match syscalls::lookup(number) {
+                    _ if number as u32 > LAST_KNOWN_CALL => MISSING,
+                    _ if DENIED.contains(&number) => DENY,
+                    None | Some((_, Form::Open(_) | Form::Ioctl)) => ALLOW,
+                    Some(_) if role == Role::Outermost => NOTIFY,
+                    Some(_) => ALLOW,
+                };
+                assert_eq!(verdict(number, &[]), wanted, "call {number}");
+            }
+        }
+    }
+
+    #[test]
+    fn an_open_is_trapped_only_if_it_can_write() {
+        let verdict = filter(Role::Outermost, &Network::Open);
+        for flag in [libc::O_WRONLY, libc::O_RDWR, libc::O_CREAT, libc::O_TRUNC] {
+            assert_eq!(verdict(libc::SYS_openat, &[0, 0, flag.into()]), NOTIFY);
+        }
+        assert_eq!(verdict(libc::SYS_openat, &[-1, -1, (libc::O_DIRECTORY | libc::O_CLOEXEC).into(), -1]), ALLOW);
+    }
+
+    #[test]
+    fn an_ioctl_is_judged_by_the_low_half_of_its_request() {
+        let verdict = filter(Role::Outermost, &Network::Open);
+        for high in [0, 1 << 32] {
+            let ioctl = |request: i64| verdict(libc::SYS_ioctl, &[0, high | request]);
+            assert_eq!(AttrIoctl::ALL.map(|request| ioctl(request as i64)), [NOTIFY; 3]);
+            assert_eq!(ioctl(CONTROL_IOCTL.into()), NOTIFY);
+            assert_eq!(ioctl(libc::TIOCSTI as i64), DENY);
+            assert_eq!(ioctl(libc::TIOCGWINSZ as i64), ALLOW);
+        }
+    }
+
+    #[test]
+    fn another_architectures_call_kills_the_process() {
+        for role in ROLES {
+            let program = build(role, &Network::Open).unwrap();
+            assert_eq!(interpret(&program, 0x4000_0003, libc::SYS_read, &[]), libc::SECCOMP_RET_KILL_PROCESS);
+        }
+    }
+
+    #[test]
+    fn an_inner_jail_may_read_its_tag_but_not_change_it() {
+        let (verdict, locks) = (filter(Role::Inner(1), &Network::Open), libc::RLIMIT_LOCKS as i64);
+        assert_eq!(verdict(libc::SYS_setrlimit, &[locks]), DENY);
+        assert_eq!(verdict(libc::SYS_prlimit64, &[0, locks, 1 << 32]), DENY);
+        assert_eq!(verdict(libc::SYS_prlimit64, &[0, locks, 0, 8]), ALLOW);
+    }
+
+    #[test]
+    fn a_closed_network_leaves_local_sockets_and_plain_tcp() {
+        let (closed, ports) = (Network::Only(Vec::new()), Network::Only(vec![443]));
+        for (network, arguments, wanted) in [
+            (&closed, [libc::AF_UNIX, libc::SOCK_STREAM, 0], ALLOW),
+            (&closed, [libc::AF_INET, libc::SOCK_STREAM, 0], DENY),
+            (&ports, [libc::AF_INET6, libc::SOCK_STREAM | libc::SOCK_CLOEXEC, libc::IPPROTO_TCP], ALLOW),
+            (&ports, [libc::AF_INET, libc::SOCK_DGRAM, 0], DENY),
+            (&ports, [libc::AF_INET, libc::SOCK_STREAM, libc::IPPROTO_MPTCP], DENY),
+            (&ports, [libc::AF_PACKET, libc::SOCK_RAW, 0], DENY),
+        ] {
+            let verdict = filter(Role::Outermost, network);
+            assert_eq!(verdict(libc::SYS_socket, &arguments.map(i64::from)), wanted, "{arguments:?}");
+            assert_eq!(verdict(libc::SYS_sendmsg, &[0, 0, libc::MSG_FASTOPEN.into()]), DENY);
+        }
+    }
+
+    #[test]
+    fn a_jump_that_is_too_long_is_an_error() {
+        assert_eq!(dispatch(Role::Outermost, 0..300).unwrap_err().kind, ErrorKind::Bug);
+    }
 }
