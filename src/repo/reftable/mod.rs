@@ -110,3 +110,106 @@ impl Stack {
         Ok(different)
     }
 }
+
+/// Git wrote the tables that these read. `fixtures/make` says what is in them.
+#[cfg(test)]
+mod tests {
+    use gix::hash::Kind;
+
+    use super::*;
+
+    const MAIN: &[u8] = b"refs/heads/main";
+    const GONE: &[u8] = b"refs/heads/gone";
+
+    struct Fixture {
+        hash: Kind,
+        tables: [&'static [u8]; 2],
+        /// How the ids of main's two commits and of the last tag start.
+        commits: [&'static str; 2],
+        tag: &'static str,
+    }
+
+    const FIXTURES: [Fixture; 2] = [
+        Fixture {
+            hash: Kind::Sha1,
+            tables: [include_bytes!("fixtures/sha1-base.ref"), include_bytes!("fixtures/sha1-update.ref")],
+            commits: ["6fcd7e02", "a6c310f2"],
+            tag: "1afdde68",
+        },
+        Fixture {
+            hash: Kind::Sha256,
+            tables: [include_bytes!("fixtures/sha256-base.ref"), include_bytes!("fixtures/sha256-update.ref")],
+            commits: ["0a54a6a0", "58406047"],
+            tag: "0313e8ce",
+        },
+    ];
+
+    impl Fixture {
+        fn stack(&self, height: usize) -> Stack {
+            let table = |at: usize| {
+                (Bytes(at.to_string().into()), Arc::new(Table::parse(self.tables[at].into(), self.hash).unwrap()))
+            };
+            Stack { tables: (0..height).map(table).collect() }
+        }
+    }
+
+    fn short(id: gix::ObjectId) -> String {
+        id.to_hex_with_len(8).to_string()
+    }
+
+    #[test]
+    fn refs_are_read_from_every_block() {
+        for fixture in FIXTURES {
+            let stack = fixture.stack(1);
+            assert_eq!(stack.get(b"HEAD").unwrap().target, RefTarget::Symbolic(MAIN.into()));
+            assert_eq!(stack.list(b"refs/tags/").len(), 20);
+            assert_eq!(short(stack.get(b"refs/tags/t20").unwrap().target.id().unwrap()), fixture.tag);
+        }
+    }
+
+    #[test]
+    fn a_later_table_moves_and_deletes_refs() {
+        for fixture in FIXTURES {
+            let (before, after) = (fixture.stack(1), fixture.stack(2));
+            assert_eq!(short(after.get(MAIN).unwrap().target.id().unwrap()), fixture.commits[1]);
+            assert_ne!(before.get(MAIN).unwrap().stamp, after.get(MAIN).unwrap().stamp);
+            assert_eq!(after.get(GONE), None);
+            assert_eq!(after.list(b"refs/heads/").len(), 1);
+            // HEAD's log follows its branch.
+            assert_eq!(before.differences(&after).unwrap(), [&b"HEAD"[..], GONE, MAIN].map(Bytes::from));
+        }
+    }
+
+    #[test]
+    fn logs_are_merged_oldest_first() {
+        for fixture in FIXTURES {
+            let log = |height, name| -> Vec<_> {
+                fixture.stack(height).log(name).unwrap().iter().map(|entry| short(entry.id)).collect()
+            };
+            assert_eq!(log(2, MAIN), fixture.commits);
+            assert_eq!(log(1, GONE).len(), 1);
+            assert_eq!(log(2, GONE).len(), 0);
+        }
+    }
+
+    #[test]
+    fn a_table_that_is_cut_short_is_refused_and_no_damage_causes_a_panic() {
+        for Fixture { hash, tables, .. } in FIXTURES {
+            for table in tables {
+                for at in 0..table.len() {
+                    assert!(Table::parse(table[..at].into(), hash).is_err(), "cut at {at}");
+                    let mut damaged = table.to_vec();
+                    damaged[at] ^= 0x81;
+                    let _ = Table::parse(damaged, hash).map(|table| table.logs().is_ok());
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn a_listed_table_that_is_missing_is_an_error() {
+        let dir = tempfile::tempdir().unwrap();
+        std::fs::write(dir.path().join("tables.list"), "missing.ref\n").unwrap();
+        assert!(TableCache::new(Kind::Sha1).current(dir.path()).unwrap_err().message.contains("is not there"));
+    }
+}

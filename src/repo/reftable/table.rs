@@ -12,6 +12,8 @@ use crate::repo::ref_value::{LogEntry, RefTarget, RefValue};
 /// The footer repeats the header, then has five offsets and a checksum.
 const FOOTER_EXTRA: usize = 5 * 8 + 4;
 const BLOCK_HEADER: usize = 4;
+const REF_BLOCK: u8 = b'r';
+const LOG_BLOCK: u8 = b'g';
 const MAX_KEY: usize = 8 << 10;
 
 /// Each ref's log entries by update index. `None` deletes an entry of an older table.
@@ -56,7 +58,7 @@ impl Table {
         }
         let first_update = Reader(body.get(8..)?).number(8)?;
         let log_start = match Reader(covered.get(header + 24..)?).number(8)? {
-            0 => (body.get(header) == Some(&b'g')).then_some(header),
+            0 => (body.get(header) == Some(&LOG_BLOCK)).then_some(header),
             offset => Some(usize::try_from(offset).ok()?),
         };
         let mut table = Self { refs: BTreeMap::new(), body, header, hash, log_start, logs: OnceLock::new() };
@@ -64,28 +66,27 @@ impl Table {
         Some(table)
     }
 
-    /// How long the block at `at` is after its header, if it is of this kind. The first block counts the file's too.
-    fn block_length(&self, at: usize, kind: u8) -> Option<Option<usize>> {
-        if self.body.get(at) != Some(&kind) {
-            return Some(None);
-        }
+    /// How long the block at `at` is after its header. The first block's stored length counts the file's header too.
+    fn block_length(&self, at: usize) -> Option<usize> {
         let counted = BLOCK_HEADER + if at == self.header { self.header } else { 0 };
-        usize::try_from(Reader(self.body.get(at + 1..)?).number(3)?).ok()?.checked_sub(counted).map(Some)
+        usize::try_from(Reader(self.body.get(at + 1..)?).number(3)?).ok()?.checked_sub(counted)
     }
 
     fn decode_refs(&self, first_update: u64) -> Option<Vec<(Bytes, Option<RefValue>)>> {
         let mut refs = Vec::new();
         let mut at = self.header;
-        while let Some(length) = self.block_length(at, b'r')? {
+        while self.body.get(at) == Some(&REF_BLOCK) {
+            let length = self.block_length(at)?;
             at += BLOCK_HEADER;
             each_record(self.body.get(at..at + length)?, |name, kind, reader| {
                 let stamp = Some(first_update.checked_add(reader.varint()?)? as i64);
                 let target = match kind {
                     0 => None,
                     1 => Some(RefTarget::Id(reader.id(self.hash)?)),
-                    2 => Some(RefTarget::Id(reader.id(self.hash)?))
-                        .zip(Some(reader.id(self.hash)?))
-                        .map(|(id, _peeled)| id),
+                    2 => {
+                        let (id, _peeled) = (reader.id(self.hash)?, reader.id(self.hash)?);
+                        Some(RefTarget::Id(id))
+                    }
                     3 => Some(RefTarget::Symbolic(reader.string()?.into())),
                     _ => return None,
                 };
@@ -102,7 +103,8 @@ impl Table {
     fn decode_logs(&self) -> Option<Logs> {
         let mut logs = Logs::new();
         let Some(mut at) = self.log_start else { return Some(logs) };
-        while let Some(length) = self.block_length(at, b'g')? {
+        while self.body.get(at) == Some(&LOG_BLOCK) {
+            let length = self.block_length(at)?;
             at += BLOCK_HEADER;
             let mut block = vec![0; length];
             let (status, read, written) = gix::zlib::Inflate::default().once(self.body.get(at..)?, &mut block).ok()?;
