@@ -18,10 +18,10 @@ use crate::model::{History, Program};
 use crate::policy::config::{Author, Config};
 use crate::policy::toml_file::TomlFile;
 use crate::policy::{builtin, expand, limits, load, touches};
-use crate::repo::refs::{RefTarget, parse_log};
+use crate::repo::refs::{RefStorage, RefTarget, parse_log};
 use crate::repo::{jj, reftable::table::Table};
 use crate::rules;
-use crate::state::{ledger::Claims, runs::Record};
+use crate::state::{journal::RunState, ledger::Claims};
 
 pub struct Target {
     pub name: &'static str,
@@ -113,7 +113,7 @@ fn stored_state(mut data: &[u8]) {
     if let Some(mut history) = events.first().and_then(History::starting_with) {
         events.iter().for_each(|event| history.apply(event));
     }
-    let _ = (Claims::default().read(data), Record::parse(data), protocol::receive::<protocol::Request>(&mut data));
+    let _ = (Claims::default().read(data), RunState::parse(data), protocol::receive::<protocol::Request>(&mut data));
 }
 
 /// The first byte picks the call, the next 48 are its registers, and all of it is the caller's memory.
@@ -135,7 +135,7 @@ fn system_call(data: &[u8]) {
 
 fn git_path(data: &[u8]) {
     for path in data.split(|&byte| byte == 0) {
-        let _ = [true, false].map(|has_tables| GitPath::parse(path, has_tables).reference());
+        let _ = [RefStorage::Files, RefStorage::Tables].map(|storage| GitPath::parse(path, storage).reference());
     }
 }
 

@@ -26,7 +26,9 @@ impl Case<'_> {
         let Self { jail, call, caller, .. } = *self;
         let decision = decide(&call.op, self);
         debug!("{} {} by {}: {decision:?}", call.op.name(), show(&call.target.path), caller.program().name);
-        jail.chain().for_each(|jail| jail.guard.watch_head(call));
+        if let Err(error) = jail.chain().try_for_each(|jail| jail.guard.watch_head(call)) {
+            return error.into();
+        }
         match decision {
             Decision::Pass => Outcome::Pass,
             Decision::Fail(errno) => Outcome::Failed(errno),

@@ -30,11 +30,11 @@ pub(super) struct Nesting {
 impl Jail {
     pub fn new(checkout: &Checkout, spec: Spec, tmpdir: Option<PathBuf>, guard: Arc<GitGuard>) -> Result<Self> {
         let repo = &checkout.repo;
-        let others = repo.worktrees().into_iter().filter(|other| {
+        let others = repo.worktrees()?.into_iter().filter(|other| {
             let is_scratch = || other.root.starts_with(&checkout.root) && guard.owns_admin(&other.admin);
             other.root != checkout.root && !is_scratch()
         });
-        let of_jj = repo.jj.iter().flat_map(|repo| jj::workspace_roots(repo));
+        let of_jj = repo.jj.as_deref().map(jj::workspace_roots).transpose()?.into_iter().flatten();
         let of_jj = of_jj.filter(|root| *root != checkout.root && root != repo.meta_root());
         let siblings: Vec<_> = others.map(|other| other.root).chain(of_jj).collect();
         let mut plan = Plan::new(checkout.clone(), &siblings, &spec.policy, tmpdir.as_deref())?;

@@ -131,6 +131,12 @@ impl From<Result<Option<OwnedFd>, Errno>> for Outcome {
     }
 }
 
+impl From<std::io::Error> for Outcome {
+    fn from(error: std::io::Error) -> Self {
+        Self::Failed(error.raw_os_error().map_or(Errno::EIO, Errno::from_raw))
+    }
+}
+
 impl From<Refusal> for Outcome {
     fn from(refusal: Refusal) -> Self {
         Self::Refused(Box::new(refusal))

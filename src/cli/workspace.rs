@@ -10,7 +10,7 @@ use crate::model::{Changes, Error, Result};
 use crate::policy::Spec;
 use crate::policy::config::Config;
 use crate::repo::Checkout;
-use crate::workspace::{self, Existing, Listed, Name, Workspaces};
+use crate::workspace::{self, Caution, Existing, Listed, Name, Workspaces};
 
 /// The JSON of `new`, `restore` and `path`.
 #[derive(Serialize)]
@@ -66,7 +66,7 @@ pub fn run(command: WorkspaceCommand) -> Result<bool> {
             format.print(&existence, Vec::new).map(|()| existence.exists)
         }
         WorkspaceCommand::List(format) => {
-            let listed = workspace::list(&workspaces(false)?);
+            let listed = workspace::list(&workspaces(false)?)?;
             let heading = ["NAME", "BRANCH", "STATE", "CHANGES", "PATH"].map(String::from);
             format.print(&listed, || output::table([heading].into_iter().chain(listed.iter().map(row)))).map(|()| true)
         }
@@ -83,11 +83,14 @@ pub fn run(command: WorkspaceCommand) -> Result<bool> {
             Ok(true)
         }
         WorkspaceCommand::Remove { named: Named { name, format }, force } => {
-            match workspaces(false)?.remove(&name, force)? {
-                Ok(path) => format
+            let caution = if force { Caution::Force } else { Caution::KeepWork };
+            match workspaces(false)?.remove(&name, caution)? {
+                workspace::Removal::Removed(path) => format
                     .print(&Removal { name: name.as_str(), removed: true, path: show(path) }, Vec::new)
                     .map(|()| true),
-                Err(why) => answer_no(&why, &No::Kept { removed: false, reason: &why.message }, format),
+                workspace::Removal::Refused(why) => {
+                    answer_no(&why, &No::Kept { removed: false, reason: &why.message }, format)
+                }
             }
         }
     }

@@ -9,8 +9,8 @@ use seccompiler::{
 };
 
 use crate::call::syscalls::{self, Form, WRITING_FLAGS};
-use crate::policy::Network;
 use crate::model::{Context, Error, Result};
+use crate::policy::Network;
 use crate::sys::fs::AttrIoctl;
 use crate::sys::seccomp::CONTROL_IOCTL;
 

@@ -46,7 +46,7 @@ pub fn changes(checkout: &Checkout, base: &Baseline) -> Result<Changes> {
 /// The tips whose history is not the worktree's own work. Either of the local branch and origin's may be ahead.
 fn candidates(checkout: &Checkout, base: &Baseline) -> Result<Vec<ObjectId>> {
     let repo = &checkout.repo;
-    let own = checkout.git_dir().and_then(|git_dir| repo.branch_at(git_dir).ok()?);
+    let own = checkout.git_dir().map(|git_dir| repo.branch_at(git_dir)).transpose()?.flatten();
     let id_of = |name: &[u8]| if own.as_deref() == Some(name) { Ok(None) } else { repo.refs.id_of(name) };
     if base.commit.is_some() {
         let moved = base.reference.as_deref().map(id_of).transpose()?.flatten();

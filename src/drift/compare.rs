@@ -107,8 +107,11 @@ fn submodule_id(root: &Path, entry: &Entry, depth: usize) -> Result<ObjectId> {
         gix::objs::compute_hash(entry.id.kind(), gix::objs::Kind::Blob, state.as_bytes())
             .context(|| "cannot hash a submodule's state")
     };
-    let Some(inner) = Checkout::at(root).ok().flatten().filter(|_| depth < MAX_SUBMODULE_DEPTH) else {
-        return Ok(entry.id);
+    let inner = match Checkout::at(root) {
+        Ok(Some(inner)) if depth < MAX_SUBMODULE_DEPTH => inner,
+        Ok(_) => return Ok(entry.id),
+        // It may hold any amount of work, so it must not pass for clean.
+        Err(error) => return hash(error.message),
     };
     let head = tip_of(&inner)?;
     let dirty = compare(&inner, head, depth + 1)?;

@@ -41,7 +41,7 @@ pub fn compare(
     submodule_id: SubmoduleId<'_>,
 ) -> Result<Vec<Difference>> {
     let queue = Queue { jobs: Mutex::new((vec![(Vec::new(), index.entries())], 0)), changed: Condvar::new() };
-    let worktrees: HashSet<PathBuf> = checkout.repo.worktrees().into_iter().map(|worktree| worktree.root).collect();
+    let worktrees: HashSet<PathBuf> = checkout.repo.worktrees()?.into_iter().map(|worktree| worktree.root).collect();
     let work = || {
         let repo = repo.to_thread_local();
         let reader = Reader::new(checkout, &repo, index, submodule_id)?;

@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 
 use gix::bstr::ByteSlice;
 
-use super::owner::{Owner, Standing};
+use super::owner::Owner;
 use super::reason::Reason;
-use crate::model::Result;
+use super::standing::Standing;
 use crate::model::bytes::Bytes;
+use crate::model::{Context, Result};
 use crate::repo::parse_config;
 use crate::state::ledger::{Kind, Proof};
 
@@ -48,12 +49,13 @@ impl Settings {
     }
 
     /// All that is set for a remote; `None` if there is no such remote.
-    fn remote(&self, name: &[u8]) -> Option<Proof> {
+    fn remote(&self, name: &[u8]) -> Result<Option<Proof>> {
         let own = self.0.iter().filter(|(key, _)| key.section == "remote" && key.subsection.as_deref() == Some(name));
         let text: Vec<u8> = own.flat_map(|(key, value)| [key.name.as_bytes(), b"=", value, b"\n"].concat()).collect();
         // A URL may hold a password, which has no place in the ledger.
-        let digest = gix::objs::compute_hash(gix::hash::Kind::Sha256, gix::objs::Kind::Blob, &text).ok()?;
-        (!text.is_empty()).then(|| Proof { value: Bytes(digest.to_string().into_bytes()), stamp: None })
+        let digest = gix::objs::compute_hash(gix::hash::Kind::Sha256, gix::objs::Kind::Blob, &text)
+            .context(|| "cannot hash a remote's settings")?;
+        Ok((!text.is_empty()).then(|| Proof { value: Bytes(digest.to_string().into_bytes()), stamp: None }))
     }
 
     /// The keys whose values are not the same in `other`.
@@ -70,7 +72,9 @@ impl Settings {
 /// Checks the step from `before` to `after`, and claims the remotes that it adds or changes.
 pub fn admit(owner: &Owner, before: &[u8], after: &[u8]) -> Result<(), Reason> {
     let (before, after) = (Settings::parse(before)?, Settings::parse(after)?);
-    let owns_remote = |name: &[u8]| before.remote(name).is_none_or(|proof| owner.proves(Kind::Remote, name, &proof));
+    let owns_remote = |name: &[u8]| {
+        before.remote(name).is_ok_and(|proof| proof.is_none_or(|proof| owner.proves(Kind::Remote, name, &proof)))
+    };
     let changed = before.changed(&after);
     for key in &changed {
         let every = |is_fine: &dyn Fn(&[u8]) -> bool| after.values(key).all(|value| is_fine(value));
@@ -84,7 +88,9 @@ pub fn admit(owner: &Owner, before: &[u8], after: &[u8]) -> Result<(), Reason> {
             ("remote", Some(_), "url" | "pushurl") | ("submodule", Some(_), "url") => every(&runs_nothing),
             // While a remote is renamed, it fetches into the old name for a moment.
             ("remote", Some(remote), "fetch") => every(&|refspec| {
-                fetches_into(refspec, |into| into == remote || (before.remote(into).is_some() && owns_remote(into)))
+                fetches_into(refspec, |into| {
+                    into == remote || (matches!(before.remote(into), Ok(Some(_))) && owns_remote(into))
+                })
             }),
             ("submodule", Some(_), "update") => every(&|command| !command.starts_with(b"!")),
             ("remote", Some(_), "tagopt")
@@ -104,7 +110,7 @@ pub fn admit(owner: &Owner, before: &[u8], after: &[u8]) -> Result<(), Reason> {
     }
     let remotes = changed.iter().filter(|key| key.section == "remote").filter_map(|key| key.subsection.as_ref());
     for remote in remotes.collect::<BTreeSet<_>>() {
-        owner.record(Kind::Remote, remote, after.remote(remote));
+        owner.record(Kind::Remote, remote, after.remote(remote)?);
     }
     Ok(())
 }

@@ -6,10 +6,11 @@ use gix::bstr::ByteSlice;
 
 use super::held::Held;
 use super::judge::Facts;
-use super::owner::{Owner, Standing};
-use crate::model::Program;
+use super::owner::Owner;
+use super::standing::Standing;
 use crate::model::bytes::as_path;
 use crate::model::files::read_if_present;
+use crate::model::{Ignore, Program};
 use crate::repo::Kind as CheckoutKind;
 use crate::state::ledger::{Kind, Proof};
 use crate::sys::fs::FileId;
@@ -18,16 +19,16 @@ pub fn resolution_proof(preimage: &Path) -> Option<Proof> {
     FileId::of(preimage).ok().map(|id| Proof::made_at(id.born.unwrap_or(id.inode as i64)))
 }
 
-pub struct Owned<'a> {
+pub struct LiveFacts<'a> {
     pub owner: &'a Owner,
     pub held: &'a Held,
-    pub holds: bool,
+    pub holds_target: bool,
     pub program: &'a dyn Fn() -> &'a Program,
 }
 
-impl Facts for Owned<'_> {
-    fn holds(&self) -> bool {
-        self.holds
+impl Facts for LiveFacts<'_> {
+    fn holds_target(&self) -> bool {
+        self.holds_target
     }
 
     fn holds_path(&self, path: &[u8]) -> bool {
@@ -38,7 +39,7 @@ impl Facts for Owned<'_> {
         self.held.standing(self.owner, name)
     }
 
-    fn may_stand_by(&self, name: &[u8]) -> bool {
+    fn locks_without_changing(&self, name: &[u8]) -> bool {
         let program = (self.program)();
         name.starts_with(b"refs/jj/keep/")
             || program.is_git(&["reset"])
@@ -57,9 +58,11 @@ impl Facts for Owned<'_> {
         let name = [hash, variant].concat();
         // A conflict that this worktree is in the middle of is its own, whoever started the merge.
         let is_open_here = || {
-            let open =
-                checkout.git_dir().and_then(|git_dir| read_if_present(&git_dir.join("MERGE_RR"), 1 << 24).ok()?);
-            open.is_some_and(|open| open.contains_str([&name[..], b"\t"].concat())) && !image("postimage").exists()
+            let open = checkout
+                .git_dir()
+                .and_then(|git_dir| read_if_present(&git_dir.join("MERGE_RR"), 1 << 24).ignore("reading MERGE_RR")?);
+            open.is_some_and(|open| open.contains_str([&name[..], b"\t"].concat()))
+                && image("postimage").try_exists().is_ok_and(|exists| !exists)
         };
         resolution_proof(&image("preimage")).is_some_and(|proof| self.owner.proves(Kind::Rerere, &name, &proof))
             || is_open_here()

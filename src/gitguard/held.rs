@@ -1,18 +1,20 @@
 //! The locks and temporaries that a jail has made. They are in its journal too, so that a kill leaves none for long.
 
 use std::collections::HashMap;
-use std::fs;
 use std::path::Path;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::{fs, io};
 
 use gix::bstr::ByteSlice;
 use nix::errno::Errno;
 
-use super::owner::{Owner, Standing};
+use super::owner::Owner;
+use super::standing::Standing;
+use crate::model::Ignore;
 use crate::model::bytes::Bytes;
 use crate::model::files::{is_draft_name, remove_tree};
 use crate::repo::Repo;
-use crate::state::runs::{Event, Holding, Journal};
+use crate::state::journal::{Event, Holding, Journal};
 use crate::sys::fs::FileId;
 
 struct Entry {
@@ -28,13 +30,28 @@ pub struct Held {
     /// Locks that the jail was about to make for itself, and when.
     expected: HashMap<Bytes, SystemTime>,
     pub journal: Option<Journal>,
+    may_have_switched: bool,
 }
 
 impl Held {
+    /// Without this line a kill may leave a lock behind, which blocks others but opens nothing to a jail.
     pub fn log(&mut self, event: &Event) {
         if let Some(journal) = &mut self.journal {
-            journal.write(event);
+            journal.write(event).ignore("writing to the journal");
         }
+    }
+
+    /// Must succeed before the worktree's branch changes. After a kill, the next run would otherwise own the new one.
+    pub fn record_switch(&mut self) -> io::Result<()> {
+        if let Some(journal) = self.journal.as_mut().filter(|_| !self.may_have_switched) {
+            journal.write(&Event::Switching)?;
+        }
+        self.may_have_switched = true;
+        Ok(())
+    }
+
+    pub fn may_have_switched(&self) -> bool {
+        self.may_have_switched
     }
 
     /// Holds the file that `make` makes at `path`.
@@ -82,8 +99,11 @@ impl Held {
     }
 
     pub fn clear(&mut self, repo: &Repo) {
-        let sure = self.entries.drain().map(|(path, entry)| (path, Holding::Sure(entry.id)));
-        remove_leftovers(repo, sure.chain(self.expected.drain().map(|(path, time)| (path, Holding::Since(time)))));
+        let made = self.entries.drain().map(|(path, entry)| (path, Holding::Made(entry.id)));
+        remove_leftovers(
+            repo,
+            made.chain(self.expected.drain().map(|(path, time)| (path, Holding::AboutToMake(time)))),
+        );
     }
 }
 
@@ -98,11 +118,11 @@ pub fn remove_leftovers(repo: &Repo, held: impl IntoIterator<Item = (Bytes, Hold
             _ if relative.contains_str("../") || relative.starts_with(b"/") || is_listed_table(repo, &relative) => {
                 false
             }
-            Holding::Sure(id) => FileId::of(&path) == Ok(id),
-            Holding::Since(time) => path.file_name().is_some_and(is_draft_name) || was_abandoned(&path, time),
+            Holding::Made(id) => FileId::of(&path) == Ok(id),
+            Holding::AboutToMake(time) => path.file_name().is_some_and(is_draft_name) || was_abandoned(&path, time),
         };
         if is_ours {
-            let _ = remove_tree(&path);
+            remove_tree(&path).ignore("removing a lock or temporary that a jail left");
         }
     }
 }

@@ -6,15 +6,14 @@ use std::path::Path;
 use std::sync::Arc;
 
 use gix::bstr::ByteSlice;
-use nix::errno::Errno;
-use nix::unistd::{UnlinkatFlags, unlinkat};
 
-use super::owner::{STASH, Standing};
+use super::git_call::GitCall;
 use super::packed::Packed;
-use super::path::{GitPath, Shared};
+use super::path::{GitPath, STASH, Shared};
 use super::reason::Reason;
 use super::refs::{self, Stash};
-use super::{Request, config, shallow};
+use super::standing::Standing;
+use super::{config, shallow};
 use crate::call::{Op, Outcome};
 use crate::model::bytes::{as_path, of_path};
 use crate::model::files::{Draft, read_at_most, read_if_present};
@@ -23,10 +22,10 @@ use crate::model::{Context, Error};
 use crate::repo::refs::{RefTarget, RefValue, parse_log};
 use crate::repo::reftable::{Stack, table::Table};
 use crate::repo::{MAX_GIT_FILE, modified_at};
-use crate::state::runs::Event;
+use crate::state::journal::Event;
 use crate::sys::fs::FileId;
 
-impl Request<'_> {
+impl GitCall<'_> {
     pub(super) fn inspect(&mut self, target: GitPath<'_>) -> Result<Outcome, Reason> {
         let owner = self.owner;
         let repo = &owner.checkout.repo;
@@ -136,11 +135,13 @@ impl Request<'_> {
                 }
             }
         }
+        if changed.iter().any(|(_, name)| name.as_bstr() == "HEAD")
+            && let Err(error) = self.held.record_switch()
+        {
+            return Ok(error.into());
+        }
         for (standing, name) in &changed {
             after.get(name).into_iter().for_each(|value| refs::claim(owner, name, standing, value));
-            if name.as_bstr() == "HEAD" {
-                self.note_switching();
-            }
         }
         let outcome = self.install(list, |_| ());
         if matches!(outcome, Outcome::Done) {
@@ -166,11 +167,11 @@ impl Request<'_> {
         let (dir, name) = subject.at();
         let draft_name = Draft::<File>::fresh_name();
         let journalled = of_path(&subject.path.with_file_name(&draft_name)).to_vec();
-        let journalled = self.guard.relative(as_path(&journalled)).unwrap_or_default();
+        let journalled = self.relative(as_path(&journalled)).unwrap_or_default();
         self.held.log(&Event::taking(journalled.into()));
         let mode = call.target.stat().map_or(0o644, |stat| stat.st_mode & 0o666);
         let placed = Draft::new(dir, draft_name, mode, content).and_then(|draft| {
-            if self.guard.settings.syncs || name == "packed-refs" {
+            if self.settings.syncs || name == "packed-refs" {
                 draft.file.sync_all()?;
             }
             before(Some(modified_at(&draft.file.metadata()?)));
@@ -179,18 +180,8 @@ impl Request<'_> {
         self.held.log(&Event::Released(journalled.into()));
         match placed {
             Ok(()) => self.discard_source(),
-            Err(error) => Outcome::Failed(error.raw_os_error().map_or(Errno::EIO, Errno::from_raw)),
+            Err(error) => error.into(),
         }
-    }
-
-    /// Ends a rename whose destination already has the right content.
-    pub(super) fn discard_source(&mut self) -> Outcome {
-        if matches!(self.call.op, Op::Rename { .. }) {
-            let (dir, name) = self.call.target.at();
-            let _ = unlinkat(dir, name, UnlinkatFlags::NoRemoveDir);
-            self.release_source();
-        }
-        Outcome::Done
     }
 }
 

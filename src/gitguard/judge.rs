@@ -1,8 +1,8 @@
 //! The git rules: create freely, change only your own. This is a pure function of names and of what is owned.
 
-use super::owner::Standing;
 use super::path::{GitPath, Image, Shared};
 use super::reason::Reason;
+use super::standing::Standing;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Change<'a> {
@@ -22,16 +22,17 @@ pub enum Change<'a> {
     /// A rename or link from a file that the jail may remove.
     From(GitPath<'a>),
     /// A symlink, a special file, or an exchange of names.
-    Exotic,
+    NotRegular,
 }
 
-/// What is owned. `holds` is about the file that is being judged.
+/// What a jail owns.
 pub trait Facts {
-    fn holds(&self) -> bool;
+    /// Whether the file that is being judged is a lock or a temporary that this jail made.
+    fn holds_target(&self) -> bool;
     fn holds_path(&self, path: &[u8]) -> bool;
     fn standing(&self, name: &[u8]) -> Standing;
     /// Whether the caller locks refs that it then leaves as they are.
-    fn may_stand_by(&self, name: &[u8]) -> bool;
+    fn locks_without_changing(&self, name: &[u8]) -> bool;
     fn owns_worktree(&self, name: &[u8]) -> bool;
     fn owns_resolution(&self, hash: &[u8], variant: &[u8]) -> bool;
     fn is_in_place(&self) -> bool;
@@ -71,7 +72,7 @@ pub fn judge(change: Change<'_>, target: GitPath<'_>, facts: &impl Facts) -> Ver
         _ => own,
     };
     match (target, change) {
-        (_, Exotic) => Refuse(Reason::NotRegular),
+        (_, NotRegular) => Refuse(Reason::NotRegular),
         (_, From(source)) if is_free(target) && is_free(source) => Serve,
         (_, From(_)) if is_free(target) => Refuse(Reason::SharedState),
         _ if is_free(target) => Serve,
@@ -85,15 +86,15 @@ pub fn judge(change: Change<'_>, target: GitPath<'_>, facts: &impl Facts) -> Ver
         (Admin(_) | InAdmin(_), _) => Refuse(Reason::Sibling),
         (_, Share) => Serve,
 
-        (Frame | Shelf | Ref(_) | Log(_), MakeDir) | (Shelf | Ref(_) | Log(_), RemoveDir) => Serve,
+        (PermanentDir | PrunableDir | Ref(_) | Log(_), MakeDir) | (PrunableDir | Ref(_) | Log(_), RemoveDir) => Serve,
         (Quarantine(_), MakeDir) | (Temporary | LogInTransit | Lock(_), Create) => Take,
         (Temporary, From(Temporary)) | (Table(_), From(Temporary)) | (LogInTransit, From(Log(_))) => Take,
         (RefLock(name), Create) => match facts.standing(name) {
-            Standing::Foreign(why) if !facts.may_stand_by(name) => Refuse(Reason::Ref(name.into(), why)),
+            Standing::Foreign(why) if !facts.locks_without_changing(name) => Refuse(Reason::Ref(name.into(), why)),
             standing => Verdict::Lock(standing),
         },
         (LogLock(name), Create) => by_standing(name, Take, Take),
-        (_, Append | Rewrite | Remove | RemoveDir | Touch | Alter) if facts.holds() => Serve,
+        (_, Append | Rewrite | Remove | RemoveDir | Touch | Alter) if facts.holds_target() => Serve,
 
         (Object, From(Temporary | InQuarantine(_) | Scratch)) | (Temporary | Promisor, From(InQuarantine(_))) => {
             Publish
@@ -123,6 +124,147 @@ pub fn judge(change: Change<'_>, target: GitPath<'_>, facts: &impl Facts) -> Ver
         (Temporary | LogInTransit | Lock(_) | RefLock(_) | LogLock(_) | Quarantine(_) | InQuarantine(_), _) => {
             Refuse(Reason::OthersLock)
         }
-        (Frame | Shelf | Scratch, _) => Refuse(Reason::SharedState),
+        (PermanentDir | PrunableDir | Scratch, _) => Refuse(Reason::SharedState),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Change::*;
+    use super::Verdict::{Claim, Inspect, Publish, Refuse, Serve, Take};
+    use super::*;
+    use crate::gitguard::path::STASH;
+    use crate::gitguard::standing::Foreign;
+    use crate::repo::refs::RefStorage;
+
+    const OBJECT: &str = "objects/ab/cccccccccccccccccccccccccccccccccccccc";
+    const CHANGES: [Change<'_>; 8] =
+        [Create, Append, Rewrite, Remove, Touch, Alter, NotRegular, From(GitPath::Temporary)];
+
+    /// It owns whatever is named `mine`.
+    #[derive(Default)]
+    struct Jail {
+        holds_all: bool,
+        only_locks: bool,
+        is_in_place: bool,
+    }
+
+    impl Facts for Jail {
+        fn holds_target(&self) -> bool {
+            self.holds_all
+        }
+
+        fn holds_path(&self, _: &[u8]) -> bool {
+            self.holds_all
+        }
+
+        fn standing(&self, name: &[u8]) -> Standing {
+            match name {
+                b"refs/heads/mine" => Standing::Made,
+                STASH => Standing::Stash,
+                _ => Standing::Foreign(Foreign::Theirs),
+            }
+        }
+
+        fn locks_without_changing(&self, _: &[u8]) -> bool {
+            self.only_locks
+        }
+
+        fn owns_worktree(&self, name: &[u8]) -> bool {
+            name == b"mine"
+        }
+
+        fn owns_resolution(&self, hash: &[u8], _: &[u8]) -> bool {
+            hash == b"mine"
+        }
+
+        fn is_in_place(&self) -> bool {
+            self.is_in_place
+        }
+    }
+
+    impl Jail {
+        fn tries(&self, change: Change<'_>, target: &str) -> Verdict {
+            judge(change, path(target), self)
+        }
+    }
+
+    fn path(text: &str) -> GitPath<'_> {
+        GitPath::parse(text.as_bytes(), RefStorage::Files)
+    }
+
+    #[test]
+    fn an_own_ref_moves_only_through_its_own_lock() {
+        let (jail, mine) = (Jail::default(), "refs/heads/mine");
+        assert_eq!(jail.tries(Create, "refs/heads/mine.lock"), Verdict::Lock(Standing::Made));
+        assert_eq!(jail.tries(From(path("refs/heads/mine.lock")), mine), Inspect);
+        assert_eq!(jail.tries(From(path("refs/heads/other.lock")), mine), Refuse(Reason::ByHand));
+        assert_eq!(jail.tries(Rewrite, mine), Refuse(Reason::ByHand));
+        assert_eq!(jail.tries(Remove, mine), Serve);
+    }
+
+    #[test]
+    fn anothers_ref_and_its_log_are_closed() {
+        for target in ["refs/heads/other", "refs/heads/other.lock", "logs/refs/heads/other"] {
+            for change in CHANGES {
+                assert!(matches!(Jail::default().tries(change, target), Refuse(_)), "{change:?} on {target}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_lock_on_anothers_ref_remembers_whose_it_is() {
+        let verdict = Jail { only_locks: true, ..Jail::default() }.tries(Create, "refs/heads/other.lock");
+        assert_eq!(verdict, Verdict::Lock(Standing::Foreign(Foreign::Theirs)));
+    }
+
+    #[test]
+    fn objects_are_added_and_never_changed() {
+        let jail = Jail::default();
+        assert_eq!(jail.tries(From(GitPath::Temporary), OBJECT), Publish);
+        assert_eq!(jail.tries(Touch, OBJECT), Serve);
+        for change in [Create, Append, Rewrite, Remove, Alter] {
+            assert_eq!(jail.tries(change, OBJECT), Refuse(Reason::Objects), "{change:?}");
+        }
+    }
+
+    #[test]
+    fn a_lock_is_its_makers_alone() {
+        assert_eq!(Jail::default().tries(Create, "config.lock"), Take);
+        assert_eq!(Jail::default().tries(Remove, "config.lock"), Refuse(Reason::OthersLock));
+        assert_eq!(Jail { holds_all: true, ..Jail::default() }.tries(Remove, "config.lock"), Serve);
+    }
+
+    #[test]
+    fn shared_files_depend_on_their_content() {
+        let (jail, holder) = (Jail::default(), Jail { holds_all: true, ..Jail::default() });
+        assert_eq!(jail.tries(From(path("config.lock")), "config"), Inspect);
+        assert_eq!(jail.tries(From(path("shallow.lock")), "config"), Refuse(Reason::ByHand));
+        assert_eq!(jail.tries(From(GitPath::Temporary), "packed-refs"), Refuse(Reason::ByHand));
+        assert_eq!(holder.tries(From(GitPath::Temporary), "packed-refs"), Inspect);
+        assert_eq!(jail.tries(Remove, "refs/stash"), Inspect);
+        assert_eq!(jail.tries(Rewrite, "logs/refs/stash"), Refuse(Reason::Stash));
+    }
+
+    #[test]
+    fn worktrees_and_resolutions_are_their_makers() {
+        let jail = Jail::default();
+        assert_eq!(jail.tries(MakeDir, "worktrees/new"), Claim);
+        assert_eq!(jail.tries(Rewrite, "worktrees/mine/HEAD"), Serve);
+        assert_eq!(jail.tries(Rewrite, "worktrees/other/HEAD"), Refuse(Reason::Sibling));
+        assert_eq!(jail.tries(Remove, "rr-cache/mine/postimage"), Serve);
+        assert_eq!(jail.tries(Remove, "rr-cache/other/postimage"), Refuse(Reason::Resolution));
+    }
+
+    #[test]
+    fn a_jail_in_place_gets_the_main_checkouts_state_and_no_more() {
+        let in_place = Jail { is_in_place: true, ..Jail::default() };
+        assert_eq!(Jail::default().tries(Rewrite, "index"), Refuse(Reason::MainCheckout));
+        assert_eq!(in_place.tries(Rewrite, "index"), Serve);
+        for target in ["hooks/pre-commit", "wtjail/ledger", "objects/info/alternates", "config"] {
+            for change in CHANGES {
+                assert!(matches!(in_place.tries(change, target), Refuse(_)), "{change:?} on {target}");
+            }
+        }
     }
 }

@@ -7,15 +7,16 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::owner::{Owner, Standing, proof_of};
-use crate::model::Result;
+use super::owner::{Owner, proof_of};
+use super::standing::Standing;
 use crate::model::bytes::Bytes;
 use crate::model::files::read_if_present;
-use crate::model::text::json_line;
+use crate::model::text::{json_line, show};
+use crate::model::{Context, Error, Ignore, Result};
 use crate::repo::{Repo, WorktreeId};
 use crate::state::StateDir;
 use crate::state::ledger::Kind;
-use crate::state::runs::Record;
+use crate::state::runs::Jails;
 
 const VERSION: u32 = 1;
 
@@ -37,38 +38,47 @@ fn mark_for(repo: &Repo, id: &WorktreeId, git_dir: &Path) -> Result<Option<Mark>
     Ok(repo.branch_at(git_dir)?.map(|branch| Mark { version: VERSION, worktree: id.clone(), branch, stamp }))
 }
 
-/// `running` are the repository's other jails. Trouble that costs the jail its branch goes into `notes`.
-pub fn find(owner: &Owner, running: &[Record], notes: &mut Vec<String>) -> Result<Option<Bytes>> {
+/// Trouble that costs the jail its branch goes into `notes`.
+pub fn find(owner: &Owner, others: &Jails, notes: &mut Vec<String>) -> Result<Option<Bytes>> {
     let repo = &owner.checkout.repo;
     let Some(git_dir) = owner.checkout.git_dir() else { return Ok(None) };
     let Some(now) = mark_for(repo, &owner.id, git_dir)? else { return Ok(None) };
-    let mut switching =
-        running.iter().filter(|other| other.switching && other.run.worktree.as_ref() == Some(&owner.id));
-    if switching.any(|other| other.run.launch_branch.as_ref() != Some(&now.branch)) {
+    // These jails have left no mark yet: they are still running, or it could not be written.
+    let mut unmarked = others.running.iter().chain(others.ended.iter().map(|ended| &ended.state));
+    if unmarked.any(|other| {
+        other.may_have_switched
+            && other.run.worktree.as_ref() == Some(&owner.id)
+            && other.run.launch_branch.as_ref() != Some(&now.branch)
+    }) {
         return Ok(None);
     }
-    let path = StateDir::of(&repo.common).path(mark_name(&owner.id));
-    let is_marked =
-        match read_if_present(&path, 1 << 20).map(|mark| mark.map(|mark| serde_json::from_slice::<Mark>(&mark))) {
-            Ok(None) => false,
-            Ok(Some(Ok(mark))) if mark.version == VERSION => mark == now,
-            _ => {
-                notes.push(format!(
-                    "{} is damaged, so {} does not count as the launch branch; remove that file to undo this",
-                    crate::model::text::show(&path),
-                    now.branch
-                ));
-                true
-            }
-        };
-    let is_shared = || {
-        repo.admin_dirs().any(|admin| {
-            admin != git_dir
-                && repo.branch_at(&admin).is_ok_and(|branch| branch.as_ref() == Some(&now.branch))
-                && !owner.owns_admin(&admin)
-        })
+    let mut withhold = |cause: &str, remedy: &str| {
+        notes.push(format!("{cause}, so {} does not count as the launch branch; {remedy}", now.branch));
+        Ok(None)
     };
-    Ok((!is_marked && !is_shared()).then_some(now.branch))
+    if let Some(unknown) = others.unknown.first() {
+        return withhold(&unknown.error.message, "remove that file once its jail has ended, or pass --allow-ref");
+    }
+    let path = StateDir::of(&repo.common).path(mark_name(&owner.id));
+    match read_mark(&path) {
+        Ok(mark) if mark.as_ref() == Some(&now) => return Ok(None),
+        Ok(_) => {}
+        Err(error) => return withhold(&error.message, "remove that file to undo this"),
+    }
+    match owner.sibling_on(&now.branch) {
+        Ok(Some(_)) => Ok(None),
+        Ok(None) => Ok(Some(now.branch)),
+        Err(error) => withhold(&error.message, "repair or remove that worktree, or pass --allow-ref"),
+    }
+}
+
+fn read_mark(path: &Path) -> Result<Option<Mark>> {
+    let damaged = || format!("{} is damaged", show(path));
+    let Some(content) = read_if_present(path, 1 << 20).context(damaged)? else { return Ok(None) };
+    match serde_json::from_slice(&content) {
+        Ok(mark @ Mark { version: VERSION, .. }) => Ok(Some(mark)),
+        _ => Err(Error::data(damaged())),
+    }
 }
 
 /// Records where a run that wrote to its HEAD has left it.
@@ -92,12 +102,10 @@ pub fn settle(owner: &Owner) -> Result<()> {
                 .is_ok_and(|value| value.is_some_and(|value| owner.proves(Kind::Ref, branch, &proof_of(&value))))
     };
     match now.filter(|now| !is_own(&now.branch)) {
-        Some(mark) => crate::model::Context::context(
-            state.write(name, &json_line(&mark)),
-            || "cannot record the switch of branch",
-        ),
+        Some(mark) => state.write(name, &json_line(&mark)).context(|| "cannot record the switch of branch"),
         None => {
-            let _ = std::fs::remove_file(state.path(name));
+            // A mark that stays can only withhold a branch.
+            state.remove(name).ignore("removing the mark of a switch");
             Ok(())
         }
     }
@@ -105,5 +113,5 @@ pub fn settle(owner: &Owner) -> Result<()> {
 
 /// Forgets the mark of a worktree that is gone.
 pub fn forget(common: &Path, id: &WorktreeId) {
-    let _ = std::fs::remove_file(StateDir::of(common).path(mark_name(id)));
+    StateDir::of(common).remove(mark_name(id)).ignore("removing the mark of a switch");
 }

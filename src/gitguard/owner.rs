@@ -5,28 +5,14 @@ use std::sync::Arc;
 
 use gix::ObjectId;
 
-use super::path::is_per_worktree;
-use super::reason::Foreign;
+use super::path::{STASH, is_per_worktree};
+use super::standing::{Foreign, Standing};
 use crate::model::Result;
 use crate::model::bytes::{Bytes, as_path};
 use crate::policy::glob;
 use crate::repo::refs::{RefTarget, RefValue};
 use crate::repo::{Checkout, Kind as CheckoutKind, WorktreeId};
 use crate::state::ledger::{Key, Kind, Ledger, Proof};
-
-pub const STASH: &[u8] = b"refs/stash";
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Standing {
-    /// The launch branch, a remote-tracking ref, or one that `--allow-ref` names. It needs no claim.
-    Open,
-    /// One of this worktree's jails made it, and nobody has changed it since.
-    Made,
-    New,
-    /// Shared entry by entry.
-    Stash,
-    Foreign(Foreign),
-}
 
 pub struct Owner {
     pub checkout: Checkout,
@@ -55,7 +41,7 @@ impl Owner {
             (foreign @ Standing::Foreign(_), _) | (_, Some(foreign @ (Standing::Foreign(_) | Standing::Stash))) => {
                 foreign
             }
-            // The parent's proof has to follow the ref.
+            // The outer jail may own it by a claim, which each write must then renew.
             (Standing::Open, Some(claimed)) => claimed,
             (own, _) => own,
         }
@@ -84,7 +70,7 @@ impl Owner {
         if is_default && self.checkout.kind != CheckoutKind::Main {
             return foreign(Foreign::Default);
         }
-        if let Some(root) = self.checked_out_elsewhere(name, is_launch) {
+        if let Some(root) = self.checked_out_elsewhere(name)? {
             return foreign(Foreign::CheckedOut(root));
         }
         if is_launch {
@@ -103,21 +89,39 @@ impl Owner {
     }
 
     /// Another checkout that is on the branch `name`.
-    fn checked_out_elsewhere(&self, name: &[u8], is_launch: bool) -> Option<PathBuf> {
+    fn checked_out_elsewhere(&self, name: &[u8]) -> Result<Option<PathBuf>> {
         let repo = &self.checkout.repo;
-        let is_on = |git_dir: &Path| repo.branch_at(git_dir).is_ok_and(|branch| branch.as_deref() == Some(name));
         if !name.starts_with(b"refs/heads/") {
-            return None;
+            return Ok(None);
         }
-        if !repo.bare && self.checkout.kind != CheckoutKind::Main && is_on(&repo.common) {
-            return Some(repo.meta_root().to_owned());
+        if !repo.bare
+            && self.checkout.kind != CheckoutKind::Main
+            && repo.branch_at(&repo.common)?.as_deref() == Some(name)
+        {
+            return Ok(Some(repo.meta_root().to_owned()));
         }
         // The siblings were looked at when it became the launch branch, and git keeps them off it while it is in use.
-        if is_launch && self.checkout.git_dir().is_some_and(is_on) {
-            return None;
+        let is_on = |git_dir| repo.branch_at(git_dir).is_ok_and(|branch| branch.as_deref() == Some(name));
+        if self.launch_branch.as_deref() == Some(name) && self.checkout.git_dir().is_some_and(is_on) {
+            return Ok(None);
         }
-        let admin = repo.admin_dirs().find(|admin| is_on(admin) && !self.owns_admin(admin))?;
-        Some(repo.worktrees().into_iter().find(|worktree| worktree.admin == admin).map_or(admin, |found| found.root))
+        let Some(admin) = self.sibling_on(name)? else { return Ok(None) };
+        Ok(Some(
+            repo.worktrees()?.into_iter().find(|worktree| worktree.admin == admin).map_or(admin, |found| found.root),
+        ))
+    }
+
+    /// The admin dir of somebody else's linked worktree that is on the branch `name`.
+    pub fn sibling_on(&self, name: &[u8]) -> Result<Option<PathBuf>> {
+        let repo = &self.checkout.repo;
+        for admin in repo.admin_dirs()? {
+            match repo.branch_of_worktree(&admin) {
+                Ok(branch) if branch.as_deref() != Some(name) => {}
+                _ if self.owns_admin(&admin) => {}
+                found => return found.map(|_| Some(admin)),
+            }
+        }
+        Ok(None)
     }
 
     /// A ref of somebody else's that a short form of the new `name` already means.

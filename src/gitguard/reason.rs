@@ -1,24 +1,13 @@
 //! Why the git rules refused something, and what to do instead.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use super::owner::STASH;
+use super::path::STASH;
+use super::standing::Foreign;
 use crate::model::bytes::Bytes;
 use crate::model::text::{shell_word, show};
 use crate::model::{Error, Program};
 use crate::policy::Refusal;
-
-/// Why a ref is not the jail's own.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Foreign {
-    Theirs,
-    Default,
-    CheckedOut(PathBuf),
-    Shadows(Bytes),
-    /// Its mere existence changes what everyone sees, as a replacement's does.
-    Reserved,
-    Unreadable(Error),
-}
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Reason {

@@ -5,10 +5,13 @@ use std::collections::HashSet;
 use gix::ObjectId;
 use gix::bstr::ByteSlice;
 
-use super::owner::{Owner, STASH, Standing, proof_of};
-use super::path::is_per_worktree;
-use super::reason::{Foreign, Reason};
-use crate::repo::refs::{LogEntry, RefTarget, RefValue};
+use super::owner::{Owner, proof_of};
+use super::path::{STASH, is_per_worktree};
+use super::reason::Reason;
+use super::standing::{Foreign, Standing};
+use crate::model::Result;
+use crate::model::bytes::Bytes;
+use crate::repo::refs::{LogEntry, RefTarget, RefValue, Refs};
 use crate::state::ledger::Kind;
 
 /// Checks that a ref of this standing may be set to `new`, or deleted. The stash has rules of its own.
@@ -32,20 +35,23 @@ pub fn admit(owner: &Owner, name: &[u8], standing: &Standing, new: Option<&RefTa
     }
     if *standing == Standing::New {
         // Git checks this itself. A file written by hand could take the directory that a packed ref needs.
-        let refs = &owner.checkout.repo.refs;
-        let above = name
-            .find_iter("/")
-            .skip(1)
-            .map(|slash| &name[..slash])
-            .find(|above| matches!(refs.get(above), Ok(Some(_))));
-        let below = refs.list(&[name, b"/"].concat()).unwrap_or_default().pop().map(|(below, _)| below);
-        let in_the_way =
-            above.map(Into::into).or(below).filter(|other| matches!(owner.standing(other), Standing::Foreign(_)));
-        if let Some(other) = in_the_way {
+        let in_the_way = nested_with(&owner.checkout.repo.refs, name)
+            .map_err(|error| Reason::Ref(name.into(), Foreign::Unreadable(error)))?;
+        if let Some(other) = in_the_way.filter(|other| matches!(owner.standing(other), Standing::Foreign(_))) {
             return Err(Reason::Ref(name.into(), Foreign::Shadows(other)));
         }
     }
     Ok(())
+}
+
+/// A ref whose name is a directory above `name`, or lies below it. Git cannot have both.
+fn nested_with(refs: &Refs, name: &[u8]) -> Result<Option<Bytes>> {
+    for above in name.find_iter("/").skip(1).map(|slash| &name[..slash]) {
+        if refs.get(above)?.is_some() {
+            return Ok(Some(above.into()));
+        }
+    }
+    Ok(refs.list(&[name, b"/"].concat())?.pop().map(|(below, _)| below))
 }
 
 /// Puts a ref that is about to be written in the ledger, if its standing rests on that.
@@ -71,9 +77,9 @@ impl Stash {
     pub fn admit_log(&self, owner: &Owner, log: &[LogEntry]) -> Result<(), Reason> {
         let kept: HashSet<_> = log.iter().map(|entry| (entry.id, &entry.detail)).collect();
         let (mut rest, known) = (log.iter(), self.ids());
-        let is_preserved = |entry: &LogEntry| match kept.contains(&(entry.id, &entry.detail)) {
-            true => rest.any(|other| other == entry) || owner.owns_stash(entry.id),
-            false => owner.owns_stash(entry.id),
+        let is_preserved = |entry: &LogEntry| {
+            let is_in_order = kept.contains(&(entry.id, &entry.detail)) && rest.any(|other| other == entry);
+            is_in_order || owner.owns_stash(entry.id)
         };
         if !self.log.iter().all(is_preserved) {
             return Err(Reason::Stash);

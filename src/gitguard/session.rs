@@ -1,25 +1,27 @@
 //! The start and the end of a jail's dealings with git, and the same end for a jail that was killed.
 
-use std::io;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use nix::unistd::{AccessFlags, access};
 use serde::{Deserialize, Serialize};
 
+use super::guard::{GitGuard, State};
 use super::held::remove_leftovers;
-use super::owner::{Owner, STASH};
+use super::launch_branch;
+use super::owner::Owner;
+use super::path::STASH;
 use super::settings::Settings;
-use super::{GitGuard, State, launch_branch};
 use crate::model::bytes::Bytes;
-use crate::model::files::{read_if_present, remove_tree, write_atomically};
+use crate::model::files::{is_absent, read_if_present, remove_tree, write_atomically};
 use crate::model::text::show;
-use crate::model::{Context, Error, Result, lock};
+use crate::model::{Context, Error, Ignore, Result, debug, lock};
 use crate::policy::{Spec, touches};
 use crate::repo::{Checkout, Kind as CheckoutKind, Repo, WorktreeId};
 use crate::state::StateDir;
+use crate::state::journal::{Run, RunState};
 use crate::state::ledger::{Kind, Ledger};
-use crate::state::runs::{Record, Run, Turn};
+use crate::state::runs::{Jails, LaunchLock};
 
 /// What a launch tells the repository's other launches about itself.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
@@ -39,15 +41,25 @@ impl GitGuard {
         outer: Option<&Self>,
     ) -> Result<Self> {
         let repo = &checkout.repo;
-        let turn = match outer {
-            Some(outer) if outer.owner.checkout.repo.common != repo.common => {
-                Err(io::Error::other("it is inside another jail"))
+        if outer.is_some_and(|outer| outer.owner.checkout.repo.common != repo.common) {
+            // That repository is the outer jail's to write, so the broker keeps no journal in it.
+            if !announced.touches.is_empty() {
+                return Err(Error::usage(format!(
+                    "--touches: cannot record the run in {}: it is inside another jail",
+                    show(&repo.common)
+                )));
             }
-            _ => Turn::wait(&StateDir::of(&repo.common)),
+            return Self::new(checkout, spec, &Jails::default(), outer);
+        }
+        let state = StateDir::of(&repo.common);
+        let launch_lock = LaunchLock::wait(&state);
+        let others = match &launch_lock {
+            Ok(launch_lock) => launch_lock.sweep(|ended| recover(repo, ended))?,
+            // This launch goes on only if it can write nothing that the others depend on.
+            Err(_) => Jails::default(),
         };
-        let running = turn.as_ref().map(|turn| turn.sweep(|record| recover(repo, record))).unwrap_or_default();
-        refuse_overlap(&announced.touches, &running)?;
-        let guard = Self::new(checkout, spec, &running, outer)?;
+        refuse_overlap(&announced.touches, &others)?;
+        let guard = Self::new(checkout, spec, &others, outer)?;
         let run = Run {
             pid: announced.pid,
             root: checkout.root.as_path().into(),
@@ -56,27 +68,28 @@ impl GitGuard {
             tmpdir: tmpdir.map(Bytes::from),
             touches: announced.touches.clone(),
         };
-        match turn
-            .and_then(|turn| turn.start(run))
+        let is_writable = |dir: &Path| access(dir, AccessFlags::W_OK).is_ok();
+        match launch_lock
+            .and_then(|launch_lock| launch_lock.start(run))
             .context(|| format!("cannot record the run in {}", show(&repo.common)))
         {
             Ok(journal) => lock(&guard.state).held.journal = Some(journal),
             Err(error) if !announced.touches.is_empty() => return Err(error.at("--touches")),
             // Without a journal, a kill after `git switch` would hand the other branch to the next run.
-            Err(error) if outer.is_none() && access(&repo.common, AccessFlags::W_OK).is_ok() => {
+            Err(error) if is_writable(&repo.common) || checkout.git_dir().is_some_and(is_writable) => {
                 return Err(error.remedy("make room on that disk, or let this user write to its wtjail directory"));
             }
-            Err(_) => {}
+            Err(error) => debug!("going on without a journal, in a repository that cannot be written: {error}"),
         }
         Ok(guard)
     }
 
     /// The rules as they stand, for answering questions. It writes nothing.
     pub fn consult(checkout: &Checkout, spec: &Spec) -> Result<Self> {
-        Self::new(checkout, spec, &[], None)
+        Self::new(checkout, spec, &Jails::default(), None)
     }
 
-    fn new(checkout: &Checkout, spec: &Spec, running: &[Record], outer: Option<&Self>) -> Result<Self> {
+    fn new(checkout: &Checkout, spec: &Spec, others: &Jails, outer: Option<&Self>) -> Result<Self> {
         let repo = &checkout.repo;
         let parent =
             outer.map(|outer| Arc::clone(&outer.owner)).filter(|outer| outer.checkout.repo.common == repo.common);
@@ -96,18 +109,19 @@ impl GitGuard {
             parent,
         };
         let mut state = State::default();
-        owner.launch_branch = launch_branch::find(&owner, running, &mut state.notes)?;
-        let content = |link: std::path::PathBuf| Some((read_if_present(&link, 1 << 20).ok()??, link));
+        owner.launch_branch = launch_branch::find(&owner, others, &mut state.notes)?;
         // Only the outermost jail's links are put back: the broker must not write where a jail tells it to.
-        let links = checkout.links().into_iter().filter(|_| outer.is_none()).filter_map(content);
-        let links = links.map(|(content, link)| (link, content)).collect();
+        let mut links = Vec::new();
+        for link in checkout.links().into_iter().filter(|link| outer.is_none() && !link.is_dir()) {
+            let content = read_if_present(&link, 1 << 20).context(|| format!("cannot read {}", show(&link)))?;
+            links.extend(content.map(|content| (link, content)));
+        }
         Ok(Self { owner: Arc::new(owner), settings: Settings::of(repo), state: Mutex::new(state), links })
     }
 
     /// Assumes that the jail switches branches, for when there is no broker to see it.
-    pub fn assume_switching(&self) {
-        let State { held, switching, .. } = &mut *lock(&self.state);
-        super::note_switching(held, switching);
+    pub fn assume_switching(&self) -> Result<()> {
+        lock(&self.state).held.record_switch().context(|| "cannot write to the run's journal")
     }
 
     /// What a report should say, after putting back any link to the repository that was changed.
@@ -121,7 +135,8 @@ impl GitGuard {
             let is_in_place = || {
                 self.links
                     .iter()
-                    .all(|(link, _)| link.parent().is_some_and(|dir| dir.canonicalize().is_ok_and(|real| real == dir)))
+                    .filter_map(|(link, _)| link.parent())
+                    .all(|dir| dir.canonicalize().map_or_else(|error| !is_absent(&error), |real| real == dir))
             };
             if !is_intact && is_in_place() {
                 let restored = remove_tree(link).and_then(|()| write_atomically(link, 0o644, content));
@@ -142,16 +157,19 @@ impl GitGuard {
         let (owner, repo) = (&self.owner, &self.owner.checkout.repo);
         state.held.clear(repo);
         let is_stored = owner.ledger.is_stored() && owner.id.is_current(&repo.common);
-        let settled = if state.switching && is_stored { launch_branch::settle(owner) } else { Ok(()) };
+        let settled = if state.held.may_have_switched() && is_stored { launch_branch::settle(owner) } else { Ok(()) };
         if let Some(tmpdir) = tmpdir.filter(|_| owner.ledger.has_claims()) {
             drop_scratch_worktrees(owner, tmpdir);
         }
         also();
-        let stash = std::cell::LazyCell::new(|| repo.refs.log(STASH).unwrap_or_default());
+        let stash = std::cell::LazyCell::new(|| repo.refs.log(STASH).ignore("reading the stash"));
+        // A claim is dropped only when its thing is known to be gone.
         owner.ledger.tidy(&repo.common, |key| match key.kind {
             Kind::Ref => !matches!(repo.refs.get(&key.name), Ok(None)),
-            Kind::Worktree => owner.admin_dir(&key.name).exists(),
-            Kind::Stash => stash.iter().any(|entry| entry.id.to_string().as_bytes() == &*key.name),
+            Kind::Worktree => !matches!(owner.admin_dir(&key.name).try_exists(), Ok(false)),
+            Kind::Stash => stash
+                .as_ref()
+                .is_none_or(|stash| stash.iter().any(|entry| entry.id.to_string().as_bytes() == &*key.name)),
             Kind::Remote | Kind::Rerere => true,
         });
         // A switch that could not be recorded stays in the journal, for the next run to try again.
@@ -162,8 +180,11 @@ impl GitGuard {
     }
 }
 
-fn refuse_overlap(globs: &[String], running: &[Record]) -> Result<()> {
-    for Run { pid, root, touches: theirs, .. } in running.iter().map(|record| &record.run) {
+fn refuse_overlap(globs: &[String], others: &Jails) -> Result<()> {
+    if let Some(doubt) = others.doubt().filter(|_| !globs.is_empty()) {
+        return Err(doubt.clone().at("--touches cannot be checked").remedy("wait for that jail to end"));
+    }
+    for Run { pid, root, touches: theirs, .. } in others.running.iter().map(|other| &other.run) {
         for (mine, theirs) in globs.iter().flat_map(|mine| theirs.iter().map(move |theirs| (mine, theirs))) {
             if let Some(example) = touches::overlap(mine, theirs) {
                 let message = format!(
@@ -180,36 +201,45 @@ fn refuse_overlap(globs: &[String], running: &[Record]) -> Result<()> {
 
 /// Removes the entries of worktrees that go with the private TMPDIR. Their branches stay.
 fn drop_scratch_worktrees(owner: &Owner, tmpdir: &Path) {
-    for worktree in owner.checkout.repo.worktrees() {
+    for worktree in owner.checkout.repo.worktrees().ignore("listing scratch worktrees").unwrap_or_default() {
         if worktree.root.starts_with(tmpdir) && owner.made_worktree(&worktree.admin) {
-            let _ = remove_tree(&worktree.admin);
+            remove_tree(&worktree.admin).ignore("removing a scratch worktree's entry");
         }
     }
 }
 
-/// Does for a killed jail what it would have done at its end.
-pub fn recover(repo: &Repo, record: Record) {
-    remove_leftovers(repo, record.held);
-    let tmpdir = record.run.tmpdir.as_ref().map(Bytes::as_path);
+/// Does for a killed jail what it would have done at its end. After an error, its journal must stay.
+pub fn recover(repo: &Repo, ended: &RunState) -> Result<()> {
+    let run = &ended.run;
+    remove_leftovers(repo, ended.held.clone());
+    let tmpdir = run.tmpdir.as_ref().map(Bytes::as_path);
     let tmpdir = tmpdir.filter(|tmpdir| tmpdir.file_name().is_some_and(crate::state::is_tmpdir_name));
-    if let Some(id) = record.run.worktree.filter(|id| id.is_current(&repo.common)) {
-        let kind = match id.name.is_empty() {
-            true => CheckoutKind::Main,
-            false => CheckoutKind::Linked { admin: repo.common.join("worktrees").join(id.name.as_path()) },
+    let mut settled = Ok(());
+    if let Some(id) = run.worktree.clone().filter(|id| id.is_current(&repo.common)) {
+        let kind = if id.name.is_empty() {
+            CheckoutKind::Main
+        } else {
+            CheckoutKind::Linked { admin: repo.common.join("worktrees").join(id.name.as_path()) }
         };
-        let owner = Owner {
-            checkout: Checkout { repo: repo.clone(), root: record.run.root.as_path().to_owned(), kind },
+        let mut owner = Owner {
+            checkout: Checkout { repo: repo.clone(), root: run.root.as_path().to_owned(), kind },
             id,
             ledger: Arc::new(Ledger::new(Some(StateDir::of(&repo.common)))),
-            launch_branch: record.run.launch_branch,
-            default_branch: repo.default_branch(None).ok().flatten(),
+            launch_branch: run.launch_branch.clone(),
+            default_branch: None,
             allowed: Vec::new(),
             parent: None,
         };
-        if record.switching {
-            let _ = launch_branch::settle(&owner);
+        if ended.may_have_switched {
+            settled = repo.default_branch(None).and_then(|default_branch| {
+                owner.default_branch = default_branch;
+                launch_branch::settle(&owner)
+            });
         }
         tmpdir.into_iter().for_each(|tmpdir| drop_scratch_worktrees(&owner, tmpdir));
     }
-    tmpdir.into_iter().for_each(|tmpdir| drop(remove_tree(tmpdir)));
+    if let Some(tmpdir) = tmpdir {
+        remove_tree(tmpdir).ignore("removing a killed jail's TMPDIR");
+    }
+    settled
 }

@@ -6,6 +6,7 @@ use std::path::Path;
 
 use gix::bstr::ByteSlice;
 
+use crate::model::Ignore;
 use crate::model::bytes::of_path;
 use crate::policy::glob;
 use crate::repo::{Checkout, Kind, Repo, read_config};
@@ -34,7 +35,10 @@ pub struct Settings {
 
 impl Settings {
     pub fn of(repo: &Repo) -> Self {
-        let Ok(config) = read_config(&repo.common.join("config")) else { return Self::default() };
+        // The default allows no change of mode.
+        let Some(config) = read_config(&repo.common.join("config")).ignore("reading the shared config") else {
+            return Self::default();
+        };
         let shared = config.string("core.sharedRepository").map(|value| value.to_str_lossy().to_ascii_lowercase());
         let sharing = match shared.as_deref() {
             None | Some("umask" | "false" | "no" | "off" | "0") => Sharing::Private,
@@ -71,8 +75,8 @@ pub fn for_jailed_git(checkout: &Checkout, may_write_state: bool) -> Vec<(OsStri
     let state = StateDir::of(common);
     let file = state.path(INCLUDED);
     if may_write_state && std::fs::read(&file).ok().as_deref() != Some(JAILED_GIT.as_bytes()) {
-        // If nothing can be written here, git cannot run its maintenance either.
-        let _ = state.write(INCLUDED, JAILED_GIT.as_bytes());
+        // Without it git may start its maintenance, which the rules then refuse.
+        state.write(INCLUDED, JAILED_GIT.as_bytes()).ignore("writing the settings for a jailed git");
     }
     let include = |git_dir: &Path, rest: &str| {
         let key = [b"includeIf.gitdir:", &*glob::escape(of_path(git_dir)), rest.as_bytes(), b".path"].concat();

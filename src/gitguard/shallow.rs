@@ -20,27 +20,18 @@ pub fn admit(repo: &Repo, before: &[u8], after: &[u8]) -> Result<(), Reason> {
         return Err(Reason::Shallow);
     }
     let objects = repo.open()?;
-    let parents = |id: ObjectId| -> Vec<ObjectId> {
-        objects
-            .find_commit(id)
-            .map(|commit| commit.parent_ids().map(|parent| parent.detach()).collect())
-            .unwrap_or_default()
-    };
-    if before.difference(&after).flat_map(|&lifted| parents(lifted)).any(|parent| !objects.has_object(parent)) {
-        return Err(Reason::Shallow);
+    for &lifted in before.difference(&after) {
+        if parents(&objects, lifted)?.into_iter().any(|parent| !objects.has_object(parent)) {
+            return Err(Reason::Shallow);
+        }
     }
     if after.is_subset(&before) {
         return Ok(());
     }
-    let heads =
-        repo.admin_dirs().chain([repo.common.clone()]).filter_map(|git_dir| repo.refs.head_id(&git_dir).ok()?);
-    let tips = repo.refs.list(b"refs/")?.into_iter().filter_map(|(_, target)| target.id()).chain(heads);
-    let mut pending: Vec<_> =
-        tips.filter_map(|id| Some(objects.find_object(id).ok()?.peel_to_commit().ok()?.id)).collect();
-    let mut seen = HashSet::new();
+    let (mut pending, mut seen) = (tips(repo, &objects)?, HashSet::new());
     while let Some(id) = pending.pop() {
         if seen.insert(id) && !before.contains(&id) {
-            let parents = parents(id);
+            let parents = parents(&objects, id)?;
             if after.contains(&id) && !parents.is_empty() {
                 return Err(Reason::Shallow);
             }
@@ -48,4 +39,32 @@ pub fn admit(repo: &Repo, before: &[u8], after: &[u8]) -> Result<(), Reason> {
         }
     }
     Ok(())
+}
+
+/// What every ref and every checkout's HEAD leads to, with tags peeled.
+fn tips(repo: &Repo, objects: &gix::Repository) -> Result<Vec<ObjectId>> {
+    let mut named: Vec<_> = repo.refs.list(b"refs/")?.into_iter().filter_map(|(_, target)| target.id()).collect();
+    named.extend(repo.refs.head_id(&repo.common)?);
+    for admin in repo.admin_dirs()? {
+        named.extend(repo.commit_of_worktree(&admin)?);
+    }
+    let mut tips = Vec::new();
+    for id in named {
+        let failed = || format!("cannot read the object {id}");
+        if let Some(object) = objects.try_find_object(id).context(failed)? {
+            tips.push(object.peel_tags_to_end().context(failed)?.id);
+        }
+    }
+    Ok(tips)
+}
+
+/// An object that is not here, or is no commit, has none.
+fn parents(objects: &gix::Repository, id: ObjectId) -> Result<Vec<ObjectId>> {
+    let failed = || format!("cannot read the commit {id}");
+    match objects.try_find_object(id).context(failed)? {
+        Some(object) if object.kind.is_commit() => {
+            Ok(object.into_commit().parent_ids().map(|parent| parent.detach()).collect())
+        }
+        _ => Ok(Vec::new()),
+    }
 }

@@ -95,11 +95,15 @@ impl Repo {
             return Ok(Some(name));
         }
         let places = [("rebase-merge/head-name", ""), ("rebase-apply/head-name", ""), ("BISECT_START", "refs/heads/")];
-        Ok(places.into_iter().find_map(|(file, prefix)| {
-            let content = read_if_present(&git_dir.join(file), 1 << 20).ok()??;
-            let name = [prefix.as_bytes(), content.trim_ascii()].concat();
-            name.starts_with(b"refs/heads/").then_some(Bytes(name))
-        }))
+        for (file, prefix) in places {
+            let path = git_dir.join(file);
+            let content = read_if_present(&path, 1 << 20).context(|| format!("cannot read {}", show(&path)))?;
+            let name = content.map(|content| [prefix.as_bytes(), content.trim_ascii()].concat());
+            if let Some(name) = name.filter(|name| name.starts_with(b"refs/heads/")) {
+                return Ok(Some(Bytes(name)));
+            }
+        }
+        Ok(None)
     }
 
     /// The same branch, as people write it.

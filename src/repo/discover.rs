@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 use super::checkout::{Checkout, Kind, Main, Repo};
 use super::git_file::{read_config, read_link_file};
 use super::refs::Refs;
+use super::worktrees::root_of;
 use super::{jj, main_checkout};
+use crate::model::files::IfPresent;
 use crate::model::text::{shell_word, show};
 use crate::model::{Context, Error, Result};
 
@@ -70,17 +72,17 @@ fn git_dir_of(root: &Path) -> Result<Option<(PathBuf, Kind)>> {
             .remedy("if it was pruned, make it again:  wtjail restore NAME, or git worktree add")
     };
     let resolved = |path: &Path| fs::canonicalize(path).map_err(|_| broken(format!("{} is gone", show(path))));
-    let git_dir = match fs::metadata(&dot_git) {
-        Ok(found) if found.is_dir() => {
+    let git_dir = match fs::metadata(&dot_git).if_present().context(|| format!("cannot read {}", show(&dot_git)))? {
+        Some(found) if found.is_dir() => {
             return Ok(gix::discover::is_git(&dot_git).is_ok().then_some((resolved(&dot_git)?, Kind::Main)));
         }
-        Ok(found) if found.is_file() => resolved(
+        Some(found) if found.is_file() => resolved(
             &gix::discover::path::from_gitdir_file(&dot_git)
                 .map_err(|_| broken("its .git file names no git dir".into()))?,
         )?,
         _ => return Ok(None),
     };
-    let Some(common) = read_link_file(&git_dir.join("commondir")) else {
+    let Some(common) = read_link_file(&git_dir.join("commondir"))? else {
         if git_dir.join("objects").is_dir() {
             return Ok(Some((git_dir, Kind::Main)));
         }
@@ -91,7 +93,7 @@ fn git_dir_of(root: &Path) -> Result<Option<(PathBuf, Kind)>> {
         return Err(broken(format!("{} is not a whole worktree entry of {}", show(&git_dir), show(&common))));
     }
     // The way back must agree, or an edited .git file would hand over another worktree's admin dir.
-    match super::worktrees::root_of(&git_dir) {
+    match root_of(&git_dir)? {
         Some(registered) if registered == root => Ok(Some((common, Kind::Linked { admin: git_dir }))),
         Some(other) => Err(broken(format!("git has it on record at {}", show(other)))),
         None => Err(broken(format!("{} has no gitdir file", show(&git_dir)))),
@@ -104,7 +106,8 @@ impl Repo {
         let is_on = |config: &gix::config::File, key| config.boolean(key).ok().flatten().unwrap_or(false);
         let refs = Refs::new(&common, &config)?;
         if is_on(&config, "extensions.worktreeConfig") {
-            let _ = config.append(read_config(&common.join("config.worktree"))?);
+            let path = common.join("config.worktree");
+            config.append(read_config(&path)?).context(|| format!("cannot read {}", show(&path)))?;
         }
         let bare = is_on(&config, "core.bare");
         let main = match (&jj, main) {

@@ -5,9 +5,9 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use crate::model::bytes::as_path;
-use crate::model::files::read_if_present;
+use crate::model::files::{IfPresent, read_if_present};
 use crate::model::text::show;
-use crate::model::{Context, Ignore, Result};
+use crate::model::{Context, Result};
 
 /// The most that is read of any one of git's own files.
 pub const MAX_GIT_FILE: u64 = 1 << 30;
@@ -18,10 +18,17 @@ pub fn modified_at(file: &fs::Metadata) -> i64 {
 }
 
 /// The path in a one-line file such as `commondir`, which may be relative to the file.
-pub(super) fn read_link_file(file: &Path) -> Option<PathBuf> {
-    let content = read_if_present(file, 1 << 20).ignore("reading a link file")??;
-    let end = content.iter().rposition(|byte| !b"\r\n".contains(byte))?;
-    Some(file.parent()?.join(as_path(&content[..=end])))
+///
+/// `None` means that there is no path to be had: the file is missing or empty, or is no such file at all.
+pub(super) fn read_link_file(file: &Path) -> Result<Option<PathBuf>> {
+    const LIMIT: u64 = 1 << 20;
+    let failed = || format!("cannot read {}", show(file));
+    if !fs::metadata(file).if_present().context(failed)?.is_some_and(|found| found.is_file() && found.len() <= LIMIT) {
+        return Ok(None);
+    }
+    let content = read_if_present(file, LIMIT).context(failed)?.unwrap_or_default();
+    let end = content.iter().rposition(|byte| !b"\r\n".contains(byte));
+    Ok(file.parent().zip(end).map(|(dir, end)| dir.join(as_path(&content[..=end]))))
 }
 
 /// Parses one git config file, without its includes.

@@ -10,9 +10,9 @@ use gix::ObjectId;
 
 use super::git_file::{MAX_GIT_FILE, read_link_file};
 use crate::model::bytes::as_path;
-use crate::model::files::{read_if_present, resolve};
+use crate::model::files::{IfPresent, read_if_present, resolve};
 use crate::model::text::show;
-use crate::model::{Context, Error, Result};
+use crate::model::{Context, Error, Ignore, Result};
 
 /// The directories of `.jj/repo` that every jj command writes.
 pub const SHARED_STATE: [&str; 4] = ["index", "op_store", "op_heads", "store/extra"];
@@ -20,10 +20,10 @@ pub const SHARED_STATE: [&str; 4] = ["index", "op_store", "op_heads", "store/ext
 /// The main `.jj/repo` of the workspace at `root`, if that is one.
 pub fn repo_of(root: &Path) -> Result<Option<PathBuf>> {
     let link = root.join(".jj/repo");
-    match fs::metadata(&link) {
-        Ok(found) if found.is_dir() => Ok(Some(link)),
-        Ok(_) => follow(&link).map(Some),
-        Err(_) => Ok(None),
+    match fs::metadata(&link).if_present().context(|| format!("cannot read {}", show(&link)))? {
+        Some(found) if found.is_dir() => Ok(Some(link)),
+        Some(_) => follow(&link).map(Some),
+        None => Ok(None),
     }
 }
 
@@ -36,16 +36,17 @@ pub fn git_dir(repo: &Path) -> Result<PathBuf> {
 }
 
 fn follow(link: &Path) -> Result<PathBuf> {
-    read_link_file(link).and_then(|target| fs::canonicalize(target).ok()).ok_or_else(|| {
+    read_link_file(link)?.and_then(|target| fs::canonicalize(target).ok()).ok_or_else(|| {
         Error::repository(format!("the Jujutsu workspace is broken: {} leads nowhere", show(link)))
             .remedy("make it again from the main checkout:  jj workspace add PATH")
     })
 }
 
 /// The roots of all workspaces that jj has on record. Versions before 0.38 keep no such record.
-pub fn workspace_roots(repo: &Path) -> Vec<PathBuf> {
-    let index = read(&repo.join("workspace_store/index")).unwrap_or_default();
-    fields(&index, 1).filter_map(|workspace| resolve(&repo.join(as_path(field(workspace, 2)?))).ok()).collect()
+pub fn workspace_roots(repo: &Path) -> Result<Vec<PathBuf>> {
+    let index = read(&repo.join("workspace_store/index"))?;
+    let roots = fields(&index, 1).filter_map(|workspace| Some(repo.join(as_path(field(workspace, 2)?))));
+    Ok(roots.map(|root| resolve(&root).ignore("resolving a workspace's root").unwrap_or(root)).collect())
 }
 
 /// The repository as one workspace last saw it.

@@ -13,10 +13,18 @@ use super::reftable::{Stack, TableCache};
 use crate::model::bytes::{Bytes, as_path};
 use crate::model::files::{is_absent, open_regular, read_at_most, read_if_present};
 use crate::model::text::{from_bytes, show};
-use crate::model::{Context, Error, Result};
+use crate::model::{Context, Error, Ignore, Result};
 
 /// Git's own limit on chains of symbolic refs.
 const MAX_SYMREF_DEPTH: usize = 5;
+const LISTING_TRIES: usize = 3;
+
+/// How a repository stores its refs.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum RefStorage {
+    Files,
+    Tables,
+}
 
 #[derive(Clone, Debug)]
 pub struct Refs {
@@ -43,6 +51,10 @@ impl Refs {
             Some(other) => return Err(unknown("extensions.refStorage", other)),
         };
         Ok(Self { common: common.to_owned(), hash, tables })
+    }
+
+    pub fn storage(&self) -> RefStorage {
+        if self.tables.is_some() { RefStorage::Tables } else { RefStorage::Files }
     }
 
     fn stack(&self, git_dir: &Path) -> Option<Result<Stack>> {
@@ -88,6 +100,14 @@ impl Refs {
         head.ok_or_else(|| Error::data(format!("{} has no HEAD", show(git_dir))))
     }
 
+    /// Whether there is no HEAD at all, as opposed to one that cannot be read.
+    pub fn lacks_head(&self, git_dir: &Path) -> bool {
+        match self.stack(git_dir) {
+            Some(stack) => stack.is_ok_and(|stack| stack.get(b"HEAD").is_none()),
+            None => git_dir.join("HEAD").symlink_metadata().is_err_and(|error| is_absent(&error)),
+        }
+    }
+
     /// The object at the end of a chain of symbolic refs; `None` for an unborn branch.
     pub fn follow(&self, mut target: RefTarget) -> Result<Option<ObjectId>> {
         for _ in 0..=MAX_SYMREF_DEPTH {
@@ -111,6 +131,16 @@ impl Refs {
         if let Some(stack) = self.stack(&self.common) {
             return Ok(stack?.list(prefix));
         }
+        // Another git may prune a directory of refs during the walk, and that is no damage.
+        for _ in 1..LISTING_TRIES {
+            if let Some(refs) = self.list_files(prefix).ignore("listing refs") {
+                return Ok(refs);
+            }
+        }
+        self.list_files(prefix)
+    }
+
+    fn list_files(&self, prefix: &[u8]) -> Result<Vec<(Bytes, RefTarget)>> {
         let failed = || format!("cannot list {}", from_bytes(prefix));
         let store = self.files();
         let packed = store.open_packed_buffer().context(failed)?;

@@ -3,12 +3,16 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use gix::ObjectId;
 use serde::{Deserialize, Serialize};
 
 use super::checkout::{Checkout, Kind, Repo};
 use super::git_file::{modified_at, read_link_file};
+use super::jj;
 use crate::model::bytes::Bytes;
-use crate::model::files::resolve;
+use crate::model::files::{IfPresent, is_absent, resolve};
+use crate::model::text::show;
+use crate::model::{Context, Ignore, Result};
 use crate::sys::fs::FileId;
 
 #[derive(Clone, Debug)]
@@ -36,11 +40,18 @@ impl WorktreeId {
         Some(Self { name: Path::new(admin.file_name()?).into(), born })
     }
 
-    /// Whether the worktree that this names is still there.
+    /// Whether the worktree that this names may still be there. One that cannot be looked at is not taken for gone.
     pub fn is_current(&self, common: &Path) -> bool {
-        self.name.is_empty()
-            || Self::of_admin(&common.join("worktrees").join(self.name.as_path())).as_ref() == Some(self)
+        if self.name.is_empty() {
+            return true;
+        }
+        let admin = common.join("worktrees").join(self.name.as_path());
+        Self::of_admin(&admin).map_or_else(|| !is_missing(&admin), |now| now == *self)
     }
+}
+
+fn is_missing(path: &Path) -> bool {
+    path.symlink_metadata().is_err_and(|error| is_absent(&error))
 }
 
 impl Checkout {
@@ -54,20 +65,47 @@ impl Checkout {
     }
 }
 
-pub(super) fn root_of(admin: &Path) -> Option<PathBuf> {
-    resolve(read_link_file(&admin.join("gitdir"))?.parent()?).ok()
+pub(super) fn root_of(admin: &Path) -> Result<Option<PathBuf>> {
+    let dot_git = read_link_file(&admin.join("gitdir"))?;
+    // A path that cannot be resolved leads to no directory, so there is no worktree at it.
+    Ok(dot_git.and_then(|dot_git| resolve(dot_git.parent()?).ignore("resolving a worktree's root")))
 }
 
 impl Repo {
-    pub fn admin_dirs(&self) -> impl Iterator<Item = PathBuf> + use<> {
-        fs::read_dir(self.common.join("worktrees")).into_iter().flatten().flatten().map(|entry| entry.path())
+    pub fn admin_dirs(&self) -> Result<Vec<PathBuf>> {
+        let dir = self.common.join("worktrees");
+        let failed = || format!("cannot list {}", show(&dir));
+        let Some(entries) = fs::read_dir(&dir).if_present().context(failed)? else { return Ok(Vec::new()) };
+        entries.map(|entry| entry.map(|entry| entry.path()).context(failed)).collect()
     }
 
-    pub fn worktrees(&self) -> Vec<Worktree> {
-        let mut found: Vec<_> =
-            self.admin_dirs().filter_map(|admin| Some(Worktree { root: root_of(&admin)?, admin })).collect();
+    /// Like git, it passes over an admin dir that names no worktree.
+    pub fn worktrees(&self) -> Result<Vec<Worktree>> {
+        let mut found = Vec::new();
+        for admin in self.admin_dirs()? {
+            found.extend(root_of(&admin)?.map(|root| Worktree { root, admin }));
+        }
         found.sort_by(|one, other| one.root.cmp(&other.root));
-        found
+        Ok(found)
+    }
+
+    /// The branch that a linked worktree is on. Git may be making or removing its admin dir at this moment.
+    pub fn branch_of_worktree(&self, admin: &Path) -> Result<Option<Bytes>> {
+        self.read_from_worktree(admin, || self.branch_at(admin))
+    }
+
+    /// The commit that such a worktree has checked out.
+    pub fn commit_of_worktree(&self, admin: &Path) -> Result<Option<ObjectId>> {
+        self.read_from_worktree(admin, || self.refs.head_id(admin))
+    }
+
+    /// An admin dir that is not whole has nothing checked out. In one that is whole, an unreadable HEAD is an error.
+    fn read_from_worktree<T>(&self, admin: &Path, read: impl Fn() -> Result<Option<T>>) -> Result<Option<T>> {
+        read().or_else(|_| {
+            let lacks_a_link = ["gitdir", "commondir"].iter().any(|file| is_missing(&admin.join(file)));
+            // Git may have finished it since the first try.
+            if lacks_a_link || self.refs.lacks_head(admin) { Ok(None) } else { read() }
+        })
     }
 
     /// Whether the resolved directory `dir` is a linked worktree or a further Jujutsu workspace of this repository.
@@ -78,7 +116,6 @@ impl Repo {
             });
         links_here
             || dir.join(".jj/repo").is_file()
-                && super::jj::repo_of(dir)
-                    .is_ok_and(|jj| jj.is_some_and(|jj| super::jj::main_root(&jj) == self.meta_root()))
+                && jj::repo_of(dir).is_ok_and(|jj| jj.is_some_and(|jj| jj::main_root(&jj) == self.meta_root()))
     }
 }

@@ -114,7 +114,7 @@ impl Launch {
                 Role::Inner(owner.registration.insert(Registration::new(inner)?).tag)
             }
             Judge::Nobody => {
-                jail.guard.assume_switching();
+                jail.guard.assume_switching()?;
                 Role::Unbrokered
             }
         };

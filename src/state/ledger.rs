@@ -12,11 +12,11 @@ use std::sync::{Mutex, MutexGuard};
 
 use serde::{Deserialize, Serialize};
 
-use super::StateDir;
+use super::dir::StateDir;
 use crate::model::bytes::Bytes;
-use crate::model::files::{is_absent, open_regular};
-use crate::model::lock;
+use crate::model::files::{IfPresent, is_absent, open_regular};
 use crate::model::text::{json_line, show};
+use crate::model::{Ignore, lock};
 use crate::repo::WorktreeId;
 use crate::sys::fs::FileId;
 
@@ -180,7 +180,7 @@ impl Ledger {
         if let Some(Err(error)) = &stored {
             cache
                 .note
-                .get_or_insert(format!("what this run made will not be its own in later runs: the ledger: {error}"));
+                .get_or_insert(format!("the ledger cannot be written ({error}), so branches that this run made will be read-only in later runs; pass --allow-ref then"));
         }
         if !matches!(stored, Some(Ok(()))) {
             cache.claims.apply(line);
@@ -197,8 +197,8 @@ impl Ledger {
         let mut cache = lock(&self.cache);
         let wanted = cache.claims.health == Health::Damaged || cache.claims.lines >= COMPACT_FROM;
         let Some(state) = self.state.as_ref().filter(|_| wanted) else { return };
-        let Ok(_exclusive) = state.lock("") else { return };
-        if cache.refresh(state).and_then(|()| cache.mend(state)).is_err() {
+        let Some(_exclusive) = state.lock("").ignore("locking the ledger") else { return };
+        if cache.refresh(state).and_then(|()| cache.mend(state)).ignore("mending the ledger").is_none() {
             return;
         }
         let claims = &mut cache.claims;
@@ -206,20 +206,23 @@ impl Ledger {
         worktrees.retain(|worktree| worktree.is_current(common));
         claims.proofs.retain(|key, _| worktrees.contains(&key.by) && is_live(key));
         if claims.lines > 2 * claims.proofs.values().map(Vec::len).sum::<usize>() {
-            let _ = state.write(FILE, &claims.encode());
+            state.write(FILE, &claims.encode()).ignore("compacting the ledger");
         }
     }
 
     fn current(&self) -> MutexGuard<'_, Cache> {
         let mut cache = lock(&self.cache);
-        if let Some(state) = &self.state
-            && let Ok(dir) = File::open(state.path(""))
-            && let Err(error) = dir.lock_shared().and_then(|()| cache.refresh(state))
-        {
-            *cache = Cache {
-                note: Some(format!("less is owned, as the ledger cannot be read: {error}")),
-                ..Cache::default()
-            };
+        let Some(state) = &self.state else { return cache };
+        let refreshed = File::open(state.path("")).if_present().and_then(|dir| match dir {
+            Some(dir) => dir.lock_shared().and_then(|()| cache.refresh(state)),
+            None => Ok(()),
+        });
+        if let Err(error) = refreshed {
+            let note = format!(
+                "the ledger {} cannot be read ({error}), so branches that jails made are read-only; pass --allow-ref",
+                show(state.path(FILE))
+            );
+            *cache = Cache { note: Some(note), ..Cache::default() };
         }
         cache
     }
@@ -274,5 +277,103 @@ impl Cache {
         }
         state.write(FILE, &self.claims.encode())?;
         self.refresh(state)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use tempfile::{TempDir, tempdir};
+
+    use super::*;
+
+    fn open(common: &TempDir) -> Ledger {
+        Ledger::new(Some(StateDir::of(common.path())))
+    }
+
+    fn file(common: &TempDir) -> std::path::PathBuf {
+        StateDir::of(common.path()).path(FILE)
+    }
+
+    fn key(name: &str) -> Key {
+        Key { by: WorktreeId { name: Bytes::default(), born: 0 }, kind: Kind::Ref, name: name.as_bytes().into() }
+    }
+
+    fn proof(stamp: i64) -> Proof {
+        Proof { value: Bytes(b"id".into()), stamp: Some(stamp) }
+    }
+
+    #[test]
+    fn a_claim_holds_for_other_jails_until_it_is_given_up() {
+        let common = tempdir().unwrap();
+        let (writer, reader) = (open(&common), open(&common));
+        writer.record(key("a"), Some(proof(1)));
+        assert!(reader.proves(&key("a"), &proof(1)));
+        writer.record(key("a"), None);
+        assert!(!reader.proves(&key("a"), &proof(1)));
+    }
+
+    #[test]
+    fn a_claim_proves_only_what_was_written_and_by_whom() {
+        let ledger = Ledger::new(None);
+        ledger.record(key("a"), Some(proof(1)));
+        assert!(ledger.proves(&key("a"), &Proof { stamp: None, ..proof(1) }), "packing drops the stamp");
+        assert!(!ledger.proves(&key("a"), &proof(2)));
+        assert!(!ledger.proves(&key("a"), &Proof { value: Bytes::default(), ..proof(1) }));
+        assert!(!ledger.proves(&Key { by: WorktreeId { name: Bytes::default(), born: 1 }, ..key("a") }, &proof(1)));
+    }
+
+    #[test]
+    fn the_last_two_proofs_count() {
+        let ledger = Ledger::new(None);
+        (1..=3).for_each(|stamp| ledger.record(key("a"), Some(proof(stamp))));
+        assert_eq!([1, 2, 3].map(|stamp| ledger.proves(&key("a"), &proof(stamp))), [false, true, true]);
+    }
+
+    #[test]
+    fn damage_voids_earlier_claims_and_is_mended_by_the_next() {
+        let common = tempdir().unwrap();
+        open(&common).record(key("old"), Some(proof(1)));
+        File::options().append(true).open(file(&common)).unwrap().write_all(b"{\"key\"").unwrap();
+        let ledger = open(&common);
+        assert!(!ledger.proves(&key("old"), &proof(1)));
+        assert!(ledger.note().unwrap().contains("--allow-ref"));
+        ledger.record(key("new"), Some(proof(1)));
+        assert!(open(&common).proves(&key("new"), &proof(1)));
+        assert_eq!(open(&common).note(), None);
+    }
+
+    #[test]
+    fn a_newer_ledger_is_left_alone_and_claims_last_for_the_run() {
+        let (common, content) = (tempdir().unwrap(), b"{\"version\":2}\nanything\n");
+        StateDir::of(common.path()).write(FILE, content).unwrap();
+        let ledger = open(&common);
+        ledger.record(key("a"), Some(proof(1)));
+        assert!(ledger.proves(&key("a"), &proof(1)));
+        assert!(ledger.note().unwrap().contains("version 2"));
+        assert_eq!(fs::read(file(&common)).unwrap(), content);
+    }
+
+    #[test]
+    fn a_ledger_that_becomes_unreadable_proves_nothing() {
+        let common = tempdir().unwrap();
+        let ledger = open(&common);
+        ledger.record(key("a"), Some(proof(1)));
+        assert!(ledger.proves(&key("a"), &proof(1)));
+        fs::remove_file(file(&common)).unwrap();
+        fs::create_dir(file(&common)).unwrap();
+        assert!(!ledger.proves(&key("a"), &proof(1)));
+        assert!(ledger.note().unwrap().contains("cannot be read"));
+    }
+
+    #[test]
+    fn compacting_keeps_only_live_claims() {
+        let common = tempdir().unwrap();
+        let ledger = open(&common);
+        (0..=COMPACT_FROM).for_each(|number| ledger.record(key(&number.to_string()), Some(proof(1))));
+        ledger.tidy(common.path(), |found| *found == key("7"));
+        assert_eq!(fs::read_to_string(file(&common)).unwrap().lines().count(), 2);
+        assert!(open(&common).proves(&key("7"), &proof(1)));
     }
 }

@@ -1,173 +1,127 @@
-//! One journal for each running jail, locked while it lives. Whoever finds one unlocked clears up after it.
+//! The journals of a repository's jails. Whoever finds one unlocked clears up after its jail.
 
-use std::collections::HashMap;
 use std::fs::{self, File, TryLockError};
-use std::io::{self, Write};
-use std::path::PathBuf;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::io;
+use std::path::{Path, PathBuf};
 
-use gix::bstr::ByteSlice;
-use serde::{Deserialize, Serialize};
-
-use super::StateDir;
-use crate::model::bytes::Bytes;
-use crate::model::files::{open_regular, read_at_most, unique_name};
-use crate::model::text::json_line;
-use crate::repo::WorktreeId;
-use crate::sys::fs::FileId;
+use super::dir::StateDir;
+use super::journal::{Journal, Run, RunState};
+use crate::model::files::{IfPresent, open_regular, read_at_most, unique_name};
+use crate::model::text::show;
+use crate::model::{Context, Error, Ignore, Result};
 
 const DIR: &str = "runs";
-const VERSION: u32 = 1;
+const MAX_JOURNAL: u64 = 256 << 20;
 
-/// A journal that has grown past this is cut back the next time that it holds nothing.
-const TRIM_FROM: u64 = 64 << 10;
-
-/// What a jail says about itself when it starts.
-#[derive(Clone, Debug, Deserialize, Serialize)]
-pub struct Run {
-    pub pid: u32,
-    pub root: Bytes,
-    pub worktree: Option<WorktreeId>,
-    pub launch_branch: Option<Bytes>,
-    pub tmpdir: Option<Bytes>,
-    pub touches: Vec<String>,
+/// What the journals tell of a repository's jails.
+#[derive(Default)]
+pub struct Jails {
+    pub running: Vec<RunState>,
+    /// They have ended, and have not been cleared up after.
+    pub ended: Vec<Ended>,
+    /// Nothing is known of these, not even their worktree.
+    pub unknown: Vec<Unknown>,
 }
 
-#[derive(Deserialize, Serialize)]
-struct Header {
-    version: u32,
-    run: Run,
+pub struct Ended {
+    pub state: RunState,
+    journal: PathBuf,
 }
 
-/// Paths are relative to the common dir.
-#[derive(Deserialize, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Event {
-    /// Written before the file is made, with the time since the epoch.
-    Taking(Bytes, Duration),
-    Took(Bytes, FileId),
-    Released(Bytes),
-    /// The jail has written to what says which branch its worktree is on.
-    Switching,
+pub struct Unknown {
+    /// Names the journal, and says why it cannot be read.
+    pub error: Error,
+    pub may_be_running: bool,
 }
 
-impl Event {
-    pub fn taking(path: Bytes) -> Self {
-        Self::Taking(path, SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default())
+impl Jails {
+    pub fn read(state: &StateDir) -> Result<Self> {
+        Self::read_with(state, |_unstarted| ())
     }
-}
 
-#[derive(Clone, Copy, Debug)]
-pub enum Holding {
-    Sure(FileId),
-    /// The jail was about to make the file then.
-    Since(SystemTime),
-}
+    /// Why it cannot be told which jails are running, if it cannot.
+    pub fn doubt(&self) -> Option<&Error> {
+        self.unknown.iter().find(|jail| jail.may_be_running).map(|jail| &jail.error)
+    }
 
-/// Another jail's journal.
-pub struct Record {
-    pub run: Run,
-    pub held: HashMap<Bytes, Holding>,
-    pub switching: bool,
-}
-
-impl Record {
-    pub fn parse(content: &[u8]) -> Option<Self> {
-        let mut lines = content.lines();
-        let Header { run, .. } =
-            serde_json::from_slice(lines.next()?).ok().filter(|h: &Header| h.version == VERSION)?;
-        let mut record = Self { run, held: HashMap::new(), switching: false };
-        for event in lines.filter_map(|line| serde_json::from_slice(line).ok()) {
-            match event {
-                Event::Taking(path, at) => drop(record.held.insert(path, Holding::Since(UNIX_EPOCH.checked_add(at)?))),
-                Event::Took(path, id) => drop(record.held.insert(path, Holding::Sure(id))),
-                Event::Released(path) => drop(record.held.remove(&path)),
-                Event::Switching => record.switching = true,
+    /// `on_unstarted` gets each unlocked journal that has no header yet.
+    fn read_with(state: &StateDir, on_unstarted: impl Fn(&Path)) -> Result<Self> {
+        let (dir, mut jails) = (state.path(DIR), Self::default());
+        let failed = || format!("cannot list {}", show(&dir));
+        let Some(entries) = fs::read_dir(&dir).if_present().context(failed)? else { return Ok(jails) };
+        for entry in entries {
+            let path = entry.context(failed)?.path();
+            let failed = || format!("cannot read the journal {}", show(&path));
+            let (lock, content) = match read_journal(&path).if_present().context(failed) {
+                Ok(Some(found)) => found,
+                Ok(None) => continue,
+                Err(error) => {
+                    jails.unknown.push(Unknown { error, may_be_running: true });
+                    continue;
+                }
+            };
+            match (RunState::parse(&content), lock) {
+                (Ok(state), Lock::Held) => jails.running.push(state),
+                (Ok(state), Lock::Free) => jails.ended.push(Ended { state, journal: path }),
+                (Err(_), Lock::Free) if is_unstarted(&content) => on_unstarted(&path),
+                (Err(error), _) => {
+                    jails.unknown.push(Unknown { error: error.at(failed()), may_be_running: lock == Lock::Held });
+                }
             }
         }
-        Some(record)
+        Ok(jails)
     }
 }
 
-/// Each journal, whether its jail is alive, and what it says.
-fn journals(state: &StateDir) -> impl Iterator<Item = (PathBuf, bool, Option<Record>)> {
-    fs::read_dir(state.path(DIR)).into_iter().flatten().flatten().filter_map(|entry| {
-        let file = open_regular(&entry.path()).ok()?;
-        let alive = matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock));
-        Some((entry.path(), alive, Record::parse(&read_at_most(file, 256 << 20).ok()?)))
-    })
+#[derive(Clone, Copy, PartialEq)]
+enum Lock {
+    Held,
+    Free,
 }
 
-pub fn running(state: &StateDir) -> Vec<Run> {
-    journals(state).filter_map(|(_, alive, record)| record.filter(|_| alive)).map(|record| record.run).collect()
+fn read_journal(path: &Path) -> io::Result<(Lock, Vec<u8>)> {
+    let file = open_regular(path)?;
+    let lock = match file.try_lock_shared() {
+        Ok(()) => Lock::Free,
+        Err(TryLockError::WouldBlock) => Lock::Held,
+        Err(TryLockError::Error(error)) => return Err(error),
+    };
+    Ok((lock, read_at_most(file, MAX_JOURNAL)?))
+}
+
+/// Whether the launcher got no further than a part of the header, and so never ran its command.
+fn is_unstarted(content: &[u8]) -> bool {
+    matches!(content, [] | [b'{', ..]) && !content.contains(&b'\n')
 }
 
 /// The right to start a jail or remove a worktree. One process has it at a time.
-pub struct Turn {
+pub struct LaunchLock {
     state: StateDir,
     _exclusive: File,
 }
 
-impl Turn {
+impl LaunchLock {
     pub fn wait(state: &StateDir) -> io::Result<Self> {
         Ok(Self { state: state.clone(), _exclusive: state.lock(DIR)? })
     }
 
-    /// Hands each dead jail's record to `clear_up`, forgets it, and returns the living ones.
-    pub fn sweep(&self, mut clear_up: impl FnMut(Record)) -> Vec<Record> {
-        let mut living = Vec::new();
-        for (path, alive, record) in journals(&self.state) {
-            if alive {
-                living.extend(record);
-            } else {
-                record.into_iter().for_each(&mut clear_up);
-                let _ = fs::remove_file(path);
+    /// Hands each jail that has ended to `clear_up`. Its journal goes if that succeeds, and otherwise stays in the result.
+    pub fn sweep(&self, clear_up: impl Fn(&RunState) -> Result<()>) -> Result<Jails> {
+        let remove = |journal: &Path| {
+            fs::remove_file(journal).ignore("removing an old journal");
+        };
+        let mut jails = Jails::read_with(&self.state, remove)?;
+        jails.ended.retain(|ended| {
+            let is_cleared = clear_up(&ended.state).ignore("clearing up after a jail").is_some();
+            if is_cleared {
+                remove(&ended.journal);
             }
-        }
-        living
+            !is_cleared
+        });
+        Ok(jails)
     }
 
     pub fn start(self, run: Run) -> io::Result<Journal> {
-        let path = self.state.path(DIR).join(unique_name());
-        let header = json_line(&Header { version: VERSION, run });
-        let file = self.state.create_for_appending(&path)?;
-        let length = header.len() as u64;
-        let mut journal = Journal { file, path, fixed: length, length };
-        if let Err(error) = journal.file.lock().and_then(|()| journal.file.write_all(&header)) {
-            journal.close();
-            return Err(error);
-        }
-        Ok(journal)
-    }
-}
-
-pub struct Journal {
-    file: File,
-    path: PathBuf,
-    /// The part that trimming keeps.
-    fixed: u64,
-    length: u64,
-}
-
-impl Journal {
-    /// A failure here only means that less is cleared up after a kill.
-    pub fn write(&mut self, event: &Event) {
-        let line = json_line(event);
-        let _ = self.file.write_all(&line);
-        self.length += line.len() as u64;
-        if matches!(event, Event::Switching) {
-            self.fixed = self.length;
-        }
-    }
-
-    /// Call it when the jail holds nothing.
-    pub fn trim(&mut self) {
-        if self.length > self.fixed + TRIM_FROM && self.file.set_len(self.fixed).is_ok() {
-            self.length = self.fixed;
-        }
-    }
-
-    pub fn close(self) {
-        let _ = fs::remove_file(&self.path);
+        Journal::create(&self.state, self.state.path(DIR).join(unique_name()), run)
     }
 }

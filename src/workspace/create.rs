@@ -4,12 +4,14 @@ use std::fs::{self, File};
 use std::path::Path;
 
 use super::git::{FreshWorktree, WrittenWorktree, git, output};
-use super::record::{Base, Record, Stage};
-use super::{Name, Workspaces, fetch, progress, share};
+use super::name::Name;
+use super::record::{Base, Stage, WorkspaceRecord};
+use super::workspaces::{Occupant, Workspaces};
+use super::{fetch, share};
 use crate::model::bytes::{Bytes, of_path};
 use crate::model::files::{remove_tree, write_atomically};
 use crate::model::text::{from_bytes, show};
-use crate::model::{Context, Error, Result};
+use crate::model::{Context, Error, Ignore, Result};
 use crate::policy::Spec;
 use crate::repo::Checkout;
 
@@ -42,7 +44,7 @@ impl Workspaces {
     pub fn create(&self, name: &Name, start: &Start, existing: Existing, spec: &Spec) -> Result<Checkout> {
         let entries = share::entries(&self.settings)?;
         let _exclusive = self.lock(name)?;
-        let (earlier, path) = (Record::read(&self.repo, name)?, self.path_of(name)?);
+        let (earlier, path) = (WorkspaceRecord::read(&self.repo, name)?, self.path_of(name)?);
         let stage = earlier.as_ref().and_then(|record| record.stage);
         match (self.find(name)?, existing) {
             (Some(checkout), Existing::Reuse) => return self.reuse(checkout, start),
@@ -50,7 +52,7 @@ impl Workspaces {
                 return Err(Error::repository(format!("the workspace {name} already exists, at {}", show(&path)))
                     .remedy(format!("run in it:  wtjail --new {name} -- COMMAND")));
             }
-            (None, Existing::Refuse) if stage.is_none() && (has_content(&path) || self.admin_of(&path).is_some()) => {
+            (None, Existing::Refuse) if stage.is_none() && (has_content(&path) || self.admin_of(&path)?.is_some()) => {
                 return Err(Error::repository(format!(
                     "the name {name} is taken by a damaged or deleted workspace, at {}",
                     show(&path)
@@ -65,7 +67,7 @@ impl Workspaces {
             self.discard(&path)?;
         }
         if start.fetches
-            && let Err(error) = progress::during("fetching origin", self.quiet, || fetch::origin(&self.repo))
+            && let Err(error) = self.with_progress("fetching origin", || fetch::origin(&self.repo))
         {
             self.note(format!("{}; going on with what is here", error.message));
         }
@@ -95,8 +97,14 @@ impl Workspaces {
         }
     }
 
-    fn plan(&self, name: &Name, path: &Path, start: &Start, remembered: Option<Record>) -> Result<Record> {
-        let was_on = self.admin_of(path).and_then(|admin| self.repo.branch_at(&admin).ok()?);
+    fn plan(
+        &self,
+        name: &Name,
+        path: &Path,
+        start: &Start,
+        remembered: Option<WorkspaceRecord>,
+    ) -> Result<WorkspaceRecord> {
+        let was_on = self.admin_of(path)?.and_then(|admin| self.repo.branch_at(&admin).ok()?);
         let was_on = was_on.and_then(|name| String::from_utf8(name.strip_prefix(b"refs/heads/")?.to_vec()).ok());
         let (old_branch, old_base) = remembered.map_or((None, None), |record| (Some(record.branch), record.base));
         let branch = start.branch.clone().or(was_on).or(old_branch).unwrap_or_else(|| name.to_string());
@@ -106,7 +114,7 @@ impl Workspaces {
                 .remedy("choose another with --branch"));
         }
         let base = start.base.as_deref().map(|written| self.resolve_base(written)).transpose()?;
-        Ok(Record::new(path.into(), branch, base.or(old_base)))
+        Ok(WorkspaceRecord::new(path.into(), branch, base.or(old_base)))
     }
 
     fn resolve_base(&self, written: &str) -> Result<Base> {
@@ -121,7 +129,7 @@ impl Workspaces {
         Ok(Base { reference: reference.map(Bytes), commit: from_bytes(&commit) })
     }
 
-    fn start_point(&self, record: &Record) -> Result<String> {
+    fn start_point(&self, record: &WorkspaceRecord) -> Result<String> {
         let refs = &self.repo.refs;
         if let Some(base) = &record.base {
             let now = base.reference.as_ref().map(|name| refs.id_of(name)).transpose()?.flatten();
@@ -145,7 +153,7 @@ impl Workspaces {
         })
     }
 
-    fn check_out(&self, name: &Name, record: &mut Record, made: &mut Made, spec: &Spec) -> Result<Checkout> {
+    fn check_out(&self, name: &Name, record: &mut WorkspaceRecord, made: &mut Made, spec: &Spec) -> Result<Checkout> {
         let failed = |path: &Path| format!("cannot make {}", show(path));
         // Two repositories must not both take a project's name, and git's own `worktree add` trips over another one.
         fs::create_dir_all(&self.dir).context(|| failed(&self.dir))?;
@@ -153,7 +161,7 @@ impl Workspaces {
         let path = self.path_of(name)?;
         if path.symlink_metadata().is_ok_and(|found| !found.is_dir())
             || path.join(".git").is_dir()
-            || self.is_anothers(&path) == Some(true)
+            || self.occupant(&path) == Occupant::OtherRepository
         {
             return Err(Error::repository(format!(
                 "{} is in the way, and is no workspace of this repository",
@@ -165,7 +173,7 @@ impl Workspaces {
         record.path = path.as_path().into();
         record.stage = Some(if made.is_fresh { Stage::Checkout } else { Stage::Setup });
         record.write(&self.repo, name)?;
-        let admin = self.admin_of(&path).filter(|admin| self.is_usable(admin, record));
+        let admin = self.admin_of(&path)?.filter(|admin| self.is_usable(admin, record));
         let keeps_index = admin.as_ref().is_some_and(|admin| admin.join("index").exists());
         let fresh = match admin {
             // Its HEAD, its index and its submodules may hold work that is nowhere else.
@@ -181,7 +189,7 @@ impl Workspaces {
         drop(turn);
         let checkout = self.checkout_at(&path).ok_or_else(|| Error::repository(failed(&path)))?;
         if let Some(fresh) = fresh {
-            progress::during("checking out", self.quiet, || fresh.check_out())?;
+            self.with_progress("checking out", || fresh.check_out())?;
             record.stage = Some(Stage::Setup);
             record.write(&self.repo, name)?;
         } else {
@@ -195,7 +203,7 @@ impl Workspaces {
     }
 
     /// Whether an admin dir that outlived its link can be used as it is.
-    fn is_usable(&self, admin: &Path, record: &Record) -> bool {
+    fn is_usable(&self, admin: &Path, record: &WorkspaceRecord) -> bool {
         let wanted = format!("refs/heads/{}", record.branch);
         self.repo.refs.head_id(admin).is_ok_and(|head| head.is_some())
             && self.repo.branch_at(admin).is_ok_and(|branch| branch.is_none_or(|branch| *branch == *wanted.as_bytes()))
@@ -203,8 +211,8 @@ impl Workspaces {
 
     /// Registers `path` as a worktree on the record's branch, and writes no file but `.git`.
     /// It is fresh only if the directory was empty.
-    fn add_entry(&self, path: &Path, record: &Record, made: &mut Made) -> Result<Option<FreshWorktree>> {
-        self.admin_of(path).iter().try_for_each(|stale| self.remove_admin(stale))?;
+    fn add_entry(&self, path: &Path, record: &WorkspaceRecord, made: &mut Made) -> Result<Option<FreshWorktree>> {
+        self.admin_of(path)?.iter().try_for_each(|stale| self.remove_admin(stale))?;
         if self.repo.refs.get(format!("refs/heads/{}", record.branch).as_bytes())?.is_none() {
             output(git(&self.repo).args(["branch", "--no-track", &record.branch, &self.start_point(record)?]))?;
             made.branch_at =
@@ -219,7 +227,7 @@ impl Workspaces {
         let temporary = beside.join(path.file_name().unwrap_or_default());
         self.discard(&temporary)?;
         let linked = add(&temporary).and_then(|_| {
-            let admin = self.admin_of(&temporary).ok_or_else(|| Error::repository("git made no worktree"))?;
+            let admin = self.admin_of(&temporary)?.ok_or_else(|| Error::repository("git made no worktree"))?;
             link(path, &admin).context(|| format!("cannot link {}", show(path)))
         });
         let _ = remove_tree(&beside);
@@ -263,7 +271,7 @@ impl Workspaces {
     }
 
     /// Takes back a failed making. A directory that had files before stays, to be finished by the next try.
-    fn undo(&self, name: &Name, record: &Record, made: &Made, earlier: Option<Record>) {
+    fn undo(&self, name: &Name, record: &WorkspaceRecord, made: &Made, earlier: Option<WorkspaceRecord>) {
         if !made.is_fresh || self.discard(record.path.as_path()).is_err() {
             return;
         }
@@ -272,7 +280,7 @@ impl Workspaces {
         }
         match earlier.filter(|earlier| earlier.stage.is_none()) {
             Some(earlier) => drop(earlier.write(&self.repo, name)),
-            None => Record::forget(&self.repo, name),
+            None => drop(WorkspaceRecord::forget(&self.repo, name).ignore("forgetting the workspace")),
         }
     }
 }

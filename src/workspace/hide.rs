@@ -10,13 +10,14 @@ use std::path::{Path, PathBuf};
 
 use gix::bstr::ByteSlice;
 
-use super::Workspaces;
 use super::git::{git, output};
+use super::workspaces::Workspaces;
 use crate::drift::is_ignored;
 use crate::model::bytes::{as_path, of_path};
 use crate::model::env::directory_or;
+use crate::model::files::IfPresent;
 use crate::model::text::show;
-use crate::model::{Context, Result};
+use crate::model::{Context, Ignore, Result};
 use crate::policy::glob;
 use crate::repo::Checkout;
 use crate::state::{StateDir, hiding_files};
@@ -33,19 +34,22 @@ pub fn add(workspaces: &Workspaces, checkout: &Checkout, paths: &[PathBuf]) -> R
         return Ok(());
     }
     let (repo, [config, ignore]) = (&checkout.repo, hiding_files(admin));
-    // There is only one such file, so the user's own goes into it.
+    // Git reads only one excludes file, so the user's patterns are copied into this one.
     let users = output(git(repo).args(["config", "--path", "core.excludesFile"]))
-        .ok()
+        .ignore("looking up core.excludesFile, which need not be set")
         .map(|path| checkout.root.join(as_path(&path)));
     let users = users.or_else(|| Some(directory_or("XDG_CONFIG_HOME", ".config")?.join("git/ignore")));
-    let mut patterns = users.and_then(|path| fs::read(path).ok()).unwrap_or_default();
+    // Git too goes on without a file that it cannot read.
+    let mut patterns = users
+        .and_then(|path| fs::read(path).if_present().ignore("reading the user's ignore file")?)
+        .unwrap_or_default();
     for path in paths {
         patterns.extend([b"\n/", &*glob::escape(of_path(path)).replace(" ", "\\ ")].concat());
     }
     patterns.push(b'\n');
     let state = StateDir::of(&repo.common);
     state.write(&ignore, &patterns).context(|| format!("cannot write {}", show(state.path(&ignore))))?;
-    let _turn = workspaces.lock_state("locks/config")?;
+    let _exclusive = workspaces.lock_state("locks/config")?;
     output(
         git(repo).args(["config", "--file"]).arg(state.path(&config)).arg("core.excludesFile").arg(state.path(&ignore)),
     )?;
@@ -56,9 +60,12 @@ pub fn forget(workspaces: &Workspaces, admin: &Path) {
     let state = StateDir::of(&workspaces.repo.common);
     let files = hiding_files(admin).map(|file| state.path(file));
     if files.iter().any(|file| file.exists()) {
-        let _turn = workspaces.lock_state("locks/config");
+        let _exclusive = workspaces.lock_state("locks/config").ignore("locking the config");
         // Git passes over an include whose file is gone, so a failure here is harmless.
-        let _ = output(git(&workspaces.repo).args(["config", "--local", "--remove-section"]).arg(section(admin, "")));
-        files.into_iter().for_each(|file| drop(fs::remove_file(file)));
+        output(git(&workspaces.repo).args(["config", "--local", "--remove-section"]).arg(section(admin, "")))
+            .ignore("removing an include");
+        for file in files {
+            fs::remove_file(file).if_present().ignore("removing a file that hid shared paths");
+        }
     }
 }

@@ -4,11 +4,12 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use super::{Workspaces, changes};
-use crate::model::Changes;
+use super::changes::changes;
+use super::workspaces::Workspaces;
 use crate::model::text::show;
-use crate::repo::{Repo, jj};
-use crate::state::{StateDir, runs};
+use crate::model::{Changes, Ignore, Result};
+use crate::state::StateDir;
+use crate::state::runs::Jails;
 
 #[derive(Serialize)]
 pub struct Listed {
@@ -22,31 +23,28 @@ pub struct Listed {
     pub changes: Option<Changes>,
 }
 
-pub(super) fn roots(repo: &Repo) -> Vec<PathBuf> {
-    let of_jj = repo.jj.iter().flat_map(|jj| jj::workspace_roots(jj)).filter(|root| root != repo.meta_root());
-    let mut roots: Vec<_> = repo.worktrees().into_iter().map(|worktree| worktree.root).chain(of_jj).collect();
-    roots.sort();
-    roots.dedup();
-    roots
-}
-
-pub fn list(workspaces: &Workspaces) -> Vec<Listed> {
+pub fn list(workspaces: &Workspaces) -> Result<Vec<Listed>> {
     let repo = &workspaces.repo;
-    let (running, worktrees) = (runs::running(&StateDir::of(&repo.common)), repo.worktrees());
+    let (jails, worktrees) = (Jails::read(&StateDir::of(&repo.common))?, repo.worktrees()?);
+    if let Some(doubt) = jails.doubt() {
+        workspaces.note(format!("{}, so a jail may be running in a workspace that is listed as idle", doubt.message));
+    }
     let describe = |root: PathBuf| {
         let checkout = workspaces.checkout_at(&root);
         let branch = worktrees
             .iter()
             .find(|worktree| worktree.root == root)
-            .and_then(|worktree| repo.short_branch_at(&worktree.admin).ok()?);
+            .and_then(|worktree| repo.short_branch_at(&worktree.admin).ignore("reading a branch")?);
         Listed {
             name: show(root.file_name().unwrap_or_default()),
             path: show(&root),
             branch,
             exists: checkout.is_some(),
-            running: running.iter().any(|run| run.root.as_path() == root),
-            changes: checkout.and_then(|checkout| changes(&checkout, workspaces.settings.default_branch.clone()).ok()),
+            running: jails.running.iter().any(|jail| jail.run.root.as_path() == root),
+            changes: checkout.and_then(|checkout| {
+                changes(&checkout, workspaces.settings.default_branch.clone()).ignore("reading changes")
+            }),
         }
     };
-    roots(repo).into_iter().map(describe).collect()
+    Ok(workspaces.roots()?.into_iter().map(describe).collect())
 }

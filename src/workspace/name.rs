@@ -4,6 +4,8 @@ use std::fmt;
 use std::path::Path;
 use std::str::FromStr;
 
+use crate::repo::Main;
+
 const MAX_LENGTH: usize = 200;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -18,7 +20,8 @@ impl Name {
         &self.0
     }
 
-    pub(super) fn of_project(meta_root: &Path, is_bare: bool) -> Self {
+    pub(super) fn of_project(meta_root: &Path, main: &Main) -> Self {
+        let is_bare = *main == Main::Bare;
         // A bare repository is often hidden in the directory that has the project's name.
         let is_hidden = |name: &std::ffi::OsStr| is_bare && (name == ".git" || name == ".bare");
         let name = meta_root.iter().rfind(|name| !is_hidden(name)).unwrap_or_default().to_string_lossy();
@@ -32,9 +35,10 @@ impl FromStr for Name {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        match (1..=MAX_LENGTH).contains(&text.len()) && text.chars().all(is_safe) {
-            true => Ok(Self(text.to_owned())),
-            false => Err(format!("a name is 1 to {MAX_LENGTH} letters, digits, _ and -")),
+        if (1..=MAX_LENGTH).contains(&text.len()) && text.chars().all(is_safe) {
+            Ok(Self(text.to_owned()))
+        } else {
+            Err(format!("a name is 1 to {MAX_LENGTH} letters, digits, _ and -"))
         }
     }
 }
@@ -51,15 +55,15 @@ mod tests {
 
     #[test]
     fn any_directory_gives_a_safe_project_name() {
-        for (root, is_bare, wanted) in [
-            ("/src/my app.v2", false, "my-app-v2"),
-            ("/src/app.git", true, "app"),
-            ("/src/app/.bare", true, "app"),
-            ("/src/.dotfiles", false, "dotfiles"),
-            ("/src/日本", false, "project"),
-            ("/", false, "project"),
+        for (root, main, wanted) in [
+            ("/src/my app.v2", Main::Unknown, "my-app-v2"),
+            ("/src/app.git", Main::Bare, "app"),
+            ("/src/app/.bare", Main::Bare, "app"),
+            ("/src/.dotfiles", Main::Unknown, "dotfiles"),
+            ("/src/日本", Main::Unknown, "project"),
+            ("/", Main::Unknown, "project"),
         ] {
-            assert_eq!(Name::of_project(Path::new(root), is_bare).as_str(), wanted);
+            assert_eq!(Name::of_project(Path::new(root), &main).as_str(), wanted);
         }
     }
 }

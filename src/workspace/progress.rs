@@ -4,15 +4,20 @@ use std::io::{IsTerminal, Write};
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::{Duration, Instant};
 
+use super::workspaces::Workspaces;
+use crate::model::Ignore;
 use crate::model::text::for_terminal;
 
 const TICK: Duration = Duration::from_millis(250);
 
-/// Runs `step`, which must print nothing itself.
-pub fn during<T>(label: &str, quiet: bool, step: impl FnOnce() -> T) -> T {
-    if quiet || !std::io::stderr().is_terminal() {
-        return step();
+impl Workspaces {
+    /// Runs `step`, which must print nothing itself.
+    pub(super) fn with_progress<T>(&self, label: &str, step: impl FnOnce() -> T) -> T {
+        if self.quiet || !std::io::stderr().is_terminal() { step() } else { show_during(label, step) }
     }
+}
+
+fn show_during<T>(label: &str, step: impl FnOnce() -> T) -> T {
     let (running, ended) = channel::<()>();
     let tick = move || {
         let started = Instant::now();
@@ -25,7 +30,7 @@ pub fn during<T>(label: &str, quiet: bool, step: impl FnOnce() -> T) -> T {
         }
     };
     std::thread::scope(|scope| {
-        let _ = std::thread::Builder::new().spawn_scoped(scope, tick);
+        std::thread::Builder::new().spawn_scoped(scope, tick).ignore("starting the progress line");
         let result = step();
         drop(running);
         result

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::Name;
+use super::name::Name;
 use crate::model::bytes::Bytes;
 use crate::model::files::read_if_present;
 use crate::model::text::{json_line, show};
@@ -15,7 +15,7 @@ use crate::state::StateDir;
 const VERSION: u32 = 1;
 
 #[derive(Clone, Deserialize, Serialize)]
-pub struct Record {
+pub struct WorkspaceRecord {
     version: u32,
     pub path: Bytes,
     pub branch: String,
@@ -44,7 +44,7 @@ fn file(name: &Name) -> PathBuf {
     format!("workspaces/{name}.json").into()
 }
 
-impl Record {
+impl WorkspaceRecord {
     pub fn new(path: Bytes, branch: String, base: Option<Base>) -> Self {
         Self { version: VERSION, path, branch, base, stage: None }
     }
@@ -66,7 +66,9 @@ impl Record {
             .context(|| format!("cannot record the workspace in {}", show(&repo.common)))
     }
 
-    pub fn forget(repo: &Repo, name: &Name) {
-        let _ = std::fs::remove_file(StateDir::of(&repo.common).path(file(name)));
+    pub fn forget(repo: &Repo, name: &Name) -> Result<()> {
+        StateDir::of(&repo.common)
+            .remove(file(name))
+            .context(|| format!("cannot remove the record of {name} in {}", show(&repo.common)))
     }
 }

@@ -4,28 +4,35 @@ use std::os::unix::fs::symlink;
 use std::path::{Component, Path, PathBuf};
 use std::{fs, io};
 
-use super::{Workspaces, hide, progress};
-use crate::model::files::{remove_tree, resolve};
+use super::hide;
+use super::workspaces::Workspaces;
+use crate::model::files::{IfPresent, is_absent, remove_tree, resolve};
 use crate::model::text::show;
-use crate::model::{Context, Error, Result};
+use crate::model::{Context, Error, Ignore, Result};
 use crate::policy::config::WorkspaceSettings;
 use crate::repo::Checkout;
 
 pub struct Entry {
     /// Relative, and without `..`.
     path: PathBuf,
-    is_copy: bool,
+    method: Method,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Method {
+    Symlink,
+    Copy,
 }
 
 impl Entry {
     fn describe(&self) -> String {
-        format!("workspace.{} `{}`", if self.is_copy { "copy" } else { "symlinks" }, show(&self.path))
+        format!("workspace.{} `{}`", if self.method == Method::Copy { "copy" } else { "symlinks" }, show(&self.path))
     }
 }
 
 pub fn entries(settings: &WorkspaceSettings) -> Result<Vec<Entry>> {
     let mut entries: Vec<Entry> = Vec::new();
-    for (list, is_copy) in [(&settings.symlinks, false), (&settings.copy, true)] {
+    for (list, method) in [(&settings.symlinks, Method::Symlink), (&settings.copy, Method::Copy)] {
         for written in list.iter().flatten() {
             let parts: Vec<_> = Path::new(written).components().filter(|part| *part != Component::CurDir).collect();
             let is_plain =
@@ -37,13 +44,13 @@ pub fn entries(settings: &WorkspaceSettings) -> Result<Vec<Entry>> {
             {
                 return Err(Error::config(format!(
                     "{} is not a path inside the workspace",
-                    Entry { path: written.into(), is_copy }.describe()
+                    Entry { path: written.into(), method }.describe()
                 ))
                 .remedy("write it from the root of the checkout, without `..` or `.git`"));
             }
-            let entry = Entry { path: parts.iter().collect(), is_copy };
+            let entry = Entry { path: parts.iter().collect(), method };
             let clashes = |other: &&Entry| {
-                other.is_copy != is_copy && (other.path.starts_with(&entry.path) || entry.path.starts_with(&other.path))
+                other.method != method && (other.path.starts_with(&entry.path) || entry.path.starts_with(&other.path))
             };
             if let Some(other) = entries.iter().find(clashes) {
                 return Err(Error::config(format!("{} overlaps {}", entry.describe(), other.describe()))
@@ -74,22 +81,29 @@ impl Workspaces {
             };
             let relative = inside.join(entry.path.file_name().unwrap_or_default());
             let target = checkout.root.join(&relative);
-            let Ok(real) = source.canonicalize() else {
-                self.note(format!("{} is left out: there is no {}", entry.describe(), show(&source)));
-                continue;
+            let real = match source.canonicalize() {
+                Ok(real) => real,
+                Err(error) => {
+                    let cause = if is_absent(&error) {
+                        format!("there is no {}", show(&source))
+                    } else {
+                        format!("{}: {error}", show(&source))
+                    };
+                    self.note(format!("{} is left out: {cause}", entry.describe()));
+                    continue;
+                }
             };
             if checkout.root.starts_with(&real) {
                 return Err(Error::config(format!("{} holds the workspace itself", entry.describe())));
             }
             fs::create_dir_all(&dir).context(failed)?;
-            match (entry.is_copy, target.symlink_metadata().is_ok()) {
-                (true, _) => {
-                    progress::during(&format!("copying {}", show(&entry.path)), self.quiet, || copy(&real, &target))
-                        .context(failed)?
-                }
-                (false, false) => symlink(&source, &target).context(failed)?,
-                (false, true) if target.read_link().is_ok_and(|link| link == source) => {}
-                (false, true) => {
+            match (entry.method, target.symlink_metadata().if_present().context(failed)?) {
+                (Method::Copy, _) => self
+                    .with_progress(&format!("copying {}", show(&entry.path)), || copy(&real, &target))
+                    .context(failed)?,
+                (Method::Symlink, None) => symlink(&source, &target).context(failed)?,
+                (Method::Symlink, Some(_)) if target.read_link().is_ok_and(|link| link == source) => {}
+                (Method::Symlink, Some(_)) => {
                     self.note(format!("{} is left out: the workspace has its own", entry.describe()));
                     continue;
                 }
@@ -105,7 +119,7 @@ fn copy(source: &Path, target: &Path) -> io::Result<()> {
     let mut pending = vec![(source.to_owned(), target.to_owned())];
     let mut made = Vec::new();
     while let Some((from, to)) = pending.pop() {
-        let (found, existing) = (from.symlink_metadata()?, to.symlink_metadata().ok());
+        let (found, existing) = (from.symlink_metadata()?, to.symlink_metadata().if_present()?);
         if found.is_dir() && existing.as_ref().is_none_or(fs::Metadata::is_dir) {
             if existing.is_none() {
                 fs::create_dir(&to)?;
@@ -119,9 +133,11 @@ fn copy(source: &Path, target: &Path) -> io::Result<()> {
             let link = from.read_link()?;
             symlink(link.strip_prefix(source).map_or(link.clone(), |inside| target.join(inside)), &to)?;
         } else if existing.is_none() && found.is_file() {
-            fs::copy(&from, &to).inspect_err(|_| drop(remove_tree(&to)))?;
+            fs::copy(&from, &to).inspect_err(|_| {
+                remove_tree(&to).ignore("removing half a copy");
+            })?;
             // Build tools go by these times.
-            let _ = fs::File::open(&to).and_then(|file| file.set_modified(found.modified()?));
+            fs::File::open(&to).and_then(|file| file.set_modified(found.modified()?)).ignore("keeping a copy's time");
         }
     }
     made.into_iter().rev().try_for_each(|(dir, found)| fs::set_permissions(dir, found.permissions()))

@@ -1,0 +1,147 @@
+//! One jail's journal: what would have to be cleared up if it were killed now. It is locked while the jail lives.
+
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use serde::{Deserialize, Serialize};
+
+use super::dir::StateDir;
+use crate::model::bytes::Bytes;
+use crate::model::text::json_line;
+use crate::model::{Context, Error, Ignore, Result};
+use crate::repo::WorktreeId;
+use crate::sys::fs::FileId;
+
+const VERSION: u32 = 1;
+
+/// A journal that has grown past this is cut back the next time that it holds nothing.
+const TRIM_FROM: u64 = 64 << 10;
+
+/// What a jail says about itself when it starts.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct Run {
+    pub pid: u32,
+    pub root: Bytes,
+    pub worktree: Option<WorktreeId>,
+    pub launch_branch: Option<Bytes>,
+    pub tmpdir: Option<Bytes>,
+    pub touches: Vec<String>,
+}
+
+#[derive(Deserialize, Serialize)]
+struct Header {
+    version: u32,
+    run: Run,
+}
+
+/// Paths are relative to the common dir.
+#[derive(Deserialize, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Event {
+    /// Written before the file is made, with the time since the epoch.
+    Taking(Bytes, Duration),
+    Took(Bytes, FileId),
+    Released(Bytes),
+    /// The jail has written to what says which branch its worktree is on.
+    Switching,
+}
+
+impl Event {
+    pub fn taking(path: Bytes) -> Self {
+        Self::Taking(path, SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default())
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Holding {
+    /// The jail made this very file.
+    Made(FileId),
+    /// The jail was about to make the file then.
+    AboutToMake(SystemTime),
+}
+
+/// Where another jail stands, going by its journal.
+#[derive(Clone)]
+pub struct RunState {
+    pub run: Run,
+    pub held: HashMap<Bytes, Holding>,
+    pub may_have_switched: bool,
+}
+
+impl RunState {
+    pub fn parse(content: &[u8]) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            version: u32,
+        }
+        let damaged = || "it is damaged";
+        // A last line without its end is still being written, so what it announces has not happened.
+        let mut lines = content.split_inclusive(|&byte| byte == b'\n').filter(|line| line.ends_with(b"\n"));
+        let first = lines.next().unwrap_or_default();
+        let Versioned { version } = serde_json::from_slice(first).context(damaged)?;
+        if version != VERSION {
+            return Err(Error::data(format!("it has version {version}, from another wtjail")));
+        }
+        let Header { run, .. } = serde_json::from_slice(first).context(damaged)?;
+        let mut state = Self { run, held: HashMap::new(), may_have_switched: false };
+        for line in lines {
+            match serde_json::from_slice(line).ignore("reading a line of a journal") {
+                Some(Event::Taking(path, at)) => {
+                    state.held.extend(UNIX_EPOCH.checked_add(at).map(|time| (path, Holding::AboutToMake(time))));
+                }
+                Some(Event::Took(path, id)) => drop(state.held.insert(path, Holding::Made(id))),
+                Some(Event::Released(path)) => drop(state.held.remove(&path)),
+                // A damaged line may have been the switch.
+                Some(Event::Switching) | None => state.may_have_switched = true,
+            }
+        }
+        Ok(state)
+    }
+}
+
+pub struct Journal {
+    file: File,
+    path: PathBuf,
+    /// The length that trimming keeps: the header, and the switch if there was one.
+    kept: u64,
+    /// About how many bytes have been written after that.
+    trimmable: u64,
+}
+
+impl Journal {
+    pub(super) fn create(state: &StateDir, path: PathBuf, run: Run) -> io::Result<Self> {
+        let header = json_line(&Header { version: VERSION, run });
+        let file = state.create_for_appending(&path)?;
+        let mut journal = Self { file, path, kept: header.len() as u64, trimmable: 0 };
+        if let Err(error) = journal.file.lock().and_then(|()| journal.file.write_all(&header)) {
+            journal.close();
+            return Err(error);
+        }
+        Ok(journal)
+    }
+
+    pub fn write(&mut self, event: &Event) -> io::Result<()> {
+        let line = json_line(event);
+        self.trimmable += line.len() as u64;
+        self.file.write_all(&line)?;
+        if matches!(event, Event::Switching) {
+            (self.kept, self.trimmable) = (self.file.metadata()?.len(), 0);
+        }
+        Ok(())
+    }
+
+    /// Call it when the jail holds nothing.
+    pub fn trim(&mut self) {
+        if self.trimmable > TRIM_FROM && self.file.set_len(self.kept).ignore("trimming the journal").is_some() {
+            self.trimmable = 0;
+        }
+    }
+
+    pub fn close(self) {
+        // One that stays is cleared up by the next launch, like that of a killed jail.
+        fs::remove_file(&self.path).ignore("removing the journal");
+    }
+}

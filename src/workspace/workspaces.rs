@@ -1,0 +1,144 @@
+//! Where a repository's workspaces are, and finding one by its name.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+
+use super::name::Name;
+use super::record::WorkspaceRecord;
+use crate::model::bytes::{as_path, of_path};
+use crate::model::env::variable;
+use crate::model::files::{digest, resolve};
+use crate::model::text::{show, warn};
+use crate::model::{Context, Error, Ignore, Result};
+use crate::policy::config::WorkspaceSettings;
+use crate::policy::expand::expand;
+use crate::repo::{Checkout, Kind, Repo, jj};
+use crate::state::StateDir;
+
+/// Whose valid checkout a directory is.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Occupant {
+    ThisRepository,
+    OtherRepository,
+    /// It may still hold files, such as those of a damaged worktree.
+    Nobody,
+}
+
+/// The workspaces of one repository.
+pub struct Workspaces {
+    pub(super) repo: Repo,
+    pub(super) settings: WorkspaceSettings,
+    /// Holds one directory for each project. It is resolved, and need not exist.
+    pub(super) dir: PathBuf,
+    project: Name,
+    pub(super) quiet: bool,
+}
+
+impl Workspaces {
+    pub fn of(repo: Repo, settings: WorkspaceSettings, quiet: bool) -> Result<Self> {
+        let written = settings.dir.as_deref().unwrap_or("~/.worktrees");
+        let expanded = expand(written, &variable)
+            .map_err(|error| error.at("workspace.dir").remedy("or set dir under [workspace] in .wtjail.toml"))?;
+        let expanded = expanded.filter(|dir| !dir.trim_ascii().is_empty());
+        let expanded = expanded
+            .ok_or_else(|| Error::config("workspace.dir is blank").remedy("name a directory, or leave the key out"))?;
+        let dir = resolve(&repo.meta_root().join(as_path(&expanded)))
+            .context(|| format!("cannot resolve workspace.dir `{written}`"))?;
+        if as_path(&expanded).is_relative() && !quiet {
+            warn(format!(
+                "workspace.dir `{written}` is relative, so it starts from the meta-root {}: {}",
+                show(repo.meta_root()),
+                show(&dir)
+            ));
+        }
+        let project = match &settings.project {
+            Some(project) => {
+                project.parse().map_err(|why| Error::config(format!("workspace.project `{project}`: {why}")))?
+            }
+            None => Name::of_project(repo.meta_root(), &repo.main),
+        };
+        Ok(Self { repo, settings, dir, project, quiet })
+    }
+
+    /// The valid working tree that the workspace `name` has now.
+    pub fn find(&self, name: &Name) -> Result<Option<Checkout>> {
+        let is_finished = WorkspaceRecord::read(&self.repo, name)?.is_none_or(|record| record.stage.is_none());
+        Ok(self.checkout_at(&self.path_of(name)?).filter(|_| is_finished))
+    }
+
+    /// The same, or else the one other worktree that `list` gives this name.
+    pub fn find_any(&self, name: &Name) -> Result<Option<Checkout>> {
+        let mut others = self.roots()?;
+        others.retain(|root| root.ends_with(name.as_str()) && root.parent() != Some(&self.project_dir()));
+        Ok(self.find(name)?.or_else(|| self.checkout_at(others.first().filter(|_| others.len() == 1)?)))
+    }
+
+    /// The roots of all linked worktrees and further Jujutsu workspaces, whoever made them.
+    pub(super) fn roots(&self) -> Result<Vec<PathBuf>> {
+        let mut roots: Vec<_> = self.repo.worktrees()?.into_iter().map(|worktree| worktree.root).collect();
+        if let Some(jj) = &self.repo.jj {
+            roots.extend(jj::workspace_roots(jj)?.into_iter().filter(|root| root != self.repo.meta_root()));
+        }
+        roots.sort();
+        roots.dedup();
+        Ok(roots)
+    }
+
+    /// `None` also for one that is damaged.
+    pub(super) fn checkout_at(&self, root: &Path) -> Option<Checkout> {
+        let checkout = Checkout::at(root).ignore("opening a workspace")??;
+        let has_head = checkout.git_dir().is_none_or(|git_dir| self.repo.refs.head(git_dir).is_ok());
+        (checkout.repo.common == self.repo.common && checkout.kind != Kind::Main && has_head && !root.is_symlink())
+            .then_some(checkout)
+    }
+
+    /// Where the workspace is, or would be. One that was made under other settings stays where it is.
+    pub(super) fn path_of(&self, name: &Name) -> Result<PathBuf> {
+        let recorded = WorkspaceRecord::read(&self.repo, name)?.map(|record| record.path.as_path().to_owned());
+        Ok(recorded
+            .filter(|path| self.repo.has_worktree_at(path))
+            .unwrap_or_else(|| self.project_dir().join(name.as_str())))
+    }
+
+    /// It is named after the project, with a digest added when another repository of that name is already there.
+    fn project_dir(&self) -> PathBuf {
+        let resolved = |name: &str| resolve(&self.dir.join(name)).unwrap_or_else(|_| self.dir.join(name));
+        let plain = resolved(self.project.as_str());
+        let distinct = resolved(&format!("{}-{}", self.project, &digest(of_path(&self.repo.common))[..8]));
+        // This only chooses a name. Whatever is at a workspace's path is looked at again before it is touched.
+        let is_taken = || {
+            let entries = fs::read_dir(&plain).into_iter().flatten().flatten();
+            let mut occupants = entries.map(|entry| self.occupant(&entry.path()));
+            plain.join(".git").exists()
+                || occupants.find(|found| *found != Occupant::Nobody) == Some(Occupant::OtherRepository)
+        };
+        if distinct.exists() || is_taken() { distinct } else { plain }
+    }
+
+    pub(super) fn occupant(&self, root: &Path) -> Occupant {
+        if self.repo.has_worktree_at(root) {
+            Occupant::ThisRepository
+        } else if Checkout::at(root).ignore("opening a checkout").flatten().is_some() {
+            Occupant::OtherRepository
+        } else {
+            Occupant::Nobody
+        }
+    }
+
+    /// Keeps other wtjails off the workspace until the result is dropped.
+    pub(super) fn lock(&self, name: &Name) -> Result<File> {
+        // A fixed set of locks, since one that is removed with its workspace could not be waited for.
+        let stripe = format!("locks/{}", &digest(name.as_str().as_bytes())[..2]);
+        self.lock_state(&stripe)
+    }
+
+    pub(super) fn lock_state(&self, name: &str) -> Result<File> {
+        StateDir::of(&self.repo.common).lock(name).context(|| format!("cannot write in {}", show(&self.repo.common)))
+    }
+
+    pub(super) fn note(&self, text: impl AsRef<str>) {
+        if !self.quiet {
+            warn(text);
+        }
+    }
+}
