@@ -6,6 +6,7 @@ use std::path::Path;
 use gix::ObjectId;
 use gix::index::Entry;
 
+use super::files::UnreadableDir;
 use super::versions::Versions;
 use super::{content, files, staged};
 use crate::model::bytes::{Bytes, of_path};
@@ -37,8 +38,12 @@ pub fn tip_of(checkout: &Checkout) -> Result<Option<ObjectId>> {
 }
 
 /// Every path of `checkout` that differs from `commit`, staged or not. Ignored files and nested worktrees are left out.
-pub fn differences(checkout: &Checkout, commit: Option<ObjectId>) -> Result<BTreeMap<Bytes, Versions>> {
-    compare(checkout, commit, 0)
+pub fn differences(
+    checkout: &Checkout,
+    commit: Option<ObjectId>,
+    unreadable: UnreadableDir,
+) -> Result<BTreeMap<Bytes, Versions>> {
+    compare(checkout, commit, unreadable, 0)
 }
 
 /// Whether git's ignore rules cover what is at the relative `path`.
@@ -64,7 +69,12 @@ fn open(checkout: &Checkout) -> Result<(gix::Repository, Option<&Path>)> {
     Ok((repo, git_dir))
 }
 
-fn compare(checkout: &Checkout, commit: Option<ObjectId>, depth: usize) -> Result<BTreeMap<Bytes, Versions>> {
+fn compare(
+    checkout: &Checkout,
+    commit: Option<ObjectId>,
+    unreadable: UnreadableDir,
+    depth: usize,
+) -> Result<BTreeMap<Bytes, Versions>> {
     let failed = || format!("cannot read the git state of {}", show(&checkout.root));
     let (repo, git_dir) = open(checkout)?;
     let tree = commit
@@ -76,8 +86,8 @@ fn compare(checkout: &Checkout, commit: Option<ObjectId>, depth: usize) -> Resul
         (None, None) => gix::index::State::new(repo.object_hash()),
     };
     let mut found = staged::compare(&repo, &index, tree)?;
-    let submodule_id = |root: &Path, entry: &Entry| submodule_id(root, entry, depth);
-    for (path, staged, file) in files::compare(checkout, repo.into_sync(), &index, &submodule_id)? {
+    let submodule_id = |root: &Path, entry: &Entry| submodule_id(root, entry, unreadable, depth);
+    for (path, staged, file) in files::compare(checkout, repo.into_sync(), &index, &submodule_id, unreadable)? {
         found.entry(path).or_insert(Versions { committed: staged, staged, file }).file = file;
     }
     if checkout.repo.jj.is_some() {
@@ -102,7 +112,7 @@ fn read_index(path: &Path, hash: gix::hash::Kind) -> Result<gix::index::State> {
 }
 
 /// The submodule's commit if it is clean or not checked out, and otherwise a hash of how it differs.
-fn submodule_id(root: &Path, entry: &Entry, depth: usize) -> Result<ObjectId> {
+fn submodule_id(root: &Path, entry: &Entry, unreadable: UnreadableDir, depth: usize) -> Result<ObjectId> {
     let hash = |state: String| {
         gix::objs::compute_hash(entry.id.kind(), gix::objs::Kind::Blob, state.as_bytes())
             .context(|| "cannot hash a submodule's state")
@@ -114,7 +124,7 @@ fn submodule_id(root: &Path, entry: &Entry, depth: usize) -> Result<ObjectId> {
         Err(error) => return hash(error.message),
     };
     let head = tip_of(&inner)?;
-    let dirty = compare(&inner, head, depth + 1)?;
+    let dirty = compare(&inner, head, unreadable, depth + 1)?;
     let state: Vec<_> = dirty.iter().map(|(path, versions)| (path, versions.fingerprint())).collect();
     match head {
         Some(head) if dirty.is_empty() => Ok(head),

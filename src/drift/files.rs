@@ -18,6 +18,14 @@ use crate::model::text::show;
 use crate::model::{Context, Error, Result, lock};
 use crate::repo::Checkout;
 
+/// What to do about an untracked directory that may not be read.
+#[derive(Clone, Copy, PartialEq)]
+pub enum UnreadableDir {
+    /// As `git status` does.
+    PassOver,
+    Fail,
+}
+
 /// Below this many files, starting a thread costs more than it saves.
 const FILES_PER_THREAD: usize = 500;
 const MAX_THREADS: usize = 8;
@@ -39,13 +47,14 @@ pub fn compare(
     repo: gix::ThreadSafeRepository,
     index: &State,
     submodule_id: SubmoduleId<'_>,
+    unreadable: UnreadableDir,
 ) -> Result<Vec<Difference>> {
     let queue = Queue { jobs: Mutex::new((vec![(Vec::new(), index.entries())], 0)), changed: Condvar::new() };
     let worktrees: HashSet<PathBuf> = checkout.repo.worktrees()?.into_iter().map(|worktree| worktree.root).collect();
     let work = || {
         let repo = repo.to_thread_local();
         let reader = Reader::new(checkout, &repo, index, submodule_id)?;
-        let mut walker = Walker { checkout, index, worktrees: &worktrees, reader, found: Vec::new() };
+        let mut walker = Walker { checkout, index, worktrees: &worktrees, unreadable, reader, found: Vec::new() };
         let mut outcome = Ok(());
         while let Some((dir, entries)) = queue.take() {
             let mut below = Vec::new();
@@ -93,6 +102,7 @@ struct Walker<'a, 'repo> {
     checkout: &'a Checkout,
     index: &'a State,
     worktrees: &'a HashSet<PathBuf>,
+    unreadable: UnreadableDir,
     reader: Reader<'repo>,
     found: Vec<Difference>,
 }
@@ -107,8 +117,7 @@ impl<'a> Walker<'a, '_> {
                 entries.iter().for_each(|entry| self.missing(entry));
                 return Ok(());
             }
-            // Git warns about an untracked directory that it cannot read, and goes on.
-            Err(Errno::EACCES) if entries.is_empty() => return Ok(()),
+            Err(Errno::EACCES) if entries.is_empty() && self.unreadable == UnreadableDir::PassOver => return Ok(()),
             opened => opened.context(failed)?,
         };
         let stat_of = |dir: &Dir, name: &[u8]| match fstatat(dir, name, AtFlags::AT_SYMLINK_NOFOLLOW) {

@@ -10,4 +10,5 @@ mod versions;
 
 pub use changes::{Baseline, changes};
 pub use compare::{differences, is_ignored, tip_of};
+pub use files::UnreadableDir;
 pub use snapshot::Snapshot;

@@ -6,6 +6,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::compare::{differences, tip_of};
+use super::files::UnreadableDir;
 use crate::model::bytes::Bytes;
 use crate::model::text::show;
 use crate::model::{Changed, Context, Drift, Error, PathDrift, PathState, Result};
@@ -49,7 +50,7 @@ impl Snapshot {
                 let main =
                     main.ok_or_else(|| Error::repository(format!("{} is no longer the main checkout", show(root))))?;
                 let commit = tip_of(&main)?;
-                (commit, differences(&main, commit)?)
+                (commit, differences(&main, commit, UnreadableDir::PassOver)?)
             }
             Main::Unknown => {
                 return Err(Error::repository(format!(

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use gix::ObjectId;
 
 use super::workspaces::Workspaces;
-use crate::drift::{differences, tip_of};
+use crate::drift::{UnreadableDir, differences, tip_of};
 use crate::model::files::IfPresent;
 use crate::model::text::{counted, show};
 use crate::model::{Context, Result};
@@ -34,7 +34,7 @@ impl Workspaces {
                 return Ok(Some(format!("{place} is damaged, so its files cannot be checked for uncommitted work")));
             }
             if let Some(checkout) = self.checkout_at(&worktree.root) {
-                let dirty = differences(&checkout, tip_of(&checkout)?)?;
+                let dirty = differences(&checkout, tip_of(&checkout)?, UnreadableDir::Fail)?;
                 if let Some(first) = dirty.keys().next() {
                     return Ok(Some(format!(
                         "{place} has uncommitted work in {}, such as {first}",

@@ -193,6 +193,8 @@ fn work_that_cannot_be_checked_keeps_a_workspace() {
             "is damaged",
         ),
         (r#"ln -s modules "$(git rev-parse --git-dir)/modules""#, "cannot list"),
+        // Root finds the file, and anyone else cannot read the directory.
+        ("mkdir closed; echo work > closed/file; chmod 0 closed", "closed"),
     ] {
         let lab = Lab::new().given(&format!(r#"cd "$(wtjail new kept --no-fetch)"; {damage}"#));
         lab.sh(&format!("says '{obstacle}' wtjail remove kept; same $last 1"));
