@@ -230,7 +230,7 @@ impl Workspaces {
             let admin = self.admin_of(&temporary)?.ok_or_else(|| Error::repository("git made no worktree"))?;
             link(path, &admin).context(|| format!("cannot link {}", show(path)))
         });
-        let _ = remove_tree(&beside);
+        remove_tree(&beside).ignore("removing the temporary worktree");
         linked.map(|()| None)
     }
 
@@ -276,10 +276,11 @@ impl Workspaces {
             return;
         }
         if made.branch_at.is_some() {
-            let _ = output(git(&self.repo).args(["update-ref", "-d"]).arg(format!("refs/heads/{}", record.branch)));
+            output(git(&self.repo).args(["update-ref", "-d"]).arg(format!("refs/heads/{}", record.branch)))
+                .ignore("deleting the new branch");
         }
         match earlier.filter(|earlier| earlier.stage.is_none()) {
-            Some(earlier) => drop(earlier.write(&self.repo, name)),
+            Some(earlier) => drop(earlier.write(&self.repo, name).ignore("putting the record back")),
             None => drop(WorkspaceRecord::forget(&self.repo, name).ignore("forgetting the workspace")),
         }
     }

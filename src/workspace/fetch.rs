@@ -9,7 +9,7 @@ use std::time::{Duration, Instant, SystemTime};
 use nix::unistd::Pid;
 
 use super::git::{complaint, git, memory_file};
-use crate::model::{Context, Error, Result};
+use crate::model::{Context, Error, Ignore, Result};
 use crate::repo::{Repo, read_config};
 use crate::state::StateDir;
 use crate::sys::process::{send_signal, tie_to_parent};
@@ -50,15 +50,15 @@ pub fn origin(repo: &Repo) -> Result<()> {
         // It is reaped only afterwards, so that its group's id cannot have gone to another.
         sleep(GRACE);
         send_signal(group, libc::SIGKILL);
-        let _ = child.wait();
+        child.wait().ignore("reaping git");
         return Err(slow());
     };
     if status.context(failed)?.success() {
-        let _ = File::create(&stamp).and_then(|file| file.set_modified(began));
+        File::create(&stamp).and_then(|file| file.set_modified(began)).ignore("noting the fetch's time");
         return Ok(());
     }
     let mut said = Vec::new();
-    let _ = log.rewind().and_then(|()| log.take(1 << 16).read_to_end(&mut said));
+    log.rewind().and_then(|()| log.take(1 << 16).read_to_end(&mut said)).ignore("reading git's complaint");
     Err(Error::program(format!("cannot fetch origin: {}", complaint(&said).unwrap_or_default())))
 }
 
