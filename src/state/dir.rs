@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
+use super::lock::lock_soon;
 use crate::model::Ignore;
 use crate::model::files::IfPresent;
 
@@ -28,7 +29,7 @@ impl StateDir {
     /// Opens the directory `name` in it, making it if need be. An empty name is the directory itself.
     pub fn open_dir(&self, name: impl AsRef<Path>) -> io::Result<File> {
         let path = self.path(&name);
-        File::open(&path).or_else(|_| {
+        open_directory(&path).or_else(|_| {
             for dir in
                 path.ancestors().take_while(|dir| dir.starts_with(&self.root)).collect::<Vec<_>>().into_iter().rev()
             {
@@ -40,14 +41,14 @@ impl StateDir {
                     Err(error) => return Err(error),
                 }
             }
-            File::open(&path)
+            open_directory(&path)
         })
     }
 
-    /// Holds the lock on the directory `name` until the result is dropped or the process dies.
+    /// Holds the lock on the directory `name` until the result is dropped or the process dies. The wait is short.
     pub fn lock(&self, name: impl AsRef<Path>) -> io::Result<File> {
         let dir = self.open_dir(name)?;
-        dir.lock()?;
+        lock_soon(&dir, File::try_lock)?;
         Ok(dir)
     }
 
@@ -71,6 +72,11 @@ impl StateDir {
         file.set_permissions(fs::Permissions::from_mode(self.mode & 0o666)).ignore("sharing a file");
         Ok(file)
     }
+}
+
+/// Unlike a plain open, it does not wait on a FIFO of that name.
+pub(super) fn open_directory(path: &Path) -> io::Result<File> {
+    File::options().read(true).custom_flags(libc::O_DIRECTORY).open(path)
 }
 
 /// The config file and the ignore file that keep shared paths out of one worktree's status, in the state directory.

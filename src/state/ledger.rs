@@ -12,7 +12,8 @@ use std::sync::{Mutex, MutexGuard};
 
 use serde::{Deserialize, Serialize};
 
-use super::dir::StateDir;
+use super::dir::{StateDir, open_directory};
+use super::lock::lock_soon;
 use crate::model::bytes::Bytes;
 use crate::model::files::{IfPresent, is_absent, open_regular};
 use crate::model::text::{json_line, show};
@@ -213,8 +214,8 @@ impl Ledger {
     fn current(&self) -> MutexGuard<'_, Cache> {
         let mut cache = lock(&self.cache);
         let Some(state) = &self.state else { return cache };
-        let refreshed = File::open(state.path("")).if_present().and_then(|dir| match dir {
-            Some(dir) => dir.lock_shared().and_then(|()| cache.refresh(state)),
+        let refreshed = open_directory(&state.path("")).if_present().and_then(|dir| match dir {
+            Some(dir) => lock_soon(&dir, File::try_lock_shared).and_then(|()| cache.refresh(state)),
             None => Ok(()),
         });
         if let Err(error) = refreshed {
@@ -222,7 +223,11 @@ impl Ledger {
                 "the ledger {} cannot be read ({error}), so branches that jails made are read-only; pass --allow-ref",
                 show(state.path(FILE))
             );
-            *cache = Cache { note: Some(note), ..Cache::default() };
+            // A lock that is stuck casts no doubt on what was read before, or on what this run has made.
+            if error.kind() != io::ErrorKind::TimedOut {
+                *cache = Cache::default();
+            }
+            cache.note = Some(note);
         }
         cache
     }

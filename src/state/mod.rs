@@ -3,6 +3,7 @@
 mod dir;
 pub mod journal;
 pub mod ledger;
+mod lock;
 mod main_checkout;
 pub mod runs;
 mod tmpdir;
