@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::open::open_git_dir;
 use super::ref_value::RefTarget;
 use super::refs::Refs;
 use crate::model::bytes::Bytes;
@@ -124,23 +125,8 @@ impl Repo {
         Ok(self.branch_at(&self.common)?.and_then(|name| name.strip_prefix(b"refs/heads/").map(Bytes::from)))
     }
 
-    /// Opens the repository for its objects and settings. The environment's `GIT_DIR` and its kin are not read.
+    /// Opens the repository for its objects and settings.
     pub fn open(&self) -> Result<gix::Repository> {
         open_git_dir(&self.common)
     }
-}
-
-pub fn open_git_dir(git_dir: &Path) -> Result<gix::Repository> {
-    let mut permissions = gix::open::Permissions::isolated();
-    permissions.env.home = gix::sec::Permission::Allow;
-    permissions.env.xdg_config_home = gix::sec::Permission::Allow;
-    permissions.env.git_prefix = gix::sec::Permission::Allow;
-    permissions.config = gix::open::permissions::Config { git_binary: false, ..gix::open::permissions::Config::all() };
-    permissions.attributes.git = true;
-    // Trust decides whether settings may name programs to run, and wtjail runs none.
-    let options = gix::open::Options::default()
-        .permissions(permissions)
-        .open_path_as_is(true)
-        .with_enforced_trust(gix::sec::Trust::Full);
-    gix::open_opts(git_dir, options).context(|| format!("cannot open the repository {}", show(git_dir)))
 }

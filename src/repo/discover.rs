@@ -36,9 +36,13 @@ pub fn find(start: &Path) -> Result<Checkout> {
     })
 }
 
+/// Opens nothing, since a jail may have left a FIFO under any of these names.
+fn is_git_dir(dir: &Path) -> bool {
+    dir.join("HEAD").exists() && dir.join("objects").is_dir() && dir.join("refs").is_dir()
+}
+
 fn bare_at(dir: &Path) -> Option<Checkout> {
-    gix::discover::is_git(dir).ok()?;
-    let repo = Repo::at(dir.to_owned(), None, None, dir).ok()?;
+    let repo = is_git_dir(dir).then(|| Repo::at(dir.to_owned(), None, None, dir))?.ok()?;
     Some(Checkout { root: repo.meta_root().to_owned(), repo, kind: Kind::Main })
 }
 
@@ -74,7 +78,7 @@ fn git_dir_of(root: &Path) -> Result<Option<(PathBuf, Kind)>> {
     let resolved = |path: &Path| fs::canonicalize(path).map_err(|_| broken(format!("{} is gone", show(path))));
     let git_dir = match fs::metadata(&dot_git).if_present().context(|| format!("cannot read {}", show(&dot_git)))? {
         Some(found) if found.is_dir() => {
-            return Ok(gix::discover::is_git(&dot_git).is_ok().then_some((resolved(&dot_git)?, Kind::Main)));
+            return Ok(is_git_dir(&dot_git).then_some((resolved(&dot_git)?, Kind::Main)));
         }
         Some(found) if found.is_file() => resolved(
             &gix::discover::path::from_gitdir_file(&dot_git)

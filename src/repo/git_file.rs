@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use crate::model::bytes::as_path;
 use crate::model::files::{IfPresent, read_if_present};
 use crate::model::text::show;
-use crate::model::{Context, Result};
+use crate::model::{Context, Error, Result};
 
 /// The most that is read of any one of git's own files.
 pub const MAX_GIT_FILE: u64 = 1 << 30;
@@ -29,6 +29,15 @@ pub(super) fn read_link_file(file: &Path) -> Result<Option<PathBuf>> {
     let content = read_if_present(file, LIMIT).context(failed)?.unwrap_or_default();
     let end = content.iter().rposition(|byte| !b"\r\n".contains(byte));
     Ok(file.parent().zip(end).map(|(dir, end)| dir.join(as_path(&content[..=end]))))
+}
+
+/// Fails if `path` is a FIFO or a device, for a file that gix is about to read and would wait on.
+pub(super) fn refuse_special(path: &Path) -> Result<()> {
+    let is_special = fs::metadata(path).is_ok_and(|found| !found.is_file() && !found.is_dir());
+    if is_special && !fs::canonicalize(path).is_ok_and(|real| real == Path::new("/dev/null")) {
+        return Err(Error::data(format!("{} is not a regular file", show(path))));
+    }
+    Ok(())
 }
 
 /// Parses one git config file, without its includes.

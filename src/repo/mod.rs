@@ -5,15 +5,17 @@ mod discover;
 mod git_file;
 pub mod jj;
 mod main_checkout;
+mod open;
 mod ref_value;
 pub mod refs;
 pub mod reftable;
 mod worktrees;
 
-pub use checkout::{Checkout, Kind, Main, Repo, open_git_dir};
+pub use checkout::{Checkout, Kind, Main, Repo};
 pub use discover::find;
 pub use git_file::{MAX_GIT_FILE, modified_at, parse_config, read_config};
 pub use main_checkout::MAIN_CHECKOUT_LINK;
+pub use open::open_git_dir;
 pub use worktrees::WorktreeId;
 
 /// Variables that point git at a repository, whatever the current directory is.

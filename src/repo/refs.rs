@@ -7,7 +7,7 @@ use std::sync::Arc;
 use gix::ObjectId;
 use gix::bstr::ByteSlice;
 
-use super::git_file::{MAX_GIT_FILE, modified_at};
+use super::git_file::{MAX_GIT_FILE, modified_at, refuse_special};
 pub use super::ref_value::{LogEntry, RefTarget, RefValue, parse_log};
 use super::reftable::{Stack, TableCache};
 use crate::model::bytes::{Bytes, as_path};
@@ -61,8 +61,9 @@ impl Refs {
         self.tables.as_ref().map(|tables| tables.current(&git_dir.join("reftable")))
     }
 
-    fn files(&self) -> gix::refs::file::Store {
-        gix::refs::file::Store::at(self.common.clone(), self.hash)
+    fn files(&self) -> Result<gix::refs::file::Store> {
+        refuse_special(&self.common.join("packed-refs"))?;
+        Ok(gix::refs::file::Store::at(self.common.clone(), self.hash))
     }
 
     fn loose(&self, path: &Path) -> Result<Option<RefValue>> {
@@ -86,7 +87,7 @@ impl Refs {
         }
         // Opened anew each time: a cache that goes by modification time can miss a quick rewrite.
         let failed = || "cannot read packed-refs";
-        let Some(packed) = self.files().open_packed_buffer().context(failed)? else { return Ok(None) };
+        let Some(packed) = self.files()?.open_packed_buffer().context(failed)? else { return Ok(None) };
         let Ok(wanted) = <&gix::refs::FullNameRef>::try_from(name.as_bstr()) else { return Ok(None) };
         let found = packed.try_find(wanted).context(failed)?.filter(|found| found.name == wanted);
         Ok(found.map(|found| RefValue { target: RefTarget::Id(found.target()), stamp: None }))
@@ -142,7 +143,7 @@ impl Refs {
 
     fn list_files(&self, prefix: &[u8]) -> Result<Vec<(Bytes, RefTarget)>> {
         let failed = || format!("cannot list {}", from_bytes(prefix));
-        let store = self.files();
+        let store = self.files()?;
         let packed = store.open_packed_buffer().context(failed)?;
         let prefix = prefix.as_bstr().try_into().context(failed)?;
         let entry = |found: gix::refs::Reference| {
@@ -157,6 +158,15 @@ impl Refs {
             .context(failed)?
             .map(|found| found.map(entry).context(failed))
             .collect()
+    }
+
+    /// Whether the branch `old` is gone because it is now called `new`, going by the log that went with it.
+    pub fn was_renamed(&self, old: &[u8], new: &[u8]) -> Result<bool> {
+        if self.get(old)?.is_some() {
+            return Ok(false);
+        }
+        let renaming = [b"Branch: renamed ", old, b" to "].concat();
+        Ok(self.log(new)?.iter().any(|entry| entry.detail.contains_str(&renaming)))
     }
 
     /// A shared ref's log, oldest entry first.

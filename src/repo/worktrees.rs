@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::checkout::{Checkout, Kind, Repo};
 use super::git_file::{modified_at, read_link_file};
 use super::jj;
-use crate::model::bytes::Bytes;
+use crate::model::bytes::{Bytes, as_path};
 use crate::model::files::{IfPresent, is_absent, resolve};
 use crate::model::text::show;
 use crate::model::{Context, Ignore, Result};
@@ -40,6 +40,16 @@ impl WorktreeId {
         Some(Self { name: Path::new(admin.file_name()?).into(), born })
     }
 
+    /// The worktree that has the name `name` now, if any.
+    pub fn named(repo: &Repo, name: &Bytes) -> Result<Option<Self>> {
+        if name.is_empty() {
+            return Ok(Some(Self { name: Bytes::default(), born: 0 }));
+        }
+        let admin = repo.git_dir_named(name);
+        let found = admin.symlink_metadata().if_present().context(|| format!("cannot read {}", show(&admin)))?;
+        Ok(found.and_then(|_| Self::of_admin(&admin)))
+    }
+
     /// Whether the worktree that this names may still be there. One that cannot be looked at is not taken for gone.
     pub fn is_current(&self, common: &Path) -> bool {
         if self.name.is_empty() {
@@ -55,6 +65,12 @@ fn is_missing(path: &Path) -> bool {
 }
 
 impl Checkout {
+    /// Where git has the worktree on record now, if that is no longer `root`.
+    pub fn moved_to(&self) -> Option<PathBuf> {
+        let root = root_of(self.admin()?).ignore("looking for a worktree that was moved")??;
+        (root != self.root).then_some(root)
+    }
+
     /// `None` for a Jujutsu workspace that git does not know.
     pub fn id(&self) -> Option<WorktreeId> {
         match &self.kind {
@@ -72,6 +88,11 @@ pub(super) fn root_of(admin: &Path) -> Result<Option<PathBuf>> {
 }
 
 impl Repo {
+    /// Where the HEAD of the worktree with this `WorktreeId::name` is.
+    pub fn git_dir_named(&self, name: &[u8]) -> PathBuf {
+        if name.is_empty() { self.common.clone() } else { self.common.join("worktrees").join(as_path(name)) }
+    }
+
     pub fn admin_dirs(&self) -> Result<Vec<PathBuf>> {
         let dir = self.common.join("worktrees");
         let failed = || format!("cannot list {}", show(&dir));
