@@ -75,15 +75,15 @@ pub fn admit(owner: &Owner, before: &[u8], after: &[u8]) -> Result<(), Reason> {
     let owns_remote = |name: &[u8]| {
         before.remote(name).is_ok_and(|proof| proof.is_none_or(|proof| owner.proves(Kind::Remote, name, &proof)))
     };
+    let owns_branch = |name: &[u8]| !matches!(owner.standing(&[b"refs/heads/", name].concat()), Standing::Foreign(_));
     let changed = before.changed(&after);
     for key in &changed {
         let every = |is_fine: &dyn Fn(&[u8]) -> bool| after.values(key).all(|value| is_fine(value));
-        let runs_nothing =
-            |url: &[u8]| !url.starts_with(b"-") && url.find("::").is_none_or(|at| url[..at].contains(&b'['));
         let is_allowed = match (key.section.as_str(), key.subsection.as_deref(), key.name.as_str()) {
-            ("branch", Some(branch), _) => {
-                !matches!(owner.standing(&[b"refs/heads/", branch].concat()), Standing::Foreign(_))
-            }
+            ("branch", Some(branch), _) if !owns_branch(branch) => false,
+            // Git takes a URL wherever it takes the name of a remote.
+            ("branch", Some(_), "remote" | "pushremote") => every(&runs_nothing),
+            ("branch", Some(_), "mergeoptions") => every(&names_no_strategy),
             ("remote", Some(remote), _) if !owns_remote(remote) => false,
             ("remote", Some(_), "url" | "pushurl") | ("submodule", Some(_), "url") => every(&runs_nothing),
             // While a remote is renamed, it fetches into the old name for a moment.
@@ -93,7 +93,8 @@ pub fn admit(owner: &Owner, before: &[u8], after: &[u8]) -> Result<(), Reason> {
                 })
             }),
             ("submodule", Some(_), "update") => every(&|command| !command.starts_with(b"!")),
-            ("remote", Some(_), "tagopt")
+            ("branch", Some(_), _)
+            | ("remote", Some(_), "tagopt")
             | ("submodule", Some(_), "active")
             | ("lfs", None, "repositoryformatversion")
             | ("lfs", Some(_), "access" | "locksverify") => true,
@@ -113,6 +114,25 @@ pub fn admit(owner: &Owner, before: &[u8], after: &[u8]) -> Result<(), Reason> {
         owner.record(Kind::Remote, remote, after.remote(remote)?);
     }
     Ok(())
+}
+
+/// Whether git reaches `url` by itself. For `NAME::ADDRESS`, and for an unknown `NAME://`, it runs `git-remote-NAME`.
+fn runs_nothing(url: &[u8]) -> bool {
+    const SCHEMES: [&[u8]; 9] = [b"file", b"ftp", b"ftps", b"git", b"git+ssh", b"http", b"https", b"ssh", b"ssh+git"];
+    let length = url.iter().take_while(|byte| byte.is_ascii_alphanumeric() || b"+-.".contains(byte)).count();
+    let (name, rest) = url.split_at(length);
+    !url.starts_with(b"-") && !rest.starts_with(b"::") && (!rest.starts_with(b"://") || SCHEMES.contains(&name))
+}
+
+/// Whether options for `git merge` leave its strategy alone. For `-s NAME`, it runs `git-merge-NAME`.
+fn names_no_strategy(options: &[u8]) -> bool {
+    let is_harmless = |word: &[u8]| match word {
+        [b'-', b'-', long @ ..] => !long.starts_with(b"str") || long.starts_with(b"strategy-"),
+        [b'-', b'X', ..] => true,
+        [b'-', short @ ..] => !short.contains(&b's'),
+        _ => true,
+    };
+    options.find_byteset(b"\"'\\").is_none() && options.fields().all(is_harmless)
 }
 
 /// Whether a refspec stores nothing outside the tracking refs of a remote that `is_own`.

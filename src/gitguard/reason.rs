@@ -131,6 +131,9 @@ fn config_hint(key: &str) -> String {
                                                             first, outside the jail:  git sparse-checkout disable"
                 .to_owned()
         }
+        "branch" if ["remote", "pushremote", "mergeoptions"].iter().any(|name| key.ends_with(name)) => {
+            "it may name no remote helper or merge strategy, and the branch must be this worktree's or opened by --allow-ref".to_owned()
+        }
         "branch" => "that branch is not this worktree's, and --allow-ref opens its settings too".to_owned(),
         "remote" => {
             "add a remote under a new name, with an ordinary URL, that fetches into its own refs/remotes".to_owned()
