@@ -96,11 +96,11 @@ pub fn relative_to<'a>(common: &Path, path: &'a Path) -> Option<&'a [u8]> {
     }
 }
 
-/// Whether it is a lock on one checkout's own state, such as its index.
+/// Whether it is a lock on one checkout's own state, such as its index, or on anything in its submodules.
 pub fn is_checkouts_lock(relative: &[u8]) -> bool {
-    let own =
-        relative.strip_prefix(b"worktrees/").and_then(|rest| rest.split_once_str("/")).map_or(relative, |(_, own)| own);
-    own.ends_with(b".lock") && (!own.contains(&b'/') || own.starts_with(b"reftable/"))
+    // Git makes `packed-refs.new` exclusively too, so one that is left over blocks it as a lock does.
+    (relative.ends_with(b".lock") || relative.ends_with(b"/packed-refs.new"))
+        && matches!(GitPath::parse(relative, RefStorage::Files), GitPath::InAdmin(_) | GitPath::OfMainCheckout)
 }
 
 fn is_hex(text: &str, lengths: &[usize]) -> bool {
