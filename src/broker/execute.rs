@@ -41,7 +41,10 @@ impl Case<'_> {
                 call.perform(caller).into()
             }
             Decision::TrackGitLock => jail.guard.track(call, caller),
-            Decision::AskGit(level) => self.at(level).guard.handle(call, caller),
+            Decision::AskGit(level) => self
+                .at(level)
+                .guard
+                .handle(call, caller, &|path| jail.chain().any(|jail| jail.plan().is_writable(path))),
             Decision::Succeed => Outcome::Done,
             Decision::Deny(level, end, denial) => {
                 self.at(level).refusal(&self.end(end).path, denial, caller.program()).into()

@@ -75,6 +75,9 @@ impl Jail {
 
     /// Explains a denial, after looking for a worktree that was made there since the launch.
     pub(super) fn refusal(&self, path: &Path, mut denial: Denial, program: &Program) -> Refusal {
+        if let Some(refusal) = self.guard.refusal_after_move(path) {
+            return refusal;
+        }
         if matches!(denial, Denial::MetaRoot | Denial::Outside) {
             let newcomer = {
                 let plan = self.plan();

@@ -9,6 +9,7 @@ use super::git_call::GitCall;
 use super::judge::{Change, Verdict, judge};
 use super::reason::Reason;
 use crate::call::{Meta, Op, Outcome, Target};
+use crate::model::Program;
 
 impl GitCall<'_> {
     pub fn decide(&mut self) -> Outcome {
@@ -82,8 +83,15 @@ impl GitCall<'_> {
         judge(
             change,
             self.parse(relative),
-            &LiveFacts { owner: self.owner, held: self.held, holds_target, program: &|| self.caller.program() },
+            &LiveFacts { owner: self.owner, held: self.held, holds_target, git: &|| self.git() },
         )
+    }
+
+    /// A process chooses its own arguments, and a jail can name a file of its own `git`, so neither proves anything.
+    fn git(&self) -> Option<&Program> {
+        let executable = self.caller.executable()?;
+        let may_be_planted = (self.is_writable)(&executable) || self.relative(&executable).is_some();
+        (executable.ends_with("git") && !may_be_planted).then(|| self.caller.program())
     }
 
     fn refuse(&self, reason: Reason, target: &Target) -> Outcome {

@@ -23,7 +23,8 @@ pub struct LiveFacts<'a> {
     pub owner: &'a Owner,
     pub held: &'a Held,
     pub holds_target: bool,
-    pub program: &'a dyn Fn() -> &'a Program,
+    /// The caller, if its executable is git.
+    pub git: &'a dyn Fn() -> Option<&'a Program>,
 }
 
 impl Facts for LiveFacts<'_> {
@@ -40,14 +41,13 @@ impl Facts for LiveFacts<'_> {
     }
 
     fn locks_without_changing(&self, name: &[u8]) -> bool {
-        let program = (self.program)();
-        name.starts_with(b"refs/jj/keep/")
-            || program.is_git(&["reset"])
-            || (program.is_git(&["fetch"]) && name.starts_with(b"refs/tags/"))
+        let only_locks =
+            |git: &Program| git.is_git(&["reset"]) || (git.is_git(&["fetch"]) && name.starts_with(b"refs/tags/"));
+        name.starts_with(b"refs/jj/keep/") || (self.git)().is_some_and(only_locks)
     }
 
     fn owns_worktree(&self, name: &[u8]) -> bool {
-        self.owner.made_worktree(&self.owner.admin_dir(name))
+        self.owner.made_worktree(&self.owner.checkout.repo.git_dir_named(name))
     }
 
     fn owns_resolution(&self, hash: &[u8], variant: &[u8]) -> bool {

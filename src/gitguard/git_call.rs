@@ -27,6 +27,8 @@ pub struct GitCall<'a> {
     pub owner: &'a Owner,
     pub call: &'a Call,
     pub caller: &'a Caller<'a>,
+    /// Whether the jail may write a path outside the git directory.
+    pub is_writable: &'a dyn Fn(&Path) -> bool,
     pub held: &'a mut Held,
     pub superseded: &'a mut HashSet<Bytes>,
 }

@@ -10,6 +10,7 @@ use nix::fcntl::OFlag;
 
 use super::facts::LiveFacts;
 use super::git_call::GitCall;
+use super::head::{self, Part};
 use super::held::Held;
 use super::judge::{Change, Verdict, judge};
 use super::owner::Owner;
@@ -17,9 +18,11 @@ use super::path::{GitPath, is_checkouts_lock, relative_to};
 use super::reason::Reason;
 use super::settings::Settings;
 use crate::call::{Call, Caller, Op, Outcome};
-use crate::model::bytes::{Bytes, of_path};
-use crate::model::{Program, lock};
+use crate::model::bytes::Bytes;
+use crate::model::text::show;
+use crate::model::{Ignore, Program, lock};
 use crate::policy::Refusal;
+use crate::sys::fs::FileId;
 
 pub struct GitGuard {
     pub(super) owner: Arc<Owner>,
@@ -27,6 +30,8 @@ pub struct GitGuard {
     pub(super) state: Mutex<State>,
     /// The files that tie the worktree to its repository, as they were at launch.
     pub(super) links: Vec<(PathBuf, Vec<u8>)>,
+    /// The inode of the worktree's root, by which it is known after a move.
+    pub(super) root_inode: Option<u64>,
 }
 
 #[derive(Default)]
@@ -40,8 +45,8 @@ pub(super) struct State {
 
 impl GitGuard {
     /// Judges a call that has an end in the shared git directory. Any other end is known to be writable.
-    pub fn handle(&self, call: &Call, caller: &Caller<'_>) -> Outcome {
-        self.with_git_call(call, caller, |git_call| git_call.decide())
+    pub fn handle(&self, call: &Call, caller: &Caller<'_>, is_writable: &dyn Fn(&Path) -> bool) -> Outcome {
+        self.with_git_call(call, caller, is_writable, |git_call| git_call.decide())
     }
 
     /// Whether a call that the jail may make anyway is on one of git's locks in the worktree's admin dir.
@@ -52,7 +57,7 @@ impl GitGuard {
 
     /// Follows such a call, so that the lock can be removed after a kill.
     pub fn track(&self, call: &Call, caller: &Caller<'_>) -> Outcome {
-        self.with_git_call(call, caller, |git_call| match call.op {
+        self.with_git_call(call, caller, &|_| true, |git_call| match call.op {
             // Handing over a descriptor is the slowest way to end a call, and a commit takes four of these locks.
             Op::Open { flags, .. } if !call.op.truncates_unopened() => {
                 if flags.contains(OFlag::O_CREAT) && !call.target.exists() {
@@ -64,20 +69,20 @@ impl GitGuard {
         })
     }
 
-    /// Takes note if `call` may change which branch the worktree is on. If that fails, the call must fail too.
+    /// Takes note if `call` may change which branch a worktree is on. If that fails, the call must fail too.
     pub fn watch_head(&self, call: &Call) -> io::Result<()> {
-        let path = &call.destination.as_ref().unwrap_or(&call.target).path;
-        let own = self.owner.checkout.git_dir().and_then(|git_dir| of_path(path).strip_prefix(of_path(git_dir)));
-        let names_branch = |own: &[u8]| {
-            matches!(own, b"/HEAD" | b"/BISECT_START" | b"/rebase-merge" | b"/rebase-apply")
-                || own.ends_with(b"/head-name")
-                || (own == b"/reftable/tables.list" && self.owner.checkout.admin().is_some())
-        };
-        if !own.is_some_and(names_branch) {
-            return Ok(());
-        }
+        let Some((worktree, part)) = self.head_written_by(call) else { return Ok(()) };
         let State { held, notes, .. } = &mut *lock(&self.state);
-        held.record_switch().inspect_err(|error| {
+        if part != Part::Detour {
+            self.owner.leave_branch(&worktree);
+        }
+        let recorded = match part {
+            // Only the new tables tell whether HEAD is among what changes.
+            Part::SharedTables => Ok(()),
+            _ if worktree == self.owner.id.name => held.record_switch(),
+            _ => held.record_switch_in(&worktree),
+        };
+        recorded.inspect_err(|error| {
             let note = format!("git could not change HEAD, because the run's journal cannot be written: {error}");
             if !notes.contains(&note) {
                 notes.push(note);
@@ -85,12 +90,38 @@ impl GitGuard {
         })
     }
 
+    /// Which worktree's branch `call` may change, of the jail's own and those that it made.
+    fn head_written_by(&self, call: &Call) -> Option<(Bytes, Part)> {
+        let path = &call.destination.as_ref().unwrap_or(&call.target).path;
+        let (owner, (worktree, part)) = (&self.owner, head::written_at(self.relative(path)?)?);
+        let is_made = || !worktree.is_empty() && owner.made_worktree(&owner.checkout.repo.git_dir_named(&worktree));
+        (worktree == owner.id.name || is_made()).then_some((worktree, part))
+    }
+
+    /// Where `git worktree move` has put the worktree since the launch, and what to say about that.
+    pub(super) fn moved(&self) -> Option<(PathBuf, String)> {
+        let checkout = &self.owner.checkout;
+        let root =
+            checkout.moved_to().filter(|root| FileId::of(root).is_ok_and(|id| Some(id.inode) == self.root_inode))?;
+        let text = format!(
+            "the worktree was moved from {} to {} during the run, and the jail cannot follow it; move it back, or start wtjail again there",
+            show(&checkout.root),
+            show(&root)
+        );
+        Some((root, text))
+    }
+
+    /// Explains why `path` is closed, if it lies where the worktree was moved to.
+    pub fn refusal_after_move(&self, path: &Path) -> Option<Refusal> {
+        self.moved().filter(|(root, _)| path.starts_with(root)).map(|(_, hint)| Refusal::new(path, hint))
+    }
+
     /// What writing a file at `path` by hand would meet.
     pub fn check(&self, path: &Path) -> Option<Refusal> {
         let held = Held::default();
         let relative = self.relative(path)?;
         let (target, program) = (GitPath::parse(relative, self.owner.checkout.repo.refs.storage()), Program::default());
-        let facts = LiveFacts { owner: &self.owner, held: &held, holds_target: false, program: &|| &program };
+        let facts = LiveFacts { owner: &self.owner, held: &held, holds_target: false, git: &|| None };
         match judge(if path.exists() { Change::Rewrite } else { Change::Create }, target, &facts) {
             Verdict::Refuse(reason) => Some(reason),
             Verdict::Inspect => Some(Reason::Stash),
@@ -108,13 +139,24 @@ impl GitGuard {
         &self,
         call: &Call,
         caller: &Caller<'_>,
+        is_writable: &dyn Fn(&Path) -> bool,
         action: impl FnOnce(&mut GitCall<'_>) -> Outcome,
     ) -> Outcome {
         let State { held, superseded, closed, .. } = &mut *lock(&self.state);
         if *closed {
             return Outcome::Failed(Errno::EACCES);
         }
-        action(&mut GitCall { settings: &self.settings, owner: &self.owner, call, caller, held, superseded })
+        let owner = &self.owner;
+        let outcome =
+            action(&mut GitCall { settings: &self.settings, owner, call, caller, is_writable, held, superseded });
+        if let Some((worktree, _)) = self.head_written_by(call) {
+            let branch = owner.arrive_on_branch(&worktree);
+            // The journal's header has the launch branch. Without this line, a kill can only leave less owned.
+            if worktree != owner.id.name || (branch.is_some() && branch != owner.launch_branch) {
+                held.record_branch(&worktree, branch).ignore("writing to the journal");
+            }
+        }
+        outcome
     }
 
     fn relative<'a>(&self, path: &'a Path) -> Option<&'a [u8]> {

@@ -31,6 +31,8 @@ pub struct Held {
     expected: HashMap<Bytes, SystemTime>,
     pub journal: Option<Journal>,
     may_have_switched: bool,
+    /// What the journal last said of each worktree's branch.
+    own_branches: HashMap<Bytes, Option<Bytes>>,
 }
 
 impl Held {
@@ -50,8 +52,27 @@ impl Held {
         Ok(())
     }
 
+    /// The same for a worktree that the jail made.
+    pub fn record_switch_in(&mut self, worktree: &Bytes) -> io::Result<()> {
+        if self.own_branches.contains_key(worktree) { Ok(()) } else { self.record_branch(worktree, None) }
+    }
+
+    /// Records the branch that the jail has put `worktree` on, if that is its own.
+    pub fn record_branch(&mut self, worktree: &Bytes, branch: Option<Bytes>) -> io::Result<()> {
+        if let Some(journal) = self.journal.as_mut().filter(|_| self.own_branches.get(worktree) != Some(&branch)) {
+            journal.write(&Event::OnBranch(worktree.clone(), branch.clone()))?;
+        }
+        self.own_branches.insert(worktree.clone(), branch);
+        Ok(())
+    }
+
     pub fn may_have_switched(&self) -> bool {
         self.may_have_switched
+    }
+
+    /// The worktrees whose branch has been recorded.
+    pub fn recorded_worktrees(&self) -> impl Iterator<Item = &Bytes> {
+        self.own_branches.keys()
     }
 
     /// Holds the file that `make` makes at `path`.

@@ -1,14 +1,15 @@
 //! Whose a ref, a stash entry or a scratch worktree is.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use gix::ObjectId;
 
 use super::path::{STASH, is_per_worktree};
 use super::standing::{Foreign, Standing};
-use crate::model::Result;
-use crate::model::bytes::{Bytes, as_path};
+use crate::model::bytes::Bytes;
+use crate::model::{Ignore, Result, lock};
 use crate::policy::glob;
 use crate::repo::refs::{RefTarget, RefValue};
 use crate::repo::{Checkout, Kind as CheckoutKind, WorktreeId};
@@ -19,6 +20,8 @@ pub struct Owner {
     pub id: WorktreeId,
     pub ledger: Arc<Ledger>,
     pub launch_branch: Option<Bytes>,
+    /// The branch that each of the jail's worktrees is on, by the worktree's name, if the jail owned it on getting there.
+    pub own_branches: Mutex<HashMap<Bytes, Bytes>>,
     /// Fixed at launch, since the jail can change `origin/HEAD`.
     pub default_branch: Option<Bytes>,
     pub allowed: Vec<String>,
@@ -78,6 +81,7 @@ impl Owner {
         }
         match self.checkout.repo.refs.get(name)? {
             Some(value) if self.proves(Kind::Ref, name, &proof_of(&value)) => Ok(Standing::Made),
+            Some(_) if self.stays_on(&self.id.name).as_deref() == Some(name) => Ok(Standing::Made),
             Some(_) => foreign(if is_default { Foreign::Default } else { Foreign::Theirs }),
             None if name.starts_with(b"refs/replace/") => foreign(Foreign::Reserved),
             // Jujutsu makes one for every commit, and never changes it.
@@ -86,6 +90,42 @@ impl Owner {
                 Ok(self.shadowed_by(name)?.map_or(Standing::New, |other| Standing::Foreign(Foreign::Shadows(other))))
             }
         }
+    }
+
+    /// The branch of the jail's own that `worktree` is still on. The operator may have moved it or renamed it.
+    pub fn stays_on(&self, worktree: &Bytes) -> Option<Bytes> {
+        let repo = &self.checkout.repo;
+        let (own, git_dir) = (lock(&self.own_branches).get(worktree)?.clone(), repo.git_dir_named(worktree));
+        let now = repo.branch_at(&git_dir).ignore("reading a worktree's branch")??;
+        // A jail can write the name of the branch that is being rebased unseen, but not HEAD.
+        let is_attached = || repo.refs.head(&git_dir).is_ok_and(|head| head.target.id().is_none());
+        (now == own || (is_attached() && repo.refs.was_renamed(&own, &now).unwrap_or(false))).then_some(now)
+    }
+
+    /// Call it before the jail writes the HEAD of `worktree`. The branch that it may leave stays its own by a claim.
+    pub fn leave_branch(&self, worktree: &Bytes) {
+        if let Some(branch) = self.stays_on(worktree).filter(|branch| self.launch_branch.as_ref() != Some(branch))
+            && let Ok(Some(value)) = self.checkout.repo.refs.get(&branch)
+            && !self.proves(Kind::Ref, &branch, &proof_of(&value))
+            && self.standing(&branch) == Standing::Made
+        {
+            self.record(Kind::Ref, &branch, Some(proof_of(&value)));
+        }
+        lock(&self.own_branches).remove(worktree);
+    }
+
+    /// Call it once that HEAD is written. Returns the branch that `worktree` is on, if it is the jail's own.
+    pub fn arrive_on_branch(&self, worktree: &Bytes) -> Option<Bytes> {
+        if let Some(parent) = &self.parent {
+            parent.arrive_on_branch(worktree);
+        }
+        let repo = &self.checkout.repo;
+        let branch = repo.branch_at(&repo.git_dir_named(worktree)).ignore("reading a worktree's branch")??;
+        let is_own = self.launch_branch.as_ref() == Some(&branch) || self.standing(&branch) == Standing::Made;
+        is_own.then(|| {
+            lock(&self.own_branches).insert(worktree.clone(), branch.clone());
+            branch
+        })
     }
 
     /// Another checkout that is on the branch `name`.
@@ -167,10 +207,6 @@ impl Owner {
 
     pub fn made_worktree(&self, admin: &Path) -> bool {
         WorktreeId::of_admin(admin).is_some_and(|id| self.proves(Kind::Worktree, &id.name, &Proof::made_at(id.born)))
-    }
-
-    pub fn admin_dir(&self, name: &[u8]) -> PathBuf {
-        self.checkout.repo.common.join("worktrees").join(as_path(name))
     }
 
     pub fn proves(&self, kind: Kind, name: &[u8], now: &Proof) -> bool {

@@ -1,5 +1,6 @@
 //! The start and the end of a jail's dealings with git, and the same end for a jail that was killed.
 
+use std::io::ErrorKind;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
@@ -22,6 +23,7 @@ use crate::state::StateDir;
 use crate::state::journal::{Run, RunState};
 use crate::state::ledger::{Kind, Ledger};
 use crate::state::runs::{Jails, LaunchLock};
+use crate::sys::fs::FileId;
 
 /// What a launch tells the repository's other launches about itself.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
@@ -55,11 +57,23 @@ impl GitGuard {
         let launch_lock = LaunchLock::wait(&state);
         let others = match &launch_lock {
             Ok(launch_lock) => launch_lock.sweep(|ended| recover(repo, ended))?,
+            Err(error) if error.kind() == ErrorKind::TimedOut => {
+                let error = Error::repository(format!("cannot record the run in {}: {error}", show(&repo.common)));
+                return Err(error.remedy("resume or end that wtjail, and try again"));
+            }
             // This launch goes on only if it can write nothing that the others depend on.
             Err(_) => Jails::default(),
         };
         refuse_overlap(&announced.touches, &others)?;
+        if let Some(admin) = checkout.admin() {
+            // An overlay gives a directory a new birth time at its first change, and the worktree is known by that time.
+            // This changes nothing else. Where it fails, the run's claims can only be lost.
+            std::os::unix::fs::chown(admin, None, None).ignore("bringing the admin dir to an overlay's upper layer");
+        }
         let guard = Self::new(checkout, spec, &others, outer)?;
+        if guard.owner.launch_branch.is_none() {
+            launch_branch::renew_mark(&guard.owner).ignore("renewing the mark of a switch");
+        }
         let run = Run {
             pid: announced.pid,
             root: checkout.root.as_path().into(),
@@ -104,19 +118,22 @@ impl GitGuard {
                 None => Arc::new(Ledger::new(is_stored.then(|| StateDir::of(&repo.common)))),
             },
             launch_branch: None,
+            own_branches: Mutex::default(),
             default_branch: repo.default_branch(spec.default_branch.as_deref())?,
             allowed: spec.allowed_refs.clone(),
             parent,
         };
         let mut state = State::default();
         owner.launch_branch = launch_branch::find(&owner, others, &mut state.notes)?;
+        lock(&owner.own_branches).extend(owner.launch_branch.clone().map(|branch| (owner.id.name.clone(), branch)));
         // Only the outermost jail's links are put back: the broker must not write where a jail tells it to.
         let mut links = Vec::new();
         for link in checkout.links().into_iter().filter(|link| outer.is_none() && !link.is_dir()) {
             let content = read_if_present(&link, 1 << 20).context(|| format!("cannot read {}", show(&link)))?;
             links.extend(content.map(|content| (link, content)));
         }
-        Ok(Self { owner: Arc::new(owner), settings: Settings::of(repo), state: Mutex::new(state), links })
+        let root_inode = FileId::of(&checkout.root).ok().map(|id| id.inode);
+        Ok(Self { owner: Arc::new(owner), settings: Settings::of(repo), state: Mutex::new(state), links, root_inode })
     }
 
     /// Assumes that the jail switches branches, for when there is no broker to see it.
@@ -128,6 +145,10 @@ impl GitGuard {
     pub fn verify(&self) -> Vec<String> {
         let mut notes = lock(&self.state).notes.clone();
         notes.extend(self.owner.ledger.note());
+        if let Some((_, note)) = self.moved() {
+            notes.push(note);
+            return notes;
+        }
         for (link, content) in &self.links {
             let is_intact =
                 !link.is_symlink() && read_if_present(link, 1 << 20).is_ok_and(|now| now.as_ref() == Some(content));
@@ -156,17 +177,21 @@ impl GitGuard {
         }
         let (owner, repo) = (&self.owner, &self.owner.checkout.repo);
         state.held.clear(repo);
-        let is_stored = owner.ledger.is_stored() && owner.id.is_current(&repo.common);
-        let settled = if state.held.may_have_switched() && is_stored { launch_branch::settle(owner) } else { Ok(()) };
         if let Some(tmpdir) = tmpdir.filter(|_| owner.ledger.has_claims()) {
             drop_scratch_worktrees(owner, tmpdir);
         }
+        let held = &state.held;
+        let settled = if owner.ledger.is_stored() {
+            settle(owner, held.may_have_switched(), held.recorded_worktrees())
+        } else {
+            Ok(())
+        };
         also();
         let stash = std::cell::LazyCell::new(|| repo.refs.log(STASH).ignore("reading the stash"));
         // A claim is dropped only when its thing is known to be gone.
         owner.ledger.tidy(&repo.common, |key| match key.kind {
             Kind::Ref => !matches!(repo.refs.get(&key.name), Ok(None)),
-            Kind::Worktree => !matches!(owner.admin_dir(&key.name).try_exists(), Ok(false)),
+            Kind::Worktree => !matches!(repo.git_dir_named(&key.name).try_exists(), Ok(false)),
             Kind::Stash => stash
                 .as_ref()
                 .is_none_or(|stash| stash.iter().any(|entry| entry.id.to_string().as_bytes() == &*key.name)),
@@ -178,6 +203,15 @@ impl GitGuard {
         }
         settled
     }
+}
+
+/// Marks each worktree that the jail left on another's branch: its own if it `may_have_switched`, and those it made.
+fn settle<'a>(owner: &'a Owner, may_have_switched: bool, recorded: impl Iterator<Item = &'a Bytes>) -> Result<()> {
+    let made = recorded.filter(|name| **name != owner.id.name);
+    let names = may_have_switched.then_some(&owner.id.name).into_iter().chain(made);
+    // One that fails must not keep the others from being marked.
+    let results: Vec<_> = names.map(|name| launch_branch::settle(owner, name)).collect();
+    results.into_iter().collect()
 }
 
 fn refuse_overlap(globs: &[String], others: &Jails) -> Result<()> {
@@ -215,13 +249,18 @@ pub fn recover(repo: &Repo, ended: &RunState) -> Result<()> {
     let tmpdir = run.tmpdir.as_ref().map(Bytes::as_path);
     let tmpdir = tmpdir.filter(|tmpdir| tmpdir.file_name().is_some_and(crate::state::is_tmpdir_name));
     let mut settled = Ok(());
-    if let Some(id) = run.worktree.clone().filter(|id| id.is_current(&repo.common)) {
+    // A worktree of that name with another birth time may be a copy, so its switch is marked all the same.
+    if let Some(id) = run.worktree.clone() {
         let kind = if id.name.is_empty() {
             CheckoutKind::Main
         } else {
-            CheckoutKind::Linked { admin: repo.common.join("worktrees").join(id.name.as_path()) }
+            CheckoutKind::Linked { admin: repo.git_dir_named(&id.name) }
         };
+        let recorded = ended.own_branches.iter().filter_map(|(name, branch)| Some((name.clone(), branch.clone()?)));
+        let own_branches =
+            run.launch_branch.clone().map(|branch| (id.name.clone(), branch)).into_iter().chain(recorded);
         let mut owner = Owner {
+            own_branches: Mutex::new(own_branches.collect()),
             checkout: Checkout { repo: repo.clone(), root: run.root.as_path().to_owned(), kind },
             id,
             ledger: Arc::new(Ledger::new(Some(StateDir::of(&repo.common)))),
@@ -230,13 +269,13 @@ pub fn recover(repo: &Repo, ended: &RunState) -> Result<()> {
             allowed: Vec::new(),
             parent: None,
         };
-        if ended.may_have_switched {
+        tmpdir.into_iter().for_each(|tmpdir| drop_scratch_worktrees(&owner, tmpdir));
+        if ended.may_have_switched || !ended.own_branches.is_empty() {
             settled = repo.default_branch(None).and_then(|default_branch| {
                 owner.default_branch = default_branch;
-                launch_branch::settle(&owner)
+                settle(&owner, ended.may_have_switched, ended.own_branches.keys())
             });
         }
-        tmpdir.into_iter().for_each(|tmpdir| drop_scratch_worktrees(&owner, tmpdir));
     }
     if let Some(tmpdir) = tmpdir {
         remove_tree(tmpdir).ignore("removing a killed jail's TMPDIR");

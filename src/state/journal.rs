@@ -9,6 +9,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use serde::{Deserialize, Serialize};
 
 use super::dir::StateDir;
+use super::lock::lock_soon;
 use crate::model::bytes::Bytes;
 use crate::model::text::json_line;
 use crate::model::{Context, Error, Ignore, Result};
@@ -47,6 +48,9 @@ pub enum Event {
     Released(Bytes),
     /// The jail has written to what says which branch its worktree is on.
     Switching,
+    /// The same for the worktree of this name, which may be one that the jail made. A branch is one that the jail owned
+    /// when it put the worktree on it.
+    OnBranch(Bytes, Option<Bytes>),
 }
 
 impl Event {
@@ -69,6 +73,8 @@ pub struct RunState {
     pub run: Run,
     pub held: HashMap<Bytes, Holding>,
     pub may_have_switched: bool,
+    /// The last `Event::OnBranch` of each worktree.
+    pub own_branches: HashMap<Bytes, Option<Bytes>>,
 }
 
 impl RunState {
@@ -86,7 +92,7 @@ impl RunState {
             return Err(Error::data(format!("it has version {version}, from another wtjail")));
         }
         let Header { run, .. } = serde_json::from_slice(first).context(damaged)?;
-        let mut state = Self { run, held: HashMap::new(), may_have_switched: false };
+        let mut state = Self { run, held: HashMap::new(), may_have_switched: false, own_branches: HashMap::new() };
         for line in lines {
             match serde_json::from_slice(line).ignore("reading a line of a journal") {
                 Some(Event::Taking(path, at)) => {
@@ -94,6 +100,7 @@ impl RunState {
                 }
                 Some(Event::Took(path, id)) => drop(state.held.insert(path, Holding::Made(id))),
                 Some(Event::Released(path)) => drop(state.held.remove(&path)),
+                Some(Event::OnBranch(worktree, branch)) => drop(state.own_branches.insert(worktree, branch)),
                 // A damaged line may have been the switch.
                 Some(Event::Switching) | None => state.may_have_switched = true,
             }
@@ -105,7 +112,7 @@ impl RunState {
 pub struct Journal {
     file: File,
     path: PathBuf,
-    /// The length that trimming keeps: the header, and the switch if there was one.
+    /// The length that trimming keeps: the header, and all up to the last switch.
     kept: u64,
     /// About how many bytes have been written after that.
     trimmable: u64,
@@ -116,7 +123,7 @@ impl Journal {
         let header = json_line(&Header { version: VERSION, run });
         let file = state.create_for_appending(&path)?;
         let mut journal = Self { file, path, kept: header.len() as u64, trimmable: 0 };
-        if let Err(error) = journal.file.lock().and_then(|()| journal.file.write_all(&header)) {
+        if let Err(error) = lock_soon(&journal.file, File::try_lock).and_then(|()| journal.file.write_all(&header)) {
             journal.close();
             return Err(error);
         }
@@ -127,7 +134,7 @@ impl Journal {
         let line = json_line(event);
         self.trimmable += line.len() as u64;
         self.file.write_all(&line)?;
-        if matches!(event, Event::Switching) {
+        if matches!(event, Event::Switching | Event::OnBranch(..)) {
             (self.kept, self.trimmable) = (self.file.metadata()?.len(), 0);
         }
         Ok(())

@@ -25,6 +25,7 @@ mod needs;
 mod nested;
 mod process;
 mod rules;
+mod side_doors_git;
 mod solidity;
 mod tools;
 mod v1;
