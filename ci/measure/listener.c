@@ -27,7 +27,7 @@
 
 static struct sock_filter filter[] = {
     LOAD(nr), TRAP_IF_WRITING(SYS_openat, 2), TRAP(SYS_openat2), TRAP(SYS_truncate), TRAP(SYS_mkdirat), TRAP(SYS_mknodat),
-    TRAP(SYS_bind), TRAP(SYS_symlinkat), TRAP(SYS_unlinkat), TRAP(SYS_renameat), TRAP(SYS_renameat2), TRAP(SYS_linkat),
+    TRAP(SYS_bind), TRAP(SYS_connect), TRAP(SYS_symlinkat), TRAP(SYS_unlinkat), TRAP(SYS_renameat), TRAP(SYS_renameat2), TRAP(SYS_linkat),
     TRAP(SYS_fchmod), TRAP(SYS_fchmodat), TRAP(SYS_FCHMODAT2), TRAP(SYS_fchown), TRAP(SYS_fchownat), TRAP(SYS_utimensat),
     TRAP(SYS_setxattr), TRAP(SYS_lsetxattr), TRAP(SYS_fsetxattr),
 #ifdef __x86_64__

@@ -79,6 +79,8 @@ pub enum Effect {
     /// It edits one file, which each of these absolute paths may mean.
     Edit(Vec<PathBuf>),
     RunCommand,
+    /// It runs a command in a way that no jail can be put around. The text says what to use instead.
+    RunUnjailable(&'static str),
     Other,
 }
 

@@ -19,6 +19,11 @@ pub trait Adapter: Sync {
     /// The text of the policy that grants its own files.
     fn profile(&self) -> &'static str;
 
+    /// Variables that every jail gets, because without them the agent would hand its work to a process outside.
+    fn variables(&self) -> &'static [(&'static str, &'static str)] {
+        &[]
+    }
+
     fn prepare(&self, _launch: &mut Launching<'_>) -> Result<()> {
         Ok(())
     }

@@ -12,16 +12,17 @@ use super::jail::Jail;
 use super::protocol::Attempt;
 use super::workers;
 use crate::call::syscalls::{self, Form};
-use crate::call::{Call, Caller, Op, Outcome, Proc, decode};
+use crate::call::{Call, Caller, Op, Outcome, Powers, Proc, decode, restart};
 use crate::log::{Audience, Recorder};
 use crate::model::bytes::of_path;
-use crate::model::{Context, Result, debug};
+use crate::model::{Context, Ignore, Result, debug};
 use crate::policy::Refusal;
 use crate::sys::seccomp::{CONTROL_IOCTL, Listener, Notification};
 
 pub struct Broker {
     listener: Arc<Listener>,
     proc: Proc,
+    powers: Powers,
     control: Arc<Control>,
     /// Before ABI 3, Landlock lets any file be truncated.
     sees_truncation: bool,
@@ -33,6 +34,7 @@ impl Broker {
         let broker = Arc::new(Self {
             listener: Arc::new(Listener::new(listener)),
             proc: Proc::open().context(|| "cannot open /proc")?,
+            powers: Powers::of_broker().context(|| "cannot read this process's capabilities")?,
             control: Arc::new(Control::new(jail, recorder)),
             sees_truncation: landlock_abi >= 3,
         });
@@ -49,8 +51,12 @@ impl Broker {
 
     fn answer(&self, trapped: &Notification) {
         let is_control = trapped.number == libc::SYS_ioctl && trapped.args[1] as u32 == CONTROL_IOCTL;
-        let (outcome, close_on_exec) =
-            if is_control { (self.control.accept(trapped.thread), true) } else { self.outcome_of(trapped) };
+        let (outcome, close_on_exec) = if is_control {
+            (self.control.accept(trapped.thread), true)
+        } else {
+            let judged = self.powers.as_far_as(trapped.thread, || self.outcome_of(trapped));
+            judged.unwrap_or_else(|errno| (Outcome::Failed(errno), false))
+        };
         match outcome {
             Outcome::Pass => self.listener.pass(trapped),
             Outcome::Done => self.listener.finish(trapped, Ok(())),
@@ -70,7 +76,8 @@ impl Broker {
             Ok(call) => call,
             Err(outcome) => return (outcome, false),
         };
-        let close_on_exec = matches!(call.op, Op::Open { flags, .. } if flags.contains(OFlag::O_CLOEXEC));
+        let close_on_exec =
+            matches!(call.op, Op::Open { flags, .. } | Op::Read { flags } if flags.contains(OFlag::O_CLOEXEC));
         let Some(jail) = self.control.jails.of(trapped.thread) else {
             return (Outcome::Failed(Errno::EACCES), false);
         };
@@ -86,16 +93,23 @@ impl Broker {
     /// The call, or how it ends if it names no file that can be found.
     fn read(&self, trapped: &Notification, caller: &Caller<'_>) -> Result<Call, Outcome> {
         let (subject, form) = syscalls::lookup(trapped.number).ok_or(Outcome::Failed(Errno::ENOSYS))?;
+        if matches!(form, Form::ChildHandler) {
+            restart::add_flag(caller, trapped.args[1], || self.listener.is_pending(trapped))
+                .ignore("adding SA_RESTART");
+            return Err(Outcome::Pass);
+        }
         if matches!(form, Form::OpenHow) && !self.sees_truncation {
             // Its flags are in memory that the caller can change after they were read. Programs fall back to openat.
             return Err(Outcome::Failed(Errno::ENOSYS));
         }
         let named = decode::decode(subject, form, &trapped.args, caller);
         let is_decoded = named.is_ok();
+        let writes = !matches!(named, Ok(Some(Call { op: Op::Read { .. } | Op::Connect, .. })));
         let is_unreadable = matches!(named, Err(Errno::EACCES | Errno::EPERM));
         let errno = match named.and_then(|call| call.map(|call| call.resolve(caller)).transpose()) {
             Ok(Some(call)) => return Ok(call),
             Ok(None) => return Err(Outcome::Pass),
+            Err(_) if !writes => return Err(Outcome::Pass),
             // Were this passed, another process could make the directory meanwhile, and Landlock would then refuse the
             // call without our recording a violation.
             Err(errno @ (Errno::ENOENT | Errno::ENOTDIR)) if is_decoded => return Err(Outcome::Failed(errno)),

@@ -61,6 +61,14 @@ pub enum Fact {
     TargetIsGivenFile,
     /// The target is the caller's own memory or name in `/proc`.
     TargetIsCallersOwn,
+    /// The target is a device, a FIFO or a socket.
+    TargetIsSpecial,
+    /// The target has a hard link that the run did not make within its own directories.
+    TargetIsShared,
+    /// A policy closes the socket at the target's path.
+    SocketIsClosed,
+    /// Landlock lets a socket be bound at the target's path.
+    KernelAllowsBind,
     /// It opens for reading, with `O_CREAT` only in case the file was missing.
     OnlyReads,
     /// It asks for the mode or the owner that the file has.
@@ -95,6 +103,8 @@ pub enum Decision {
     Serve,
     /// The same, and any grant whose root it moves is served from now on.
     ServeInGrant,
+    /// The target is replaced by a copy of its own, and the broker makes the call on that.
+    ServeOnCopy,
     /// It may go on, and the lock is noted so that it can be removed after a kill.
     TrackGitLock,
     /// The git rules of that jail decide.
@@ -108,9 +118,44 @@ pub enum Decision {
     Refuse(Refusal),
     /// A socket would be bound where only the broker can write.
     RefuseBind,
+    RefuseSocket,
 }
 
 pub fn decide(op: &Op, facts: &impl Facts) -> Decision {
+    match op {
+        Op::Connect | Op::Bind if facts.holds(Fact::SocketIsClosed) => Decision::RefuseSocket,
+        Op::Connect => Decision::Pass,
+        Op::Read { .. } | Op::Control if facts.holds(Fact::TargetIsSpecial) => Decision::Pass,
+        // Landlock's right to read belongs to an inode, and the broker may have put a new one there.
+        Op::Read { .. } if facts.route(End::Target) == Some(Route::Served) && facts.natural_error().is_none() => {
+            Decision::Serve
+        }
+        Op::Read { .. } => Decision::Pass,
+        _ => match decide_by_place(op, facts) {
+            Decision::Pass | Decision::Serve | Decision::ServeInGrant if reaches_other_names(op, facts) => {
+                match facts.natural_error().or_else(|| facts.permission_error(End::Target)) {
+                    Some(errno) => Decision::Fail(errno),
+                    // This acts on the caller's descriptor, which no copy can stand in for.
+                    None if *op == Op::Control => Decision::Fail(Errno::EPERM),
+                    None => Decision::ServeOnCopy,
+                }
+            }
+            Decision::Serve | Decision::ServeInGrant if *op == Op::Control => Decision::Pass,
+            decision => decision,
+        },
+    }
+}
+
+fn reaches_other_names(op: &Op, facts: &impl Facts) -> bool {
+    op.changes_a_file()
+        && facts.holds(Fact::TargetIsShared)
+        && matches!(facts.route(End::Target), Some(Route::Direct | Route::Served))
+        && !facts.holds(Fact::OnlyReads)
+        && !facts.holds(Fact::ChangesNothing)
+}
+
+/// What the places that a change is aimed at allow.
+fn decide_by_place(op: &Op, facts: &impl Facts) -> Decision {
     // Landlock does not see these calls, so passing one would leave it unjudged.
     let must_serve = matches!(op, Op::Meta(_)) || (op.truncates_unopened() && !facts.holds(Fact::KernelSeesTruncation));
     let allow = || if must_serve { Decision::Serve } else { Decision::Pass };
@@ -149,6 +194,7 @@ pub fn decide(op: &Op, facts: &impl Facts) -> Decision {
         (_, Some(Route::Device), _) => deny(0, End::Destination, Denial::Outside),
         (_, _, Some(refusal)) => Decision::Refuse(refusal),
         (Route::Git(level), _, _) | (_, Some(Route::Git(level)), _) => Decision::AskGit(level),
+        _ if *op == Op::Bind && facts.holds(Fact::KernelAllowsBind) => Decision::Pass,
         _ if *op == Op::Bind => Decision::RefuseBind,
         _ => Decision::ServeInGrant,
     }
@@ -156,7 +202,7 @@ pub fn decide(op: &Op, facts: &impl Facts) -> Decision {
 
 /// Writing and touching, and whatever is done through a descriptor to a file that the command was given.
 fn may_use_device(op: &Op, facts: &impl Facts) -> bool {
-    let changes_metadata = matches!(op, Op::Meta(meta) if *meta != Meta::TOUCH);
+    let changes_metadata = *op == Op::Control || matches!(op, Op::Meta(meta) if *meta != Meta::TOUCH);
     !op.changes_a_name() && (!changes_metadata || facts.holds(Fact::TargetIsGivenFile))
 }
 

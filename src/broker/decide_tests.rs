@@ -118,3 +118,21 @@ fn the_strictest_jail_decides_a_route() {
     assert_eq!(through(&[Access::Git, closed]), Route::Denied(1, Denial::Sibling));
     assert_eq!(Route::through([closed].into_iter(), |_| true), Route::Device);
 }
+
+#[test]
+fn a_shared_file_is_copied_only_for_a_change_that_would_happen() {
+    let shared = |more: &[Fact]| given(&[Route::Direct], &[&[Fact::TargetIsShared], more].concat());
+    assert_eq!(decide(&WRITE, &shared(&[])), Decision::ServeOnCopy);
+    assert_eq!(decide(&CHMOD, &shared(&[])), Decision::ServeOnCopy);
+    assert_eq!(decide(&CHMOD, &shared(&[Fact::ChangesNothing])), Decision::Serve);
+    assert_eq!(decide(&Op::Unlink, &shared(&[])), Decision::Pass);
+    let read_only = Given { permission_error: Some(Errno::EACCES), ..shared(&[]) };
+    assert_eq!(decide(&WRITE, &read_only), Decision::Fail(Errno::EACCES));
+}
+
+#[test]
+fn a_file_systems_ioctl_is_judged_as_a_write_except_on_a_device() {
+    assert_eq!(decide(&Op::Control, &given(&[Route::Served], &[])), Decision::Pass);
+    assert_eq!(decide(&Op::Control, &given(&[OUTSIDE], &[])), Decision::Deny(0, End::Target, Denial::Outside));
+    assert_eq!(decide(&Op::Control, &given(&[OUTSIDE], &[Fact::TargetIsSpecial])), Decision::Pass);
+}

@@ -1,5 +1,7 @@
 //! A real call in a real jail: the facts that `decide` asks for, and acting on its decision.
 
+use std::path::Path;
+
 use nix::errno::Errno;
 use nix::fcntl::RenameFlags;
 use nix::sys::stat::SFlag;
@@ -9,8 +11,8 @@ use super::jail::Jail;
 use super::protocol::Inherited;
 use crate::call::{Call, Caller, Op, Outcome, Target};
 use crate::model::text::show;
-use crate::model::{Zone, debug};
-use crate::policy::Refusal;
+use crate::model::{Code, Zone, debug};
+use crate::policy::{Access, Refusal, Reserve};
 
 pub struct Case<'a> {
     /// The innermost jail of the caller.
@@ -29,6 +31,9 @@ impl Case<'_> {
         if let Err(error) = jail.chain().try_for_each(|jail| jail.guard.watch_head(call)) {
             return error.into();
         }
+        if matches!(decision, Decision::Pass | Decision::ServeInGrant) {
+            self.note_what_it_makes();
+        }
         match decision {
             Decision::Pass => Outcome::Pass,
             Decision::Fail(errno) => Outcome::Failed(errno),
@@ -39,6 +44,15 @@ impl Case<'_> {
                     self.names().for_each(|name| jail.plan_mut().serve_instead(&name.path));
                 }
                 call.perform(caller).into()
+            }
+            Decision::ServeOnCopy => match call.target.unshare(&call.op) {
+                Ok(copy) => call.perform_on(&copy, caller).into(),
+                Err(error) => error.into(),
+            },
+            Decision::RefuseSocket => {
+                let hint = "a server there would take work out of this jail, or other people's into it; run the work in \
+                            the foreground, and start one jail for each task";
+                Refusal { code: Code::Socket, ..Refusal::new(&call.target.path, hint) }.into()
             }
             Decision::TrackGitLock => jail.guard.track(call, caller),
             Decision::AskGit(level) => self
@@ -55,6 +69,51 @@ impl Case<'_> {
                 Refusal::new(&call.target.path, hint).into()
             }
         }
+    }
+
+    fn note_what_it_makes(&self) {
+        let Self { jail, call, .. } = *self;
+        if call.op == Op::Link {
+            let (plan, [from, to]) = (jail.plan(), [End::Target, End::Destination].map(|end| &self.end(end).path));
+            let is_own = |path: &Path| {
+                path.starts_with(&plan.checkout.root) || jail.tmpdir.as_ref().is_some_and(|dir| path.starts_with(dir))
+            };
+            let stays_within = (is_own(from) && is_own(to)) || plan.region_of(from) == plan.region_of(to);
+            jail.made().note_link(&call.target, stays_within.then_some(&plan.checkout.root));
+        }
+        let new = self.end(End::Destination);
+        if self.reserves().any(|reserve| reserve.covers_deleting(&new.path))
+            && !new.exists()
+            && !matches!(call.op, Op::Read { .. })
+        {
+            jail.made().note_name(&new.path);
+        }
+    }
+
+    fn reserves(&self) -> impl Iterator<Item = &Reserve> {
+        self.jail.chain().flat_map(|jail| &jail.spec.policy.reserve)
+    }
+
+    /// Why the caller may not make this call, although the right program could.
+    fn reserved(&self) -> Option<Refusal> {
+        let Call { target, op, destination } = self.call;
+        let is_moved = matches!(op, Op::Rename { .. });
+        let is_lost = |reserve: &Reserve| {
+            (is_moved || matches!(op, Op::Unlink | Op::Rmdir))
+                && (reserve.covers_deleting(&target.path) || (is_moved && reserve.lies_below(&target.path)))
+                && !self.jail.made().has_name(&target.path)
+        };
+        self.reserves().find_map(|reserve| {
+            let changed = destination.iter().chain((*op != Op::Link).then_some(target));
+            let subject =
+                { changed }.find(|end| reserve.covers_writing(&end.path)).or(is_lost(reserve).then_some(target))?;
+            (!self.caller.is_one_of(&reserve.programs)).then(|| Refusal::new(&subject.path, reserve.hint()))
+        })
+    }
+
+    fn is_inherited(&self, level: Level, file: &Target) -> bool {
+        let given = &self.at(level).inherited;
+        file.stat().is_ok_and(|stat| given.contains(&Inherited { device: stat.st_dev, inode: stat.st_ino }))
     }
 
     fn at(&self, level: Level) -> &Jail {
@@ -83,6 +142,25 @@ impl Facts for Case<'_> {
             Fact::TargetIsNameless => call.target.is_nameless(),
             Fact::TargetIsGivenFile => !call.target.is_entry() && call.target.is(SFlag::S_IFREG),
             Fact::TargetIsCallersOwn => caller.controls(&call.target),
+            Fact::TargetIsSpecial => {
+                call.target.exists() && !call.target.is(SFlag::S_IFREG) && !call.target.is(SFlag::S_IFDIR)
+            }
+            // A file that was granted by name, or is open for writing already, is meant to be changed where it is.
+            Fact::TargetIsShared => {
+                call.target.has_other_names()
+                    && !jail.plan().is_root(&call.target.path)
+                    && !jail.made().has_every_name_of(&call.target, &jail.plan().checkout.root)
+                    && !self.is_inherited(0, &call.target)
+                    && !caller.is_writing_to(&call.target)
+            }
+            Fact::SocketIsClosed => jail
+                .chain()
+                .flat_map(|jail| &jail.spec.policy.closed_sockets)
+                .any(|entry| entry.holds(&call.target.path)),
+            Fact::KernelAllowsBind => jail.chain().all(|jail| {
+                let path = &call.target.path;
+                jail.plan().classify(path) == Access::Direct || jail.bindable.iter().any(|dir| path.starts_with(dir))
+            }),
             Fact::OnlyReads => call.only_reads(),
             Fact::ChangesNothing => call.changes_nothing(),
             Fact::LeadsToGrant(end) => jail.chain().map(Jail::plan).all(|plan| {
@@ -94,10 +172,7 @@ impl Facts for Case<'_> {
 
     fn route(&self, end: End) -> Option<Route> {
         let file = if end == End::Target { &self.call.target } else { self.call.destination.as_ref()? };
-        let is_inherited = |level| {
-            let given = &self.at(level).inherited;
-            file.stat().is_ok_and(|stat| given.contains(&Inherited { device: stat.st_dev, inode: stat.st_ino }))
-        };
+        let is_inherited = |level| self.is_inherited(level, file);
         Some(Route::through(self.jail.chain().map(|jail| jail.plan().classify(&file.path)), is_inherited))
     }
 
@@ -106,7 +181,9 @@ impl Facts for Case<'_> {
     }
 
     fn obstacle(&self) -> Option<Refusal> {
-        self.names().find_map(|name| self.jail.chain().find_map(|jail| obstacle(jail, self.call, name)))
+        self.names()
+            .find_map(|name| self.jail.chain().find_map(|jail| obstacle(jail, self.call, name)))
+            .or_else(|| self.reserved())
     }
 
     fn natural_error(&self) -> Option<Errno> {

@@ -7,11 +7,12 @@ use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
+use nix::sys::resource::Resource;
 use nix::unistd::Pid;
 
 use super::jail::Jail;
 use crate::model::{Ignore, lock};
-use crate::sys::process::locks_limit;
+use crate::sys::process::limits_of;
 
 /// Tags count down from here, since a hard limit can only be lowered.
 const FIRST_TAG: u64 = 0x7774_6a61_696c_0000;
@@ -30,7 +31,7 @@ impl Jails {
     /// The innermost jail of `thread`. `None` when that has ended, or cannot be told.
     pub fn of(&self, thread: Pid) -> Option<Arc<Jail>> {
         let issued = self.issued.load(SeqCst);
-        let tag = if issued == 0 { 0 } else { locks_limit(thread).ok()? };
+        let tag = if issued == 0 { 0 } else { limits_of(thread, Resource::RLIMIT_LOCKS).ok()?.1 };
         if (FIRST_TAG - issued..FIRST_TAG).contains(&tag) {
             lock(&self.inner).get(&tag).cloned()
         } else {

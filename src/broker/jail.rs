@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::SyncSender;
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
+use super::made::Made;
 use super::protocol::{Attempt, Inherited, Update};
 use crate::gitguard::GitGuard;
 use crate::model::{Program, Result, Violation};
@@ -17,7 +18,11 @@ pub struct Jail {
     pub tmpdir: Option<PathBuf>,
     pub guard: Arc<GitGuard>,
     pub inherited: Vec<Inherited>,
+    /// The served directories that were there at the launch, in which Landlock lets sockets be bound.
+    pub bindable: Vec<PathBuf>,
     pub(super) nesting: Option<Nesting>,
+    /// Only the outermost jail's is used, so that it lasts from one of a subagent's commands to the next.
+    made: Made,
 }
 
 pub(super) struct Nesting {
@@ -45,7 +50,17 @@ impl Jail {
                 .map(|entry| entry.path())
                 .collect()
         });
-        Ok(Self { plan: RwLock::new(plan), spec, tmpdir, guard, inherited: Vec::new(), nesting: None })
+        let bindable = plan.served().filter(|path| path.is_dir()).map(Path::to_owned).collect();
+        Ok(Self {
+            plan: RwLock::new(plan),
+            bindable,
+            spec,
+            tmpdir,
+            guard,
+            inherited: Vec::new(),
+            nesting: None,
+            made: Made::default(),
+        })
     }
 
     /// A jail that only answers questions. Nothing is written for it.
@@ -66,7 +81,9 @@ impl Jail {
     pub fn check(&self, path: &Path, operation: &str, program: &str) -> Option<Violation> {
         let access = self.plan().classify(path);
         let refusal = match access {
-            Access::Direct | Access::Device | Access::Served => return None,
+            Access::Direct | Access::Device | Access::Served => {
+                Refusal::new(path, self.spec.policy.reserve.iter().find(|reserve| reserve.covers_writing(path))?.hint())
+            }
             Access::Git => self.guard.check(path)?,
             Access::Denied(denial) => self.refusal(path, denial, &Default::default()),
         };
@@ -96,6 +113,10 @@ impl Jail {
     /// This jail, and then each one around it.
     pub(super) fn chain(&self) -> impl Iterator<Item = &Self> {
         std::iter::successors(Some(self), |jail| jail.nesting.as_ref().map(|nesting| &*nesting.outer))
+    }
+
+    pub(super) fn made(&self) -> &Made {
+        &self.chain().last().unwrap_or(self).made
     }
 
     pub(super) fn tell_launchers(&self, attempt: &Attempt) {

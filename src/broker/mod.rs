@@ -13,6 +13,7 @@ mod decide_tests;
 mod execute;
 mod inner;
 mod jail;
+mod made;
 pub mod protocol;
 mod released;
 mod workers;

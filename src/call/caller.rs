@@ -2,20 +2,22 @@
 
 use std::cell::{OnceCell, RefCell};
 use std::fs::File;
-use std::io::IoSliceMut;
+use std::io::{IoSlice, IoSliceMut};
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
 use nix::errno::Errno;
-use nix::fcntl::{OFlag, open, openat, readlinkat};
-use nix::sys::stat::Mode;
+use nix::fcntl::{AtFlags, OFlag, open, openat, readlinkat};
+use nix::sys::stat::{Mode, fstatat};
 use nix::sys::statfs::{PROC_SUPER_MAGIC, fstatfs};
-use nix::sys::uio::{RemoteIoVec, process_vm_readv};
+use nix::sys::uio::{RemoteIoVec, process_vm_readv, process_vm_writev};
 use nix::unistd::Pid;
 
 use super::decode::Memory;
 use super::target::{PIN, Target};
+use crate::model::bytes::as_path;
 use crate::model::{Process, Program};
 
 /// Directories of `/proc` that every call needs, kept open to shorten the lookups.
@@ -60,6 +62,34 @@ impl<'a> Caller<'a> {
     pub fn process(&self) -> Process {
         let pid = self.start_of("status", 512).ok().and_then(|status| status_field(&status, "Tgid:\t", 10));
         Process { pid: pid.unwrap_or(self.thread.as_raw().unsigned_abs()), program: self.program().name.clone() }
+    }
+
+    /// The file that it runs.
+    pub fn executable(&self) -> Option<PathBuf> {
+        let path = readlinkat(&self.proc.root, format!("{}/exe", self.thread).as_str()).ok()?;
+        // An upgrade replaces the file of a program that is running.
+        Some(as_path(path.as_bytes().strip_suffix(b" (deleted)").unwrap_or(path.as_bytes())).to_owned())
+    }
+
+    /// Whether it is one of these programs.
+    pub fn is_one_of(&self, names: &[String]) -> bool {
+        self.executable().is_some_and(|file| names.iter().any(|name| self.program().is(name, &file)))
+    }
+
+    /// Whether it named `target` by a descriptor that is open for writing.
+    pub fn is_writing_to(&self, target: &Target) -> bool {
+        // The link's own mode says how the descriptor was opened.
+        let link = |fd| self.at_link(fd, |dir, name| fstatat(dir, name, AtFlags::AT_SYMLINK_NOFOLLOW)).ok();
+        target.descriptor.filter(|&fd| fd >= 0).and_then(link).is_some_and(|link| link.st_mode & libc::S_IWUSR != 0)
+    }
+
+    pub(super) fn write(&self, address: u64, content: &[u8]) -> Result<(), Errno> {
+        let remote = RemoteIoVec { base: address as usize, len: content.len() };
+        process_vm_writev(self.thread, &[IoSlice::new(content)], &[remote]).map(drop).or_else(|_| {
+            let name = format!("{}/mem", self.thread);
+            let memory = openat(&self.proc.root, name.as_str(), OFlag::O_WRONLY | OFlag::O_CLOEXEC, Mode::empty())?;
+            File::from(memory).write_all_at(content, address).map_err(|_| Errno::EFAULT)
+        })
     }
 
     /// Whether the broker is denied a look at it, as it is once a process has made itself non-dumpable.

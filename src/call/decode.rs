@@ -6,6 +6,7 @@ use std::os::unix::ffi::OsStringExt;
 use nix::errno::Errno;
 use nix::fcntl::{OFlag, RenameFlags};
 
+use super::ioctls;
 use super::op::{Call, Meta, Op};
 use super::syscalls::{Form, Subject, WRITING_FLAGS};
 use crate::sys::fs::AttrIoctl;
@@ -28,6 +29,8 @@ pub struct CallerPath {
     /// `None` names the descriptor itself.
     pub path: Option<Vec<u8>>,
     pub follow: bool,
+    /// The `RESOLVE_*` flags of `openat2`.
+    pub limits: u64,
 }
 
 /// `None` is a call that writes to no file, such as binding a network socket.
@@ -48,11 +51,13 @@ pub fn decode(
         Form::OpenHow if args[3] < 24 => return Err(Errno::EINVAL),
         Form::OpenHow => {
             let [flags, mode, resolve] = decoder.words(args[2])?;
-            // With a root of its own the path means something else, so that one is left to Landlock.
-            let has_own_root = resolve & libc::RESOLVE_IN_ROOT != 0;
-            return if has_own_root { Ok(None) } else { decoder.open(subject, flags as i32, mode as u32) };
+            let mut call = decoder.open(subject, flags as i32, mode as u32)?;
+            call.iter_mut().for_each(|call| call.target.limits = resolve);
+            return Ok(call);
         }
-        Form::Bind => return decoder.bind(),
+        Form::Bind => return Ok(decoder.socket(Op::Bind)),
+        Form::Connect => return Ok(decoder.socket(Op::Connect)),
+        Form::ChildHandler => return Ok(None),
         Form::Truncate if (args[1] as i64) < 0 => return Err(Errno::EINVAL),
         Form::Truncate => plain(Op::Truncate { length: args[1] as i64 })?,
         Form::Mkdir(at) => plain(Op::Mkdir { mode: args[at] as u32 })?,
@@ -95,13 +100,15 @@ pub fn decode(
         }
         Form::RemoveXattr(at) => meta(Meta::RemoveXattr { name: decoder.xattr_name(args[at])? })?,
         Form::FileSetattr => meta(Meta::FileAttr(decoder.bytes(args[2], args[3], PAGE)?))?,
-        Form::Ioctl => {
-            let request =
-                AttrIoctl::ALL.into_iter().find(|&known| known as u32 == args[1] as u32).ok_or(Errno::ENOTTY)?;
-            let mut argument = [0; 28];
-            memory.read(args[2], &mut argument[..request.size()])?;
-            meta(Meta::Ioctl(request, argument))?
-        }
+        Form::Ioctl => match AttrIoctl::ALL.into_iter().find(|&known| known as u32 == args[1] as u32) {
+            Some(request) => {
+                let mut argument = [0; 28];
+                memory.read(args[2], &mut argument[..request.size()])?;
+                meta(Meta::Ioctl(request, argument))?
+            }
+            None if ioctls::may_change_a_file(args[1] as u32) => plain(Op::Control)?,
+            None => return Ok(None),
+        },
     };
     Ok(Some(Call { target, op, destination }))
 }
@@ -113,14 +120,15 @@ struct Decoder<'a, M> {
 
 impl<M: Memory> Decoder<'_, M> {
     fn name(&self, subject: Subject) -> Result<CallerPath, Errno> {
-        let named = |from, at: usize, follow| Ok(CallerPath { from, path: Some(self.path(self.args[at])?), follow });
+        let named =
+            |from, at: usize, follow| Ok(CallerPath { from, path: Some(self.path(self.args[at])?), follow, limits: 0 });
         match subject {
             Subject::Path(at) => named(libc::AT_FDCWD, at, true),
             Subject::Entry(at) => named(libc::AT_FDCWD, at, false),
             Subject::EntryAt(at) => named(self.args[at] as i32, at + 1, false),
             Subject::PathAt(flags) => self.at(self.flags(flags, libc::AT_SYMLINK_NOFOLLOW | libc::AT_EMPTY_PATH)?),
             Subject::Descriptor if (self.args[0] as i32) < 0 => Err(Errno::EBADF),
-            Subject::Descriptor => Ok(CallerPath { from: self.args[0] as i32, path: None, follow: true }),
+            Subject::Descriptor => Ok(CallerPath { from: self.args[0] as i32, path: None, follow: true, limits: 0 }),
         }
     }
 
@@ -131,7 +139,7 @@ impl<M: Memory> Decoder<'_, M> {
             0 => None,
             address => Some(self.string(address, PATH_MAX, Errno::ENAMETOOLONG)?).filter(|path| !path.is_empty()),
         };
-        Ok(CallerPath { from: self.args[0] as i32, path, follow: flags & libc::AT_SYMLINK_NOFOLLOW == 0 })
+        Ok(CallerPath { from: self.args[0] as i32, path, follow: flags & libc::AT_SYMLINK_NOFOLLOW == 0, limits: 0 })
     }
 
     fn flags(&self, at: Option<usize>, known: i32) -> Result<i32, Errno> {
@@ -139,25 +147,27 @@ impl<M: Memory> Decoder<'_, M> {
     }
 
     fn open(&self, subject: Subject, flags: i32, mode: u32) -> Result<Option<Call<CallerPath>>, Errno> {
-        if flags & WRITING_FLAGS == 0 || flags & libc::O_PATH != 0 {
+        if flags & libc::O_PATH != 0 {
             return Ok(None);
         }
         let flags = OFlag::from_bits_retain(flags);
         let follow = !flags.contains(OFlag::O_NOFOLLOW) && !flags.contains(OFlag::O_CREAT | OFlag::O_EXCL);
         let target = CallerPath { follow, ..self.name(subject)? };
-        Ok(Some(Call { target, op: Op::Open { flags, mode: mode & 0o7777 }, destination: None }))
+        let op = if flags.bits() & WRITING_FLAGS == 0 {
+            Op::Read { flags }
+        } else {
+            Op::Open { flags, mode: mode & 0o7777 }
+        };
+        Ok(Some(Call { target, op, destination: None }))
     }
 
-    fn bind(&self) -> Result<Option<Call<CallerPath>>, Errno> {
-        let Ok(address) = self.bytes(self.args[1], self.args[2] & 0xffff_ffff, 110) else { return Ok(None) };
-        let path = address
-            .strip_prefix(&(libc::AF_UNIX as u16).to_ne_bytes())
-            .and_then(|path| path.split(|&byte| byte == 0).next());
-        Ok(path.filter(|path| !path.is_empty()).map(|path| Call {
-            target: CallerPath { from: libc::AT_FDCWD, path: Some(path.to_vec()), follow: false },
-            op: Op::Bind,
-            destination: None,
-        }))
+    /// `None` unless the address is the path of a Unix socket.
+    fn socket(&self, op: Op) -> Option<Call<CallerPath>> {
+        let address = self.bytes(self.args[1], self.args[2] & 0xffff_ffff, 110).ok()?;
+        let path = address.strip_prefix(&(libc::AF_UNIX as u16).to_ne_bytes())?.split(|&byte| byte == 0).next();
+        let path = Some(path.filter(|path| !path.is_empty())?.to_vec());
+        let target = CallerPath { from: libc::AT_FDCWD, path, follow: op == Op::Connect, limits: 0 };
+        Some(Call { target, op, destination: None })
     }
 
     fn times(&self, address: u64, unit: Option<i64>) -> Result<Meta, Errno> {
@@ -266,7 +276,7 @@ mod tests {
             (libc::O_RDWR | libc::O_NOFOLLOW, false),
         ] {
             let open = decoded(libc::SYS_openat, &[7, A, flags as u64, 0o100644]);
-            assert_eq!(open.target, CallerPath { from: 7, path: Some(b"a".into()), follow });
+            assert_eq!(open.target, CallerPath { from: 7, path: Some(b"a".into()), follow, limits: 0 });
             assert_eq!(open.op, Op::Open { flags: OFlag::from_bits_retain(flags), mode: 0o644 });
         }
     }
@@ -288,8 +298,8 @@ mod tests {
     #[test]
     fn a_rename_has_two_names_and_follows_neither() {
         let rename = decoded(libc::SYS_renameat2, &[3, A, 4, B, libc::RENAME_NOREPLACE.into()]);
-        assert_eq!(rename.target, CallerPath { from: 3, path: Some(b"a".into()), follow: false });
-        assert_eq!(rename.destination, Some(CallerPath { from: 4, path: Some(b"b".into()), follow: false }));
+        assert_eq!(rename.target, CallerPath { from: 3, path: Some(b"a".into()), follow: false, limits: 0 });
+        assert_eq!(rename.destination, Some(CallerPath { from: 4, path: Some(b"b".into()), follow: false, limits: 0 }));
         assert_eq!(rename.op, Op::Rename { flags: RenameFlags::RENAME_NOREPLACE });
     }
 
@@ -298,7 +308,7 @@ mod tests {
         assert_eq!(decoded(libc::SYS_unlinkat, &[CWD, A, 0]).op, Op::Unlink);
         assert_eq!(decoded(libc::SYS_unlinkat, &[CWD, A, libc::AT_REMOVEDIR as u64]).op, Op::Rmdir);
         assert!(decoded(libc::SYS_linkat, &[CWD, A, CWD, B, libc::AT_SYMLINK_FOLLOW as u64]).target.follow);
-        let descriptor = CallerPath { from: 5, path: None, follow: true };
+        let descriptor = CallerPath { from: 5, path: None, follow: true, limits: 0 };
         assert_eq!(decoded(libc::SYS_fchownat, &[5, EMPTY, 0, 0, libc::AT_EMPTY_PATH as u64]).target, descriptor);
         let futimens = decoded(libc::SYS_utimensat, &[5]);
         assert_eq!((futimens.target, futimens.op), (descriptor, Op::Meta(Meta::TOUCH)));

@@ -2,13 +2,18 @@
 
 mod caller;
 pub mod decode;
+pub mod ioctls;
 mod natural;
 mod op;
 mod perform;
+mod powers;
 mod resolve;
+pub mod restart;
 pub mod syscalls;
 mod target;
+mod unshare;
 
 pub use caller::{Caller, Proc};
 pub use op::{Call, Meta, Op, Outcome};
+pub use powers::Powers;
 pub use target::Target;

@@ -41,7 +41,7 @@ impl Call {
             Op::Unlink | Op::Truncate { .. } => missing.or(is_dir.then_some(Errno::EISDIR)),
             Op::Rmdir if !is_dir => missing.or(Some(Errno::ENOTDIR)),
             Op::Rmdir => has_entries(target).then_some(Errno::ENOTEMPTY),
-            Op::Meta(_) => missing,
+            Op::Meta(_) | Op::Read { .. } | Op::Connect | Op::Control => missing,
             Op::Link => missing.or_else(|| taken(self.destination.as_ref()?, Errno::EEXIST)),
             Op::Rename { flags } => missing.or_else(|| {
                 let destination = self.destination.as_ref()?;

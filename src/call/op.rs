@@ -45,6 +45,14 @@ pub enum Op {
         flags: RenameFlags,
     },
     Link,
+    /// An open that only reads. It is trapped only under a policy that limits reads.
+    Read {
+        flags: OFlag,
+    },
+    /// To a Unix socket with a name.
+    Connect,
+    /// An ioctl that may change the file, and whose argument the broker cannot copy.
+    Control,
     /// Landlock does not see these, so they are never passed.
     Meta(Meta),
 }
@@ -86,6 +94,9 @@ impl Op {
             Self::Rmdir => "rmdir",
             Self::Rename { .. } => "rename",
             Self::Link => "link",
+            Self::Read { .. } => "read",
+            Self::Connect => "connect",
+            Self::Control => "ioctl",
             Self::Meta(Meta::Chmod(_)) => "chmod",
             Self::Meta(Meta::Chown(..)) => "chown",
             Self::Meta(Meta::Times(_)) => "utimes",
@@ -97,7 +108,12 @@ impl Op {
 
     /// Whether it adds, removes or moves a name, rather than changing the file that has the name.
     pub fn changes_a_name(&self) -> bool {
-        !matches!(self, Self::Open { .. } | Self::Truncate { .. } | Self::Meta(_))
+        !self.changes_a_file() && !matches!(self, Self::Read { .. } | Self::Connect)
+    }
+
+    /// Whether it changes a file's content or its metadata.
+    pub fn changes_a_file(&self) -> bool {
+        matches!(self, Self::Open { .. } | Self::Truncate { .. } | Self::Meta(_) | Self::Control)
     }
 
     /// Whether it empties a file without opening it for writing, which Landlock sees only from ABI 3.

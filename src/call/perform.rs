@@ -5,6 +5,7 @@ use std::sync::Mutex;
 
 use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, AtFlags, FcntlArg, OFlag, fcntl, renameat2};
+use nix::sys::resource::Resource;
 use nix::sys::stat::{Mode, SFlag, mkdirat, mknodat, umask};
 use nix::unistd::{UnlinkatFlags, ftruncate, linkat, symlinkat, unlinkat};
 
@@ -17,20 +18,26 @@ use crate::sys;
 impl Call {
     /// Returns the descriptor, if the call is an open.
     pub fn perform(&self, caller: &Caller<'_>) -> Result<Option<OwnedFd>, Errno> {
-        let target = &self.target;
+        self.perform_on(&self.target, caller)
+    }
+
+    /// The same, on another file than the one that it named.
+    pub fn perform_on(&self, target: &Target, caller: &Caller<'_>) -> Result<Option<OwnedFd>, Errno> {
         let (dir, name) = target.at();
         let destination = || self.destination.as_ref().map(Target::at).ok_or(Errno::EINVAL);
         let mode = |bits| Mode::from_bits_truncate(bits);
         match &self.op {
             Op::Open { flags, mode: bits } => return open(target, *flags, mode(*bits), caller).map(Some),
+            Op::Read { flags } => return open(target, *flags, Mode::empty(), caller).map(Some),
             Op::Truncate { .. } if !target.is(SFlag::S_IFREG) => Err(Errno::EINVAL),
+            Op::Truncate { length } if is_too_large(*length, target, caller)? => Err(Errno::EFBIG),
             Op::Truncate { length } => ftruncate(open(target, OFlag::O_WRONLY, Mode::empty(), caller)?, *length),
             Op::Mkdir { mode: bits } => with_umask_of(caller, || mkdirat(dir, name, mode(*bits))),
             Op::Mknod { mode: bits, device } => {
                 with_umask_of(caller, || mknodat(dir, name, SFlag::from_bits_truncate(*bits), mode(*bits), *device))
             }
-            // The socket is the caller's, and there is no way to borrow it that containers allow.
-            Op::Bind => Err(Errno::EACCES),
+            // The descriptor is the caller's, and there is no way to borrow it that containers allow.
+            Op::Bind | Op::Connect | Op::Control => Err(Errno::EACCES),
             Op::Symlink { content } => symlinkat(content.as_os_str(), dir, name),
             Op::Unlink => unlinkat(dir, name, UnlinkatFlags::NoRemoveDir),
             Op::Rmdir => unlinkat(dir, name, UnlinkatFlags::RemoveDir),
@@ -62,6 +69,12 @@ fn open(target: &Target, flags: OFlag, mode: Mode, caller: &Caller<'_>) -> Resul
     let file = if creates { with_umask_of(caller, || open(flags))? } else { open(flags)? };
     fcntl(&file, FcntlArg::F_SETFL(flags))?;
     Ok(file)
+}
+
+/// Whether the caller's own limit forbids growing the file to `length`.
+fn is_too_large(length: i64, target: &Target, caller: &Caller<'_>) -> Result<bool, Errno> {
+    let (limit, _) = sys::process::limits_of(caller.thread, Resource::RLIMIT_FSIZE)?;
+    Ok(length.unsigned_abs() > limit && length > target.stat()?.st_size)
 }
 
 /// The kernel applies the mask, since only it knows whether a default ACL overrides it.

@@ -4,6 +4,7 @@
 //! directory that is pinned are always the same place.
 
 use std::ffi::OsStr;
+use std::fs::File;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Component, Path, PathBuf};
@@ -19,6 +20,7 @@ use super::op::{Call, Op};
 use super::target::{PIN, Target};
 use crate::model::bytes::{as_path, of_path};
 use crate::model::files::MAX_LINKS;
+use crate::sys::fs::{proc_path, while_mapped};
 
 const PIN_DIR: OFlag = PIN.union(OFlag::O_DIRECTORY);
 
@@ -33,7 +35,14 @@ impl Call<CallerPath> {
 }
 
 fn resolve(name: &CallerPath, op: &Op, caller: &Caller<'_>) -> Result<Target, Errno> {
-    let Some(path) = &name.path else { return named(caller.pin(name.from)?, caller) };
+    let Some(path) = &name.path else {
+        let mut target = named(caller.pin(name.from)?, caller)?;
+        target.descriptor = Some(name.from);
+        return Ok(target);
+    };
+    if let Some(target) = within_limits(name, path, caller)? {
+        return Ok(target);
+    }
     // A slash at the end follows a symlink, except in a call that is about the name itself.
     let follow = name.follow || (path.ends_with(b"/") && !op.changes_a_name());
     let mut target = match without_links(name.from, path, caller) {
@@ -42,6 +51,33 @@ fn resolve(name: &CallerPath, op: &Op, caller: &Caller<'_>) -> Result<Target, Er
     };
     target.ends_in_slash |= path.ends_with(b"/");
     Ok(target)
+}
+
+/// Lets the kernel try the lookup under the caller's `RESOLVE_*` flags, and fails as that would.
+///
+/// It returns a target only for a path that has a root of its own, which no other lookup here would understand.
+fn within_limits(name: &CallerPath, path: &[u8], caller: &Caller<'_>) -> Result<Option<Target>, Errno> {
+    if name.limits == 0 {
+        return Ok(None);
+    }
+    let has_own_root = name.limits & libc::RESOLVE_IN_ROOT != 0;
+    let start = caller.pin(if path.starts_with(b"/") && !has_own_root { libc::AT_FDCWD } else { name.from })?;
+    let pin = |path: &[u8], flags| {
+        openat2(&start, as_path(path), OpenHow::new().flags(flags).resolve(ResolveFlag::from_bits_retain(name.limits)))
+    };
+    match pin(path, if name.follow { PIN } else { PIN | OFlag::O_NOFOLLOW }) {
+        Ok(_) | Err(Errno::ENOENT) if !has_own_root => Ok(None),
+        Ok(file) => named(file, caller).map(Some),
+        Err(Errno::ENOENT) => {
+            let (parents, last) =
+                path.split_at(path.iter().rposition(|&byte| byte == b'/').map_or(0, |slash| slash + 1));
+            let dir = pin(&[parents, b"."].concat(), PIN_DIR)?;
+            let target = path_of(&dir, caller).map(|place| Target::in_dir(dir, place.join(as_path(last)), false))?;
+            // A dangling symlink is left to the kernel, and so to Landlock.
+            if target.exists() { Err(Errno::EAGAIN) } else { Ok(Some(target)) }
+        }
+        Err(errno) => Err(errno),
+    }
 }
 
 /// The usual case, in one lookup: with no symlink on the way, the path can be worked out from its text.
@@ -82,13 +118,26 @@ fn path_of(file: &OwnedFd, caller: &Caller<'_>) -> Result<PathBuf, Errno> {
         let current = above.as_ref().unwrap_or(file);
         match caller.proc.name_of(current.as_fd()) {
             // The kernel names nothing deeper than PATH_MAX. An ancestor's name is enough to tell where it lies.
-            Err(Errno::ENAMETOOLONG) => {
-                above = Some(openat(current, "..", PIN_DIR, Mode::empty()).map_err(|_| Errno::ENAMETOOLONG)?);
-            }
+            Err(Errno::ENAMETOOLONG) => match openat(current, "..", PIN_DIR, Mode::empty()) {
+                Ok(parent) => above = Some(parent),
+                Err(_) => return start_of_long_path(file).ok_or(Errno::ENAMETOOLONG),
+            },
             Ok(path) if above.is_some() => return Ok(path.join("...")),
             result => return result,
         }
     }
+}
+
+/// A file has no `..`. The list of mappings is the one place where the kernel gives its name, however long that is.
+fn start_of_long_path(file: &OwnedFd) -> Option<PathBuf> {
+    let is_regular = fstat(file).is_ok_and(|stat| stat.st_mode & libc::S_IFMT == libc::S_IFREG);
+    let readable = is_regular.then(|| File::open(proc_path(file.as_fd())).ok())??;
+    let (address, maps) = while_mapped(readable.as_fd(), |address| (address, std::fs::read("/proc/self/maps"))).ok()?;
+    let (start, maps) = (format!("{address:08x}-"), maps.ok()?);
+    let line = maps.split(|&byte| byte == b'\n').find(|line| line.starts_with(start.as_bytes()))?;
+    let name = line.get(line.iter().position(|&byte| byte == b'/')?..)?.get(..libc::PATH_MAX as usize - 8)?;
+    // There a newline cannot be told from the escape that stands for it.
+    (!name.contains(&b'\\')).then(|| as_path(name).with_file_name("..."))
 }
 
 /// One component at a time, for paths with symlinks, `/proc/self`, or a directory that has no name.

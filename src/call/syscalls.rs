@@ -29,6 +29,7 @@ pub enum Form {
     Mkdir(usize),
     Mknod(usize),
     Bind,
+    Connect,
     Symlink,
     #[cfg(target_arch = "x86_64")]
     Unlink,
@@ -52,6 +53,8 @@ pub enum Form {
     RemoveXattr(usize),
     FileSetattr,
     Ioctl,
+    /// Setting the handler of SIGCHLD. It names no file; see `restart`.
+    ChildHandler,
 }
 
 use Form::*;
@@ -65,6 +68,8 @@ const EVERYWHERE: &[(i64, Subject, Form)] = &[
     (libc::SYS_mkdirat, EntryAt(0), Mkdir(2)),
     (libc::SYS_mknodat, EntryAt(0), Mknod(2)),
     (libc::SYS_bind, Descriptor, Bind),
+    (libc::SYS_connect, Descriptor, Connect),
+    (libc::SYS_rt_sigaction, Descriptor, ChildHandler),
     (libc::SYS_symlinkat, EntryAt(1), Symlink),
     (libc::SYS_unlinkat, EntryAt(0), UnlinkAt),
     (SYS_RENAMEAT, EntryAt(0), Rename { to: EntryAt(2), flags: None }),

@@ -24,16 +24,18 @@ pub struct Target {
     pins_file: bool,
     /// The caller's path ended in a slash, so it must name a directory.
     pub(super) ends_in_slash: bool,
+    /// The caller's descriptor, if it named the file by one.
+    pub(super) descriptor: Option<i32>,
     stat: OnceCell<Result<FileStat, Errno>>,
 }
 
 impl Target {
     pub(super) fn in_dir(dir: OwnedFd, path: PathBuf, ends_in_slash: bool) -> Self {
-        Self { path, pin: dir, pins_file: false, ends_in_slash, stat: OnceCell::new() }
+        Self { path, pin: dir, pins_file: false, ends_in_slash, descriptor: None, stat: OnceCell::new() }
     }
 
     pub(super) fn pinned(file: OwnedFd, path: PathBuf) -> Self {
-        Self { path, pin: file, pins_file: true, ends_in_slash: false, stat: OnceCell::new() }
+        Self { path, pin: file, pins_file: true, ends_in_slash: false, descriptor: None, stat: OnceCell::new() }
     }
 
     /// Whether it is a name in a directory. One reached through a descriptor, `.` or `..` is not.

@@ -10,14 +10,16 @@ use nix::fcntl::OFlag;
 
 use super::args::{self, Grants, Place, Run};
 use super::here::{checkout_of, current_dir};
+use crate::broker::client;
 use crate::confine::landlock_abi;
 use crate::model::bytes::as_path;
 use crate::model::files::read_at_most;
 use crate::model::text::{json_line, shell_word, show, warn};
-use crate::model::{Context, Error, Event, EventKind, Exit, Ignore, Mode, Result, RunId, Time};
+use crate::model::{Context, Deadline, Error, Event, EventKind, Exit, Ignore, Mode, Result, RunId, Time};
 use crate::policy::config::Config;
 use crate::policy::{Network, Selection, Spec, touches};
 use crate::repo::{self, Checkout, Kind, Main};
+use crate::rules;
 use crate::run::{DriftCheck, Launch, Orphans, Outputs, Places, forget_report};
 use crate::sys::fs::{close_on_exec, descriptor_flags, duplicate};
 use crate::workspace::{Existing, Workspaces};
@@ -103,7 +105,12 @@ fn prepare(run: Run, given: Given) -> Result<Launch> {
     let spec_for = |program| given_spec.clone().map_or_else(|| run.spec(program, &config), Ok);
     let spec = spec_for(run.command.first())?;
     let (report, events) = (run.report.as_deref(), run.events.as_deref());
+    // A set-up jail, and one inside another, is part of a run that has been told.
+    let is_own_run = (given_spec.is_none() || given.client.is_some()) && !client::is_in_jail();
+    let warnings = if is_own_run { rules::mistakes(checkout.repo.meta_root()) } else { Vec::new() };
+    let deadline = Deadline::for_step("opening its report or its events file", spec.timeout)?;
     let outputs = Outputs::open(Places { report, report_fd: given.report, events, client: given.client })?;
+    drop(deadline);
     let declared =
         |root: &Path| run.touches.iter().map(|glob| touches::normalise(glob, root)).collect::<Result<Vec<_>>>();
     let directory = match &run.new {
@@ -133,6 +140,7 @@ fn prepare(run: Run, given: Given) -> Result<Launch> {
         fails_on_violation: run.fail_on_violation,
         outputs,
         quiet: run.quiet,
+        warnings,
         ..Launch::new(run.command, checkout, spec)
     })
 }

@@ -43,7 +43,7 @@ pub fn main() -> ExitCode {
             .ignore("turning core dumps off");
         sys::process::raise_with_default_action(signal);
     }
-    ExitCode::from(exit.code.unwrap_or(128 + exit.signal.unwrap_or(0)) as u8)
+    ExitCode::from(exit.status() as u8)
 }
 
 fn dispatch(arguments: Vec<OsString>) -> Result<Exit> {

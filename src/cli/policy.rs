@@ -83,11 +83,12 @@ pub fn show(program: Option<&OsString>, place: &Place, grants: &Grants, format: 
     let tmpdir = jail.as_ref().and_then(|jail| jail.tmpdir.as_ref());
     rows.push(row("write", tmpdir.map_or("$TMPDIR".into(), text), "private to each run"));
     let in_force = policy.grants_in_force().cloned().collect();
-    let lists: [(_, Option<&Vec<Grant>>); 4] = [
+    let lists: [(_, Option<&Vec<Grant>>); 5] = [
         ("write", Some(&in_force)),
         ("protect", Some(&policy.protect)),
         ("read", policy.read.as_ref()),
         ("sockets", policy.sockets.as_ref()),
+        ("closed", Some(&policy.closed_sockets)),
     ];
     for (kind, list) in lists {
         rows.extend(
@@ -108,6 +109,12 @@ pub fn show(program: Option<&OsString>, place: &Place, grants: &Grants, format: 
             .each()
             .map(|(name, _, limit)| row("limit", format!("{name} = {limit}"), "the lowest of the policies")),
     );
+    for reserve in &policy.reserve {
+        for (what, list) in [("deleting", &reserve.deleting), ("writing", &reserve.writing)] {
+            let value = |entry: &Grant| format!("{} ({what}, for {})", entry.path, reserve.programs.join("|"));
+            rows.extend(list.iter().map(|entry| row("reserve", value(entry), &reserve.origin.to_string())));
+        }
+    }
     for quiet in &policy.quiet {
         let by = [&quiet.programs, &quiet.subcommands, &quiet.commands, &quiet.operations].map(|words| words.join("|"));
         let by = by.into_iter().filter(|words| !words.is_empty()).collect::<Vec<_>>().join(" ");

@@ -8,10 +8,10 @@ use seccompiler::{
     sock_filter,
 };
 
+use crate::call::ioctls;
 use crate::call::syscalls::{self, Form, WRITING_FLAGS};
 use crate::model::{Context, Error, Result};
 use crate::policy::Network;
-use crate::sys::fs::AttrIoctl;
 use crate::sys::seccomp::CONTROL_IOCTL;
 
 #[cfg(target_arch = "x86_64")]
@@ -60,10 +60,17 @@ pub enum Role {
     Unbrokered,
 }
 
-pub fn build(role: Role, network: &Network) -> Result<BpfProgram> {
+/// Whether the broker sees opens for reading. Each costs a round trip, so it does only when it has to.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reads {
+    Unseen,
+    Trapped,
+}
+
+pub fn build(role: Role, network: &Network, reads: Reads) -> Result<BpfProgram> {
     let failed = || "cannot build the seccomp filter";
     let rules = denials(role, network).context(failed)?;
-    let mut program = dispatch(role, rules.keys().copied())?;
+    let mut program = dispatch(role, reads, rules.keys().copied())?;
     let denying = SeccompFilter::new(rules, SeccompAction::Allow, SeccompAction::Errno(libc::EPERM as u32), ARCH.1);
     program.extend(denying.and_then(BpfProgram::try_from).context(failed)?);
     Ok(program)
@@ -128,7 +135,7 @@ type Instruction = (u32, u32, To, To);
 /// Comes before seccompiler's program, which has no action for notifying. One program installs faster than two.
 ///
 /// The kernel runs the program for every call number when it installs it, so it finds a number group by group.
-fn dispatch(role: Role, deniable: impl Iterator<Item = i64>) -> Result<BpfProgram> {
+fn dispatch(role: Role, reads: Reads, deniable: impl Iterator<Item = i64>) -> Result<BpfProgram> {
     const NEXT: To = To::Skip(0);
     let load = |offset: usize| (libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, offset as u32, NEXT, NEXT);
     let jump = |test, value: u32, yes, no| (libc::BPF_JMP | test | libc::BPF_K, value, yes, no);
@@ -148,16 +155,21 @@ fn dispatch(role: Role, deniable: impl Iterator<Item = i64>) -> Result<BpfProgra
         for &(number, form) in group {
             let (found, checks) = match form {
                 None => (To::Denials, Vec::new()),
-                Some(Form::Open(flags)) => {
+                Some(Form::Open(flags)) if reads == Reads::Unseen => {
                     (NEXT, vec![argument(flags), jump(libc::BPF_JSET, WRITING_FLAGS as u32, To::Notify, To::Allow)])
                 }
+                Some(Form::ChildHandler) => {
+                    (NEXT, vec![argument(0), jump(libc::BPF_JEQ, libc::SIGCHLD as u32, To::Notify, To::Allow)])
+                }
                 Some(Form::Ioctl) => {
-                    let requests = AttrIoctl::ALL.map(|request| jump(libc::BPF_JEQ, request as u32, To::Notify, NEXT));
-                    (
-                        NEXT,
-                        [&[argument(1)], &requests[..], &[jump(libc::BPF_JEQ, CONTROL_IOCTL, To::Notify, To::Denials)]]
-                            .concat(),
-                    )
+                    let mut checks = vec![argument(1), jump(libc::BPF_JEQ, CONTROL_IOCTL, To::Notify, NEXT)];
+                    checks.extend(ioctls::FREQUENT.map(|request| jump(libc::BPF_JEQ, request, To::Allow, NEXT)));
+                    checks.push((libc::BPF_ALU | libc::BPF_AND | libc::BPF_K, 0xff00, NEXT, NEXT));
+                    checks.extend(
+                        ioctls::families().map(|family| jump(libc::BPF_JEQ, u32::from(family) << 8, To::Notify, NEXT)),
+                    );
+                    checks.push(jump(libc::BPF_JGE, 0, To::Denials, To::Denials));
+                    (NEXT, checks)
                 }
                 Some(_) => (To::Notify, Vec::new()),
             };
@@ -202,6 +214,7 @@ fn assemble(code: &[Instruction]) -> Result<BpfProgram> {
 mod tests {
     use super::*;
     use crate::model::ErrorKind;
+    use crate::sys::fs::AttrIoctl;
 
     const ALLOW: u32 = libc::SECCOMP_RET_ALLOW;
     const NOTIFY: u32 = libc::SECCOMP_RET_USER_NOTIF;
@@ -236,7 +249,7 @@ mod tests {
     }
 
     fn filter(role: Role, network: &Network) -> impl Fn(i64, &[i64]) -> u32 + use<> {
-        let program = build(role, network).unwrap();
+        let program = build(role, network, Reads::Unseen).unwrap();
         move |number, args| interpret(&program, ARCH.0, number, args)
     }
 
@@ -248,7 +261,7 @@ mod tests {
                 let wanted = match syscalls::lookup(number) {
                     _ if number as u32 > LAST_KNOWN_CALL => MISSING,
                     _ if DENIED.contains(&number) => DENY,
-                    None | Some((_, Form::Open(_) | Form::Ioctl)) => ALLOW,
+                    None | Some((_, Form::Open(_) | Form::Ioctl | Form::ChildHandler)) => ALLOW,
                     Some(_) if role == Role::Outermost => NOTIFY,
                     Some(_) => ALLOW,
                 };
@@ -274,14 +287,16 @@ mod tests {
             assert_eq!(AttrIoctl::ALL.map(|request| ioctl(request as i64)), [NOTIFY; 3]);
             assert_eq!(ioctl(CONTROL_IOCTL.into()), NOTIFY);
             assert_eq!(ioctl(libc::TIOCSTI as i64), DENY);
-            assert_eq!(ioctl(libc::TIOCGWINSZ as i64), ALLOW);
+            // A terminal's, a GPU's and a reflink; then a btrfs subvolume, and one that no kernel has yet.
+            assert_eq!([libc::TIOCGWINSZ as i64, 0xc040_6400, 0x4004_9409].map(ioctl), [ALLOW; 3]);
+            assert_eq!([0x5000_940e, 0x4008_66f0].map(ioctl), [NOTIFY; 2]);
         }
     }
 
     #[test]
     fn another_architectures_call_kills_the_process() {
         for role in ROLES {
-            let program = build(role, &Network::Open).unwrap();
+            let program = build(role, &Network::Open, Reads::Unseen).unwrap();
             assert_eq!(interpret(&program, 0x4000_0003, libc::SYS_read, &[]), libc::SECCOMP_RET_KILL_PROCESS);
         }
     }
@@ -313,6 +328,6 @@ mod tests {
 
     #[test]
     fn a_jump_that_is_too_long_is_an_error() {
-        assert_eq!(dispatch(Role::Outermost, 0..300).unwrap_err().kind, ErrorKind::Bug);
+        assert_eq!(dispatch(Role::Outermost, Reads::Unseen, 0..300).unwrap_err().kind, ErrorKind::Bug);
     }
 }

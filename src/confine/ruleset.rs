@@ -31,6 +31,8 @@ const ON_FILES: BitFlags<AccessFs> =
 #[derive(Default)]
 pub struct Boundary {
     pub write: Vec<PathBuf>,
+    /// Directories whose writes the broker serves. It cannot bind a socket for the jail, so that alone is granted.
+    pub bind: Vec<PathBuf>,
     pub inherited: Vec<OwnedFd>,
     /// For these two, `None` restricts nothing. What is writable is always included.
     pub read: Option<Vec<PathBuf>>,
@@ -75,7 +77,12 @@ impl Boundary {
             // Some clients bind to any free port before they connect.
             ruleset = ruleset.add_rule(NetPort::new(0, AccessNet::BindTcp)).context(failed)?;
         }
-        let lists = [(Some(&self.write), all), (self.read.as_ref(), read), (self.sockets.as_ref(), connect)];
+        let lists = [
+            (Some(&self.write), all),
+            (Some(&self.bind), connect | AccessFs::MakeSock),
+            (self.read.as_ref(), read),
+            (self.sockets.as_ref(), connect),
+        ];
         for (paths, rights) in lists.into_iter().filter(|(_, rights)| !rights.is_empty()) {
             paths.into_iter().flatten().try_for_each(|path| grant_path(&mut ruleset, path, rights))?;
         }

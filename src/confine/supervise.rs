@@ -18,6 +18,9 @@ use crate::sys::process::{
 const SETTLE: Duration = Duration::from_millis(50);
 /// From TERM to KILL.
 const GRACE: Duration = Duration::from_secs(2);
+/// For wtjail's own last steps, once it has been told to end or has run out of time.
+const LAST_STEPS: Duration = Duration::from_secs(5);
+const ENDING: [i32; 4] = [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT];
 const STOPPED_POLL: Duration = Duration::from_millis(50);
 
 /// All signals, taken from a descriptor instead of by handlers.
@@ -63,6 +66,8 @@ pub struct Supervisor<'a> {
     waker: Option<Pid>,
     /// Whether somebody asked wtjail to end after the command had.
     interrupted: bool,
+    /// Whether wtjail got TERM at any time.
+    was_terminated: bool,
 }
 
 impl<'a> Supervisor<'a> {
@@ -77,6 +82,7 @@ impl<'a> Supervisor<'a> {
             has_children: true,
             waker: None,
             interrupted: false,
+            was_terminated: false,
         }
     }
 
@@ -110,6 +116,24 @@ impl<'a> Supervisor<'a> {
     pub fn kill_orphans(&mut self) {
         self.linger(SETTLE);
         self.end_tree();
+    }
+
+    /// Waits for wtjail's own last steps, which end by closing the other end of `done`.
+    /// Returns false if a signal or the timeout has run out of patience with them.
+    pub fn wait_for_last_steps(&mut self, done: BorrowedFd<'_>) -> bool {
+        let now = Instant::now();
+        let mut until = self.was_terminated.then_some(now).or(self.deadline).map(|end| end.max(now) + LAST_STEPS);
+        self.interrupted = false;
+        while until.is_none_or(|until| Instant::now() < until) {
+            let left = until.map(|until| until.saturating_duration_since(Instant::now()));
+            if self.listen(left, Some(done)) {
+                return true;
+            }
+            if std::mem::take(&mut self.interrupted) {
+                until = until.into_iter().chain([Instant::now() + GRACE]).min();
+            }
+        }
+        false
     }
 
     fn expire(&mut self) -> bool {
@@ -148,7 +172,14 @@ impl<'a> Supervisor<'a> {
 
     /// Waits for something to happen, and deals with it. Returns whether `also` can be read.
     fn step(&mut self, until: Option<Instant>, also: Option<BorrowedFd<'_>>) -> bool {
-        let left = until.map(|until| until.saturating_duration_since(Instant::now()) + Duration::from_millis(1));
+        let is_readable = self.listen(until.map(|until| until.saturating_duration_since(Instant::now())), also);
+        self.reap();
+        is_readable
+    }
+
+    /// Waits for signals, and deals with them. Returns whether `also` can be read.
+    fn listen(&mut self, longest: Option<Duration>, also: Option<BorrowedFd<'_>>) -> bool {
+        let left = longest.map(|longest| longest + Duration::from_millis(1));
         let timeout = left.map_or(PollTimeout::NONE, |left| left.try_into().unwrap_or(PollTimeout::MAX));
         let mut watched: Vec<_> =
             also.into_iter().chain([self.signals.queue.as_fd()]).map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
@@ -156,7 +187,6 @@ impl<'a> Supervisor<'a> {
         while let Ok(Some(signal)) = self.signals.queue.read_signal() {
             self.forward(&signal);
         }
-        self.reap();
         also.is_some() && watched[0].any() == Some(true)
     }
 
@@ -165,8 +195,9 @@ impl<'a> Supervisor<'a> {
         if number == libc::SIGCHLD || [Some(Pid::this()), Some(self.child), self.waker].contains(&Some(sender)) {
             return;
         }
+        self.was_terminated |= number == libc::SIGTERM;
         if self.exit.is_some() {
-            self.interrupted |= [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT].contains(&number);
+            self.interrupted |= ENDING.contains(&number);
             return;
         }
         // The terminal signals the whole group. A hang-up goes to the session's leader alone, and an alarm to its owner.

@@ -72,7 +72,7 @@ impl GitCall<'_> {
             {
                 Change::Share
             }
-            Op::Meta(_) => Change::Alter,
+            Op::Meta(_) | Op::Control | Op::Read { .. } | Op::Connect => Change::Alter,
             Op::Mknod { .. } | Op::Bind | Op::Symlink { .. } => Change::NotRegular,
         }
     }

@@ -15,7 +15,7 @@ use crate::agents::hooks::{Decision, Effect, HookEvent, Moment, Reply, ToolCall}
 use crate::broker::client;
 use crate::broker::protocol::JailInfo;
 use crate::model::files::read_at_most;
-use crate::model::text::{show, warn};
+use crate::model::text::{for_terminal, show, warn};
 use crate::model::{Context, Error, Result, debug};
 use crate::policy::config::Config;
 use crate::policy::{Selection, Spec};
@@ -77,7 +77,8 @@ impl Hook<'_> {
                 }
                 Decision::Proceed
             }
-            Moment::SessionStart | Moment::SessionCompacted => sessions.start(event).map(|_| Decision::Proceed)?,
+            Moment::SessionStart => sessions.start(event).map(|_| self.warn_of_rules())?,
+            Moment::SessionCompacted => sessions.start(event).map(|_| Decision::Proceed)?,
             Moment::SessionEnd => {
                 sessions.end_session(event);
                 Decision::Proceed
@@ -87,6 +88,15 @@ impl Hook<'_> {
             Moment::CreateWorktree { name } => Decision::UseWorktree(self.create_worktree(name)?),
             Moment::Other => Decision::Proceed,
         })
+    }
+
+    /// In a jail, the launcher says this.
+    fn warn_of_rules(&self) -> Decision {
+        let project =
+            repo::find(&self.event.cwd).map_or(self.event.cwd.clone(), |found| found.repo.meta_root().to_owned());
+        let mistakes = if matches!(self.jail, Ok(None)) { rules::mistakes(&project) } else { Vec::new() };
+        let lines: Vec<_> = mistakes.iter().map(|line| format!("wtjail: {}", for_terminal(line))).collect();
+        if lines.is_empty() { Decision::Proceed } else { Decision::WarnUser(lines.join("\n")) }
     }
 
     /// An isolated agent's write is denied, and every other agent is left alone.
@@ -103,7 +113,7 @@ impl Hook<'_> {
     fn is_gated(&self, call: &ToolCall) -> bool {
         match call.effect {
             Effect::Edit(_) => true,
-            Effect::RunCommand => self.event.subagent.is_some(),
+            Effect::RunCommand | Effect::RunUnjailable(_) => self.event.subagent.is_some(),
             Effect::Other => false,
         }
     }
@@ -128,6 +138,9 @@ impl Hook<'_> {
         registry.mistake.iter().for_each(|mistake| warn(&mistake.message));
         let refusal = match (&worktree, &call.effect) {
             (Some(_), Effect::Edit(paths)) => gate::judge(paths, &checkout?, self.jail()?, &registry.config)?,
+            (Some(_), Effect::RunUnjailable(instead)) if self.is_gated(call) => {
+                Some(format!("wtjail cannot keep this tool's commands in your worktree; {instead}"))
+            }
             (Some(root), _) if self.is_gated(call) => self.sessions.mark_live(event, root).map(|()| None)?,
             _ => None,
         };

@@ -21,7 +21,7 @@ use nix::unistd::geteuid;
 use crate::agents::hooks::{HookEvent, Moment};
 use crate::broker::protocol::JailInfo;
 use crate::model::bytes::of_path;
-use crate::model::env::directory_or;
+use crate::model::env::state_dir;
 use crate::model::files::{
     IfPresent, digest, is_draft_name, read_if_present, remove_tree, unique_name, write_atomically,
 };
@@ -77,10 +77,10 @@ impl Sessions {
         let places = match jail.and_then(|jail| jail.tmpdir.as_ref()) {
             // The dot keeps it from an agent's `rm -r $TMPDIR/*`.
             Some(tmpdir) => vec![tmpdir.as_path().join(".wtjail")],
-            None => {
-                let own = directory_or("XDG_STATE_HOME", ".local/state").map(|dir| dir.join("wtjail"));
-                own.into_iter().chain([std::env::temp_dir().join(format!("wtjail-state-{}", geteuid()))]).collect()
-            }
+            None => state_dir()
+                .into_iter()
+                .chain([std::env::temp_dir().join(format!("wtjail-state-{}", geteuid()))])
+                .collect(),
         };
         Self { places }
     }

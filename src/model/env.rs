@@ -26,3 +26,8 @@ pub fn with_home(path: &Path) -> PathBuf {
         _ => path.to_owned(),
     }
 }
+
+/// Where wtjail keeps what belongs to the user rather than to a repository.
+pub fn state_dir() -> Option<PathBuf> {
+    Some(directory_or("XDG_STATE_HOME", ".local/state")?.join("wtjail"))
+}

@@ -3,14 +3,19 @@
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Component, Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use nix::fcntl::{OFlag, openat, renameat};
-use nix::sys::stat::Mode;
+use nix::dir::Dir;
+use nix::errno::Errno;
+use nix::fcntl::{AT_FDCWD, OFlag, openat, renameat};
+use nix::sys::stat::{Mode, fstat};
 use nix::unistd::{UnlinkatFlags, unlinkat};
+
+use crate::sys::fs::FileId;
 
 /// The kernel's own limit on symlinks in one lookup.
 pub const MAX_LINKS: usize = 40;
@@ -137,20 +142,61 @@ pub fn remove_tree(path: &Path) -> io::Result<()> {
         Ok(found) if !found.is_dir() => return fs::remove_file(path),
         _ => {}
     }
-    fs::remove_dir(path).or_else(|_| fs::remove_dir_all(path)).or_else(|_| {
-        let mut pending = vec![path.to_owned()];
-        while let Some(dir) = pending.pop() {
-            let no_follow = nix::sys::stat::FchmodatFlags::NoFollowSymlink;
-            let _ = nix::sys::stat::fchmodat(nix::fcntl::AT_FDCWD, &dir, Mode::S_IRWXU, no_follow);
-            let entries = fs::read_dir(&dir).into_iter().flatten().flatten();
-            pending.extend(entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|e| e.path()));
+    fs::remove_dir(path).or_else(|_| empty_directory(path).and_then(|()| fs::remove_dir(path)))
+}
+
+/// It holds one directory open at a time and does not recurse, so no tree is too deep for it.
+fn empty_directory(top: &Path) -> io::Result<()> {
+    /// A directory on the way down: its identity, its name in the one above, and its subdirectories that are left.
+    struct Level(FileId, OsString, Vec<OsString>);
+    let enter = |above: BorrowedFd<'_>, name: &OsStr| {
+        let flags = OFlag::O_DIRECTORY | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC;
+        let pin = openat(above, name, flags | OFlag::O_PATH, Mode::empty())?;
+        if fstat(&pin)?.st_mode & 0o700 != 0o700 {
+            // It may be another user's, and open to us all the same.
+            let _ = crate::sys::fs::chmod(pin.as_fd(), 0o700);
         }
-        fs::remove_dir_all(path)
-    })
+        let entries = Dir::openat(&pin, ".", flags, Mode::empty())?.into_iter().collect::<nix::Result<Vec<_>>>()?;
+        let mut subdirectories = Vec::new();
+        for name in entries.iter().map(|entry| OsStr::from_bytes(entry.file_name().to_bytes())) {
+            match unlinkat(&pin, name, UnlinkatFlags::NoRemoveDir) {
+                _ if name == "." || name == ".." => {}
+                Err(Errno::EISDIR) => subdirectories.push(name.to_owned()),
+                Ok(()) | Err(Errno::ENOENT) => {}
+                Err(errno) => return Err(errno),
+            }
+        }
+        Ok((Level(FileId::at(&pin, "".as_ref())?, name.to_owned(), subdirectories), pin))
+    };
+    let (first, mut here) = enter(AT_FDCWD, top.as_os_str())?;
+    let mut levels = vec![first];
+    while let Some(Level(_, name, subdirectories)) = levels.last_mut() {
+        if let Some(next) = subdirectories.pop() {
+            if let Some((level, dir)) = enter(here.as_fd(), &next).map_err(io::Error::from).if_present()? {
+                levels.push(level);
+                here = dir;
+            }
+            continue;
+        }
+        let emptied = std::mem::take(name);
+        levels.pop();
+        let Some(Level(above, ..)) = levels.last() else { break };
+        here = openat(&here, "..", OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty())?;
+        if FileId::at(&here, "".as_ref())? != *above {
+            return Err(io::Error::other("a directory in it was moved meanwhile"));
+        }
+        unlinkat(&here, emptied.as_os_str(), UnlinkatFlags::RemoveDir).map_err(io::Error::from).if_present()?;
+    }
+    Ok(())
 }
 
 /// Where a write to the absolute `path` would land: symlinks resolved, dangling ones too. It need not exist.
 pub fn resolve(path: &Path) -> io::Result<PathBuf> {
+    resolve_noting_links(path, |_| ())
+}
+
+/// The same, calling `note` with each symlink on the way.
+pub fn resolve_noting_links(path: &Path, mut note: impl FnMut(&Path)) -> io::Result<PathBuf> {
     let mut resolved = PathBuf::from("/");
     let mut pending = path.to_owned();
     let mut links = 0;
@@ -167,6 +213,7 @@ pub fn resolve(path: &Path) -> io::Result<PathBuf> {
                         Ok(_) if links == MAX_LINKS => return Err(io::Error::from_raw_os_error(libc::ELOOP)),
                         Ok(target) => {
                             links += 1;
+                            note(&resolved);
                             resolved.pop();
                             pending = target.join(components.as_path());
                             continue 'restart;

@@ -1,6 +1,7 @@
 //! The words that every layer shares: errors, events, the report, and how bytes become text.
 
 pub mod bytes;
+mod deadline;
 pub mod diagnostics;
 mod drift;
 pub mod env;
@@ -15,6 +16,7 @@ pub mod text;
 mod time;
 mod violation;
 
+pub use deadline::{Deadline, TIMED_OUT};
 pub use diagnostics::Ignore;
 pub(crate) use diagnostics::debug;
 pub use drift::{Changed, Drift, PathDrift, PathState};
@@ -25,4 +27,4 @@ pub use lock::lock;
 pub use program::Program;
 pub use report::{Changes, Enforcement, Exit, Mode, Report, Run, RunId, RunState};
 pub use time::Time;
-pub use violation::{VIOLATION_CODE, Violation, Zone};
+pub use violation::{Code, Violation, Zone};

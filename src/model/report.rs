@@ -152,6 +152,11 @@ impl Exit {
         Self { signal: Some(signal), ..Self::default() }
     }
 
+    /// As a shell would give it.
+    pub(crate) fn status(self) -> i32 {
+        self.code.unwrap_or(128 + self.signal.unwrap_or(0))
+    }
+
     /// Whether it exited 0, in time.
     pub fn succeeded(self) -> bool {
         self == Self::code(0)

@@ -2,7 +2,21 @@
 
 use serde::{Deserialize, Serialize};
 
-pub const VIOLATION_CODE: &str = "WORKTREE_PATH_VIOLATION";
+/// The kinds of violation.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Code {
+    Path,
+    Socket,
+}
+
+impl Code {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Path => "WORKTREE_PATH_VIOLATION",
+            Self::Socket => "SOCKET_VIOLATION",
+        }
+    }
+}
 
 /// Whose a refused path is.
 #[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
@@ -62,6 +76,7 @@ impl Violation {
             "open" => "write",
             "unlink" => "remove",
             "utimes" => "touch",
+            "connect" => "connect to",
             other => other,
         }
     }

@@ -16,6 +16,10 @@ pub struct PolicyFile {
     /// Like `write`, for directories that must exist before the command starts, such as ones that hold sockets.
     pub create: Vec<Text>,
     pub protect: Vec<Text>,
+    /// Settings files, whose scripts are protected.
+    pub protect_scripts_of: Vec<Text>,
+    pub reserve: Vec<WrittenReserve>,
+    pub closed_sockets: Vec<Text>,
     pub quiet: Vec<WrittenQuiet>,
     pub read: Option<Vec<Text>>,
     pub sockets: Option<Vec<Text>>,
@@ -35,4 +39,14 @@ pub struct WrittenQuiet {
     pub operations: Vec<String>,
     #[serde(default)]
     pub commands: Vec<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct WrittenReserve {
+    pub programs: Vec<String>,
+    #[serde(default)]
+    pub deleting: Vec<Text>,
+    #[serde(default)]
+    pub writing: Vec<Text>,
 }

@@ -48,6 +48,8 @@ pub enum Origin {
     BuiltIn(String),
     /// The hook, for the scratch files of an agent that wtjail did not launch.
     Hook,
+    /// wtjail itself, for this reason. What it protects so stays writable if it lies in the worktree.
+    Implied(String),
     /// The user's policy or config file at this path.
     File(String),
     /// `--allow`.
@@ -100,6 +102,7 @@ impl fmt::Display for Origin {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Default(name) | Self::BuiltIn(name) => write!(out, "built-in {name}"),
+            Self::Implied(reason) => out.write_str(reason),
             Self::Hook => out.write_str("the hook"),
             Self::File(path) => out.write_str(path),
             Self::Option => out.write_str("--allow"),

@@ -6,10 +6,11 @@ use super::{Denial, Plan};
 use crate::agents;
 use crate::model::bytes::Bytes;
 use crate::model::text::{shell_word, show};
-use crate::model::{Program, VIOLATION_CODE, Violation, Zone};
+use crate::model::{Code, Program, Violation, Zone};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Refusal {
+    pub code: Code,
     pub path: PathBuf,
     pub hint: String,
     pub reference: Option<Bytes>,
@@ -18,7 +19,7 @@ pub struct Refusal {
 
 impl Refusal {
     pub fn new(path: &Path, hint: impl Into<String>) -> Self {
-        Self { path: path.to_owned(), hint: hint.into(), reference: None, key: None }
+        Self { code: Code::Path, path: path.to_owned(), hint: hint.into(), reference: None, key: None }
     }
 }
 
@@ -66,7 +67,7 @@ impl Plan {
 
     pub fn violation(&self, refusal: Refusal, operation: &str, program: &str) -> Violation {
         Violation {
-            code: VIOLATION_CODE.to_owned(),
+            code: refusal.code.name().to_owned(),
             path: show(&refusal.path),
             worktree_root: show(&self.checkout.root),
             zone: self.zone(&refusal.path),

@@ -7,15 +7,15 @@ use std::path::{Path, PathBuf};
 
 use super::config::{Config, user_dir};
 use super::expand::{Lookup, expand};
-use super::file::{PolicyFile, Text, WrittenQuiet};
+use super::file::{PolicyFile, Text, WrittenQuiet, WrittenReserve};
 use super::toml_file::TomlFile;
-use super::{Grant, Origin, Policy, Quiet, Shape, builtin, glob};
+use super::{Grant, Origin, Policy, Quiet, Reserve, Shape, builtin, glob, scripts};
 use crate::agents;
 use crate::model::bytes::{Bytes, as_path, of_path};
 use crate::model::env::{self, with_home};
-use crate::model::files::resolve;
+use crate::model::files::{resolve, resolve_noting_links};
 use crate::model::text::{nearest, shell_word, show};
-use crate::model::{Context, Error, ErrorKind, Result, debug};
+use crate::model::{Context, Error, ErrorKind, Ignore, Result, debug};
 
 const MAX_EXTENDS_DEPTH: usize = 32;
 
@@ -52,6 +52,7 @@ impl Policy {
         for path in &selection.allow {
             loader.policy.write.push(allowed(path)?);
         }
+        loader.protect_what_acts_later();
         Ok(loader.policy)
     }
 }
@@ -91,6 +92,10 @@ struct Loader {
     is_strict: bool,
     /// Most grants share a few parents, and this is on the way to every launch.
     parents: HashMap<PathBuf, (PathBuf, bool)>,
+    /// The user's policy files that have been read.
+    files: Vec<PathBuf>,
+    /// The entries of `protect_scripts_of`.
+    settings: Vec<PathBuf>,
 }
 
 impl Loader {
@@ -120,6 +125,7 @@ impl Loader {
                 .map_err(|e| e.at(file.place(parent.span().start)))?;
         }
         self.done.extend(self.chain.pop());
+        self.files.extend(base.iter().map(|_| PathBuf::from(&file.name)));
         let origin = if base.is_some() { Origin::File(file.name.clone()) } else { built_in(show(name)) };
         self.merge(written, &Source { file: &file, origin, base })
     }
@@ -128,9 +134,21 @@ impl Loader {
         let created = self.grants(&written.create, source)?;
         self.policy.create.extend(created.iter().map(|grant| grant.path.clone()));
         self.policy.write.extend(created);
-        let (write, protect) = (self.grants(&written.write, source)?, self.grants(&written.protect, source)?);
+        let (write, closed) = (self.grants(&written.write, source)?, self.grants(&written.closed_sockets, source)?);
         self.policy.write.extend(write);
-        self.policy.protect.extend(protect);
+        self.policy.closed_sockets.extend(closed);
+        for entry in &written.protect {
+            if let Some(named) = source.name(entry)? {
+                self.protect(&named, &source.origin).or_else(|error| source.excuse(error, entry))?;
+            }
+        }
+        for entry in &written.protect_scripts_of {
+            self.settings.extend(source.name(entry)?.map(|named| named.path));
+        }
+        for WrittenReserve { programs, deleting, writing } in written.reserve {
+            let (deleting, writing) = (self.grants(&deleting, source)?, self.grants(&writing, source)?);
+            self.policy.reserve.push(Reserve { programs, deleting, writing, origin: source.origin.clone() });
+        }
         if let Some(read) = written.read.map(|read| self.grants(&read, source)).transpose()? {
             self.policy.read.get_or_insert_default().extend(read);
         }
@@ -180,47 +198,81 @@ impl Loader {
     fn grants(&mut self, entries: &[Text], source: &Source<'_>) -> Result<Vec<Grant>> {
         let mut grants = Vec::new();
         for entry in entries {
-            match self.places(entry, source) {
-                Ok(places) => grants
-                    .extend(places.into_iter().map(|(path, shape)| Grant::new(&path, shape, source.origin.clone()))),
-                // A built-in entry that cannot be resolved names a place that cannot be written either.
-                Err(error) if !source.origin.is_users() => debug!("left out of {}: {error}", source.origin),
-                Err(error) => return Err(error),
+            match source.name(entry)?.map(|named| self.places(&named, &source.origin)).transpose() {
+                Ok(places) => grants.extend(places.into_iter().flatten()),
+                Err(error) => source.excuse(error, entry)?,
             }
         }
         Ok(grants)
     }
 
-    /// What one entry names: nothing, one path, or a symlink to a file together with that file.
-    fn places(&mut self, entry: &Text, source: &Source<'_>) -> Result<Vec<(PathBuf, Shape)>> {
-        let mistake = |why: String| Error::config(why).at(source.file.place(entry.span().start));
-        let Some(expanded) = source.expand(entry, &env::variable)? else { return Ok(Vec::new()) };
-        let path = source.base.as_deref().unwrap_or(Path::new("")).join(as_path(&expanded));
-        if expanded.trim_ascii().is_empty() || path.is_relative() {
-            return Err(mistake("a path is blank".into()));
-        }
-        if expanded.len() >= libc::PATH_MAX as usize {
-            return Err(mistake("a path is longer than the kernel allows".into()));
-        }
-        let (parents, last) = entry.get_ref().trim_end_matches('/').rsplit_once('/').unwrap_or(("", entry.get_ref()));
-        if parents.contains('*') || last.contains("**") {
-            return Err(mistake(format!("`{}`: only the last part of a path may hold a *", entry.get_ref()))
-                .remedy("a directory already stands for everything in it"));
-        }
-        let failed = |error: std::io::Error| mistake(format!("cannot resolve {}: {error}", show(&path)));
+    /// What one entry names: one path, or a symlink to a file together with that file.
+    fn places(&mut self, Named { path, is_pattern }: &Named, origin: &Origin) -> Result<Vec<Grant>> {
+        let failed = || format!("cannot resolve {}", show(path));
         let named = match (path.parent(), path.file_name()) {
-            (Some(parent), Some(name)) => self.directory(parent).map_err(failed)?.0.join(name),
-            _ => resolve(&path).map_err(failed)?,
+            (Some(parent), Some(name)) => self.directory(parent).context(failed)?.0.join(name),
+            _ => resolve(path).context(failed)?,
         };
-        if last.contains('*') {
-            return Ok(vec![(named, Shape::Pattern)]);
+        if *is_pattern {
+            return Ok(vec![Grant::new(&named, Shape::Pattern, origin.clone())]);
         }
-        let (resolved, exists) = self.directory(&path).map_err(failed)?;
+        let (resolved, exists) = self.directory(path).context(failed)?;
         let shape = if exists { Shape::of(&resolved) } else { Shape::Missing };
         // A program puts its lock and temporary beside the name that it knows.
-        let link = (named != resolved && shape == Shape::File).then_some((named, shape));
-        Ok(link.into_iter().chain([(resolved, shape)]).collect())
+        let link = (named != resolved && shape == Shape::File).then_some(named);
+        Ok(link.into_iter().chain([resolved]).map(|path| Grant::new(&path, shape, origin.clone())).collect())
     }
+
+    /// Protects a path, and each symlink on the way to it, which could otherwise be pointed elsewhere.
+    fn protect(&mut self, named: &Named, origin: &Origin) -> Result<()> {
+        let places = self.places(named, origin);
+        if !places.as_ref().is_ok_and(|places| matches!(places.as_slice(), [only] if only.path() == named.path)) {
+            let note = |link: &Path| self.policy.protect.push(Grant::new(link, Shape::Directory, origin.clone()));
+            resolve_noting_links(&named.path, note).ignore("following a protected path");
+        }
+        places.map(|places| self.policy.protect.extend(places))
+    }
+
+    /// Adds what would widen a later jail, or run outside one, if it lies where this jail may write.
+    fn protect_what_acts_later(&mut self) {
+        let granted = self.policy.write.clone();
+        let matters = |path: &Path| {
+            let mut is_granted = false;
+            let mut look = |path: &Path| is_granted |= granted.iter().any(|grant| grant.holds(path));
+            resolve_noting_links(path, &mut look).inspect(|resolved| look(resolved)).is_err() || is_granted
+        };
+        let file = |path: PathBuf| Named { path, is_pattern: false };
+        let own = [user_dir(), env::state_dir(), std::env::current_exe().ok()].into_iter().flatten();
+        let own: Vec<_> = own.chain(std::mem::take(&mut self.files)).filter(|path| matters(path)).map(file).collect();
+        let found = scripts::of_settings(&self.settings, matters);
+        let patterns = found.patterns.into_iter().map(|path| Named { path, is_pattern: true });
+        let scripts = found.files.into_iter().map(file).chain(patterns).collect();
+        // Dotfile managers fill a directory with symlinks, and then the files themselves lie elsewhere.
+        let built_in =
+            self.policy.protect.iter().filter(|entry| entry.shape == Shape::Directory && !entry.origin.is_users());
+        let dirs = built_in
+            .map(|entry| entry.path().to_owned())
+            .chain(user_dir().into_iter().flat_map(|dir| [dir.join("policies"), dir]));
+        let entries = dirs.flat_map(fs::read_dir).flatten().flatten();
+        let links =
+            entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink())).map(|entry| entry.path());
+        let linked = links.filter(|link| matters(link)).map(file).collect();
+        for (paths, reason) in [
+            (own, "wtjail's own files"),
+            (scripts, "scripts beside an agent's settings"),
+            (linked, "a link in a protected directory"),
+        ] {
+            for named in paths {
+                self.protect(&named, &Origin::Implied(reason.into())).ignore("protecting a path that leads nowhere");
+            }
+        }
+    }
+}
+
+/// An entry's path, absolute but not resolved.
+struct Named {
+    path: PathBuf,
+    is_pattern: bool,
 }
 
 impl<'a> Source<'a> {
@@ -230,10 +282,34 @@ impl<'a> Source<'a> {
 
     /// A built-in entry whose variable is missing is left out: with no HOME there is no cache to grant.
     fn expand(&self, entry: &Text, lookup: Lookup<'_>) -> Result<Option<Vec<u8>>> {
-        match expand(entry.get_ref(), lookup) {
-            Err(_) if !self.origin.is_users() => Ok(None),
-            result => result.map_err(|error| error.at(self.file.place(entry.span().start))),
+        expand(entry.get_ref(), lookup).or_else(|error| self.excuse(error, entry).map(|()| None))
+    }
+
+    /// `None` if the entry stands for nothing.
+    fn name(&self, entry: &Text) -> Result<Option<Named>> {
+        let Some(expanded) = self.expand(entry, &env::variable)? else { return Ok(None) };
+        let path = self.base.as_deref().unwrap_or(Path::new("")).join(as_path(&expanded));
+        let (parents, last) = entry.get_ref().trim_end_matches('/').rsplit_once('/').unwrap_or(("", entry.get_ref()));
+        let mistake = if expanded.trim_ascii().is_empty() || path.is_relative() {
+            Error::config("a path is blank")
+        } else if expanded.len() >= libc::PATH_MAX as usize {
+            Error::config("a path is longer than the kernel allows")
+        } else if parents.contains('*') || last.contains("**") {
+            Error::config(format!("`{}`: only the last part of a path may hold a *", entry.get_ref()))
+                .remedy("a directory already stands for everything in it")
+        } else {
+            return Ok(Some(Named { path, is_pattern: last.contains('*') }));
+        };
+        self.excuse(mistake, entry).map(|()| None)
+    }
+
+    /// A mistake in the user's entry is an error. A built-in one that leads nowhere names a place that nobody can use.
+    fn excuse(&self, error: Error, entry: &Text) -> Result<()> {
+        if self.origin.is_users() {
+            return Err(error.of_kind(ErrorKind::Config).at(self.file.place(entry.span().start)));
         }
+        debug!("left out of {}: {error}", self.origin);
+        Ok(())
     }
 }
 

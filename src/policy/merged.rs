@@ -8,12 +8,14 @@ use serde::{Deserialize, Serialize};
 use super::grant::{Grant, Shape};
 use super::limits::Limits;
 use super::quiet::Quiet;
+use super::reserve::Reserve;
 use crate::model::Ignore;
 use crate::model::bytes::Bytes;
 
 /// All the policies of one run, merged, with every path resolved. The fields are the keys of a policy file.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 #[serde(deny_unknown_fields)]
+#[non_exhaustive]
 pub struct Policy {
     /// What may be written.
     pub write: Vec<Grant>,
@@ -22,6 +24,12 @@ pub struct Policy {
     pub(crate) create: Vec<Bytes>,
     /// What stays read-only inside a grant.
     pub protect: Vec<Grant>,
+    /// What only certain programs may delete or write.
+    #[serde(default)]
+    pub reserve: Vec<Reserve>,
+    /// Unix sockets that can be neither reached nor bound.
+    #[serde(default)]
+    pub closed_sockets: Vec<Grant>,
     /// Attempts that are refused but not reported.
     pub quiet: Vec<Quiet>,
     /// What may be read, beside the repository and what may be written. `None` is everything.

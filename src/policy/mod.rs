@@ -14,6 +14,8 @@ mod plan;
 #[cfg(test)]
 mod plan_tests;
 mod quiet;
+mod reserve;
+mod scripts;
 mod spec;
 pub mod toml_file;
 pub mod touches;
@@ -24,4 +26,5 @@ pub use load::Selection;
 pub use merged::Policy;
 pub use plan::{Access, Denial, Plan};
 pub use quiet::Quiet;
+pub use reserve::Reserve;
 pub use spec::{Network, Spec};

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use foldhash::HashMap;
 
 use super::grant::Precedence;
-use super::{Grant, Policy, Shape, glob};
+use super::{Grant, Origin, Policy, Shape, glob};
 use crate::model::bytes::{Bytes, of_path};
 use crate::model::text::show;
 use crate::model::{Error, Result, Zone};
@@ -79,7 +79,12 @@ impl Plan {
                 grants.try_for_each(|grant| self.grant(grant, siblings))?;
             }
             Precedence::Protect => {
-                policy.protect.iter().for_each(|entry| self.add(entry, Access::Denied(Denial::Protected)));
+                let is_own = |entry: &Grant| {
+                    matches!(entry.origin, Origin::Implied(_)) && entry.path().starts_with(&checkout.root)
+                };
+                for entry in policy.protect.iter().filter(|entry| !is_own(entry)) {
+                    self.add(entry, Access::Denied(Denial::Protected));
+                }
             }
             Precedence::Own => {
                 let own = [Some(checkout.root.as_path()), checkout.admin(), tmpdir].into_iter().flatten();

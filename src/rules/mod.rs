@@ -43,6 +43,21 @@ pub fn load(project: &Path) -> Registry {
     Registry { entries, config, mistake: mistake.or(in_config) }
 }
 
+/// A line for each of the user's rules that is off because of a mistake.
+pub fn mistakes(project: &Path) -> Vec<String> {
+    const MOST: usize = 5;
+    let mut entries = memory::load(project);
+    Config::load_with_rules(Some(project), &mut |file, written| entries.push(entry(file, written)));
+    let mistake =
+        |Entry { rule, source }| rule.and_then(|rule: Rule| rule.validate().map_err(|error| error.at(source))).err();
+    let mut lines: Vec<_> =
+        entries.into_iter().filter_map(mistake).map(|error| format!("a rule is off: {}", error.message)).collect();
+    if lines.len() > MOST {
+        lines.splice(MOST.., ["more rules are off; `wtjail rules test` lists them".to_owned()]);
+    }
+    lines
+}
+
 pub fn entry(file: &TomlFile, written: WrittenRule<'_>) -> Entry {
     let written = match written {
         Ok(written) => written,

@@ -52,6 +52,7 @@ pub fn of(jail: &mut Jail) -> Boundary {
     let sockets = jail.spec.policy.sockets.as_deref().map(|grants| paths(grants).collect());
     Boundary {
         write,
+        bind: jail.bindable.clone(),
         inherited,
         read,
         sockets,

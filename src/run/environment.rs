@@ -30,6 +30,9 @@ pub fn command(launch: &Launch, jail: &Jail, tmpdir: &Path, judge: &Judge) -> Re
     for name in ["TMP", "TEMP"] {
         variables.entry(name.into()).and_modify(|value| *value = tmpdir.into());
     }
+    // Whatever the command is, it may start an agent.
+    let of_agents = agents::ALL.into_iter().flat_map(|agent| agent.variables());
+    variables.extend(of_agents.map(|(name, value)| (name.into(), value.into())));
     if let Some(directory) = &launch.directory {
         variables.insert("PWD".into(), directory.into());
     }

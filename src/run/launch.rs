@@ -1,6 +1,9 @@
 //! The steps of a launch, in order.
 
+use std::os::fd::AsFd;
 use std::sync::Arc;
+use std::thread;
+use std::time::Duration;
 
 use nix::errno::Errno;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
@@ -12,17 +15,21 @@ use super::{boundary, environment, relay, summary};
 use crate::broker::client::{self, Registration};
 use crate::broker::protocol::{InnerJail, JailInfo};
 use crate::broker::{Broker, Jail};
-use crate::confine::filter::{self, Role};
+use crate::confine::filter::{self, Reads, Role};
 use crate::confine::spawn::{Child, Confinement, spawn};
 use crate::confine::supervise::{Signals, Supervisor};
 use crate::confine::{capabilities, landlock_abi};
 use crate::gitguard::Announcement;
 use crate::log::{LogDir, Recorder, Writer};
 use crate::model::text::{show, warn};
-use crate::model::{Context, Ending, Enforcement, EventKind, Exit, Ignore, Mode, Result, Start, debug};
+use crate::model::{
+    Context, Deadline, Ending, Enforcement, EventKind, Exit, Ignore, Mode, Result, Start, TIMED_OUT, debug,
+};
+use crate::sys::process::exit_now;
 
 const CHECK_FAILED: i32 = 123;
-const TIMED_OUT: i32 = 124;
+/// For writing what is known, once the last steps have been given up.
+const LAST_WORD: Duration = Duration::from_secs(1);
 
 impl Launch {
     /// Returns how wtjail itself should end. After an error, nothing has run.
@@ -36,9 +43,11 @@ impl Launch {
         };
         self.spec.policy.create_directories();
         debug!("run {} in {}, with {:?}", self.run, show(&self.checkout.root), self.spec);
+        let deadline = Deadline::for_step("looking at the repository", self.spec.timeout)?;
         let watch = Watch::start(&self);
         let announcement = Announcement { pid: std::process::id(), touches: self.touches.clone() };
         let mut owner = Owner::new(&self, &judge, &announcement)?;
+        drop(deadline);
         let signals = Signals::hold()?;
         let (jail, mut child) = self.confine(&mut owner, &judge, announcement, &signals, abi)?;
         let recorder = Arc::new(self.recorder(abi));
@@ -61,13 +70,15 @@ impl Launch {
         }
 
         let relay = relay.filter(|_| supervisor.has_orphans());
-        owner.guard.verify().into_iter().for_each(|note| recorder.warn(note));
-        if relay.is_none()
-            && let Err(error) = owner.close()
-        {
-            recorder.warn(error.message);
-        }
-        let ending = self.conclude(supervisor.exit(), &recorder, watch);
+        let (exit, keeps_orphans) = (supervisor.exit(), relay.is_some());
+        let last_steps = || {
+            owner.guard.verify().into_iter().for_each(|note| recorder.warn(note));
+            if !keeps_orphans && let Err(error) = owner.close() {
+                recorder.warn(error.message);
+            }
+            self.conclude(self.look_back(exit, &recorder, watch), &recorder)
+        };
+        let ending = self.with_patience(&mut supervisor, &recorder, last_steps);
         if let Some(relay) = relay {
             self.outputs.release();
             recorder.release_client();
@@ -120,7 +131,8 @@ impl Launch {
         };
         capabilities::drop_for_broker()?;
         nix::sys::prctl::set_child_subreaper(true).context(|| "cannot become the reaper of the command's orphans")?;
-        let filter = filter::build(role, &self.spec.network)?;
+        let reads = if self.spec.policy.read.is_some() { Reads::Trapped } else { Reads::Unseen };
+        let filter = filter::build(role, &self.spec.network, reads)?;
         let child = spawn(Confinement { ruleset, filter, role, limits: self.spec.policy.limits }, &command, signals)?;
         Ok((jail, child))
     }
@@ -144,13 +156,45 @@ impl Launch {
             _ => Writer::open(LogDir::of(&self.checkout.repo.common), &self.run).map(|log| sinks.log = Some(log)),
         };
         recorder.begin(sinks);
+        self.warnings.iter().for_each(|warning| recorder.warn(warning));
         if let Err(error) = opened {
             recorder.warn(format!("this run is not in the log: {}", error.message));
         }
     }
 
-    /// Records the end, and writes the report and the summary.
-    fn conclude(&self, exit: Exit, recorder: &Recorder, watch: Watch) -> Exit {
+    /// Runs `last_steps`, while a signal or the timeout can still end wtjail. What is known by then is reported.
+    fn with_patience(
+        &self,
+        supervisor: &mut Supervisor<'_>,
+        recorder: &Recorder,
+        last_steps: impl FnOnce() -> Exit,
+    ) -> Exit {
+        let Ok((done, working)) = std::io::pipe() else { return last_steps() };
+        let watch = move || {
+            if supervisor.wait_for_last_steps(done.as_fd()) {
+                return;
+            }
+            let exit = supervisor.exit();
+            let give_up = || {
+                recorder.warn("wtjail had to end before it had finished, so drift and changes are unknown");
+                exit_now(self.conclude(Ending { exit, drift: None, changes: None }, recorder).status())
+            };
+            // Even that may block, as on a full pipe.
+            thread::scope(|scope| {
+                thread::Builder::new().spawn_scoped(scope, give_up).ignore("starting a thread");
+                thread::sleep(LAST_WORD);
+                exit_now(if exit.timed_out { TIMED_OUT } else { Exit::signal(libc::SIGTERM).status() })
+            })
+        };
+        thread::scope(|scope| {
+            thread::Builder::new().spawn_scoped(scope, watch).ignore("starting a thread");
+            let _until_done = working;
+            last_steps()
+        })
+    }
+
+    /// What became of the meta-root and of the worktree.
+    fn look_back(&self, exit: Exit, recorder: &Recorder, watch: Watch) -> Ending {
         let drift = watch.drift(self).unwrap_or_else(|error| {
             recorder.warn(format!("drift is unknown: {}", error.message));
             None
@@ -162,7 +206,13 @@ impl Launch {
             recorder.emit(EventKind::Note { text: format!("changes are unknown: {}", error.message) });
             None
         });
-        recorder.emit(EventKind::Ended(Ending { exit, drift, changes }));
+        Ending { exit, drift, changes }
+    }
+
+    /// Records the end, and writes the report and the summary. Returns how wtjail should end.
+    fn conclude(&self, ending: Ending, recorder: &Recorder) -> Exit {
+        let exit = ending.exit;
+        recorder.emit(EventKind::Ended(ending));
         let (report, warnings) = recorder.report();
         self.outputs.write(&report);
         if !self.quiet {

@@ -26,6 +26,8 @@ pub struct Launch {
     pub fails_on_violation: bool,
     pub outputs: Outputs,
     pub quiet: bool,
+    /// What the user should be told with the summary.
+    pub warnings: Vec<String>,
 }
 
 /// What becomes of processes that outlive the command.
@@ -59,6 +61,7 @@ impl Launch {
             fails_on_violation: false,
             outputs: Outputs::default(),
             quiet: false,
+            warnings: Vec::new(),
         }
     }
 }

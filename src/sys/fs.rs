@@ -85,6 +85,38 @@ pub fn remove_xattr(fd: BorrowedFd<'_>, name: &CStr) -> Result<(), Errno> {
     done(unsafe { libc::removexattr(c_proc_path(fd).as_ptr(), name.as_ptr()) })
 }
 
+/// Gives `to` the extended attributes of `from`, as far as it can.
+pub fn copy_xattrs(from: BorrowedFd<'_>, to: BorrowedFd<'_>) {
+    const MAX_SIZE: usize = 64 << 10;
+    let (mut names, mut value) = (vec![0_u8; MAX_SIZE], vec![0_u8; MAX_SIZE]);
+    // SAFETY: the length is that of `names`.
+    let length = unsafe { libc::flistxattr(from.as_raw_fd(), names.as_mut_ptr().cast(), names.len()) };
+    names.truncate(length.try_into().unwrap_or(0));
+    for name in names.split_inclusive(|&byte| byte == 0).flat_map(CStr::from_bytes_with_nul) {
+        // SAFETY: the name is a valid C string, and the length is that of `value`.
+        let length =
+            unsafe { libc::fgetxattr(from.as_raw_fd(), name.as_ptr(), value.as_mut_ptr().cast(), value.len()) };
+        if let Some(value) = usize::try_from(length).ok().and_then(|length| value.get(..length)) {
+            // One that only a privileged process may set is left out, as `cp -a` leaves it out.
+            let _ = set_xattr(to, name, value, 0);
+        }
+    }
+}
+
+/// Runs `action` while the start of `file` is mapped, with the mapping's address.
+pub fn while_mapped<T>(file: BorrowedFd<'_>, action: impl FnOnce(usize) -> T) -> Result<T, Errno> {
+    // SAFETY: the kernel chooses a free address, and with PROT_NONE nothing can be read or written through it.
+    let address =
+        unsafe { libc::mmap(std::ptr::null_mut(), 1, libc::PROT_NONE, libc::MAP_PRIVATE, file.as_raw_fd(), 0) };
+    if address == libc::MAP_FAILED {
+        return Err(Errno::last());
+    }
+    let result = action(address as usize);
+    // SAFETY: this is the mapping from above, to which there is no reference.
+    unsafe { libc::munmap(address, 1) };
+    Ok(result)
+}
+
 pub fn set_file_attr(fd: BorrowedFd<'_>, attr: &[u8]) -> Result<(), Errno> {
     let path = c_proc_path(fd);
     // SAFETY: the path is a valid C string, and the length is that of `attr`.

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
+use nix::sys::resource::Resource;
 use nix::sys::signal::{SigSet, SigmaskHow};
 use nix::unistd::{ForkResult, Pid};
 
@@ -147,12 +148,12 @@ pub fn wake_with(watched: Pid, every: Duration, deadline: Option<Instant>) -> Re
     }
 }
 
-/// The hard `RLIMIT_LOCKS` of `pid`.
-pub fn locks_limit(pid: Pid) -> Result<u64, Errno> {
+/// The soft and the hard limit of `pid`.
+pub fn limits_of(pid: Pid, resource: Resource) -> Result<(u64, u64), Errno> {
     let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
     // SAFETY: a null new limit sets nothing, and the kernel writes one rlimit to `limit`.
-    Errno::result(unsafe { libc::prlimit(pid.as_raw(), libc::RLIMIT_LOCKS, std::ptr::null(), &raw mut limit) })?;
-    Ok(limit.rlim_max)
+    Errno::result(unsafe { libc::prlimit(pid.as_raw(), resource as _, std::ptr::null(), &raw mut limit) })?;
+    Ok((limit.rlim_cur, limit.rlim_max))
 }
 
 /// Hands freed memory back to the kernel, so that a snapshot's index does not stay resident for the whole run.

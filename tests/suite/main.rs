@@ -26,6 +26,7 @@ mod nested;
 mod process;
 mod rules;
 mod side_doors_git;
+mod side_doors;
 mod solidity;
 mod tools;
 mod v1;

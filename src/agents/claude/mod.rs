@@ -9,9 +9,9 @@ use std::path::{Path, PathBuf};
 
 use super::hooks::{Decision, HookEvent, Hooks, Reply, ShellCommand};
 use super::{Adapter, Launching, OwnSandbox};
-use crate::model::Result;
 use crate::model::env::{directory, directory_or};
 use crate::model::text::show;
+use crate::model::{Error, Result};
 
 pub struct Claude;
 
@@ -32,7 +32,21 @@ impl Adapter for Claude {
         include_str!("../../../policies/claude.toml")
     }
 
+    /// This closes `--bg`, `/background` and the left arrow, which all hand the conversation to a daemon.
+    fn variables(&self) -> &'static [(&'static str, &'static str)] {
+        &[("CLAUDE_CODE_DISABLE_AGENT_VIEW", "1")]
+    }
+
     fn prepare(&self, launch: &mut Launching<'_>) -> Result<()> {
+        let mut options = launch.arguments.iter().take_while(|word| *word != "--");
+        if let Some(option) = options.find(|word| *word == "--bg" || *word == "--background") {
+            return Err(Error::usage(format!(
+                "{} would hand the work to Claude Code's daemon, outside the jail",
+                show(option)
+            ))
+            .remedy("put the jail itself in the background:  wtjail --new NAME -- claude -p PROMPT &")
+            .remedy("or run it in tmux, and watch it with:    wtjail log --follow"));
+        }
         if launch.has_broker { settings::add_to_command(launch) } else { Ok(()) }
     }
 
@@ -87,7 +101,7 @@ impl Hooks for Claude {
 
     fn main_field(&self, tool: &str) -> Option<&'static str> {
         match tool {
-            "Bash" => Some("command"),
+            "Bash" | "PowerShell" => Some("command"),
             "Edit" | "MultiEdit" | "Write" | "Read" => Some("file_path"),
             "NotebookEdit" => Some("notebook_path"),
             "WebFetch" => Some("url"),

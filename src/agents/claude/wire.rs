@@ -83,6 +83,8 @@ fn effect_of(tool: &str, input: &Value, cwd: &Path) -> Effect {
             Effect::Edit(written.flat_map(meanings).collect())
         }
         "Bash" | "Monitor" => Effect::RunCommand,
+        // It does not go through the shell prefix.
+        "PowerShell" => Effect::RunUnjailable("use the Bash tool, which can run pwsh too"),
         _ => Effect::Other,
     }
 }

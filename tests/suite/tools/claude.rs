@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{SCRIPTED, converse, refused, set_script};
-use crate::lab::Lab;
+use crate::lab::{Lab, column, with_prelude};
 use crate::needs::{Need, needs};
 use crate::process::Terminal;
 
@@ -174,9 +174,7 @@ fn the_users_own_hooks_prefix_and_mcp_servers_still_run() {
 fn interactive_mode_on_a_terminal() {
     needs!(PINNED, PYTHON, USER_NAMESPACES);
     let lab = lab();
-    let state = json!({"hasCompletedOnboarding": true, "customApiKeyResponses": {"approved": ["dummy"]}, "theme": "dark",
-                       "projects": {lab.expand("$WT"): {"hasTrustDialogAccepted": true}, lab.expand("$MAIN"): {"hasTrustDialogAccepted": true}}});
-    lab.write("$HOME/.claude.json", &state.to_string());
+    onboard(&lab);
     set_script(
         &lab,
         &json!({"main": [[bash("git commit --allow-empty -m interactive; touch $MAIN/leak; touch finished")]]}),
@@ -190,4 +188,55 @@ fn interactive_mode_on_a_terminal() {
     terminal.press("\r", "ready> ");
     assert_eq!(refused(&lab), ["app/leak"]);
     lab.sh("test -e finished; same $(git log -1 --format=%s) interactive");
+}
+
+/// Makes Claude Code skip its first-run questions.
+fn onboard(lab: &Lab) {
+    let trusted = json!({"hasTrustDialogAccepted": true});
+    let state = json!({"hasCompletedOnboarding": true, "customApiKeyResponses": {"approved": ["dummy"]}, "theme": "dark",
+                       "projects": {lab.expand("$WT"): trusted, lab.expand("$MAIN"): trusted}});
+    lab.write("$HOME/.claude.json", &state.to_string());
+}
+
+/// Starts an unjailed daemon, and then runs `script`. The daemon's directory and its processes go with the namespaces.
+fn with_daemon(lab: &Lab, script: &str) -> String {
+    onboard(lab);
+    set_script(lab, &json!({"main": [[bash("touch finished")]]}));
+    let start = r#"mkdir -p "$LAB/daemon" /tmp/cc-daemon-0; mount --bind "$LAB/daemon" /tmp/cc-daemon-0
+        (cd "$MAIN"; claude --bg outside < /dev/null)
+        jobs() { ls ~/.claude/jobs | grep -vc json; }"#;
+    lab.write("$LAB/inside.sh", &with_prelude(&format!("{start}\n{script}\nsame $(jobs) 1; echo checked$?")));
+    format!(r#"{SCRIPTED} unshare -mpf --mount-proc --kill-child bash "$LAB/inside.sh""#)
+}
+
+#[test]
+fn work_cannot_be_handed_to_the_daemon() {
+    needs!(PINNED, PYTHON, USER_NAMESPACES);
+    let lab = lab();
+    let script = format!(
+        r#"says disabled wtjail -- env X=1 claude --bg one
+        says disabled wtjail --policy strict -- sh -c 'claude --bg two'
+        timeout 60 {JAILED} env -u CLAUDE_CODE_DISABLE_AGENT_VIEW claude --bg three && exit 1
+        wtjail --report "$LAB/socket.json" -- python3 -c 'import glob, socket
+socket.socket(1).connect(glob.glob("/tmp/cc-daemon-0/*/control.sock")[0])' && exit 1"#
+    );
+    assert!(lab.sh(&format!("{} < /dev/null", with_daemon(&lab, &script))).ends_with("checked0"));
+    assert_ne!(refused(&lab), [""; 0]);
+    assert_eq!(column(&lab.json("$LAB/socket.json")["violations"], "code"), ["SOCKET_VIOLATION"]);
+}
+
+#[test]
+fn neither_the_left_arrow_nor_the_command_backgrounds_a_session() {
+    needs!(PINNED, PYTHON, USER_NAMESPACES);
+    let lab = lab();
+    let command =
+        with_daemon(&lab, &format!("{JAILED} claude '[[main]]' --permission-mode default --allowedTools Bash"));
+    let mut terminal = Terminal::open(&lab);
+    terminal.press(&format!("{command}\n"), "done");
+    terminal.press("\x1b[D\x1b[D/background", "/background");
+    terminal.press("\r", "Unknown");
+    terminal.press("/exit", "Exit");
+    terminal.press("\r", "checked0");
+    assert_eq!(refused(&lab), [""; 0]);
+    lab.sh("test -e finished");
 }
