@@ -53,11 +53,6 @@ impl<'a> Caller<'a> {
         self.program.get_or_init(|| Program::from_command_line(&self.start_of("cmdline", 8 << 10).unwrap_or_default()))
     }
 
-    /// The file that it is running.
-    pub fn executable(&self) -> Option<PathBuf> {
-        readlinkat(&self.proc.root, format!("{}/exe", self.thread).as_str()).ok().map(PathBuf::from)
-    }
-
     /// The process that the thread belongs to.
     pub fn process(&self) -> Process {
         let pid = self.start_of("status", 512).ok().and_then(|status| status_field(&status, "Tgid:\t", 10));

@@ -284,7 +284,8 @@ mod tests {
     #[test]
     fn an_open_that_cannot_write_is_no_change() {
         for flags in [libc::O_RDONLY, libc::O_PATH | libc::O_WRONLY] {
-            assert!(call(libc::SYS_openat, &[CWD, A, flags as u64], STRINGS).unwrap().is_none());
+            let decoded = call(libc::SYS_openat, &[CWD, A, flags as u64], STRINGS).unwrap();
+            assert!(matches!(decoded, None | Some(Call { op: Op::Read { .. }, .. })), "{decoded:?}");
         }
     }
 

@@ -38,7 +38,7 @@ pub fn print(report: &Report, warnings: &[String]) {
     if unlisted > 0 {
         warn(format!("and {}{in_full}", counted(unlisted, "more violation")));
     } else if violations.len() < report.violations.len() {
-        warn(format!("temporary files are counted as the files that they are for{in_full}"));
+        warn(format!("attempts on one file, or on its temporaries, are shown as one{in_full}"));
     }
     if report.violations.iter().any(|violation| matches!(violation.zone, Zone::MetaRoot | Zone::SiblingWorktree)) {
         warn("if a write in another checkout is meant, pass --allow PATH");

@@ -126,7 +126,12 @@ fn wtjails_own_files_stay_closed_inside_a_grant() {
     );
     let options = r#"--allow ~/.config --allow "$OUT" --policy "$OUT/p.toml" --policy own.toml"#;
     let script = r#"mkdir ~/.config/wtjail; mv ~/.config/{other,wtjail}; echo >> "$OUT/p.toml"; rm "$OUT/base.toml""#;
-    assert_closed(&lab, options, script, &["$HOME/.config/wtjail", "$OUT/p.toml", "$OUT/base.toml"]);
+    assert_closed(
+        &lab,
+        options,
+        script,
+        &["$HOME/.config/wtjail", "$HOME/.config/wtjail", "$OUT/p.toml", "$OUT/base.toml"],
+    );
     lab.works_with(options, "touch ~/.config/other/file ~/.config/new; echo >> own.toml");
 }
 
