@@ -3,7 +3,6 @@
 use gix::ObjectId;
 
 use super::compare::{differences, tip_of};
-use super::files::UnreadableDir;
 use crate::model::text::show;
 use crate::model::{Changes, Context, Result};
 use crate::repo::Checkout;
@@ -35,9 +34,7 @@ pub fn changes(checkout: &Checkout, base: &Baseline) -> Result<Changes> {
         }
         None => (None, 0),
     };
-    let files = differences(checkout, fork, UnreadableDir::PassOver)?
-        .into_iter()
-        .filter(|(_, found)| found.file != found.committed);
+    let files = differences(checkout, fork)?.into_iter().filter(|(_, found)| found.file != found.committed);
     Ok(Changes {
         branch: checkout.short_branch()?,
         commits,

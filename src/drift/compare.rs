@@ -6,15 +6,16 @@ use std::path::Path;
 use gix::ObjectId;
 use gix::index::Entry;
 
-use super::files::UnreadableDir;
+use super::content::SubmoduleId;
+use super::files::Scrutiny;
+use super::ignores::Ignores;
 use super::versions::Versions;
-use super::{content, files, staged};
+use super::{files, includes, staged};
 use crate::model::bytes::{Bytes, of_path};
 use crate::model::text::show;
 use crate::model::{Context, Result};
 use crate::repo::jj::View;
-use crate::repo::{Checkout, Kind, open_git_dir};
-use crate::state::{StateDir, hiding_files};
+use crate::repo::{Checkout, Kind, open_git_dir, refuse_special};
 
 const MAX_SUBMODULE_DEPTH: usize = 16;
 
@@ -38,12 +39,8 @@ pub fn tip_of(checkout: &Checkout) -> Result<Option<ObjectId>> {
 }
 
 /// Every path of `checkout` that differs from `commit`, staged or not. Ignored files and nested worktrees are left out.
-pub fn differences(
-    checkout: &Checkout,
-    commit: Option<ObjectId>,
-    unreadable: UnreadableDir,
-) -> Result<BTreeMap<Bytes, Versions>> {
-    compare(checkout, commit, unreadable, 0)
+pub fn differences(checkout: &Checkout, commit: Option<ObjectId>) -> Result<BTreeMap<Bytes, Versions>> {
+    compare(checkout, commit, Scrutiny::AsGit, &|root, entry| submodule_id(root, entry, 0))
 }
 
 /// Whether git's ignore rules cover what is at the relative `path`.
@@ -51,46 +48,49 @@ pub fn is_ignored(checkout: &Checkout, path: &Path) -> Result<bool> {
     let (repo, _) = open(checkout)?;
     let is_dir = checkout.root.join(path).symlink_metadata().is_ok_and(|found| found.is_dir());
     let index = gix::index::State::new(repo.object_hash());
-    content::Reader::new(checkout, &repo, &index, &|_, entry| Ok(entry.id))?.is_ignored(of_path(path), is_dir)
+    Ignores::new(&checkout.root, &repo, &index)?.covers(of_path(path), is_dir)
 }
 
 /// The repository as `checkout` sees it, and the directory of its index if it has one.
 fn open(checkout: &Checkout) -> Result<(gix::Repository, Option<&Path>)> {
     let git_dir = checkout.git_dir().filter(|_| !checkout.repo.bare || checkout.admin().is_some());
     let mut repo = open_git_dir(git_dir.unwrap_or(&checkout.repo.common))?;
-    repo.set_workdir(Some(checkout.root.clone())).context(|| format!("cannot read {}", show(&checkout.root)))?;
-    // gix tests an `includeIf` against the common dir, and so misses the one that names this file.
-    let hiding = checkout.admin().map(hiding_files).map(|[_, ignore]| StateDir::of(&checkout.repo.common).path(ignore));
-    if let Some(ignore) = hiding.filter(|ignore| ignore.exists()) {
-        repo.config_snapshot_mut()
-            .set_raw_value("core.excludesFile", of_path(&ignore))
-            .context(|| "cannot read git's settings")?;
+    if checkout.root.is_dir() {
+        repo.set_workdir(Some(checkout.root.clone())).context(|| format!("cannot read {}", show(&checkout.root)))?;
     }
+    includes::follow(checkout, &mut repo)?;
     Ok((repo, git_dir))
 }
 
-fn compare(
+pub(super) fn compare(
     checkout: &Checkout,
     commit: Option<ObjectId>,
-    unreadable: UnreadableDir,
-    depth: usize,
+    scrutiny: Scrutiny,
+    submodule_id: SubmoduleId<'_>,
 ) -> Result<BTreeMap<Bytes, Versions>> {
     let failed = || format!("cannot read the git state of {}", show(&checkout.root));
     let (repo, git_dir) = open(checkout)?;
     let tree = commit
         .map(|id| repo.find_commit(id).context(failed)?.tree_id().map(|id| id.detach()).context(failed))
         .transpose()?;
-    let index = match (git_dir, tree) {
-        (Some(git_dir), _) => read_index(&git_dir.join("index"), repo.object_hash())?,
+    // A checkout that was killed has no index yet, and its files are still to be told from new ones.
+    let index = git_dir.map(|git_dir| git_dir.join("index"));
+    let index = index.filter(|index| scrutiny == Scrutiny::AsGit || !matches!(index.try_exists(), Ok(false)));
+    let index = match (index, tree) {
+        (Some(index), _) => read_index(&index, repo.object_hash())?,
         (None, Some(tree)) => repo.index_from_tree(&tree).context(failed)?.into(),
         (None, None) => gix::index::State::new(repo.object_hash()),
     };
     let mut found = staged::compare(&repo, &index, tree)?;
-    let submodule_id = |root: &Path, entry: &Entry| submodule_id(root, entry, unreadable, depth);
-    for (path, staged, file) in files::compare(checkout, repo.into_sync(), &index, &submodule_id, unreadable)? {
+    if scrutiny == Scrutiny::Complete && (checkout.root.is_symlink() || !checkout.root.join(".git").exists()) {
+        // Only the admin dir is left.
+        found.values_mut().for_each(|versions| versions.file = versions.committed);
+        return Ok(found);
+    }
+    for (path, staged, file) in files::compare(checkout, repo.into_sync(), &index, submodule_id, scrutiny)? {
         found.entry(path).or_insert(Versions { committed: staged, staged, file }).file = file;
     }
-    if checkout.repo.jj.is_some() {
+    if checkout.repo.jj.is_some() && scrutiny == Scrutiny::AsGit {
         // Jujutsu has no staging: git's index, where there is one, only saves reading every file.
         found.retain(|_, versions| versions.file != versions.committed);
         found.values_mut().for_each(|versions| versions.staged = versions.committed);
@@ -104,6 +104,10 @@ fn read_index(path: &Path, hash: gix::hash::Kind) -> Result<gix::index::State> {
         Err(error) if crate::model::files::is_absent(&error) => return Ok(gix::index::State::new(hash)),
         opened => drop(opened.context(failed)?),
     }
+    // A split index names a second file beside it, which gix opens.
+    let beside = std::fs::read_dir(path.parent().unwrap_or(path)).context(failed)?.flatten();
+    let mut shared = beside.filter(|entry| entry.file_name().as_encoded_bytes().starts_with(b"sharedindex."));
+    shared.try_for_each(|entry| refuse_special(&entry.path()))?;
     // Git does not verify the checksum either. gix may panic on a damaged file, which a jail can have written.
     let read = std::panic::catch_unwind(|| {
         gix::index::File::at(path, hash, true, Default::default()).map(Into::into).context(failed)
@@ -112,7 +116,7 @@ fn read_index(path: &Path, hash: gix::hash::Kind) -> Result<gix::index::State> {
 }
 
 /// The submodule's commit if it is clean or not checked out, and otherwise a hash of how it differs.
-fn submodule_id(root: &Path, entry: &Entry, unreadable: UnreadableDir, depth: usize) -> Result<ObjectId> {
+fn submodule_id(root: &Path, entry: &Entry, depth: usize) -> Result<ObjectId> {
     let hash = |state: String| {
         gix::objs::compute_hash(entry.id.kind(), gix::objs::Kind::Blob, state.as_bytes())
             .context(|| "cannot hash a submodule's state")
@@ -124,7 +128,7 @@ fn submodule_id(root: &Path, entry: &Entry, unreadable: UnreadableDir, depth: us
         Err(error) => return hash(error.message),
     };
     let head = tip_of(&inner)?;
-    let dirty = compare(&inner, head, unreadable, depth + 1)?;
+    let dirty = compare(&inner, head, Scrutiny::AsGit, &|root, entry| submodule_id(root, entry, depth + 1))?;
     let state: Vec<_> = dirty.iter().map(|(path, versions)| (path, versions.fingerprint())).collect();
     match head {
         Some(head) if dirty.is_empty() => Ok(head),

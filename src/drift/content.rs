@@ -10,15 +10,17 @@ use gix::filter::plumbing::Pipeline;
 use gix::filter::plumbing::pipeline::convert::ToGitOutcome;
 use gix::index::entry::Mode;
 use gix::index::{Entry, State};
-use gix::worktree::stack::state::{attributes, ignore};
+use gix::worktree::stack::state::attributes;
 use nix::sys::stat::FileStat;
 
+use super::deep;
+use super::ignores::Ignores;
 use super::versions::Blob;
-use crate::model::bytes::{as_path, of_path};
-use crate::model::files::{is_absent, open_regular};
+use crate::model::bytes::as_path;
+use crate::model::files::is_absent;
 use crate::model::text::show;
-use crate::model::{Context, Result};
-use crate::repo::Checkout;
+use crate::model::{Context, Ignore, Result};
+use crate::repo::{Checkout, refuse_special};
 
 /// An untracked file above this size gets a checksum, which is several times as fast as git's hash.
 const HASHED_UP_TO: i64 = 1 << 20;
@@ -37,7 +39,7 @@ pub struct Reader<'a> {
     has_symlinks: bool,
     has_executable_bit: bool,
     /// Most runs need neither of these.
-    ignores: Option<gix::AttributeStack<'a>>,
+    ignores: Option<Ignores<'a>>,
     conversions: Option<(Pipeline, gix::worktree::Stack)>,
 }
 
@@ -63,19 +65,11 @@ impl<'a> Reader<'a> {
     }
 
     pub fn is_ignored(&mut self, path: &[u8], is_dir: bool) -> Result<bool> {
-        let failed = || "cannot read the ignore rules";
         let ignores = match &mut self.ignores {
             Some(ignores) => ignores,
-            empty => empty.insert(
-                self.repo
-                    .excludes(self.index, None, ignore::Source::WorktreeThenIdMappingIfNotSkipped)
-                    .context(failed)?,
-            ),
+            empty => empty.insert(Ignores::new(&self.checkout.root, self.repo, self.index)?),
         };
-        Ok(ignores
-            .at_entry(path.as_bstr(), Some(if is_dir { Mode::DIR } else { Mode::FILE }))
-            .context(failed)?
-            .is_excluded())
+        ignores.covers(path, is_dir)
     }
 
     /// Git's mode for a file; `None` for a kind that git does not store.
@@ -103,10 +97,10 @@ impl<'a> Reader<'a> {
         let id = match (stat.st_mode & libc::S_IFMT, entry) {
             (libc::S_IFDIR, Some(entry)) => Ok((self.submodule_id)(&absolute, entry)?),
             (libc::S_IFDIR, None) => self.hash(b"repository"),
-            (libc::S_IFLNK, _) => std::fs::read_link(&absolute).and_then(|target| self.hash(of_path(&target))),
+            (libc::S_IFLNK, _) => deep::read_link(&absolute).and_then(|target| self.hash(&target)),
             (_, None) if stat.st_size > READ_UP_TO => self.hash(by_times().as_bytes()),
-            (_, None) if stat.st_size > HASHED_UP_TO => open_regular(&absolute).and_then(|file| self.checksum(file)),
-            _ => open_regular(&absolute).and_then(|file| self.file(path, file, entry)),
+            (_, None) if stat.st_size > HASHED_UP_TO => deep::open_file(&absolute).and_then(|file| self.checksum(file)),
+            _ => deep::open_file(&absolute).and_then(|file| self.file(path, file, entry)),
         };
         let id = match id {
             Err(error) if is_absent(&error) => return Ok(None),
@@ -162,7 +156,12 @@ impl<'a> Reader<'a> {
 
     /// The hash after git's own conversions, such as of line endings, if any apply.
     fn converted(&mut self, path: &[u8], file: File, entry: &Entry) -> Option<ObjectId> {
-        let repo = self.repo;
+        let (repo, root) = (self.repo, &self.checkout.root);
+        // gix opens each of these that is there.
+        let users = repo.config_snapshot().trusted_path("core.attributesFile").ok().flatten();
+        let in_tree = as_path(path).ancestors().skip(1).map(|dir| dir.join(".gitattributes"));
+        let mut sources = in_tree.chain(users);
+        sources.try_for_each(|source| refuse_special(&root.join(source))).ignore("reading attributes")?;
         if self.conversions.is_none() {
             let stack = repo.attributes_only(self.index, attributes::Source::WorktreeThenIdMapping).ok()?.detach();
             let (mut pipeline, stack) = gix::filter::Pipeline::new(repo, stack).ok()?.into_parts();

@@ -1,7 +1,7 @@
 //! The working tree against the index: one pass over each directory, on several threads.
 
 use std::collections::HashSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Condvar, Mutex};
 
 use gix::index::entry::{Flags, Mode};
@@ -12,19 +12,24 @@ use nix::fcntl::{AtFlags, OFlag};
 use nix::sys::stat::{FileStat, fstatat};
 
 use super::content::{Reader, SubmoduleId};
+use super::deep;
 use super::versions::{Blob, children};
 use crate::model::bytes::{Bytes, as_path};
 use crate::model::text::show;
 use crate::model::{Context, Error, Result, lock};
 use crate::repo::Checkout;
 
-/// What to do about an untracked directory that may not be read.
+/// How closely a working tree is looked at.
 #[derive(Clone, Copy, PartialEq)]
-pub enum UnreadableDir {
-    /// As `git status` does.
-    PassOver,
-    Fail,
+pub enum Scrutiny {
+    /// As by `git status`, which passes over what it may not read and what the index tells it to.
+    AsGit,
+    /// Only what is ignored, or is a worktree on git's record, is passed over.
+    Complete,
 }
+
+/// A workspace gets this prefix before it is deleted, so that a kill never leaves half of one under its name.
+pub const DOOMED: &str = ".wtjail-removing-";
 
 /// Below this many files, starting a thread costs more than it saves.
 const FILES_PER_THREAD: usize = 500;
@@ -47,14 +52,14 @@ pub fn compare(
     repo: gix::ThreadSafeRepository,
     index: &State,
     submodule_id: SubmoduleId<'_>,
-    unreadable: UnreadableDir,
+    scrutiny: Scrutiny,
 ) -> Result<Vec<Difference>> {
     let queue = Queue { jobs: Mutex::new((vec![(Vec::new(), index.entries())], 0)), changed: Condvar::new() };
     let worktrees: HashSet<PathBuf> = checkout.repo.worktrees()?.into_iter().map(|worktree| worktree.root).collect();
     let work = || {
         let repo = repo.to_thread_local();
         let reader = Reader::new(checkout, &repo, index, submodule_id)?;
-        let mut walker = Walker { checkout, index, worktrees: &worktrees, unreadable, reader, found: Vec::new() };
+        let mut walker = Walker { checkout, index, worktrees: &worktrees, scrutiny, reader, found: Vec::new() };
         let mut outcome = Ok(());
         while let Some((dir, entries)) = queue.take() {
             let mut below = Vec::new();
@@ -102,7 +107,7 @@ struct Walker<'a, 'repo> {
     checkout: &'a Checkout,
     index: &'a State,
     worktrees: &'a HashSet<PathBuf>,
-    unreadable: UnreadableDir,
+    scrutiny: Scrutiny,
     reader: Reader<'repo>,
     found: Vec<Difference>,
 }
@@ -111,17 +116,18 @@ impl<'a> Walker<'a, '_> {
     fn read(&mut self, prefix: &[u8], entries: &'a [Entry], below: &mut Vec<Job<'a>>) -> Result<()> {
         let path = self.checkout.root.join(as_path(prefix.strip_suffix(b"/").unwrap_or_default()));
         let failed = || format!("cannot read {}", show(&path));
-        let flags = OFlag::O_DIRECTORY | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC;
-        let mut dir = match Dir::open(&path, flags, nix::sys::stat::Mode::empty()) {
+        let may_pass_over = entries.is_empty() && self.scrutiny == Scrutiny::AsGit;
+        let mut dir = match deep::open(&path, OFlag::O_DIRECTORY).and_then(Dir::from_fd) {
             Err(Errno::ENOENT | Errno::ENOTDIR | Errno::ELOOP) if !prefix.is_empty() => {
                 entries.iter().for_each(|entry| self.missing(entry));
                 return Ok(());
             }
-            Err(Errno::EACCES) if entries.is_empty() && self.unreadable == UnreadableDir::PassOver => return Ok(()),
+            Err(Errno::EACCES) if may_pass_over => return Ok(()),
             opened => opened.context(failed)?,
         };
         let stat_of = |dir: &Dir, name: &[u8]| match fstatat(dir, name, AtFlags::AT_SYMLINK_NOFOLLOW) {
             Err(Errno::ENOENT) => Ok(None),
+            Err(Errno::EACCES) if may_pass_over => Ok(None),
             found => found.map(Some).context(failed),
         };
         let (mut files, mut dirs) = (Vec::new(), HashSet::new());
@@ -147,8 +153,7 @@ impl<'a> Walker<'a, '_> {
             let found = found.context(failed)?;
             let name = found.file_name().to_bytes();
             let is_known_dir = found.file_type() == Some(Type::Directory) && dirs.contains(name);
-            let is_metadata = matches!(name, b"." | b".." | b".git") || (name == b".jj" && prefix.is_empty());
-            if !is_metadata && !is_known_dir && files.binary_search(&name).is_err() {
+            if !self.is_metadata(prefix, name) && !is_known_dir && files.binary_search(&name).is_err() {
                 others.push(name.to_vec());
             }
         }
@@ -160,6 +165,23 @@ impl<'a> Walker<'a, '_> {
             }
         }
         Ok(())
+    }
+
+    fn is_metadata(&self, prefix: &[u8], name: &[u8]) -> bool {
+        match (name, self.scrutiny) {
+            (b"." | b"..", _) | (b".git", Scrutiny::AsGit) => true,
+            (b".git", Scrutiny::Complete) | (b".jj", Scrutiny::AsGit) => prefix.is_empty(),
+            (b".jj", Scrutiny::Complete) => prefix.is_empty() && !self.checkout.root.join(".jj/repo").is_dir(),
+            _ => false,
+        }
+    }
+
+    /// Whether the untracked directory `dir` is a worktree of this repository, or its git dir.
+    fn is_apart(&self, dir: &Path) -> bool {
+        let repo = &self.checkout.repo;
+        let is_doomed = dir.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(DOOMED.as_bytes()));
+        self.worktrees.contains(dir)
+            || self.scrutiny == Scrutiny::AsGit && (is_doomed || repo.has_worktree_at(dir) || dir == repo.common)
     }
 
     fn missing(&mut self, entry: &Entry) {
@@ -178,7 +200,8 @@ impl<'a> Walker<'a, '_> {
             && staged.is_some_and(|staged| Some(staged.mode) == self.reader.mode(stat, Some(entry)))
             // A file that was written in the same tick as the index can have changed without its times changing.
             && modified < time(written.unix_seconds(), written.nanoseconds().into());
-        if (looks_unchanged && entry.mode != Mode::COMMIT) || entry.flags.contains(Flags::ASSUME_VALID) {
+        let is_assumed = entry.flags.contains(Flags::ASSUME_VALID) && self.scrutiny == Scrutiny::AsGit;
+        if (looks_unchanged && entry.mode != Mode::COMMIT) || is_assumed {
             return Ok(());
         }
         let path = entry.path(self.index);
@@ -196,12 +219,13 @@ impl<'a> Walker<'a, '_> {
         }
         if is_dir {
             let absolute = self.checkout.root.join(as_path(&path));
-            let repo = &self.checkout.repo;
-            if self.worktrees.contains(&absolute) || repo.has_worktree_at(&absolute) || absolute == repo.common {
+            if self.is_apart(&absolute) {
                 return Ok(None);
             }
+            let is_store =
+                self.scrutiny == Scrutiny::Complete && (absolute.ends_with(".git") || absolute.ends_with(".jj"));
             path.push(b'/');
-            if !matches!(Checkout::at(&absolute), Ok(Some(_))) {
+            if !is_store && !matches!(Checkout::at(&absolute), Ok(Some(_))) {
                 return Ok(Some((path, &[])));
             }
         }

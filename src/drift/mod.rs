@@ -3,12 +3,17 @@
 mod changes;
 mod compare;
 mod content;
+mod deep;
 mod files;
+mod ignores;
+mod includes;
+mod inventory;
 mod snapshot;
 mod staged;
 mod versions;
 
 pub use changes::{Baseline, changes};
-pub use compare::{differences, is_ignored, tip_of};
-pub use files::UnreadableDir;
+pub use compare::is_ignored;
+pub use files::DOOMED;
+pub use inventory::{Uncommitted, inventory};
 pub use snapshot::Snapshot;

@@ -6,7 +6,6 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::compare::{differences, tip_of};
-use super::files::UnreadableDir;
 use crate::model::bytes::Bytes;
 use crate::model::text::show;
 use crate::model::{Changed, Context, Drift, Error, PathDrift, PathState, Result};
@@ -50,7 +49,7 @@ impl Snapshot {
                 let main =
                     main.ok_or_else(|| Error::repository(format!("{} is no longer the main checkout", show(root))))?;
                 let commit = tip_of(&main)?;
-                (commit, differences(&main, commit, UnreadableDir::PassOver)?)
+                (commit, differences(&main, commit)?)
             }
             Main::Unknown => {
                 return Err(Error::repository(format!(

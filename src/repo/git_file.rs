@@ -32,7 +32,7 @@ pub(super) fn read_link_file(file: &Path) -> Result<Option<PathBuf>> {
 }
 
 /// Fails if `path` is a FIFO or a device, for a file that gix is about to read and would wait on.
-pub(super) fn refuse_special(path: &Path) -> Result<()> {
+pub fn refuse_special(path: &Path) -> Result<()> {
     let is_special = fs::metadata(path).is_ok_and(|found| !found.is_file() && !found.is_dir());
     if is_special && !fs::canonicalize(path).is_ok_and(|real| real == Path::new("/dev/null")) {
         return Err(Error::data(format!("{} is not a regular file", show(path))));

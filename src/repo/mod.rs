@@ -13,9 +13,9 @@ mod worktrees;
 
 pub use checkout::{Checkout, Kind, Main, Repo};
 pub use discover::find;
-pub use git_file::{MAX_GIT_FILE, modified_at, parse_config, read_config};
+pub use git_file::{MAX_GIT_FILE, modified_at, parse_config, read_config, refuse_special};
 pub use main_checkout::MAIN_CHECKOUT_LINK;
-pub use open::open_git_dir;
+pub use open::{open_git_dir, with_home};
 pub use worktrees::WorktreeId;
 
 /// Variables that point git at a repository, whatever the current directory is.

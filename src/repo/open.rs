@@ -61,7 +61,8 @@ fn refuse_special_files(git_dir: &Path) -> Result<()> {
     Ok(())
 }
 
-fn with_home(value: &[u8]) -> PathBuf {
+/// A path from git's config, with a leading `~/` expanded.
+pub fn with_home(value: &[u8]) -> PathBuf {
     match (value.strip_prefix(b"~/"), std::env::home_dir()) {
         (Some(rest), Some(home)) => home.join(as_path(rest)),
         _ => as_path(value).to_owned(),

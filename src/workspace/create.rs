@@ -1,11 +1,13 @@
 //! Making a workspace, and making one whole again.
 
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::path::Path;
 
 use super::git::{FreshWorktree, WrittenWorktree, git, output};
 use super::name::Name;
 use super::record::{Base, Stage, WorkspaceRecord};
+use super::wait::{self, SHORT_STEP};
 use super::workspaces::{Occupant, Workspaces};
 use super::{fetch, share};
 use crate::model::bytes::{Bytes, of_path};
@@ -14,6 +16,11 @@ use crate::model::text::{from_bytes, show};
 use crate::model::{Context, Error, Ignore, Result};
 use crate::policy::Spec;
 use crate::repo::Checkout;
+
+/// An index that someone began with `git add`, after the checkout was killed, lacks the commit's other files.
+const STAGE_MISSING: &str = "git diff-index --cached --diff-filter=D --name-only -z HEAD \
+    | xargs -0 -r git --literal-pathspecs reset -q HEAD --";
+const WRITE_MISSING: &str = "git ls-files -z --deleted | git checkout-index -z --stdin -u";
 
 /// Where a workspace's branch starts.
 pub struct Start {
@@ -63,8 +70,14 @@ impl Workspaces {
             _ => {}
         }
         if let Some(killed) = earlier.as_ref().filter(|_| stage == Some(Stage::Checkout)) {
-            self.unlock_branch(killed);
-            self.discard(&path)?;
+            self.release_locks(killed, &path)?;
+            if self.is_blank(&path)? {
+                self.discard(&path)?;
+            }
+        }
+        // Making it on another branch would replace its admin dir, which may hold work by now.
+        if let Some(unfinished) = self.checkout_at(&path) {
+            self.reuse(unfinished, start)?;
         }
         if start.fetches
             && let Err(error) = self.with_progress("fetching origin", || fetch::origin(&self.repo))
@@ -73,6 +86,7 @@ impl Workspaces {
         }
         let remembered = earlier.clone().filter(|_| existing == Existing::Reuse || stage.is_some());
         let mut record = self.plan(name, &path, start, remembered)?;
+        record.stage = stage;
         let mut made = Made::default();
         let finished = self.check_out(name, &mut record, &mut made, spec).and_then(|checkout| {
             self.share(&checkout, &entries)?;
@@ -119,7 +133,7 @@ impl Workspaces {
 
     fn resolve_base(&self, written: &str) -> Result<Base> {
         let parse = |option: &str, revision: &str| {
-            output(git(&self.repo).args(["rev-parse", "--verify", option, "--end-of-options", revision]))
+            output(git(&self.repo)?.args(["rev-parse", "--verify", option, "--end-of-options", revision]))
         };
         let commit = parse("--quiet", &format!("{written}^{{commit}}"));
         let commit = commit.map_err(|_| {
@@ -157,7 +171,8 @@ impl Workspaces {
         let failed = |path: &Path| format!("cannot make {}", show(path));
         // Two repositories must not both take a project's name, and git's own `worktree add` trips over another one.
         fs::create_dir_all(&self.dir).context(|| failed(&self.dir))?;
-        let turn = File::open(&self.dir).and_then(|dir| dir.lock().map(|()| dir)).context(|| failed(&self.dir))?;
+        let dir = File::open(&self.dir).context(|| failed(&self.dir))?;
+        let turn = wait::lock(dir, &format!("adding a worktree in {}", show(&self.dir)), SHORT_STEP, self.quiet)?;
         let path = self.path_of(name)?;
         if path.symlink_metadata().is_ok_and(|found| !found.is_dir())
             || path.join(".git").is_dir()
@@ -169,18 +184,15 @@ impl Workspaces {
             ))
             .remedy("move it, or choose another name"));
         }
-        made.is_fresh = !has_content(&path);
-        record.path = path.as_path().into();
-        record.stage = Some(if made.is_fresh { Stage::Checkout } else { Stage::Setup });
-        record.write(&self.repo, name)?;
         let admin = self.admin_of(&path)?.filter(|admin| self.is_usable(admin, record));
-        let keeps_index = admin.as_ref().is_some_and(|admin| admin.join("index").exists());
+        let resumes = record.stage == Some(Stage::Checkout);
+        made.is_fresh = !has_content(&path) && admin.is_none();
+        record.path = path.as_path().into();
+        record.stage = Some(if made.is_fresh || resumes { Stage::Checkout } else { Stage::Setup });
+        record.write(&self.repo, name)?;
         let fresh = match admin {
             // Its HEAD, its index and its submodules may hold work that is nowhere else.
             Some(admin) => {
-                made.is_fresh = false;
-                record.stage = Some(Stage::Setup);
-                record.write(&self.repo, name)?;
                 fs::create_dir_all(&path).and_then(|()| link(&path, &admin)).context(|| failed(&path))?;
                 None
             }
@@ -190,15 +202,24 @@ impl Workspaces {
         let checkout = self.checkout_at(&path).ok_or_else(|| Error::repository(failed(&path)))?;
         if let Some(fresh) = fresh {
             self.with_progress("checking out", || fresh.check_out())?;
-            record.stage = Some(Stage::Setup);
-            record.write(&self.repo, name)?;
         } else {
-            let index = if keeps_index { "true" } else { "git read-tree HEAD" };
-            let script = format!("{index} && git ls-files -z --deleted | git checkout-index -z --stdin -u");
+            let mut steps = Vec::new();
+            if !checkout.admin().is_some_and(|admin| admin.join("index").exists()) {
+                steps.push("git read-tree HEAD");
+            } else if resumes {
+                steps.push(STAGE_MISSING);
+            }
+            steps.extend([r#"rm -f -- "$@""#, WRITE_MISSING]);
+            let mut command = ["sh", "-c", &steps.join(" && "), "sh"].map(OsString::from).to_vec();
+            if resumes {
+                command.extend(self.half_written(&path)?.into_iter().map(OsString::from));
+            }
             WrittenWorktree { root: &path, spec }
-                .run(&["sh", "-c", &script])
+                .run(&command)
                 .map_err(|error| error.at("cannot bring back the missing files"))?;
         }
+        record.stage = Some(Stage::Setup);
+        record.write(&self.repo, name)?;
         Ok(checkout)
     }
 
@@ -214,7 +235,7 @@ impl Workspaces {
     fn add_entry(&self, path: &Path, record: &WorkspaceRecord, made: &mut Made) -> Result<Option<FreshWorktree>> {
         self.admin_of(path)?.iter().try_for_each(|stale| self.remove_admin(stale))?;
         if self.repo.refs.get(format!("refs/heads/{}", record.branch).as_bytes())?.is_none() {
-            output(git(&self.repo).args(["branch", "--no-track", &record.branch, &self.start_point(record)?]))?;
+            output(git(&self.repo)?.args(["branch", "--no-track", &record.branch, &self.start_point(record)?]))?;
             made.branch_at =
                 self.repo.refs.id_of(format!("refs/heads/{}", record.branch).as_bytes())?.map(|id| id.to_string());
         }
@@ -234,11 +255,18 @@ impl Workspaces {
         linked.map(|()| None)
     }
 
+    /// Only git can tell for sure, in a jail. What a condition includes can differ between worktrees.
+    fn may_have_checkout_hook(&self) -> Result<bool> {
+        let repo = self.repo.open()?;
+        let config = repo.config_snapshot();
+        Ok(config.string("core.hooksPath").is_some()
+            || ["hook", "includeIf"].iter().any(|name| config.plumbing().sections_by_name(name).is_some())
+            || self.repo.common.join("hooks/post-checkout").exists())
+    }
+
     fn run_set_up(&self, checkout: &Checkout, spec: &Spec) -> Result<()> {
-        let (repo, worktree) = (self.repo.open()?, WrittenWorktree { root: &checkout.root, spec });
-        if repo.config_snapshot().string("core.hooksPath").is_some()
-            || self.repo.common.join("hooks/post-checkout").exists()
-        {
+        let worktree = WrittenWorktree { root: &checkout.root, spec };
+        if self.may_have_checkout_hook()? {
             let none = self.repo.refs.hash.null();
             let head = checkout
                 .git_dir()
@@ -276,7 +304,8 @@ impl Workspaces {
             return;
         }
         if made.branch_at.is_some() {
-            output(git(&self.repo).args(["update-ref", "-d"]).arg(format!("refs/heads/{}", record.branch)))
+            git(&self.repo)
+                .and_then(|mut git| output(git.args(["update-ref", "-d"]).arg(format!("refs/heads/{}", record.branch))))
                 .ignore("deleting the new branch");
         }
         match earlier.filter(|earlier| earlier.stage.is_none()) {

@@ -11,21 +11,26 @@ use std::path::{Path, PathBuf};
 use gix::bstr::ByteSlice;
 
 use super::git::{git, output};
+use super::wait::SHORT_STEP;
 use super::workspaces::Workspaces;
 use crate::drift::is_ignored;
 use crate::model::bytes::{as_path, of_path};
 use crate::model::env::directory_or;
-use crate::model::files::IfPresent;
+use crate::model::files::{IfPresent, read_if_present};
 use crate::model::text::show;
 use crate::model::{Context, Ignore, Result};
 use crate::policy::glob;
-use crate::repo::Checkout;
+use crate::repo::{Checkout, MAX_GIT_FILE};
 use crate::state::{StateDir, hiding_files};
 
 fn section(admin: &Path, rest: &str) -> OsString {
     OsString::from_vec(
         [b"includeIf.gitdir:", &*glob::escape(of_path(admin)).replace("\n", "?"), rest.as_bytes()].concat(),
     )
+}
+
+fn lock_config(workspaces: &Workspaces) -> Result<fs::File> {
+    workspaces.lock_state("locks/config", "changing git's config", SHORT_STEP)
 }
 
 pub fn add(workspaces: &Workspaces, checkout: &Checkout, paths: &[PathBuf]) -> Result<()> {
@@ -35,13 +40,13 @@ pub fn add(workspaces: &Workspaces, checkout: &Checkout, paths: &[PathBuf]) -> R
     }
     let (repo, [config, ignore]) = (&checkout.repo, hiding_files(admin));
     // Git reads only one excludes file, so the user's patterns are copied into this one.
-    let users = output(git(repo).args(["config", "--path", "core.excludesFile"]))
+    let users = output(git(repo)?.args(["config", "--path", "core.excludesFile"]))
         .ignore("looking up core.excludesFile, which need not be set")
         .map(|path| checkout.root.join(as_path(&path)));
     let users = users.or_else(|| Some(directory_or("XDG_CONFIG_HOME", ".config")?.join("git/ignore")));
     // Git too goes on without a file that it cannot read.
     let mut patterns = users
-        .and_then(|path| fs::read(path).if_present().ignore("reading the user's ignore file")?)
+        .and_then(|path| read_if_present(&path, MAX_GIT_FILE).ignore("reading the user's ignore file")?)
         .unwrap_or_default();
     for path in paths {
         patterns.extend([b"\n/", &*glob::escape(of_path(path)).replace(" ", "\\ ")].concat());
@@ -49,20 +54,25 @@ pub fn add(workspaces: &Workspaces, checkout: &Checkout, paths: &[PathBuf]) -> R
     patterns.push(b'\n');
     let state = StateDir::of(&repo.common);
     state.write(&ignore, &patterns).context(|| format!("cannot write {}", show(state.path(&ignore))))?;
-    let _exclusive = workspaces.lock_state("locks/config")?;
+    let _exclusive = lock_config(workspaces)?;
     output(
-        git(repo).args(["config", "--file"]).arg(state.path(&config)).arg("core.excludesFile").arg(state.path(&ignore)),
+        git(repo)?
+            .args(["config", "--file"])
+            .arg(state.path(&config))
+            .arg("core.excludesFile")
+            .arg(state.path(&ignore)),
     )?;
-    output(git(repo).args(["config", "--local"]).arg(section(admin, ".path")).arg(state.path(&config))).map(drop)
+    output(git(repo)?.args(["config", "--local"]).arg(section(admin, ".path")).arg(state.path(&config))).map(drop)
 }
 
 pub fn forget(workspaces: &Workspaces, admin: &Path) {
     let state = StateDir::of(&workspaces.repo.common);
     let files = hiding_files(admin).map(|file| state.path(file));
     if files.iter().any(|file| file.exists()) {
-        let _exclusive = workspaces.lock_state("locks/config").ignore("locking the config");
+        let _exclusive = lock_config(workspaces).ignore("locking the config");
         // Git passes over an include whose file is gone, so a failure here is harmless.
-        output(git(&workspaces.repo).args(["config", "--local", "--remove-section"]).arg(section(admin, "")))
+        git(&workspaces.repo)
+            .and_then(|mut git| output(git.args(["config", "--local", "--remove-section"]).arg(section(admin, ""))))
             .ignore("removing an include");
         for file in files {
             fs::remove_file(file).if_present().ignore("removing a file that hid shared paths");

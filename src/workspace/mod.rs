@@ -5,14 +5,17 @@ mod create;
 mod fetch;
 pub mod git;
 mod hide;
+mod history;
+mod interrupted;
 mod list;
+mod loss;
 mod name;
 mod progress;
 mod record;
 mod remove;
 mod share;
 pub mod subagent;
-mod unsaved;
+mod wait;
 mod workspaces;
 
 pub use changes::changes;

@@ -34,9 +34,9 @@ pub struct Base {
 #[derive(Clone, Copy, Deserialize, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Stage {
-    /// The directory is new, and holds nothing but what git is writing.
+    /// Git has not written all of its files yet.
     Checkout,
-    /// It may hold somebody's work.
+    /// Its files are there, and its set-up is not done.
     Setup,
 }
 

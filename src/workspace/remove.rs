@@ -2,12 +2,12 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use super::hide;
 use super::name::Name;
 use super::record::{Stage, WorkspaceRecord};
 use super::workspaces::{Occupant, Workspaces};
+use crate::drift::DOOMED;
 use crate::gitguard::{forget_worktree, recover};
 use crate::model::bytes::of_path;
 use crate::model::files::{IfPresent, read_if_present, remove_tree, unique_name};
@@ -16,10 +16,6 @@ use crate::model::{Context, Error, Ignore, Result};
 use crate::repo::WorktreeId;
 use crate::state::StateDir;
 use crate::state::runs::{Jails, LaunchLock};
-use crate::sys::fs::FileId;
-
-/// A directory gets this prefix before it is deleted, so that a kill never leaves half a workspace.
-const DOOMED: &str = ".wtjail-removing-";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Caution {
@@ -40,7 +36,7 @@ impl Workspaces {
         let (record, path) = (WorkspaceRecord::read(&self.repo, name)?, self.path_of(name)?);
         let unfinished = record.as_ref().filter(|record| record.stage == Some(Stage::Checkout));
         if let Some(killed) = unfinished {
-            self.unlock_branch(killed);
+            self.release_locks(killed, &path)?;
         }
         let admin = self.admin_of(&path)?;
         if admin.is_none() && !self.is_removable(&path)? {
@@ -52,8 +48,7 @@ impl Workspaces {
             .context(|| format!("cannot write in {}", show(&self.repo.common)))?;
         let jails = launch_lock.sweep(|ended| recover(&self.repo, ended))?;
         if caution == Caution::KeepWork
-            && unfinished.is_none()
-            && let Some(obstacle) = self.obstacle(&path, &jails)
+            && let Some(obstacle) = self.obstacle(&path, record.as_ref().and_then(|record| record.stage), &jails)
         {
             let error = Error::repository(format!("{name} was not removed: {obstacle}"));
             return Ok(Removal::Refused(error.remedy(format!("to remove it anyway:  wtjail remove --force {name}"))));
@@ -75,34 +70,39 @@ impl Workspaces {
     }
 
     /// A reason to keep the workspace at `path`. Not being able to tell is one.
-    fn obstacle(&self, path: &Path, jails: &Jails) -> Option<String> {
+    fn obstacle(&self, path: &Path, stage: Option<Stage>, jails: &Jails) -> Option<String> {
         if let Some(jail) = jails.running.iter().find(|jail| jail.run.root.as_path().starts_with(path)) {
             return Some(format!("a jail is running there, as process {}", jail.run.pid));
         }
         if let Some(doubt) = jails.doubt() {
             return Some(format!("a jail may be running there: {}", doubt.message));
         }
-        self.what_would_be_lost(path).unwrap_or_else(|error| Some(error.message))
+        self.lock_or_loss(path, stage).unwrap_or_else(|error| Some(error.message))
+    }
+
+    fn lock_or_loss(&self, path: &Path, stage: Option<Stage>) -> Result<Option<String>> {
+        let is_unfinished = stage == Some(Stage::Checkout);
+        if is_unfinished && self.is_blank(path)? {
+            return Ok(None);
+        }
+        for worktree in self.repo.worktrees()?.into_iter().filter(|worktree| worktree.root.starts_with(path)) {
+            let lock = worktree.admin.join("locked");
+            if lock.try_exists().context(|| format!("cannot read {}", show(&lock)))? {
+                return Ok(Some(format!("{} is locked with git worktree lock", show(&worktree.root))));
+            }
+        }
+        let mut losses = self.losses(path)?;
+        losses.retain(|loss| !(is_unfinished && loss.is_missing_content()));
+        Ok(losses.first().map(|first| match losses.len() - 1 {
+            0 => first.to_string(),
+            more => format!("{first} (and {more} more)"),
+        }))
     }
 
     /// Whether something is at `path`, other than a checkout of another repository.
     fn is_removable(&self, path: &Path) -> Result<bool> {
         let found = path.symlink_metadata().if_present().context(|| format!("cannot read {}", show(path)))?;
         Ok(found.is_some_and(|found| found.is_symlink() || self.occupant(path) != Occupant::OtherRepository))
-    }
-
-    /// Removes the lock that git left, if it was killed while it made the branch of an unfinished workspace.
-    pub(super) fn unlock_branch(&self, killed: &WorkspaceRecord) {
-        let lock = self.repo.common.join(format!("refs/heads/{}.lock", killed.branch));
-        if let Ok(id) = FileId::of(&lock) {
-            // A git that is alive holds it for a moment only.
-            std::thread::sleep(Duration::from_secs(1));
-            if FileId::of(&lock) == Ok(id)
-                && self.repo.refs.get(format!("refs/heads/{}", killed.branch).as_bytes()) == Ok(None)
-            {
-                fs::remove_file(lock).ignore("removing a killed git's lock");
-            }
-        }
     }
 
     /// Removes a workspace whatever it holds.

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::git::{WrittenWorktree, run_as_caller};
 use super::name::Name;
+use super::wait::{self, LONG_STEP};
 use crate::model::text::show;
 use crate::model::{Context, Error, Result};
 use crate::policy::Spec;
@@ -24,10 +25,8 @@ pub fn create(parent: &Checkout, dir: &Path, name: &str, asker: Asker<'_>) -> Re
         name.replace(['/', '.'], "-").parse().map_err(|why| Error::usage(format!("the worktree `{name}`: {why}")))?;
     let failed = || format!("cannot write in {}", show(dir));
     // Two of git's `worktree add` at once can trip over each other's half-made entries.
-    let _exclusive = fs::create_dir_all(dir)
-        .and_then(|()| File::open(dir))
-        .and_then(|dir| dir.lock().map(|()| dir))
-        .context(failed)?;
+    let opened = fs::create_dir_all(dir).and_then(|()| File::open(dir)).context(failed)?;
+    let _exclusive = wait::lock(opened, "making a subagent's worktree", LONG_STEP, false)?;
     if !dir.join(".gitignore").exists() {
         fs::write(dir.join(".gitignore"), "*\n").context(failed)?;
     }

@@ -2,9 +2,11 @@
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use super::name::Name;
 use super::record::WorkspaceRecord;
+use super::wait::{self, LONG_STEP};
 use crate::model::bytes::{as_path, of_path};
 use crate::model::env::variable;
 use crate::model::files::{digest, resolve};
@@ -129,11 +131,17 @@ impl Workspaces {
     pub(super) fn lock(&self, name: &Name) -> Result<File> {
         // A fixed set of locks, since one that is removed with its workspace could not be waited for.
         let stripe = format!("locks/{}", &digest(name.as_str().as_bytes())[..2]);
-        self.lock_state(&stripe)
+        self.lock_state(&stripe, &format!("making or removing {name}, or a workspace that shares its lock"), LONG_STEP)
     }
 
-    pub(super) fn lock_state(&self, name: &str) -> Result<File> {
-        StateDir::of(&self.repo.common).lock(name).context(|| format!("cannot write in {}", show(&self.repo.common)))
+    pub(super) fn lock_state(&self, name: &str, activity: &str, patience: Duration) -> Result<File> {
+        let dir = StateDir::of(&self.repo.common).open_dir(name);
+        wait::lock(
+            dir.context(|| format!("cannot write in {}", show(&self.repo.common)))?,
+            activity,
+            patience,
+            self.quiet,
+        )
     }
 
     pub(super) fn note(&self, text: impl AsRef<str>) {

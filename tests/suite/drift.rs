@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::lab::{Lab, formats};
+use crate::lab::{Lab, formats, git_has};
 
 /// The report's `drift`, after `operator` has run in the meta-root during a jail.
 #[track_caller]
@@ -118,4 +118,57 @@ fn wtjails_own_files_are_not_drift() {
     Lab::new()
         .sh(r#"wtjail --fail-on-drift --report "$MAIN/report" --events "$MAIN/events" -- sh -c 'touch "$OUT/f"; true'
             test -s "$MAIN/report" -a -s "$MAIN/events""#);
+}
+
+#[test]
+fn the_command_may_remove_the_directory_that_it_started_in() {
+    let lab = Lab::new().given(r#"cd src; wtjail --fail-on-drift --report ../r.log -- rm -r "$WT/src""#);
+    assert_eq!(lab.json("$WT/r.log")["changes"]["files"], json!(["src/a"]));
+}
+
+#[test]
+fn odd_untracked_paths_do_not_spoil_a_snapshot() {
+    let lab = Lab::new();
+    let descend = "for _ in $(seq 25); do long=$(printf %0200d 0); mkdir -p $long; cd -P $long; done";
+    let deep = during(&lab, &format!("{descend}; echo hidden > .gitignore; touch hidden; ln -s hidden link"));
+    assert_eq!(deep["paths"].as_array().unwrap().len(), 2);
+    lab.sh(r#"cd "$MAIN"
+        mkdir closed listed piped secret
+        touch {closed,listed,piped,secret}/f secret/.gitignore
+        mkfifo piped/.gitignore src/.gitattributes
+        echo x >> src/a
+        chmod 0 closed secret/.gitignore
+        chmod 400 listed"#);
+    assert_eq!(during(&lab, "true"), Value::Null);
+    lab.sh(r#"chmod 700 "$MAIN"/{closed,listed}"#);
+}
+
+#[test]
+fn removing_a_nested_workspace_is_not_drift() {
+    let lab = Lab::new();
+    lab.write("$MAIN/.wtjail.toml", "[workspace]\ndir = 'trees'");
+    lab.sh(r#"path=$(wtjail new job --no-fetch)
+        mkdir "$path/many"
+        (cd "$path/many"; seq 5000 | xargs touch)
+        wtjail snapshot > "$LAB/before"
+        wtjail remove --force job &
+        while kill -0 $! 2> /dev/null; do wtjail drift "$LAB/before"; done
+        wait $!"#);
+}
+
+#[test]
+fn ignore_files_that_a_condition_includes_are_heeded() {
+    for lab in formats() {
+        lab.sh(r#"echo '*.tmp' > ~/ignore
+            git config --file ~/inner core.excludesFile '~/ignore'
+            git config --file ~/outer include.path inner"#);
+        let by_worktree = git_has(56).then_some(["worktree:$MAIN", "worktree/i:APP"]);
+        for condition in by_worktree.into_iter().flatten().chain(["onbranch:ma*"]) {
+            lab.sh(&format!(r#"git config --global "includeIf.{condition}.path" outer"#));
+            assert_eq!(during(&lab, r#"echo x >> a.tmp; same "$(git status -s)" """#), Value::Null);
+            lab.sh(&format!(r#"git config --global --remove-section "includeIf.{condition}""#));
+        }
+        lab.sh("git config --global includeIf.onbranch:other.path outer");
+        assert_eq!(during(&lab, "echo x >> a.tmp")["paths"][0]["path"], "a.tmp");
+    }
 }

@@ -21,6 +21,7 @@ mod hook;
 mod lab;
 mod library;
 mod log;
+mod lost_work;
 mod needs;
 mod nested;
 mod process;

@@ -2,6 +2,7 @@
 //!
 //! A test that lacks something says so and skips. With `WTJAIL_TEST_ALL` set, as under `ci/test`, it fails instead.
 //! `WTJAIL_TEST_EXCUSED` lists what such a pass may lack all the same, out of `newer-git`, `root` and `examples`.
+//! `newest-git` is the part of `newer-git` that is past 2.45.
 
 use std::collections::BTreeSet;
 use std::io::Write;
@@ -101,13 +102,14 @@ impl Need<'_> {
     }
 
     fn is_excused(self) -> bool {
-        let name = match self {
-            Self::Git(_) => "newer-git",
-            Self::Root => "root",
-            Self::Built(_) => "examples",
+        let names: &[&str] = match self {
+            Self::Git(..=45) => &["newer-git"],
+            Self::Git(_) => &["newer-git", "newest-git"],
+            Self::Root => &["root"],
+            Self::Built(_) => &["examples"],
             _ => return false,
         };
-        std::env::var("WTJAIL_TEST_EXCUSED").is_ok_and(|excused| excused.split(' ').any(|word| word == name))
+        std::env::var("WTJAIL_TEST_EXCUSED").is_ok_and(|excused| excused.split(' ').any(|word| names.contains(&word)))
     }
 }
 

@@ -4,6 +4,7 @@ use serde_json::json;
 
 use crate::git_works::UPSTREAM_MOVES;
 use crate::lab::{Lab, formats};
+use crate::needs::needs;
 use crate::process::Terminal;
 
 const NOTHING_LEFT: &str =
@@ -147,6 +148,36 @@ fn checkout_hooks_run_jailed() {
         chmod +x "$hook"
         same "$(cat "$(wtjail new job)/ran.log")" 1
         test ! -e "$OUT/leak""#);
+}
+
+#[test]
+fn hooks_from_gits_config_run_jailed_or_not_at_all() {
+    needs!(Git(54));
+    Lab::new().given(UPSTREAM_MOVES).sh(r#"for event in reference-transaction post-index-change post-checkout; do
+            git config "hook.a=$event.event" $event
+            git config "hook.a=$event.command" 'touch "$OUT/leak"; true'
+        done
+        git config --file ~/hooks hook.ready.event post-checkout
+        git config --file ~/hooks hook.ready.command 'touch ran.log #'
+        git config --file ~/hooks hook.late.event post-index-change
+        git config --file ~/hooks hook.late.command 'touch "$OUT/leak"; true'
+        git config --global includeIf.onbranch:job.path hooks
+        test -e "$(wtjail new job)/ran.log"
+        wtjail remove job
+        test ! -e "$OUT/leak""#);
+}
+
+#[test]
+fn a_wait_for_another_wtjail_says_what_it_is_for() {
+    with_settings(r#"post_create = ['touch began.log; until test -e "$LAB/go"; do sleep 0.05; done']"#).sh(
+        r#"wtjail new job --no-fetch &
+        await -e ~/.worktrees/app/job/began.log
+        wtjail remove job 2> "$LAB/said" &
+        await -s "$LAB/said"
+        touch "$LAB/go"
+        wait $!
+        grep 'waiting up to 3600 s for another wtjail that is making or removing job' "$LAB/said""#,
+    );
 }
 
 #[test]
