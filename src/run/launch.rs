@@ -200,7 +200,7 @@ impl Launch {
             None
         });
         if !self.checkout.root.exists() {
-            recorder.warn(format!("the worktree {} is gone", show(&self.checkout.root)));
+            recorder.warn(format!("the worktree is gone from {}", show(&self.checkout.root)));
         }
         let changes = self.outputs.wants_changes().then(|| watch::changes(self)).transpose().unwrap_or_else(|error| {
             recorder.emit(EventKind::Note { text: format!("changes are unknown: {}", error.message) });

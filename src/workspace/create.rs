@@ -13,7 +13,7 @@ use super::{fetch, share};
 use crate::model::bytes::{Bytes, of_path};
 use crate::model::files::{remove_tree, write_atomically};
 use crate::model::text::{from_bytes, show};
-use crate::model::{Context, Error, Ignore, Result};
+use crate::model::{Context, Deadline, Error, Ignore, Result};
 use crate::policy::Spec;
 use crate::repo::Checkout;
 
@@ -50,6 +50,7 @@ impl Workspaces {
     /// `spec` is that of the jails of hooks and `post_create` commands.
     pub fn create(&self, name: &Name, start: &Start, existing: Existing, spec: &Spec) -> Result<Checkout> {
         let entries = share::entries(&self.settings)?;
+        let deadline = Deadline::for_step("making the workspace", spec.timeout)?;
         let _exclusive = self.lock(name)?;
         let (earlier, path) = (WorkspaceRecord::read(&self.repo, name)?, self.path_of(name)?);
         let stage = earlier.as_ref().and_then(|record| record.stage);
@@ -90,6 +91,8 @@ impl Workspaces {
         let mut made = Made::default();
         let finished = self.check_out(name, &mut record, &mut made, spec).and_then(|checkout| {
             self.share(&checkout, &entries)?;
+            // Each set-up command has the whole timeout to itself.
+            drop(deadline);
             self.run_set_up(&checkout, spec)?;
             record.stage = None;
             record.write(&self.repo, name).map(|()| checkout)

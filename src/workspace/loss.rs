@@ -1,8 +1,7 @@
 //! What would be lost with a workspace: all that is neither ignored nor shown to be held elsewhere.
 
-use std::fmt;
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::{fmt, fs};
 
 use gix::ObjectId;
 
