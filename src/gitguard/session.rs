@@ -150,8 +150,12 @@ impl GitGuard {
             return notes;
         }
         for (link, content) in &self.links {
-            let is_intact =
-                !link.is_symlink() && read_if_present(link, 1 << 20).is_ok_and(|now| now.as_ref() == Some(content));
+            let is_intact = !link.is_symlink()
+                && match read_if_present(link, 1 << 20) {
+                    Ok(now) => now.as_ref() == Some(content),
+                    // Running short says nothing about the file.
+                    Err(error) => matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM)),
+                };
             // A worktree that was moved or removed from outside stays that way.
             let is_in_place = || {
                 self.links
@@ -160,7 +164,9 @@ impl GitGuard {
                     .all(|dir| dir.canonicalize().map_or_else(|error| !is_absent(&error), |real| real == dir))
             };
             if !is_intact && is_in_place() {
-                let restored = remove_tree(link).and_then(|()| write_atomically(link, 0o644, content));
+                // Only a directory has to go first, so a failure never leaves the worktree without the file.
+                let cleared = if link.is_dir() { remove_tree(link) } else { Ok(()) };
+                let restored = cleared.and_then(|()| write_atomically(link, 0o644, content));
                 let result =
                     restored.map_or_else(|error| format!("cannot be put back: {error}"), |()| "was put back".into());
                 notes.push(format!("{} was changed, and {result}", show(link)));

@@ -199,8 +199,8 @@ impl Launch {
             recorder.warn(format!("drift is unknown: {}", error.message));
             None
         });
-        if !self.checkout.root.exists() {
-            recorder.warn(format!("the worktree is gone from {}", show(&self.checkout.root)));
+        if !self.checkout.root.exists() && self.checkout.moved_to().is_none() {
+            recorder.warn(format!("the worktree {} is gone", show(&self.checkout.root)));
         }
         let changes = self.outputs.wants_changes().then(|| watch::changes(self)).transpose().unwrap_or_else(|error| {
             recorder.emit(EventKind::Note { text: format!("changes are unknown: {}", error.message) });

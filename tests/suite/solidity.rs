@@ -162,9 +162,9 @@ fn a_full_disk() {
 
 #[test]
 fn a_low_descriptor_limit() {
-    Lab::new().sh(r#"for limit in $(seq 4 24); do
+    Lab::new().sh(r#"for limit in $(seq 4 28); do
             said=$(ulimit -n $limit; wtjail -- sh -c 'chmod +x "$MAIN/b"; git commit -q --allow-empty -m x' 2>&1) && last=0 || last=$?
-            test ! -x "$MAIN/b"
+            test ! -x "$MAIN/b" -a -s .git
             [[ $said != *panicked* ]]
             [[ $last != 125 || $said == *'open files'* ]] || same "$limit: $said" 'a clear message'
         done
