@@ -49,4 +49,4 @@ pub use model::{
     Process, Report, Result, Run, RunId, RunState, Start, Time, Violation, Zone,
 };
 pub use policy::limits::Limits;
-pub use policy::{Grant, Network, Origin, Policy, Quiet, Reserve, Shape, Spec};
+pub use policy::{Answer, Grant, Network, Origin, Policy, Quiet, Reserve, Setting, Shape, Spec};

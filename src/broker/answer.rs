@@ -1,10 +1,12 @@
 //! From a notification to its answer.
 
 use std::os::fd::{AsFd, OwnedFd};
+use std::path::Path;
 use std::sync::Arc;
 
 use nix::errno::Errno;
 use nix::fcntl::OFlag;
+use nix::sys::memfd::{MFdFlags, memfd_create};
 
 use super::control::Control;
 use super::execute::Case;
@@ -16,7 +18,7 @@ use crate::call::{Call, Caller, Op, Outcome, Powers, Proc, decode, restart};
 use crate::log::{Audience, Recorder};
 use crate::model::bytes::of_path;
 use crate::model::{Context, Ignore, Result, debug};
-use crate::policy::Refusal;
+use crate::policy::{Answer, Quiet, Refusal};
 use crate::sys::seccomp::{CONTROL_IOCTL, Listener, Notification};
 
 pub struct Broker {
@@ -81,13 +83,20 @@ impl Broker {
         let Some(jail) = self.control.jails.of(trapped.thread) else {
             return (Outcome::Failed(Errno::EACCES), false);
         };
+        // A server in one jail would serve the others too, and end with it.
+        if call.op == Op::Bind
+            && jail.shared_entry(&call.target.path).is_some()
+            && quiet_for(&jail, &call.target.path, &call, &caller).is_some_and(|quiet| quiet.answer == Answer::InUse)
+        {
+            return (Outcome::Failed(Errno::EADDRINUSE), false);
+        }
         // The thread's id may have been reused since the notification; act on what was read only if it still waits.
         let outcome = Case { jail: &jail, call: &call, caller: &caller, kernel_sees_truncation: self.sees_truncation }
             .settle(|| self.listener.is_pending(trapped));
-        if let Outcome::Refused(refusal) = &outcome {
-            self.report(&jail, refusal, &call, &caller);
+        match outcome {
+            Outcome::Refused(refusal) => (self.refuse(&jail, *refusal, &call, &caller), close_on_exec),
+            outcome => (outcome, close_on_exec),
         }
-        (outcome, close_on_exec)
     }
 
     /// The call, or how it ends if it names no file that can be found.
@@ -130,13 +139,25 @@ impl Broker {
         Err(if is_covered { Outcome::Pass } else { Outcome::Failed(errno) })
     }
 
-    fn report(&self, jail: &Jail, refusal: &Refusal, call: &Call, caller: &Caller<'_>) {
-        let program = caller.program();
-        let mut quiet = jail.chain().flat_map(|jail| &jail.spec.policy.quiet);
-        if let Some(quiet) = quiet.find(|quiet| quiet.covers(of_path(&refusal.path), call.op.name(), program)) {
-            return debug!("the refusal is not reported, because of {}", quiet.origin);
+    /// Reports a refusal unless a policy keeps it quiet, and returns what the caller is told.
+    fn refuse(&self, jail: &Jail, refusal: Refusal, call: &Call, caller: &Caller<'_>) -> Outcome {
+        let Some(quiet) = quiet_for(jail, &refusal.path, call, caller) else {
+            let process = caller.process();
+            let violation = jail.plan().violation(refusal, call.op.name(), &process.program);
+            self.control.record(jail, Attempt { violation, caller: Some(process) }, Audience::UserAndAgent);
+            return Outcome::Failed(Errno::EACCES);
+        };
+        debug!("the refusal is not reported, because of {}", quiet.origin);
+        match (quiet.answer, &call.op) {
+            (Answer::Done, Op::Open { .. }) => memfd_create("discarded", MFdFlags::MFD_CLOEXEC).map(Some).into(),
+            (Answer::Done, _) => Outcome::Done,
+            (Answer::InUse, _) => Outcome::Failed(Errno::EADDRINUSE),
+            (Answer::Denied, _) => Outcome::Failed(Errno::EACCES),
         }
-        let violation = jail.plan().violation(refusal.clone(), call.op.name(), &program.name);
-        self.control.record(jail, Attempt { violation, caller: Some(caller.process()) }, Audience::UserAndAgent);
     }
+}
+
+fn quiet_for<'a>(jail: &'a Jail, path: &Path, call: &Call, caller: &Caller<'_>) -> Option<&'a Quiet> {
+    let mut entries = jail.chain().flat_map(|jail| &jail.spec.policy.quiet);
+    entries.find(|quiet| quiet.covers(of_path(path), call.op.name(), caller.program()))
 }

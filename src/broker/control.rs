@@ -13,6 +13,7 @@ use nix::unistd::Pid;
 use super::inner::Jails;
 use super::jail::{Jail, Nesting};
 use super::protocol::{Attempt, InnerJail, JailInfo, Request, Update, receive, send};
+use super::shared::SharedEntries;
 use crate::call::Outcome;
 use crate::gitguard::GitGuard;
 use crate::log::{Audience, Recorder};
@@ -124,5 +125,9 @@ fn admit(outer: &Jail, InnerJail { info, announcement, inherited }: InnerJail) -
     let mut jail = Jail::new(&checkout, info.spec, tmpdir, Arc::clone(&guard))
         .inspect_err(|_| _ = guard.close(None, || ()).ignore("closing a jail that never started"))?;
     jail.inherited = inherited;
+    if checkout.repo.common != outer.chain().last().unwrap_or(outer).plan().checkout.repo.common {
+        // That repository is the outer jail's to write, so the broker keeps nothing in it.
+        jail.shared = SharedEntries::for_one_run();
+    }
     Ok(jail)
 }

@@ -1,6 +1,7 @@
 //! What becomes of a trapped call. This is pure: it asks questions, and `execute` acts on the answer.
 
 use nix::errno::Errno;
+use nix::fcntl::OFlag;
 
 use crate::call::{Meta, Op};
 use crate::model::Zone;
@@ -57,6 +58,8 @@ pub enum Fact {
     IsOnOwnGitLock,
     /// The target is a pipe, a socket, a memory file or a deleted file.
     TargetIsNameless,
+    /// The target is a shared directory itself, such as `/tmp`.
+    TargetIsSharedDirectory,
     /// The target is a regular file that was reached through a descriptor.
     TargetIsGivenFile,
     /// The target is the caller's own memory or name in `/proc`.
@@ -179,9 +182,15 @@ fn decide_by_place(op: &Op, facts: &impl Facts) -> Decision {
     if let Some(errno) = facts.natural_error() {
         return Decision::Fail(errno);
     }
+    let makes_nameless_file = matches!(op, Op::Open { flags, .. } if flags.contains(OFlag::O_TMPFILE));
     let deny = |level, end, denial| deny(op, facts, level, end, denial);
     match (route, destination, obstacle) {
         (Route::Denied(_, Denial::Outside), None, _) if is_opening && facts.holds(Fact::TargetIsCallersOwn) => {
+            Decision::Serve
+        }
+        (Route::Denied(_, Denial::Outside), None, _)
+            if makes_nameless_file && facts.holds(Fact::TargetIsSharedDirectory) =>
+        {
             Decision::Serve
         }
         (Route::Denied(level, denial), _, _) if *op != Op::Link => deny(level, End::Target, denial),

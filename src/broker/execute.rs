@@ -3,16 +3,18 @@
 use std::path::Path;
 
 use nix::errno::Errno;
-use nix::fcntl::RenameFlags;
+use nix::fcntl::{OFlag, RenameFlags};
 use nix::sys::stat::SFlag;
 
 use super::decide::{Decision, End, Fact, Facts, Level, Route, decide};
 use super::jail::Jail;
 use super::protocol::Inherited;
+use super::reserved;
+use super::shared::Standing;
 use crate::call::{Call, Caller, Op, Outcome, Target};
 use crate::model::text::show;
 use crate::model::{Code, Zone, debug};
-use crate::policy::{Access, Refusal, Reserve};
+use crate::policy::{Access, Naming, Refusal};
 
 pub struct Case<'a> {
     /// The innermost jail of the caller.
@@ -43,7 +45,7 @@ impl Case<'_> {
                 for jail in jail.chain() {
                     self.names().for_each(|name| jail.plan_mut().serve_instead(&name.path));
                 }
-                call.perform(caller).into()
+                self.serve_in_grant()
             }
             Decision::ServeOnCopy => match call.target.unshare(&call.op) {
                 Ok(copy) => call.perform_on(&copy, caller).into(),
@@ -55,13 +57,12 @@ impl Case<'_> {
                 Refusal { code: Code::Socket, ..Refusal::new(&call.target.path, hint) }.into()
             }
             Decision::TrackGitLock => jail.guard.track(call, caller),
-            Decision::AskGit(level) => self
-                .at(level)
-                .guard
-                .handle(call, caller, &|path| jail.chain().any(|jail| jail.plan().is_writable(path))),
+            Decision::AskGit(level) => self.at(level).guard.handle(call, caller, &|path| {
+                jail.chain().any(|jail| !matches!(jail.access(path), Access::Denied(_) | Access::Git))
+            }),
             Decision::Succeed => Outcome::Done,
             Decision::Deny(level, end, denial) => {
-                self.at(level).refusal(&self.end(end).path, denial, caller.program()).into()
+                self.at(level).refusal(&self.end(end).path, denial, caller.program(), self.naming()).into()
             }
             Decision::Refuse(refusal) => refusal.into(),
             Decision::RefuseBind => {
@@ -81,34 +82,50 @@ impl Case<'_> {
             let stays_within = (is_own(from) && is_own(to)) || plan.region_of(from) == plan.region_of(to);
             jail.made().note_link(&call.target, stays_within.then_some(&plan.checkout.root));
         }
-        let new = self.end(End::Destination);
-        if self.reserves().any(|reserve| reserve.covers_deleting(&new.path))
-            && !new.exists()
-            && !matches!(call.op, Op::Read { .. })
-        {
-            jail.made().note_name(&new.path);
+        reserved::note_new_name(jail, call);
+        if call.op == Op::Bind {
+            self.sharing(&call.target).for_each(|jail| jail.shared.expect_socket(&call.target.path));
         }
     }
 
-    fn reserves(&self) -> impl Iterator<Item = &Reserve> {
-        self.jail.chain().flat_map(|jail| &jail.spec.policy.reserve)
+    /// The jails for which `file` is itself an entry of a shared directory.
+    fn sharing(&self, file: &Target) -> impl Iterator<Item = &Jail> {
+        self.jail.chain().filter(|jail| jail.shared_entry(&file.path) == Some(&file.path))
     }
 
-    /// Why the caller may not make this call, although the right program could.
-    fn reserved(&self) -> Option<Refusal> {
-        let Call { target, op, destination } = self.call;
-        let is_moved = matches!(op, Op::Rename { .. });
-        let is_lost = |reserve: &Reserve| {
-            (is_moved || matches!(op, Op::Unlink | Op::Rmdir))
-                && (reserve.covers_deleting(&target.path) || (is_moved && reserve.lies_below(&target.path)))
-                && !self.jail.made().has_name(&target.path)
+    /// Makes the call. An entry of a shared directory that it makes is claimed.
+    fn serve_in_grant(&self) -> Outcome {
+        let Self { call, caller, .. } = *self;
+        let new = self.end(End::Destination);
+        let Some(innermost) = self.sharing(new).next() else { return call.perform(caller).into() };
+        // The name was free when it was judged. Only an exclusive call proves that it still is.
+        let outcome = match innermost.shared.standing(&new.path) {
+            Standing::Own => call.perform(caller),
+            _ => call.perform_exclusively(caller),
         };
-        self.reserves().find_map(|reserve| {
-            let changed = destination.iter().chain((*op != Op::Link).then_some(target));
-            let subject =
-                { changed }.find(|end| reserve.covers_writing(&end.path)).or(is_lost(reserve).then_some(target))?;
-            (!self.caller.is_one_of(&reserve.programs)).then(|| Refusal::new(&subject.path, reserve.hint()))
-        })
+        if outcome.is_ok() && !matches!(call.op, Op::Unlink | Op::Rmdir) {
+            let is_exchange = matches!(call.op, Op::Rename { flags } if flags.contains(RenameFlags::RENAME_EXCHANGE));
+            for name in [new].into_iter().chain(is_exchange.then_some(&call.target)) {
+                for (jail, id) in self.sharing(name).filter_map(|jail| Some((jail, name.id().ok()?))) {
+                    jail.shared.claim(&name.path, id);
+                }
+            }
+        }
+        outcome.into()
+    }
+
+    /// Whether the target's name looks made up for this one call, as `mkstemp` and `mkdtemp` make them.
+    fn naming(&self) -> Naming {
+        let is_exclusive = match self.call.op {
+            Op::Open { flags, .. } => flags.contains(OFlag::O_EXCL),
+            Op::Mkdir { mode } => mode & 0o077 == 0,
+            _ => false,
+        };
+        let name = self.call.target.path.file_name().map(show).unwrap_or_default();
+        let is_jumble = |word: &str| word.len() >= 6 && word.bytes().skip(1).any(|byte| !byte.is_ascii_lowercase());
+        let is_made_up = name.trim_start_matches('.').starts_with("tmp")
+            || name.split(|c: char| !c.is_ascii_alphanumeric()).any(is_jumble);
+        if is_exclusive && is_made_up { Naming::Random } else { Naming::Fixed }
     }
 
     fn is_inherited(&self, level: Level, file: &Target) -> bool {
@@ -140,6 +157,7 @@ impl Facts for Case<'_> {
             Fact::MovesAGrant => jail.chain().any(|jail| self.names().any(|name| jail.plan().is_root(&name.path))),
             Fact::IsOnOwnGitLock => jail.guard.tracks(call),
             Fact::TargetIsNameless => call.target.is_nameless(),
+            Fact::TargetIsSharedDirectory => jail.chain().all(|jail| jail.plan().shared.contains(&call.target.path)),
             Fact::TargetIsGivenFile => !call.target.is_entry() && call.target.is(SFlag::S_IFREG),
             Fact::TargetIsCallersOwn => caller.controls(&call.target),
             Fact::TargetIsSpecial => {
@@ -159,7 +177,9 @@ impl Facts for Case<'_> {
                 .any(|entry| entry.holds(&call.target.path)),
             Fact::KernelAllowsBind => jail.chain().all(|jail| {
                 let path = &call.target.path;
-                jail.plan().classify(path) == Access::Direct || jail.bindable.iter().any(|dir| path.starts_with(dir))
+                jail.plan().classify(path) == Access::Direct
+                    || jail.bindable.iter().any(|dir| path.starts_with(dir))
+                    || jail.plan().shared_entry(path).is_some()
             }),
             Fact::OnlyReads => call.only_reads(),
             Fact::ChangesNothing => call.changes_nothing(),
@@ -173,7 +193,7 @@ impl Facts for Case<'_> {
     fn route(&self, end: End) -> Option<Route> {
         let file = if end == End::Target { &self.call.target } else { self.call.destination.as_ref()? };
         let is_inherited = |level| self.is_inherited(level, file);
-        Some(Route::through(self.jail.chain().map(|jail| jail.plan().classify(&file.path)), is_inherited))
+        Some(Route::through(self.jail.chain().map(|jail| jail.access(&file.path)), is_inherited))
     }
 
     fn zone(&self, level: Level, end: End) -> Zone {
@@ -183,7 +203,7 @@ impl Facts for Case<'_> {
     fn obstacle(&self) -> Option<Refusal> {
         self.names()
             .find_map(|name| self.jail.chain().find_map(|jail| obstacle(jail, self.call, name)))
-            .or_else(|| self.reserved())
+            .or_else(|| reserved::refusal(self.jail, self.call, self.caller))
     }
 
     fn natural_error(&self) -> Option<Errno> {

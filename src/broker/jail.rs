@@ -7,9 +7,11 @@ use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use super::made::Made;
 use super::protocol::{Attempt, Inherited, Update};
+use super::shared::{SharedEntries, Standing};
 use crate::gitguard::GitGuard;
+use crate::model::text::show;
 use crate::model::{Program, Result, Violation};
-use crate::policy::{Access, Denial, Plan, Refusal, Spec};
+use crate::policy::{Access, Denial, Naming, Plan, Refusal, Spec};
 use crate::repo::{Checkout, jj};
 
 pub struct Jail {
@@ -20,6 +22,7 @@ pub struct Jail {
     pub inherited: Vec<Inherited>,
     /// The served directories that were there at the launch, in which Landlock lets sockets be bound.
     pub bindable: Vec<PathBuf>,
+    pub(super) shared: SharedEntries,
     pub(super) nesting: Option<Nesting>,
     /// Only the outermost jail's is used, so that it lasts from one of a subagent's commands to the next.
     made: Made,
@@ -36,7 +39,10 @@ impl Jail {
     pub fn new(checkout: &Checkout, spec: Spec, tmpdir: Option<PathBuf>, guard: Arc<GitGuard>) -> Result<Self> {
         let repo = &checkout.repo;
         let others = repo.worktrees()?.into_iter().filter(|other| {
-            let is_scratch = || other.root.starts_with(&checkout.root) && guard.owns_admin(&other.admin);
+            let is_in_reach = || {
+                other.root.starts_with(&checkout.root) || spec.policy.shared.iter().any(|dir| dir.holds(&other.root))
+            };
+            let is_scratch = || is_in_reach() && guard.owns_admin(&other.admin);
             other.root != checkout.root && !is_scratch()
         });
         let of_jj = repo.jj.as_deref().map(jj::workspace_roots).transpose()?.into_iter().flatten();
@@ -54,6 +60,12 @@ impl Jail {
         Ok(Self {
             plan: RwLock::new(plan),
             bindable,
+            // What earlier runs left would be more than a `read` list lets this one read.
+            shared: if spec.policy.read.is_some() {
+                SharedEntries::for_one_run()
+            } else {
+                SharedEntries::lasting(checkout)
+            },
             spec,
             tmpdir,
             guard,
@@ -77,21 +89,43 @@ impl Jail {
         self.plan.write().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// What the plan says of `path`; or, in a shared directory, what its owner does.
+    pub(super) fn access(&self, path: &Path) -> Access {
+        let access = self.plan().classify(path);
+        let entry = if access == Access::Denied(Denial::Outside) { self.plan().shared_entry(path) } else { None };
+        match entry.map(|entry| self.shared.standing(entry)) {
+            Some(Standing::Own | Standing::Free) => Access::Served,
+            _ => access,
+        }
+    }
+
+    /// The entry of a shared directory whose owner decides about `path`.
+    pub(super) fn shared_entry<'a>(&self, path: &'a Path) -> Option<&'a Path> {
+        let plan = self.plan();
+        plan.shared_entry(path).filter(|_| plan.classify(path) == Access::Denied(Denial::Outside))
+    }
+
+    /// What the jail has made in shared directories and left there. Call it when the command has ended.
+    pub fn left_in_shared_directories(&self) -> Vec<String> {
+        self.shared.close(&self.plan().checkout.repo.common)
+    }
+
     /// What writing the file at the resolved `path` would be refused with. `check` and the hook ask this.
     pub fn check(&self, path: &Path, operation: &str, program: &str) -> Option<Violation> {
-        let access = self.plan().classify(path);
-        let refusal = match access {
-            Access::Direct | Access::Device | Access::Served => {
-                Refusal::new(path, self.spec.policy.reserve.iter().find(|reserve| reserve.covers_writing(path))?.hint())
-            }
+        let policy = &self.spec.policy;
+        let refusal = match self.access(path) {
+            Access::Direct | Access::Device | Access::Served => Refusal::new(
+                path,
+                policy.reserve.iter().find(|reserve| policy.reserves(&reserve.writing, path))?.hint(),
+            ),
             Access::Git => self.guard.check(path)?,
-            Access::Denied(denial) => self.refusal(path, denial, &Default::default()),
+            Access::Denied(denial) => self.refusal(path, denial, &Program::default(), Naming::Fixed),
         };
         Some(self.plan().violation(refusal, operation, program))
     }
 
     /// Explains a denial, after looking for a worktree that was made there since the launch.
-    pub(super) fn refusal(&self, path: &Path, mut denial: Denial, program: &Program) -> Refusal {
+    pub(super) fn refusal(&self, path: &Path, mut denial: Denial, program: &Program, naming: Naming) -> Refusal {
         if let Some(refusal) = self.guard.refusal_after_move(path) {
             return refusal;
         }
@@ -107,7 +141,12 @@ impl Jail {
                 denial = Denial::Sibling;
             }
         }
-        self.plan().refusal(path, denial, program)
+        let mut refusal = self.plan().refusal(path, denial, program, naming);
+        if let Some(entry) = self.shared_entry(path) {
+            refusal.hint =
+                format!("{} {}; choose another name, {}", show(entry), self.shared.whose(entry), refusal.hint);
+        }
+        refusal
     }
 
     /// This jail, and then each one around it.

@@ -16,6 +16,8 @@ mod jail;
 mod made;
 pub mod protocol;
 mod released;
+mod reserved;
+mod shared;
 mod workers;
 
 pub use answer::Broker;

@@ -17,7 +17,7 @@ use crate::sys::seccomp::{Listener, Notification};
 const PATIENCE: Duration = Duration::from_millis(10);
 const MAX_WORKERS: usize = 128;
 
-pub type Answer = Box<dyn Fn(&Notification) + Send + Sync>;
+pub(super) type Answer = Box<dyn Fn(&Notification) + Send + Sync>;
 
 struct Pool {
     listener: Arc<Listener>,

@@ -6,7 +6,7 @@ use std::io::{IoSlice, IoSliceMut};
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use nix::errno::Errno;
 use nix::fcntl::{AtFlags, OFlag, open, openat, readlinkat};
@@ -18,6 +18,7 @@ use nix::unistd::Pid;
 use super::decode::Memory;
 use super::target::{PIN, Target};
 use crate::model::bytes::as_path;
+use crate::model::text::show;
 use crate::model::{Process, Program};
 
 /// Directories of `/proc` that every call needs, kept open to shorten the lookups.
@@ -56,7 +57,7 @@ impl<'a> Caller<'a> {
     /// The process that the thread belongs to.
     pub fn process(&self) -> Process {
         let pid = self.start_of("status", 512).ok().and_then(|status| status_field(&status, "Tgid:\t", 10));
-        Process { pid: pid.unwrap_or(self.thread.as_raw().unsigned_abs()), program: self.program().name.clone() }
+        Process { pid: pid.unwrap_or(self.thread.as_raw().unsigned_abs()), program: self.name() }
     }
 
     /// The file that it runs.
@@ -64,6 +65,24 @@ impl<'a> Caller<'a> {
         let path = readlinkat(&self.proc.root, format!("{}/exe", self.thread).as_str()).ok()?;
         // An upgrade replaces the file of a program that is running.
         Some(as_path(path.as_bytes().strip_suffix(b" (deleted)").unwrap_or(path.as_bytes())).to_owned())
+    }
+
+    /// The name of its executable. The name that it gives itself counts only if that is a link to the same file.
+    pub fn name(&self) -> String {
+        let (own, Some(file)) = (&self.program().name, self.executable()) else { return self.program().name.clone() };
+        let dirs = file
+            .parent()
+            .map(Path::to_owned)
+            .into_iter()
+            .chain(std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect::<Vec<_>>());
+        let is_same = |dir: PathBuf| dir.join(own).canonicalize().is_ok_and(|linked| linked == file);
+        let name = file.file_name().map(show).unwrap_or_default();
+        let is_version = name.starts_with(|first: char| first.is_ascii_digit());
+        if is_version || { dirs }.any(is_same) {
+            own.clone()
+        } else {
+            name.strip_suffix(".exe").unwrap_or(&name).to_owned()
+        }
     }
 
     /// Whether it is one of these programs.

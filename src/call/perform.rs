@@ -4,7 +4,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Mutex;
 
 use nix::errno::Errno;
-use nix::fcntl::{AT_FDCWD, AtFlags, FcntlArg, OFlag, fcntl, renameat2};
+use nix::fcntl::{AT_FDCWD, AtFlags, FcntlArg, OFlag, RenameFlags, fcntl, renameat2};
 use nix::sys::resource::Resource;
 use nix::sys::stat::{Mode, SFlag, mkdirat, mknodat, umask};
 use nix::unistd::{UnlinkatFlags, ftruncate, linkat, symlinkat, unlinkat};
@@ -19,6 +19,21 @@ impl Call {
     /// Returns the descriptor, if the call is an open.
     pub fn perform(&self, caller: &Caller<'_>) -> Result<Option<OwnedFd>, Errno> {
         self.perform_on(&self.target, caller)
+    }
+
+    /// The same, but it fails rather than touch a file that has the new name already.
+    pub fn perform_exclusively(&self, caller: &Caller<'_>) -> Result<Option<OwnedFd>, Errno> {
+        match (&self.op, &self.destination) {
+            (Op::Open { flags, mode }, _) if flags.contains(OFlag::O_CREAT) => {
+                self.target.create(*flags | OFlag::O_EXCL, *mode, caller).map(Some)
+            }
+            (Op::Rename { flags }, Some(to)) => {
+                let ((dir, name), (to_dir, to_name)) = (self.target.at(), to.at());
+                renameat2(dir, name, to_dir, to_name, *flags | RenameFlags::RENAME_NOREPLACE).map(|()| None)
+            }
+            (Op::Mkdir { .. } | Op::Mknod { .. } | Op::Symlink { .. } | Op::Link, _) => self.perform(caller),
+            _ => Err(Errno::ENOENT),
+        }
     }
 
     /// The same, on another file than the one that it named.

@@ -117,6 +117,7 @@ fn in_full(run: &Run, report: &Report) -> Vec<String> {
     let drift = report.meta_root_state_drift.map_or("unknown", |happened| if happened { "yes" } else { "no" });
     lines.push(field("drift", drift.into()));
     lines.extend(indented(report.drift.iter().flat_map(|drift| drift.lines(usize::MAX)).collect()));
+    lines.extend(report.left_in_tmp.iter().map(|path| field("left", path.clone())));
     if let Some(changes) = &report.changes {
         let totals = format!("{}, {}", counted(changes.commits, "commit"), counted(changes.files.len(), "file"));
         lines.push(field("changes", totals));

@@ -83,8 +83,9 @@ pub fn show(program: Option<&OsString>, place: &Place, grants: &Grants, format: 
     let tmpdir = jail.as_ref().and_then(|jail| jail.tmpdir.as_ref());
     rows.push(row("write", tmpdir.map_or("$TMPDIR".into(), text), "private to each run"));
     let in_force = policy.grants_in_force().cloned().collect();
-    let lists: [(_, Option<&Vec<Grant>>); 5] = [
+    let lists: [(_, Option<&Vec<Grant>>); 6] = [
         ("write", Some(&in_force)),
+        ("shared", Some(&policy.shared)),
         ("protect", Some(&policy.protect)),
         ("read", policy.read.as_ref()),
         ("sockets", policy.sockets.as_ref()),
@@ -109,9 +110,13 @@ pub fn show(program: Option<&OsString>, place: &Place, grants: &Grants, format: 
             .each()
             .map(|(name, _, limit)| row("limit", format!("{name} = {limit}"), "the lowest of the policies")),
     );
+    rows.extend(
+        policy.set.iter().map(|set| row("set", format!("{}={}", set.name, set.value), &set.origin.to_string())),
+    );
     for reserve in &policy.reserve {
+        let programs = if reserve.programs.is_empty() { "nobody".into() } else { reserve.programs.join("|") };
         for (what, list) in [("deleting", &reserve.deleting), ("writing", &reserve.writing)] {
-            let value = |entry: &Grant| format!("{} ({what}, for {})", entry.path, reserve.programs.join("|"));
+            let value = |entry: &Grant| format!("{} ({what}, for {programs})", entry.path);
             rows.extend(list.iter().map(|entry| row("reserve", value(entry), &reserve.origin.to_string())));
         }
     }

@@ -79,7 +79,7 @@ impl Boundary {
         }
         let lists = [
             (Some(&self.write), all),
-            (Some(&self.bind), connect | AccessFs::MakeSock),
+            (Some(&self.bind), AccessFs::MakeSock.into()),
             (self.read.as_ref(), read),
             (self.sockets.as_ref(), connect),
         ];

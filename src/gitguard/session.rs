@@ -201,7 +201,7 @@ impl GitGuard {
             Kind::Stash => stash
                 .as_ref()
                 .is_none_or(|stash| stash.iter().any(|entry| entry.id.to_string().as_bytes() == &*key.name)),
-            Kind::Remote | Kind::Rerere => true,
+            Kind::Remote | Kind::Rerere | Kind::Temporary => true,
         });
         // A switch that could not be recorded stays in the journal, for the next run to try again.
         if let Some(journal) = state.held.journal.take().filter(|_| settled.is_ok()) {

@@ -92,6 +92,7 @@ impl Writer {
     }
 
     fn write_ending(&mut self, event: &Event, mut ending: Ending) -> io::Result<()> {
+        ending.left_in_tmp.truncate(MOST_PATHS);
         ending.changes.take_if(|changes| changes.files.len() > MOST_PATHS);
         if let Some(paths) =
             ending.drift.as_mut().map(|drift| &mut drift.paths).filter(|paths| paths.len() > MOST_PATHS)

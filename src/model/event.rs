@@ -95,7 +95,7 @@ impl Start {
 }
 
 /// What is found out when a run ends. The fields are those of a [`Report`](crate::Report).
-#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Ending {
     /// How the command ended.
@@ -104,4 +104,7 @@ pub struct Ending {
     pub drift: Option<Drift>,
     /// The worktree against its base.
     pub changes: Option<Changes>,
+    /// What the run made in `/tmp` and its like, and left there.
+    #[serde(default)]
+    pub left_in_tmp: Vec<String>,
 }

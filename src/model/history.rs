@@ -38,6 +38,7 @@ impl History {
             violations: Vec::new(),
             violations_dropped: 0,
             changes: None,
+            left_in_tmp: Vec::new(),
         };
         let run = Run { id, name, started, ended: None, state: RunState::Running };
         Self { run, report, warnings: Vec::new(), positions: HashMap::new() }
@@ -68,6 +69,7 @@ impl History {
                 self.report.meta_root_state_drift = ending.drift.as_ref().map(Drift::happened);
                 self.report.drift.clone_from(&ending.drift);
                 self.report.changes.clone_from(&ending.changes);
+                self.report.left_in_tmp.clone_from(&ending.left_in_tmp);
             }
             EventKind::Lost if self.run.state == RunState::Running => self.run.state = RunState::Lost,
             _ => {}

@@ -40,6 +40,9 @@ pub struct Report {
     pub violations_dropped: u64,
     /// The worktree at the end. `None` if no report was asked for, or if it cannot be read.
     pub changes: Option<Changes>,
+    /// What the run made in `/tmp` and its like, and left there.
+    #[serde(default)]
+    pub left_in_tmp: Vec<String>,
 }
 
 impl Report {

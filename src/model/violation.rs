@@ -75,7 +75,16 @@ impl Violation {
         match self.operation.as_str() {
             "open" => "write",
             "unlink" => "remove",
-            "utimes" => "touch",
+            "utimes" => "set the times of",
+            "mkdir" | "mknod" | "symlink" => "create",
+            "rmdir" => "remove the directory",
+            "rename" => "move or replace",
+            "link" => "make a hard link at",
+            "bind" => "bind a socket at",
+            "truncate" => "cut the length of",
+            "chmod" => "change the mode of",
+            "chown" => "change the owner of",
+            "setxattr" | "removexattr" | "chattr" | "ioctl" => "change the attributes of",
             "connect" => "connect to",
             other => other,
         }
@@ -90,6 +99,7 @@ impl Violation {
 
     /// Two attempts with the same identity are one violation, counted twice.
     pub(crate) fn identity(&self) -> String {
-        [&self.worktree_root, &self.path, &self.subject()].map(String::as_str).join("\0")
+        let what = self.reference.as_ref().or(self.key.as_ref()).unwrap_or(&self.operation);
+        [&self.worktree_root, &self.path, what].map(String::as_str).join("\0")
     }
 }

@@ -2,9 +2,10 @@
 
 use crate::agents;
 
-const GENERAL: [(&str, &str); 4] = [
+const GENERAL: [(&str, &str); 5] = [
     ("default", include_str!("../../policies/default.toml")),
     ("strict", include_str!("../../policies/strict.toml")),
+    ("tools", include_str!("../../policies/tools.toml")),
     ("tmp", include_str!("../../policies/tmp.toml")),
     ("ci", include_str!("../../policies/ci.toml")),
 ];

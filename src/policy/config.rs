@@ -1,5 +1,6 @@
 //! The user's `config.toml` and the meta-root's `.wtjail.toml`.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
@@ -7,8 +8,10 @@ use serde::de::IgnoredAny;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
+use super::expand::expand;
 use super::file::Text;
 use super::toml_file::TomlFile;
+use crate::model::bytes::as_path;
 use crate::model::{Error, Result, env};
 
 pub const REPO_FILE: &str = ".wtjail.toml";
@@ -46,9 +49,26 @@ struct ConfigFile {
     version: Option<Spanned<u32>>,
     workspace: WorkspaceSettings,
     write: Option<Spanned<Vec<Text>>>,
+    policy: Option<Spanned<Vec<Text>>>,
+    project: BTreeMap<Text, Project>,
     /// Taken out before this is read. It is here so that a misspelling of it gets the right suggestion.
     #[serde(rename = "rule")]
     _rule: Option<IgnoredAny>,
+}
+
+/// What the user wants for one repository alone.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Project {
+    write: Vec<Text>,
+    policy: Vec<Text>,
+}
+
+/// What the user's config adds to each jail in this repository.
+pub struct UserGrants {
+    pub file: TomlFile,
+    pub policies: Vec<Text>,
+    pub write: Vec<Text>,
 }
 
 /// One `[[rule]]` as it was parsed, or the reason why it could not be.
@@ -65,8 +85,9 @@ pub enum Author {
 pub struct Config {
     /// The repository's settings, over the user's.
     pub workspace: WorkspaceSettings,
-    /// Grants that the user wants in every jail.
-    pub user_write: Option<(TomlFile, Vec<Text>)>,
+    pub user_grants: Option<UserGrants>,
+    /// Which `[project]` table applies.
+    meta_root: Option<PathBuf>,
 }
 
 impl Config {
@@ -83,7 +104,7 @@ impl Config {
         meta_root: Option<&Path>,
         take: &mut dyn FnMut(&TomlFile, WrittenRule<'_>),
     ) -> (Self, Option<Error>) {
-        let mut config = Self::default();
+        let mut config = Self { meta_root: meta_root.map(Path::to_owned), ..Self::default() };
         let mut first_mistake = None;
         let files = [
             (user_dir().map(|dir| dir.join("config.toml")), Author::User),
@@ -119,17 +140,42 @@ impl Config {
         mine.symlinks = theirs.symlinks.or(mine.symlinks.take());
         mine.copy = theirs.copy.or(mine.copy.take());
         mine.post_create = theirs.post_create.or(mine.post_create.take());
-        match written.write {
-            Some(write) if author == Author::User => self.user_write = Some((file, write.into_inner())),
-            Some(write) => {
-                return Err(Error::config("`write` is not allowed here: a repository's file cannot widen the jail")
+        if author == Author::Repository {
+            let project = written.project.keys().next().map(Spanned::span);
+            let widening = [
+                ("write", written.write.map(|list| list.span())),
+                ("policy", written.policy.map(|list| list.span())),
+                ("project", project),
+            ];
+            return widening.into_iter().find_map(|(key, span)| Some((key, span?))).map_or(Ok(()), |(key, span)| {
+                Err(Error::config(format!("`{key}` is not allowed here: a repository's file cannot widen the jail"))
                     .remedy("put it in your own config.toml, or in a policy that you pass with --policy")
-                    .at(file.place(write.span().start)));
-            }
-            None => {}
+                    .at(file.place(span.start)))
+            });
         }
+        let [mut write, mut policies] =
+            [written.write, written.policy].map(|list| list.map(Spanned::into_inner).unwrap_or_default());
+        for (path, project) in written.project {
+            if Some(project_path(path.get_ref()).map_err(|error| error.at(file.place(path.span().start)))?)
+                == self.meta_root
+            {
+                write.extend(project.write);
+                policies.extend(project.policy);
+            }
+        }
+        self.user_grants = Some(UserGrants { file, policies, write });
         Ok(())
     }
+}
+
+/// The main checkout that a `[project."PATH"]` table is for. It need not exist on this machine.
+fn project_path(written: &str) -> Result<PathBuf> {
+    let path = as_path(&expand(written, &env::variable)?.unwrap_or_default()).to_owned();
+    if path.is_relative() {
+        return Err(Error::config(format!("`{written}` is not the path of a main checkout"))
+            .remedy("write it in full, as in [project.\"~/src/app\"]"));
+    }
+    Ok(path.canonicalize().unwrap_or(path))
 }
 
 fn split_rules(

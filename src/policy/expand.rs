@@ -1,4 +1,4 @@
-//! `~`, `$NAME`, `${NAME}` and `${NAME:-fallback}` in a path that a user wrote.
+//! `~`, `$NAME`, `${NAME}`, `${NAME:-fallback}` and `${NAME[0]}` in a path that a user wrote.
 
 use crate::model::{Error, Result};
 
@@ -16,8 +16,13 @@ pub fn expand(text: &str, lookup: Lookup<'_>) -> Result<Option<Vec<u8>>> {
 }
 
 fn expand_nested(text: &str, lookup: Lookup<'_>, depth: usize) -> Result<Option<Vec<u8>>> {
+    // `NAME[0]` is the first entry of a list such as GOPATH.
+    let value_of = |name: &str| match name.strip_suffix("[0]") {
+        Some(list) => lookup(list)?.split(|&byte| byte == b':').find(|entry| !entry.is_empty()).map(<[u8]>::to_vec),
+        None => lookup(name),
+    };
     let required = |name: &str| {
-        lookup(name).ok_or_else(|| {
+        value_of(name).ok_or_else(|| {
             Error::config(format!("`{text}` needs the variable {name}, which is not set"))
                 .remedy(format!("set it, or give a fallback:  ${{{name}:-PATH}}"))
         })
@@ -37,7 +42,7 @@ fn expand_nested(text: &str, lookup: Lookup<'_>, depth: usize) -> Result<Option<
         expanded.extend(match (name, fallback) {
             ("$", _) => b"$".to_vec(),
             (_, None) => required(name)?,
-            (_, Some(fallback)) => match lookup(name) {
+            (_, Some(fallback)) => match value_of(name) {
                 Some(value) => value,
                 None if depth == MAX_NESTING => return Err(Error::config("variables are nested too deeply")),
                 None => match expand_nested(fallback, lookup, depth + 1)? {
@@ -62,6 +67,7 @@ fn reference(text: &str) -> Option<(&str, Option<&str>, &str)> {
     }
     let Some(braced) = text.strip_prefix('{') else { return name(text).map(|(name, rest)| (name, None, rest)) };
     let (name, rest) = name(braced)?;
+    let (name, rest) = if rest.starts_with("[0]") { braced.split_at(name.len() + "[0]".len()) } else { (name, rest) };
     if let Some(rest) = rest.strip_prefix('}') {
         return Some((name, None, rest));
     }
@@ -79,7 +85,9 @@ mod tests {
     use super::*;
 
     fn expanded(text: &str) -> Result<Option<String>> {
-        let lookup = |name: &str| [("HOME", "/home/u"), ("A", "/a")].iter().find(|v| v.0 == name).map(|v| v.1.into());
+        let lookup = |name: &str| {
+            [("HOME", "/home/u"), ("A", "/a"), ("L", ":/l:/m")].iter().find(|v| v.0 == name).map(|v| v.1.into())
+        };
         expand(text, &lookup).map(|bytes| bytes.map(|bytes| String::from_utf8(bytes).unwrap()))
     }
 
@@ -91,6 +99,7 @@ mod tests {
             ("${A:-~/b}/x", Some("/a/x")),
             ("${B:-${C:-~/.cache}/b}/x", Some("/home/u/.cache/b/x")),
             ("${B:-}/x", None),
+            ("${L[0]}/x ${B[0]:-b}", Some("/l/x b")),
             ("a/~", Some("a/~")),
         ] {
             assert_eq!(expanded(text).unwrap().as_deref(), wanted, "{text}");

@@ -1,9 +1,12 @@
 //! A policy file, as it is written.
 
+use std::collections::BTreeMap;
+
 use serde::Deserialize;
 use toml::Spanned;
 
 use super::limits::WrittenLimits;
+use super::quiet::Answer;
 
 pub type Text = Spanned<String>;
 
@@ -15,6 +18,8 @@ pub struct PolicyFile {
     pub write: Vec<Text>,
     /// Like `write`, for directories that must exist before the command starts, such as ones that hold sockets.
     pub create: Vec<Text>,
+    pub shared: Vec<Text>,
+    pub set: BTreeMap<String, Text>,
     pub protect: Vec<Text>,
     /// Settings files, whose scripts are protected.
     pub protect_scripts_of: Vec<Text>,
@@ -39,11 +44,14 @@ pub struct WrittenQuiet {
     pub operations: Vec<String>,
     #[serde(default)]
     pub commands: Vec<String>,
+    #[serde(default)]
+    pub answer: Answer,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct WrittenReserve {
+    #[serde(default)]
     pub programs: Vec<String>,
     #[serde(default)]
     pub deleting: Vec<Text>,

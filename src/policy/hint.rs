@@ -2,11 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Denial, Plan};
+use super::plan::{Access, Denial, Plan, file_of_companion};
 use crate::agents;
 use crate::model::bytes::Bytes;
 use crate::model::text::{shell_word, show};
-use crate::model::{Code, Program, Violation, Zone};
+use crate::model::{Code, Program, Violation, Zone, env};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Refusal {
@@ -23,25 +23,44 @@ impl Refusal {
     }
 }
 
+/// Whether a program would use the same name again.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Naming {
+    Fixed,
+    Random,
+}
+
+/// Directories in the home directory that hold keys, or the files of many programs. No hint suggests opening one.
+const TOO_WIDE: [&str; 10] =
+    [".ssh", ".gnupg", ".aws", ".config", ".cache", ".local", ".local/bin", ".local/share", ".local/state", "bin"];
+
 impl Plan {
-    pub fn refusal(&self, path: &Path, denial: Denial, program: &Program) -> Refusal {
+    pub fn refusal(&self, path: &Path, denial: Denial, program: &Program, naming: Naming) -> Refusal {
         if let Some(hint) = agents::sandbox_hint(&program.name) {
             return Refusal::new(path, hint);
         }
         let worktree = &self.checkout.root;
-        let allow = || format!("--allow {}", shell_word(&show(self.grant_for(path))));
+        let or_allow =
+            || self.allow_option(path, naming).map(|option| format!(", or run with {option}")).unwrap_or_default();
+        let maps_users =
+            path.starts_with("/proc") && ["uid_map", "gid_map", "setgroups"].iter().any(|name| path.ends_with(name));
         let hint = match denial {
             _ if program.name.starts_with("gpg-agent") => {
                 "gpg's agent cannot start in the jail; before the run, outside it:  gpgconf --launch gpg-agent"
                     .to_owned()
             }
+            _ if maps_users && ["chrom", "headless_shell", "electron", "msedge"].iter().any(|name| program.name.contains(name)) => {
+                "Chromium's own sandbox cannot start inside the jail, so it says \"No usable sandbox\"; give it --no-sandbox, \
+                 and wtjail still confines its writes".to_owned()
+            }
+            _ if maps_users => "a user namespace cannot be set up inside the jail; turn this program's own sandbox off, or run it outside".to_owned(),
+            Denial::Outside if path.starts_with("/proc") || path.starts_with("/sys") => {
+                "a jail cannot change the kernel's settings, or another process's; do that outside".to_owned()
+            }
             Denial::Link => "this file ties the worktree to its repository, and stays as it is; to use another \
                              repository, clone it into $TMPDIR"
                 .to_owned(),
-            Denial::Protected => format!(
-                "a policy protects this path, as it takes effect outside the jail; change it from outside, or pass {}",
-                allow()
-            ),
+            Denial::Protected => format!("a policy protects this path, as it takes effect outside the jail; change it from outside{}", or_allow()),
             Denial::MetaRoot if self.zone(path) == Zone::GitDir => {
                 "this belongs to the whole Jujutsu repository; run the command outside the jail".to_owned()
             }
@@ -57,10 +76,7 @@ impl Plan {
                     None => format!("the same file in this worktree is {}", show(worktree.join(same))),
                 }
             }
-            Denial::Outside if ["/tmp", "/var/tmp"].iter().any(|tmp| path.parent() == Some(Path::new(tmp))) => {
-                "use $TMPDIR for temporary files, or run with --policy tmp".to_owned()
-            }
-            Denial::Outside => format!("write in {} or $TMPDIR, or run with {}", show(worktree), allow()),
+            Denial::Outside => format!("write in {} or $TMPDIR{}", show(worktree), or_allow()),
         };
         Refusal::new(path, hint)
     }
@@ -80,14 +96,28 @@ impl Plan {
         }
     }
 
-    /// The narrowest path that `--allow` could name: the file if it is there, else its directory.
-    fn grant_for<'a>(&self, path: &'a Path) -> &'a Path {
-        let too_wide = |dir: &Path| {
-            self.checkout.repo.common.starts_with(dir)
-                || self.checkout.root.starts_with(dir)
-                || crate::model::env::directory("HOME").is_some_and(|home| home.starts_with(dir))
+    /// The narrowest `--allow` with which the same attempt would work, unless that opens too much.
+    pub fn allow_option(&self, path: &Path, naming: Naming) -> Option<String> {
+        let home = env::directory("HOME").map(|home| home.canonicalize().unwrap_or(home));
+        let is_too_wide = |dir: &Path| {
+            self.holds_a_checkout(dir)
+                || ["/tmp", "/var/tmp", "/etc", "/dev"].iter().any(|shared| dir == Path::new(shared))
+                || home
+                    .as_ref()
+                    .is_some_and(|home| home.starts_with(dir) || TOO_WIDE.iter().any(|name| dir == home.join(name)))
         };
-        path.parent().filter(|dir| !path.exists() && !too_wide(dir)).unwrap_or(path)
+        let grant = match file_of_companion(path) {
+            Some(file) => file,
+            // `--allow` follows a symlink, so only its directory can open the link itself.
+            None if naming == Naming::Random || path.is_symlink() => path
+                .parent()
+                .filter(|_| {
+                    self.classify(path) != Access::Denied(Denial::Protected) || self.region_of(path) != Some(path)
+                })?
+                .to_owned(),
+            None => path.ancestors().find(|path| path.parent().is_none_or(Path::exists))?.to_owned(),
+        };
+        (!is_too_wide(&grant)).then(|| format!("--allow {}", shell_word(&show(grant))))
     }
 
     /// The symlink in the worktree through which its own `relative` path is really `target`.

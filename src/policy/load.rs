@@ -1,22 +1,22 @@
 //! Finding the policies of a run, following `extends`, and resolving their paths.
 
-use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::config::{Config, user_dir};
-use super::expand::{Lookup, expand};
-use super::file::{PolicyFile, Text, WrittenQuiet, WrittenReserve};
+use super::config::{Config, UserGrants, user_dir};
+use super::entry::{Resolver, Source};
+use super::file::{PolicyFile, WrittenQuiet, WrittenReserve};
 use super::toml_file::TomlFile;
-use super::{Grant, Origin, Policy, Quiet, Reserve, Shape, builtin, glob, scripts};
+use super::{Grant, Origin, Policy, Quiet, Reserve, Setting, Shape, builtin, glob, implied};
 use crate::agents;
-use crate::model::bytes::{Bytes, as_path, of_path};
+use crate::model::bytes::{Bytes, of_path};
 use crate::model::env::{self, with_home};
-use crate::model::files::{resolve, resolve_noting_links};
+use crate::model::files::resolve;
 use crate::model::text::{nearest, shell_word, show};
-use crate::model::{Context, Error, ErrorKind, Ignore, Result, debug};
+use crate::model::{Context, Error, ErrorKind, Result};
 
+const TOOLS: &str = "tools";
 const MAX_EXTENDS_DEPTH: usize = 32;
 
 /// The policies and paths that the user asked for.
@@ -34,25 +34,15 @@ impl Policy {
         for name in &selection.policies {
             loader.include(name, None, Origin::BuiltIn)?;
         }
+        config.user_grants.iter().try_for_each(|grants| loader.add_users(grants))?;
         if !loader.is_strict {
-            if let Some((file, write)) = &config.user_write {
-                let grants = loader.grants(write, &Source::users(file, user_dir()))?;
-                loader.policy.write.extend(grants);
-            }
-            loader.include("default".as_ref(), None, Origin::Default)?;
-            if let Some(agent) = selection.program.as_deref().and_then(agents::of_program) {
-                loader.include(agent.name().as_ref(), None, Origin::Default)?;
-            }
+            loader.add_defaults(selection.program.as_deref().and_then(agents::of_program).map(|agent| agent.name()))?;
         }
-        // A cache variable that points at the home directory is no request to open all of it.
-        if let Some(home) = env::directory("HOME") {
-            let (home, _) = loader.directory(&home).unwrap_or((home, false));
-            loader.policy.write.retain(|grant| grant.origin.was_asked_for() || !home.starts_with(grant.path()));
-        }
+        loader.keep_defaults_narrow();
         for path in &selection.allow {
             loader.policy.write.push(allowed(path)?);
         }
-        loader.protect_what_acts_later();
+        implied::protect(&mut loader.policy, &mut loader.resolver, loader.files, &loader.settings);
         Ok(loader.policy)
     }
 }
@@ -67,19 +57,16 @@ pub fn from_text(file: &TomlFile) -> Result<Policy> {
 /// The grant that `--allow` makes.
 pub fn allowed(path: &Path) -> Result<Grant> {
     let path = with_home(path);
-    let resolved = fs::canonicalize(&path).context(|| format!("--allow {}", show(&path))).map_err(|error| {
-        let remedy = format!("it must exist; for a directory:  mkdir -p {}", shell_word(&show(&path)));
-        error.of_kind(ErrorKind::Usage).remedy(remedy)
+    let find = || {
+        let resolved = resolve(&std::path::absolute(&path)?)?;
+        // It need not exist, but its directory must, which catches most slips.
+        resolved.parent().map_or(Ok(()), |dir| fs::metadata(dir.join(".")).map(drop)).map(|()| resolved)
+    };
+    let resolved = find().context(|| format!("--allow {}", show(&path))).map_err(|error| {
+        let dir = shell_word(&show(path.parent().unwrap_or(&path)));
+        error.of_kind(ErrorKind::Usage).remedy(format!("the directory that holds it must exist:  mkdir -p {dir}"))
     })?;
     Ok(Grant::new(&resolved, Shape::of(&resolved), Origin::Option))
-}
-
-/// A file whose entries are being read.
-struct Source<'a> {
-    file: &'a TomlFile,
-    origin: Origin,
-    /// What relative paths start from. A built-in policy has none.
-    base: Option<PathBuf>,
 }
 
 #[derive(Default)]
@@ -90,8 +77,7 @@ struct Loader {
     chain: Vec<String>,
     /// Whether `strict` was asked for, rather than reached as the base of `default`.
     is_strict: bool,
-    /// Most grants share a few parents, and this is on the way to every launch.
-    parents: HashMap<PathBuf, (PathBuf, bool)>,
+    resolver: Resolver,
     /// The user's policy files that have been read.
     files: Vec<PathBuf>,
     /// The entries of `protect_scripts_of`.
@@ -131,28 +117,37 @@ impl Loader {
     }
 
     fn merge(&mut self, written: PolicyFile, source: &Source<'_>) -> Result<()> {
-        let created = self.grants(&written.create, source)?;
+        let created = self.resolver.grants(&written.create, source)?;
         self.policy.create.extend(created.iter().map(|grant| grant.path.clone()));
         self.policy.write.extend(created);
-        let (write, closed) = (self.grants(&written.write, source)?, self.grants(&written.closed_sockets, source)?);
+        let (write, closed) =
+            (self.resolver.grants(&written.write, source)?, self.resolver.grants(&written.closed_sockets, source)?);
         self.policy.write.extend(write);
         self.policy.closed_sockets.extend(closed);
+        self.policy.shared.extend(self.resolver.grants(&written.shared, source)?);
+        for (name, value) in written.set {
+            let setting = Setting::new(name, value.get_ref(), source.origin.clone());
+            self.policy.add_setting(setting.map_err(|error| error.at(source.file.place(value.span().start)))?);
+        }
         for entry in &written.protect {
             if let Some(named) = source.name(entry)? {
-                self.protect(&named, &source.origin).or_else(|error| source.excuse(error, entry))?;
+                self.resolver
+                    .protect(&named, &source.origin, &mut self.policy.protect)
+                    .or_else(|error| source.excuse(error, entry))?;
             }
         }
         for entry in &written.protect_scripts_of {
             self.settings.extend(source.name(entry)?.map(|named| named.path));
         }
         for WrittenReserve { programs, deleting, writing } in written.reserve {
-            let (deleting, writing) = (self.grants(&deleting, source)?, self.grants(&writing, source)?);
+            let (deleting, writing) =
+                (self.resolver.grants(&deleting, source)?, self.resolver.grants(&writing, source)?);
             self.policy.reserve.push(Reserve { programs, deleting, writing, origin: source.origin.clone() });
         }
-        if let Some(read) = written.read.map(|read| self.grants(&read, source)).transpose()? {
+        if let Some(read) = written.read.map(|read| self.resolver.grants(&read, source)).transpose()? {
             self.policy.read.get_or_insert_default().extend(read);
         }
-        if let Some(sockets) = written.sockets.map(|sockets| self.grants(&sockets, source)).transpose()? {
+        if let Some(sockets) = written.sockets.map(|sockets| self.resolver.grants(&sockets, source)).transpose()? {
             self.policy.sockets.get_or_insert_default().extend(sockets);
         }
         if let Some(env) = written.env {
@@ -160,7 +155,8 @@ impl Loader {
         }
         self.policy.limits.tighten(&written.limits);
         // Refused paths are resolved, so a directory that a pattern starts from has to be resolved too.
-        let literal = |name: &str| Some(glob::escape(of_path(&self.directory(&env::directory(name)?).ok()?.0)));
+        let literal =
+            |name: &str| Some(glob::escape(of_path(&self.resolver.directory(&env::directory(name)?).ok()?.0)));
         let literal = std::cell::RefCell::new(literal);
         let mut quiet = Vec::new();
         for entry in written.quiet {
@@ -168,148 +164,62 @@ impl Loader {
             for path in &entry.paths {
                 paths.extend(source.expand(path, &|name| literal.borrow_mut()(name))?.map(Bytes));
             }
-            let WrittenQuiet { programs, subcommands, operations, commands, .. } = entry;
-            quiet.push(Quiet { paths, programs, subcommands, operations, commands, origin: source.origin.clone() });
+            let WrittenQuiet { programs, subcommands, operations, commands, answer, .. } = entry;
+            quiet.push(Quiet {
+                paths,
+                programs,
+                subcommands,
+                operations,
+                commands,
+                answer,
+                origin: source.origin.clone(),
+            });
         }
         self.policy.quiet.extend(quiet);
         Ok(())
     }
 
-    /// The resolved form of a directory, and whether it exists.
-    fn directory(&mut self, path: &Path) -> std::io::Result<(PathBuf, bool)> {
-        if let Some(known) = self.parents.get(path) {
-            return Ok(known.clone());
+    /// The user's config adds policies and grants to every jail. Under `strict` they can only narrow it.
+    fn add_users(&mut self, UserGrants { file, policies, write }: &UserGrants) -> Result<()> {
+        let narrow = self.is_strict.then(|| (self.policy.write.clone(), self.policy.shared.clone()));
+        for name in policies {
+            self.include(name.get_ref().as_ref(), user_dir().as_deref(), Origin::BuiltIn)
+                .map_err(|error| error.at(file.place(name.span().start)))?;
         }
-        let found = match (path.parent(), path.file_name()) {
-            (Some(parent), Some(name)) => match self.directory(parent)? {
-                (parent, false) => Some((parent.join(name), false)),
-                (parent, true) => match fs::symlink_metadata(parent.join(name)) {
-                    Ok(found) if found.is_symlink() => None,
-                    found => Some((parent.join(name), found.is_ok())),
-                },
-            },
-            _ => None,
-        };
-        let found = found.map_or_else(|| resolve(path).map(|resolved| (resolved, true)), Ok)?;
-        self.parents.insert(path.to_owned(), found.clone());
-        Ok(found)
-    }
-
-    fn grants(&mut self, entries: &[Text], source: &Source<'_>) -> Result<Vec<Grant>> {
-        let mut grants = Vec::new();
-        for entry in entries {
-            match source.name(entry)?.map(|named| self.places(&named, &source.origin)).transpose() {
-                Ok(places) => grants.extend(places.into_iter().flatten()),
-                Err(error) => source.excuse(error, entry)?,
-            }
+        if let Some(narrow) = narrow {
+            (self.policy.write, self.policy.shared) = narrow;
         }
-        Ok(grants)
-    }
-
-    /// What one entry names: one path, or a symlink to a file together with that file.
-    fn places(&mut self, Named { path, is_pattern }: &Named, origin: &Origin) -> Result<Vec<Grant>> {
-        let failed = || format!("cannot resolve {}", show(path));
-        let named = match (path.parent(), path.file_name()) {
-            (Some(parent), Some(name)) => self.directory(parent).context(failed)?.0.join(name),
-            _ => resolve(path).context(failed)?,
-        };
-        if *is_pattern {
-            return Ok(vec![Grant::new(&named, Shape::Pattern, origin.clone())]);
+        if !self.is_strict {
+            self.policy.write.extend(self.resolver.grants(write, &Source::users(file, user_dir()))?);
         }
-        let (resolved, exists) = self.directory(path).context(failed)?;
-        let shape = if exists { Shape::of(&resolved) } else { Shape::Missing };
-        // A program puts its lock and temporary beside the name that it knows.
-        let link = (named != resolved && shape == Shape::File).then_some(named);
-        Ok(link.into_iter().chain([resolved]).map(|path| Grant::new(&path, shape, origin.clone())).collect())
-    }
-
-    /// Protects a path, and each symlink on the way to it, which could otherwise be pointed elsewhere.
-    fn protect(&mut self, named: &Named, origin: &Origin) -> Result<()> {
-        let places = self.places(named, origin);
-        if !places.as_ref().is_ok_and(|places| matches!(places.as_slice(), [only] if only.path() == named.path)) {
-            let note = |link: &Path| self.policy.protect.push(Grant::new(link, Shape::Directory, origin.clone()));
-            resolve_noting_links(&named.path, note).ignore("following a protected path");
-        }
-        places.map(|places| self.policy.protect.extend(places))
-    }
-
-    /// Adds what would widen a later jail, or run outside one, if it lies where this jail may write.
-    fn protect_what_acts_later(&mut self) {
-        let granted = self.policy.write.clone();
-        let matters = |path: &Path| {
-            let mut is_granted = false;
-            let mut look = |path: &Path| is_granted |= granted.iter().any(|grant| grant.holds(path));
-            resolve_noting_links(path, &mut look).inspect(|resolved| look(resolved)).is_err() || is_granted
-        };
-        let file = |path: PathBuf| Named { path, is_pattern: false };
-        let own = [user_dir(), env::state_dir(), std::env::current_exe().ok()].into_iter().flatten();
-        let own: Vec<_> = own.chain(std::mem::take(&mut self.files)).filter(|path| matters(path)).map(file).collect();
-        let found = scripts::of_settings(&self.settings, matters);
-        let patterns = found.patterns.into_iter().map(|path| Named { path, is_pattern: true });
-        let scripts = found.files.into_iter().map(file).chain(patterns).collect();
-        // Dotfile managers fill a directory with symlinks, and then the files themselves lie elsewhere.
-        let built_in =
-            self.policy.protect.iter().filter(|entry| entry.shape == Shape::Directory && !entry.origin.is_users());
-        let dirs = built_in
-            .map(|entry| entry.path().to_owned())
-            .chain(user_dir().into_iter().flat_map(|dir| [dir.join("policies"), dir]));
-        let entries = dirs.flat_map(fs::read_dir).flatten().flatten();
-        let links =
-            entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink())).map(|entry| entry.path());
-        let linked = links.filter(|link| matters(link)).map(file).collect();
-        for (paths, reason) in [
-            (own, "wtjail's own files"),
-            (scripts, "scripts beside an agent's settings"),
-            (linked, "a link in a protected directory"),
-        ] {
-            for named in paths {
-                self.protect(&named, &Origin::Implied(reason.into())).ignore("protecting a path that leads nowhere");
-            }
-        }
-    }
-}
-
-/// An entry's path, absolute but not resolved.
-struct Named {
-    path: PathBuf,
-    is_pattern: bool,
-}
-
-impl<'a> Source<'a> {
-    fn users(file: &'a TomlFile, base: Option<PathBuf>) -> Self {
-        Self { file, origin: Origin::File(file.name.clone()), base }
-    }
-
-    /// A built-in entry whose variable is missing is left out: with no HOME there is no cache to grant.
-    fn expand(&self, entry: &Text, lookup: Lookup<'_>) -> Result<Option<Vec<u8>>> {
-        expand(entry.get_ref(), lookup).or_else(|error| self.excuse(error, entry).map(|()| None))
-    }
-
-    /// `None` if the entry stands for nothing.
-    fn name(&self, entry: &Text) -> Result<Option<Named>> {
-        let Some(expanded) = self.expand(entry, &env::variable)? else { return Ok(None) };
-        let path = self.base.as_deref().unwrap_or(Path::new("")).join(as_path(&expanded));
-        let (parents, last) = entry.get_ref().trim_end_matches('/').rsplit_once('/').unwrap_or(("", entry.get_ref()));
-        let mistake = if expanded.trim_ascii().is_empty() || path.is_relative() {
-            Error::config("a path is blank")
-        } else if expanded.len() >= libc::PATH_MAX as usize {
-            Error::config("a path is longer than the kernel allows")
-        } else if parents.contains('*') || last.contains("**") {
-            Error::config(format!("`{}`: only the last part of a path may hold a *", entry.get_ref()))
-                .remedy("a directory already stands for everything in it")
-        } else {
-            return Ok(Some(Named { path, is_pattern: last.contains('*') }));
-        };
-        self.excuse(mistake, entry).map(|()| None)
-    }
-
-    /// A mistake in the user's entry is an error. A built-in one that leads nowhere names a place that nobody can use.
-    fn excuse(&self, error: Error, entry: &Text) -> Result<()> {
-        if self.origin.is_users() {
-            return Err(error.of_kind(ErrorKind::Config).at(self.file.place(entry.span().start)));
-        }
-        debug!("left out of {}: {error}", self.origin);
         Ok(())
+    }
+
+    fn add_defaults(&mut self, agent: Option<&str>) -> Result<()> {
+        self.include("default".as_ref(), None, Origin::Default)?;
+        // What may be written may be read, so a `read` list would gain a whole cache directory.
+        if self.policy.read.is_none() {
+            self.include(TOOLS.as_ref(), None, Origin::Default)?;
+        }
+        agent.map_or(Ok(()), |agent| self.include(agent.as_ref(), None, Origin::Default))
+    }
+
+    /// Takes back what a variable with an unusual value would make of the built-in policies.
+    fn keep_defaults_narrow(&mut self) {
+        let home = env::directory("HOME").map(|home| self.resolver.directory(&home).map_or(home, |(home, _)| home));
+        let Policy { write, protect, shared, .. } = &mut self.policy;
+        // A cache variable that points at the home directory, or at /tmp, is no request to open all of it.
+        let wide: Vec<_> = home.as_deref().into_iter().chain(shared.iter().map(Grant::path)).collect();
+        write.retain(|grant| grant.origin.was_asked_for() || !wide.iter().any(|dir| dir.starts_with(grant.path())));
+        // That policy protects things only from its own grants. An active environment elsewhere is none of its business.
+        let is_of_tools =
+            |entry: &Grant| matches!(&entry.origin, Origin::Default(name) | Origin::BuiltIn(name) if name == TOOLS);
+        protect.retain(|entry| {
+            !is_of_tools(entry) || write.iter().any(|grant| is_of_tools(grant) && grant.holds(entry.path()))
+        });
+        for entry in protect.iter_mut().filter(|entry| is_of_tools(entry)) {
+            entry.origin = Origin::Implied(entry.origin.to_string());
+        }
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::fs::DirBuilder;
 use std::os::unix::fs::DirBuilderExt;
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
@@ -9,6 +10,7 @@ use super::grant::{Grant, Shape};
 use super::limits::Limits;
 use super::quiet::Quiet;
 use super::reserve::Reserve;
+use super::setting::Setting;
 use crate::model::Ignore;
 use crate::model::bytes::Bytes;
 
@@ -22,6 +24,12 @@ pub struct Policy {
     /// The paths in `write` that are made as directories before the command starts.
     #[serde(default)]
     pub(crate) create: Vec<Bytes>,
+    /// Directories in which a jail may create freely, and change only what its worktree's jails made.
+    #[serde(default)]
+    pub shared: Vec<Grant>,
+    /// Variables that the jail gets.
+    #[serde(default)]
+    pub set: Vec<Setting>,
     /// What stays read-only inside a grant.
     pub protect: Vec<Grant>,
     /// What only certain programs may delete or write.
@@ -47,6 +55,21 @@ impl Policy {
     pub(crate) fn grants_in_force(&self) -> impl Iterator<Item = &Grant> {
         let is_protected = |grant: &Grant| self.protect.iter().any(|entry| entry.holds(grant.path()));
         self.write.iter().filter(move |grant| grant.origin.is_users() || !is_protected(grant))
+    }
+
+    /// The user's value wins over a built-in one, and otherwise the later.
+    pub(crate) fn add_setting(&mut self, setting: Setting) {
+        self.set.retain(|old| old.name != setting.name || (old.origin.is_users() && !setting.origin.is_users()));
+        if self.set.iter().all(|old| old.name != setting.name) {
+            self.set.push(setting);
+        }
+    }
+
+    /// Whether one of `entries` holds `path`, and no grant of the user's opens it again.
+    pub(crate) fn reserves(&self, entries: &[Grant], path: &Path) -> bool {
+        let opens =
+            |entry: &Grant, grant: &Grant| grant.origin.is_users() && grant.holds(path) && entry.holds(grant.path());
+        entries.iter().any(|entry| entry.holds(path) && !self.write.iter().any(|grant| opens(entry, grant)))
     }
 
     /// Makes the directories under `create`. One that cannot be made is granted as any missing path is.

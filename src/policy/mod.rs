@@ -2,11 +2,13 @@
 
 pub mod builtin;
 pub mod config;
+mod entry;
 pub mod expand;
 pub mod file;
 pub mod glob;
 mod grant;
 mod hint;
+mod implied;
 pub mod limits;
 pub mod load;
 mod merged;
@@ -14,17 +16,19 @@ mod plan;
 #[cfg(test)]
 mod plan_tests;
 mod quiet;
-mod reserve;
+pub mod reserve;
 mod scripts;
+mod setting;
 mod spec;
 pub mod toml_file;
 pub mod touches;
 
 pub use grant::{Grant, Origin, Shape};
-pub use hint::Refusal;
+pub use hint::{Naming, Refusal};
 pub use load::Selection;
 pub use merged::Policy;
 pub use plan::{Access, Denial, Plan};
-pub use quiet::Quiet;
+pub use quiet::{Answer, Quiet};
 pub use reserve::Reserve;
+pub use setting::Setting;
 pub use spec::{Network, Spec};

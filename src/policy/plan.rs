@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use super::grant::Precedence;
 use super::{Grant, Origin, Policy, Shape, glob};
-use crate::model::bytes::{Bytes, of_path};
+use crate::model::bytes::{Bytes, as_path, of_path};
 use crate::model::text::show;
 use crate::model::{Error, Result, Zone};
 use crate::repo::{Checkout, Kind, Main, jj};
@@ -48,13 +48,17 @@ pub struct Plan {
     patterns: HashMap<Bytes, Vec<(Bytes, Access)>>,
     /// Regions that lie inside a writable one with other rules. Renaming a directory above one would carry it away.
     islands: Vec<PathBuf>,
+    /// The directories in which ownership decides, wherever nothing else does.
+    pub shared: Vec<PathBuf>,
 }
 
 impl Plan {
     /// `siblings` are the other worktrees, without any that this worktree's jails made for themselves.
     pub fn new(checkout: Checkout, siblings: &[PathBuf], policy: &Policy, tmpdir: Option<&Path>) -> Result<Self> {
+        let shared =
+            policy.shared.iter().filter(|dir| dir.shape == Shape::Directory).map(|dir| dir.path().to_owned()).collect();
         let mut plan =
-            Self { checkout, regions: HashMap::default(), patterns: HashMap::default(), islands: Vec::new() };
+            Self { checkout, regions: HashMap::default(), patterns: HashMap::default(), islands: Vec::new(), shared };
         for precedence in Precedence::ALL {
             plan.apply(precedence, siblings, policy, tmpdir)?;
         }
@@ -118,6 +122,19 @@ impl Plan {
         }
     }
 
+    /// The entry of a shared directory that is `path` or holds it. Whoever owns that owns all that is in it.
+    pub fn shared_entry<'a>(&self, path: &'a Path) -> Option<&'a Path> {
+        path.ancestors().find(|entry| entry.parent().is_some_and(|dir| self.shared.iter().any(|shared| shared == dir)))
+    }
+
+    /// Whether a grant of `dir` would be refused for opening a checkout or the git directory.
+    pub fn holds_a_checkout(&self, dir: &Path) -> bool {
+        let is_checkout =
+            |access: &Access| matches!(access, Access::Git | Access::Denied(Denial::MetaRoot | Denial::Sibling));
+        self.checkout.root.starts_with(dir)
+            || self.regions.iter().any(|(root, access)| is_checkout(access) && root.as_path().starts_with(dir))
+    }
+
     /// The root of the deepest region that holds `path`.
     pub fn region_of<'a>(&self, path: &'a Path) -> Option<&'a Path> {
         path.ancestors().find(|ancestor| self.is_root(ancestor))
@@ -170,7 +187,9 @@ impl Plan {
     pub fn add_sibling(&mut self, root: &Path) {
         if !self.is_root(root) {
             self.set(root, Access::Denied(Denial::Sibling));
-            if root.parent().is_some_and(|parent| !matches!(self.classify(parent), Access::Denied(_))) {
+            if root.parent().is_some_and(|parent| {
+                !matches!(self.classify(parent), Access::Denied(_)) || self.shared_entry(parent).is_some()
+            }) {
                 self.islands.push(root.to_owned());
             }
         }
@@ -257,7 +276,9 @@ impl Plan {
         });
         let mut islands: Vec<_> =
             closed.map(|(root, access)| (root.as_path().to_owned(), *access)).chain(closed_names).collect();
-        islands.retain(|(island, _)| island.parent().is_some_and(|parent| self.is_writable(parent)));
+        islands.retain(|(island, _)| {
+            island.parent().is_some_and(|parent| self.is_writable(parent) || self.shared_entry(parent).is_some())
+        });
         for (island, access) in islands {
             if access == Access::Denied(Denial::Protected) && !island.starts_with(&self.checkout.root) {
                 island.ancestors().skip(1).for_each(|above| self.serve_instead(above));
@@ -272,12 +293,24 @@ impl Plan {
         let mut served: Vec<_> =
             self.served().filter(|root| self.island_below(root).is_some()).map(Path::to_owned).collect();
         served.sort();
-        for dir in served.iter().flat_map(|root| list(root)) {
-            if self.classify(&dir) == Access::Served && self.island_below(&dir).is_none() {
-                self.set(&dir, Access::Direct);
+        while let Some(above) = served.pop() {
+            for dir in list(&above) {
+                match (self.classify(&dir), self.island_below(&dir)) {
+                    (Access::Served, None) => self.set(&dir, Access::Direct),
+                    (Access::Served, Some(_)) if !self.is_root(&dir) => served.push(dir),
+                    _ => {}
+                }
             }
         }
     }
+}
+
+/// The file whose grant would bring `path` along, as its temporary or side file.
+pub fn file_of_companion(path: &Path) -> Option<PathBuf> {
+    let name = of_path(path.file_name()?.as_ref());
+    let is_suffix = |rest: &[u8]| COMPANIONS.iter().any(|suffix| glob::matches_name(suffix.as_bytes(), rest));
+    let stem = (1..name.len()).map(|length| name.split_at(length)).find(|(_, rest)| is_suffix(rest))?.0;
+    Some(path.with_file_name(as_path(stem))).filter(|file| !file.is_dir())
 }
 
 fn is_in_private_tmpdir(path: &Path) -> bool {

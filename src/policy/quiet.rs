@@ -12,6 +12,7 @@ use crate::model::bytes::Bytes;
 /// One `[[quiet]]` table of a policy. An attempt must match all of its lists, and an empty list stands for anything.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 #[serde(deny_unknown_fields)]
+#[non_exhaustive]
 pub struct Quiet {
     pub(crate) paths: Vec<Bytes>,
     /// Globs over the program's name.
@@ -22,8 +23,25 @@ pub struct Quiet {
     pub operations: Vec<String>,
     /// Globs over the program's name and arguments, with spaces between them.
     pub commands: Vec<String>,
+    /// What the program is told.
+    #[serde(default)]
+    pub answer: Answer,
     /// The policy that it is from.
     pub origin: Origin,
+}
+
+/// What a program is told of an attempt that is refused quietly. Nothing changes in any case.
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Answer {
+    /// That permission is denied.
+    #[default]
+    Denied,
+    /// That it worked. What it writes is thrown away.
+    Done,
+    /// That a socket's address is in use.
+    InUse,
 }
 
 impl Quiet {

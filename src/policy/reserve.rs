@@ -22,24 +22,18 @@ pub struct Reserve {
 }
 
 impl Reserve {
-    pub(crate) fn covers_writing(&self, path: &Path) -> bool {
-        self.writing.iter().any(|entry| entry.holds(path))
-    }
-
-    pub(crate) fn covers_deleting(&self, path: &Path) -> bool {
-        self.deleting.iter().any(|entry| entry.holds(path))
-    }
-
-    /// Whether moving the directory `path` would carry something reserved away.
-    pub(crate) fn lies_below(&self, path: &Path) -> bool {
-        let mut entries = self.deleting.iter().chain(&self.writing);
-        entries.any(|entry| entry.path().parent().is_some_and(|dir| dir.starts_with(path)))
-    }
-
     pub(crate) fn hint(&self) -> String {
-        format!(
-            "this is one of {}'s own records, which only it may remove or replace; do that outside the jail",
-            self.programs.join(" or ")
-        )
+        match self.programs.as_slice() {
+            [] => "this takes effect outside the jail, so change it from outside".into(),
+            programs => format!(
+                "this is one of {}'s own records, which only it may remove or replace; do that outside the jail",
+                programs.join(" or ")
+            ),
+        }
     }
+}
+
+/// Whether a change to the name `dir` would carry one of `entries` away, or put another in its place.
+pub fn lies_below(entries: &[Grant], dir: &Path) -> bool {
+    entries.iter().any(|entry| entry.path().parent().is_some_and(|parent| parent.starts_with(dir)))
 }

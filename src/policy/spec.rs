@@ -105,7 +105,7 @@ impl Spec {
     ///
     /// # Errors
     ///
-    /// If the path does not exist.
+    /// If the directory that holds the path does not exist.
     pub fn allow(&mut self, path: impl AsRef<Path>) -> Result<()> {
         self.policy.write.push(load::allowed(path.as_ref())?);
         Ok(())

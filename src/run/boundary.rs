@@ -12,7 +12,7 @@ use crate::confine::ruleset::{Boundary, SOCKETS_ABI, TRUNCATE_ABI};
 use crate::model::bytes::{as_path, of_path};
 use crate::model::{Error, Ignore, Mode, Result};
 use crate::policy::config::git_settings;
-use crate::policy::{Grant, Policy, Shape, glob};
+use crate::policy::{Grant, Origin, Policy, Shape, glob};
 use crate::repo::{Kind, Repo};
 
 pub const WITHOUT_BROKER: &str = "--landlock-only gives up the broker: any ref can be moved and any object deleted, \
@@ -24,6 +24,18 @@ const GIT_WITHOUT_BROKER: [&str; 6] = ["objects", "refs", "logs", "reftable", "l
 
 /// Landlock cannot take a path out of a granted directory.
 pub fn drop_protection(policy: &mut Policy) -> Result<()> {
+    let narrows = policy
+        .reserve
+        .iter()
+        .map(|reserve| &reserve.origin)
+        .chain(policy.closed_sockets.iter().map(|entry| &entry.origin));
+    if let Some(origin) = { narrows }.find(|origin| origin.is_users()) {
+        return Err(Error::usage(format!("--landlock-only cannot enforce `reserve` or `closed_sockets` in {origin}"))
+            .remedy("run with the broker, or take that key out"));
+    }
+    // These grants are safe only because the broker keeps parts of them closed.
+    policy.write.retain(|grant| grant.origin != Origin::Default("tools".into()));
+    policy.shared.clear();
     match std::mem::take(&mut policy.protect).into_iter().find(|entry| entry.origin.is_users()) {
         Some(entry) => Err(Error::usage(format!("--landlock-only cannot enforce `protect` in {}", entry.origin))
             .remedy("run with the broker, or take that key out")),
@@ -49,10 +61,11 @@ pub fn of(jail: &mut Jail) -> Boundary {
         .read
         .as_deref()
         .map(|grants| paths(grants).chain(served()).chain(always_readable(repo)).collect());
-    let sockets = jail.spec.policy.sockets.as_deref().map(|grants| paths(grants).collect());
+    let sockets =
+        jail.spec.policy.sockets.as_deref().map(|grants| paths(grants).chain(jail.bindable.clone()).collect());
     Boundary {
         write,
-        bind: jail.bindable.clone(),
+        bind: [&jail.bindable[..], &plan.shared].concat(),
         inherited,
         read,
         sockets,

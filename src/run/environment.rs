@@ -1,7 +1,7 @@
 //! The arguments and the variables that the command gets.
 
 use std::collections::BTreeMap;
-use std::ffi::{CString, OsString};
+use std::ffi::{CString, OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 
@@ -11,8 +11,9 @@ use crate::agents::{self, Launching};
 use crate::broker::Jail;
 use crate::confine::spawn::Command;
 use crate::gitguard::for_jailed_git;
+use crate::model::text::show;
 use crate::model::{Context, Result};
-use crate::policy::glob;
+use crate::policy::{Setting, glob};
 use crate::repo::LOCATION_VARIABLES;
 
 pub fn command(launch: &Launch, jail: &Jail, tmpdir: &Path, judge: &Judge) -> Result<Command> {
@@ -25,11 +26,13 @@ pub fn command(launch: &Launch, jail: &Jail, tmpdir: &Path, judge: &Judge) -> Re
     };
     let mut variables: BTreeMap<_, _> = std::env::vars_os().filter(|(name, _)| is_passed(name)).collect();
     variables.insert("WTJAIL_WORKTREE".into(), checkout.root.clone().into());
+    variables.insert("WTJAIL_NAME".into(), checkout.root.file_name().unwrap_or_default().into());
     variables.insert("WTJAIL_META_ROOT".into(), checkout.repo.meta_root().into());
     variables.insert("TMPDIR".into(), tmpdir.into());
     for name in ["TMP", "TEMP"] {
         variables.entry(name.into()).and_modify(|value| *value = tmpdir.into());
     }
+    apply_settings(&jail.spec.policy.set, &mut variables)?;
     // Whatever the command is, it may start an agent.
     let of_agents = agents::ALL.into_iter().flat_map(|agent| agent.variables());
     variables.extend(of_agents.map(|(name, value)| (name.into(), value.into())));
@@ -68,4 +71,26 @@ pub fn command(launch: &Launch, jail: &Jail, tmpdir: &Path, judge: &Judge) -> Re
         environment: assignments.map(CString::new).collect::<Result<_, _>>().context(failed)?,
         directory: launch.directory.clone(),
     })
+}
+
+/// Lists the variables that `[set]` gave, so that a jail inside this one does not take them for the user's.
+const SET_BY_POLICY: &str = "WTJAIL_SET";
+
+fn apply_settings(settings: &[Setting], variables: &mut BTreeMap<OsString, OsString>) -> Result<()> {
+    let inherited = variables.remove(OsStr::new(SET_BY_POLICY)).map(show).unwrap_or_default();
+    let mut names: Vec<_> = inherited.split_whitespace().collect();
+    let given = variables.clone();
+    let lookup = |name: &str| {
+        given.get(OsStr::new(name)).map(|value| value.as_bytes().to_vec()).filter(|value| !value.is_empty())
+    };
+    for setting in settings {
+        let is_users = given.contains_key(OsStr::new(&setting.name)) && !names.contains(&setting.name.as_str());
+        if let Some(value) = (!is_users).then(|| setting.value(&lookup)).transpose()?.flatten() {
+            variables.insert(setting.name.clone().into(), OsString::from_vec(value));
+            names.retain(|name| *name != setting.name);
+            names.push(&setting.name);
+        }
+    }
+    variables.extend((!names.is_empty()).then(|| (SET_BY_POLICY.into(), names.join(" ").into())));
+    Ok(())
 }

@@ -11,7 +11,7 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use super::owner::{Judge, Owner};
 use super::settings::{DriftCheck, Launch, Orphans};
 use super::watch::{self, Watch};
-use super::{boundary, environment, relay, summary};
+use super::{boundary, environment, relay, signing, summary};
 use crate::broker::client::{self, Registration};
 use crate::broker::protocol::{InnerJail, JailInfo};
 use crate::broker::{Broker, Jail};
@@ -47,11 +47,14 @@ impl Launch {
         let watch = Watch::start(&self);
         let announcement = Announcement { pid: std::process::id(), touches: self.touches.clone() };
         let mut owner = Owner::new(&self, &judge, &announcement)?;
+        if !matches!(judge, Judge::EnclosingBroker(_)) {
+            signing::start_agent(&self.checkout.repo, self.quiet);
+        }
         drop(deadline);
         let signals = Signals::hold()?;
         let (jail, mut child) = self.confine(&mut owner, &judge, announcement, &signals, abi)?;
-        let recorder = Arc::new(self.recorder(abi));
-        if let Err(error) = serve(&mut owner, &mut child, jail, &recorder, abi) {
+        let (jail, recorder) = (Arc::new(jail), Arc::new(self.recorder(abi)));
+        if let Err(error) = serve(&mut owner, &mut child, &jail, &recorder, abi) {
             child.abandon();
             return Err(error);
         }
@@ -76,7 +79,9 @@ impl Launch {
             if !keeps_orphans && let Err(error) = owner.close() {
                 recorder.warn(error.message);
             }
-            self.conclude(self.look_back(exit, &recorder, watch), &recorder)
+            let ending =
+                Ending { left_in_tmp: jail.left_in_shared_directories(), ..self.look_back(exit, &recorder, watch) };
+            self.conclude(ending, &recorder)
         };
         let ending = self.with_patience(&mut supervisor, &recorder, last_steps);
         if let Some(relay) = relay {
@@ -177,7 +182,7 @@ impl Launch {
             let exit = supervisor.exit();
             let give_up = || {
                 recorder.warn("wtjail had to end before it had finished, so drift and changes are unknown");
-                exit_now(self.conclude(Ending { exit, drift: None, changes: None }, recorder).status())
+                exit_now(self.conclude(Ending { exit, ..Ending::default() }, recorder).status())
             };
             // Even that may block, as on a full pipe.
             thread::scope(|scope| {
@@ -206,7 +211,7 @@ impl Launch {
             recorder.emit(EventKind::Note { text: format!("changes are unknown: {}", error.message) });
             None
         });
-        Ending { exit, drift, changes }
+        Ending { exit, drift, changes, ..Ending::default() }
     }
 
     /// Records the end, and writes the report and the summary. Returns how wtjail should end.
@@ -229,7 +234,7 @@ impl Launch {
 }
 
 /// Starts whatever answers the child's calls, or hears of the answers.
-fn serve(owner: &mut Owner, child: &mut Child, jail: Jail, recorder: &Arc<Recorder>, abi: u32) -> Result<()> {
+fn serve(owner: &mut Owner, child: &mut Child, jail: &Arc<Jail>, recorder: &Arc<Recorder>, abi: u32) -> Result<()> {
     if let Some(registration) = &mut owner.registration {
         return registration.follow(Arc::clone(recorder));
     }
@@ -239,6 +244,6 @@ fn serve(owner: &mut Owner, child: &mut Child, jail: Jail, recorder: &Arc<Record
         .and_then(|(_, hard)| setrlimit(Resource::RLIMIT_NOFILE, hard, hard))
         .ignore("raising the limit on open files");
     child.prove_readable()?;
-    owner.broker = Some(Broker::start(listener, Arc::new(jail), Arc::clone(recorder), abi)?);
+    owner.broker = Some(Broker::start(listener, Arc::clone(jail), Arc::clone(recorder), abi)?);
     Ok(())
 }

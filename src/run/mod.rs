@@ -7,6 +7,7 @@ mod outputs;
 mod owner;
 mod relay;
 mod settings;
+mod signing;
 mod summary;
 pub mod tmpdir;
 mod watch;

@@ -22,6 +22,8 @@ use crate::repo::WorktreeId;
 use crate::sys::fs::FileId;
 
 const FILE: &str = "ledger";
+/// Apart, because wtjail 0.1 takes a kind that it does not know for damage.
+const FILE_OF_TEMPORARIES: &str = "ledger-tmp";
 const VERSION: u32 = 1;
 const MAX_LINE: u64 = 64 << 10;
 
@@ -36,6 +38,8 @@ pub enum Kind {
     Remote,
     Worktree,
     Rerere,
+    /// An entry of a shared directory, such as `/tmp`.
+    Temporary,
 }
 
 #[derive(Clone, Debug, Deserialize, Eq, Hash, PartialEq, Serialize)]
@@ -144,12 +148,26 @@ struct Cache {
 pub struct Ledger {
     /// `None` keeps claims in memory alone.
     state: Option<StateDir>,
+    file: &'static str,
     cache: Mutex<Cache>,
 }
 
 impl Ledger {
     pub fn new(state: Option<StateDir>) -> Self {
-        Self { state, cache: Mutex::default() }
+        Self { state, file: FILE, cache: Mutex::default() }
+    }
+
+    pub fn of_temporaries(state: Option<StateDir>) -> Self {
+        Self { file: FILE_OF_TEMPORARIES, ..Self::new(state) }
+    }
+
+    /// The worktree whose claim on a thing holds, if any does.
+    pub fn claimant(&self, kind: Kind, name: &[u8], now: &Proof) -> Option<WorktreeId> {
+        let cache = self.current();
+        let mut claims = cache.claims.proofs.iter();
+        claims
+            .find(|(key, proofs)| key.kind == kind && *key.name == *name && proofs.contains(now))
+            .map(|(key, _)| key.by.clone())
     }
 
     pub fn is_stored(&self) -> bool {
@@ -174,9 +192,9 @@ impl Ledger {
         let mut cache = lock(&self.cache);
         let stored = self.state.as_ref().map(|state| {
             let _exclusive = state.lock("")?;
-            cache.refresh(state)?;
-            cache.mend(state)?;
-            File::options().append(true).open(state.path(FILE))?.write_all(&json_line(&line))
+            cache.refresh(state, self.file)?;
+            cache.mend(state, self.file)?;
+            File::options().append(true).open(state.path(self.file))?.write_all(&json_line(&line))
         });
         if let Some(Err(error)) = &stored {
             cache
@@ -199,7 +217,12 @@ impl Ledger {
         let wanted = cache.claims.health == Health::Damaged || cache.claims.lines >= COMPACT_FROM;
         let Some(state) = self.state.as_ref().filter(|_| wanted) else { return };
         let Some(_exclusive) = state.lock("").ignore("locking the ledger") else { return };
-        if cache.refresh(state).and_then(|()| cache.mend(state)).ignore("mending the ledger").is_none() {
+        if cache
+            .refresh(state, self.file)
+            .and_then(|()| cache.mend(state, self.file))
+            .ignore("mending the ledger")
+            .is_none()
+        {
             return;
         }
         let claims = &mut cache.claims;
@@ -207,7 +230,7 @@ impl Ledger {
         worktrees.retain(|worktree| worktree.is_current(common));
         claims.proofs.retain(|key, _| worktrees.contains(&key.by) && is_live(key));
         if claims.lines > 2 * claims.proofs.values().map(Vec::len).sum::<usize>() {
-            state.write(FILE, &claims.encode()).ignore("compacting the ledger");
+            state.write(self.file, &claims.encode()).ignore("compacting the ledger");
         }
     }
 
@@ -215,13 +238,13 @@ impl Ledger {
         let mut cache = lock(&self.cache);
         let Some(state) = &self.state else { return cache };
         let refreshed = open_directory(&state.path("")).if_present().and_then(|dir| match dir {
-            Some(dir) => lock_soon(&dir, File::try_lock_shared).and_then(|()| cache.refresh(state)),
+            Some(dir) => lock_soon(&dir, File::try_lock_shared).and_then(|()| cache.refresh(state, self.file)),
             None => Ok(()),
         });
         if let Err(error) = refreshed {
             let note = format!(
                 "the ledger {} cannot be read ({error}), so branches that jails made are read-only; pass --allow-ref",
-                show(state.path(FILE))
+                show(state.path(self.file))
             );
             // A lock that is stuck casts no doubt on what was read before, or on what this run has made.
             if error.kind() != io::ErrorKind::TimedOut {
@@ -235,8 +258,8 @@ impl Ledger {
 
 impl Cache {
     /// Reads what other jails have added. The caller holds the lock.
-    fn refresh(&mut self, state: &StateDir) -> io::Result<()> {
-        let path = state.path(FILE);
+    fn refresh(&mut self, state: &StateDir, name: &str) -> io::Result<()> {
+        let path = state.path(name);
         let file = match open_regular(&path) {
             Err(error) if is_absent(&error) => {
                 if self.source.take().is_some() {
@@ -273,15 +296,15 @@ impl Cache {
     }
 
     /// Makes sure that there is a sound file to append to. The caller holds the exclusive lock.
-    fn mend(&mut self, state: &StateDir) -> io::Result<()> {
+    fn mend(&mut self, state: &StateDir, name: &str) -> io::Result<()> {
         match self.claims.health {
             Health::Newer(_) => return Err(io::Error::other("a newer wtjail wrote it")),
-            Health::Damaged => std::fs::rename(state.path(FILE), state.path("ledger.damaged"))?,
+            Health::Damaged => std::fs::rename(state.path(name), state.path(format!("{name}.damaged")))?,
             Health::Sound if self.source.is_some() => return Ok(()),
             Health::Sound => {}
         }
-        state.write(FILE, &self.claims.encode())?;
-        self.refresh(state)
+        state.write(name, &self.claims.encode())?;
+        self.refresh(state, name)
     }
 }
 

@@ -96,5 +96,5 @@ fn the_example_runs_four_workers() {
     let lab = Lab::new().with("EXAMPLE", example.to_str().unwrap());
     let said = lab.sh(r#""$EXAMPLE" sh -c 'touch note; mkdir "$MAIN/x" || :'"#);
     assert_eq!(said.matches("exit 0; files changed: 1; refused: 1").count(), 4, "{said}");
-    assert_eq!(said.matches(&lab.expand("refused to mkdir $MAIN/x")).count(), 4, "{said}");
+    assert_eq!(said.matches(&lab.expand("refused to create $MAIN/x")).count(), 4, "{said}");
 }

@@ -106,7 +106,7 @@ fn subagents_stay_apart(lab: &Lab, launcher: &str) {
     assert!(seen["main"].to_string().contains("operator: clean -> untracked"));
     for subject in [
         lab.expand("may not write $MAIN/b"),
-        lab.expand("may not chmod $WT/b"),
+        lab.expand("may not change the mode of $WT/b"),
         "may not change refs/heads/task".into(),
     ] {
         assert!(seen["one"].to_string().contains(&subject), "{subject}: {}", seen["one"]);
