@@ -95,6 +95,14 @@ impl Broker {
             .settle(|| self.listener.is_pending(trapped));
         match outcome {
             Outcome::Refused(refusal) => (self.refuse(&jail, *refusal, &call, &caller), close_on_exec),
+            // A file that was only said to be written is not there to be renamed.
+            Outcome::Failed(Errno::ENOENT)
+                if matches!(call.op, Op::Rename { .. })
+                    && quiet_for(&jail, &call.target.path, &call, &caller)
+                        .is_some_and(|quiet| quiet.answer == Answer::Done) =>
+            {
+                (Outcome::Done, false)
+            }
             outcome => (outcome, close_on_exec),
         }
     }

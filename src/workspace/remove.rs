@@ -17,6 +17,9 @@ use crate::repo::WorktreeId;
 use crate::state::StateDir;
 use crate::state::runs::{Jails, LaunchLock};
 
+/// In the state directory.
+const DOOMED_ADMINS: &str = "removing";
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Caution {
     /// Keep a workspace that is in use, or holds work that is nowhere else.
@@ -40,6 +43,7 @@ impl Workspaces {
         }
         let admin = self.admin_of(&path)?;
         if admin.is_none() && !self.is_removable(&path)? {
+            self.delete_doomed_admins();
             delete_doomed(&path).ignore("finishing an earlier removal");
             let error = Error::repository(format!("there is no workspace named {name}"));
             return Ok(Removal::Refused(error.remedy("see them all:  wtjail list")));
@@ -131,9 +135,28 @@ impl Workspaces {
     pub(super) fn remove_admin(&self, admin: &Path) -> Result<()> {
         hide::forget(self, admin);
         WorktreeId::of_admin(admin).iter().for_each(|id| forget_worktree(&self.repo.common, id));
-        // Git passes over an entry without this file, so others never see one that is half removed.
-        fs::remove_file(admin.join("gitdir")).if_present().ignore("unregistering a worktree");
-        remove_tree(admin).context(|| format!("cannot remove {}", show(admin)))
+        // It leaves in one step, so neither git nor the next removal ever sees one that is half removed.
+        let (state, failed) = (StateDir::of(&self.repo.common), || format!("cannot remove {}", show(admin)));
+        let doomed = state.path(DOOMED_ADMINS).join(unique_name());
+        if state
+            .open_dir(DOOMED_ADMINS)
+            .and_then(|_| fs::rename(admin, doomed))
+            .ignore("moving an admin dir away")
+            .is_none()
+        {
+            // Git passes over an entry without this file.
+            fs::remove_file(admin.join("gitdir")).if_present().ignore("unregistering a worktree");
+            return remove_tree(admin).context(failed);
+        }
+        self.delete_doomed_admins();
+        Ok(())
+    }
+
+    /// Another wtjail may be deleting the same ones. Whatever stays goes with the next removal.
+    fn delete_doomed_admins(&self) {
+        for entry in fs::read_dir(StateDir::of(&self.repo.common).path(DOOMED_ADMINS)).into_iter().flatten().flatten() {
+            remove_tree(&entry.path()).ignore("deleting an admin dir");
+        }
     }
 
     /// The admin dir that is on record for `path`; or, where that record is lost, the one of the same name.

@@ -29,7 +29,7 @@ fn a_place_that_is_no_worktree() {
 fn options_that_are_wrong_or_contradict_each_other() {
     let lab = Lab::new();
     for (options, cause) in [
-        (r#"--allow "$LAB/absent""#, "must exist"),
+        (r#"--allow "$LAB/absent/file""#, "must exist"),
         (r#"--allow "$LAB""#, "above a checkout"),
         (r#"--allow "$MAIN""#, "git directory"),
         (r#"--report "$LAB/no/such""#, "--report"),

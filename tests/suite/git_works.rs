@@ -203,10 +203,12 @@ fn commits_signed_with_gpg() {
     needs!(Program("gpg"), Program("gpg-agent"), Program("gpgconf"));
     let lab = Lab::new();
     lab.sh("gpg -q --batch --passphrase '' --quick-gen-key test@example.com ed25519 > /dev/null 2>&1
-        gpg -q --check-trustdb");
+        gpg -q --check-trustdb
+        gpgconf --kill gpg-agent
+        git config user.signingKey test@example.com");
     let run = lab.jail(
         "",
-        "git -c user.signingKey=test@example.com commit -q -S --allow-empty -m gpg
+        "git commit -q -S --allow-empty -m gpg
         echo x >> ~/.gnupg/gpg.conf",
     );
     lab.sh("trap 'gpgconf --kill gpg-agent' EXIT; git verify-commit HEAD; test ! -e ~/.gnupg/gpg.conf");

@@ -10,6 +10,7 @@ mod boundary;
 mod commands;
 mod differential;
 mod drift;
+mod everyday;
 mod fail_closed;
 mod git_layouts;
 mod git_ownership;
