@@ -6,6 +6,8 @@ use std::{fs, io};
 
 use super::hide;
 use super::workspaces::Workspaces;
+use crate::drift::is_ignored;
+use crate::model::bytes::as_path;
 use crate::model::files::{IfPresent, is_absent, remove_tree, resolve};
 use crate::model::text::show;
 use crate::model::{Context, Error, Ignore, Result};
@@ -34,21 +36,15 @@ pub fn entries(settings: &WorkspaceSettings) -> Result<Vec<Entry>> {
     let mut entries: Vec<Entry> = Vec::new();
     for (list, method) in [(&settings.symlinks, Method::Symlink), (&settings.copy, Method::Copy)] {
         for written in list.iter().flatten() {
-            let parts: Vec<_> = Path::new(written).components().filter(|part| *part != Component::CurDir).collect();
-            let is_plain =
-                |part: &Component<'_>| matches!(part, Component::Normal(name) if *name != ".git" && *name != ".jj");
-            if parts.is_empty()
-                || !parts.iter().all(is_plain)
-                || written.trim().is_empty()
-                || written.contains(['\0', '\n'])
-            {
+            let is_legible = !written.trim().is_empty() && !written.contains(['\0', '\n']);
+            let Some(path) = inside_checkout(Path::new(written)).filter(|_| is_legible) else {
                 return Err(Error::config(format!(
                     "{} is not a path inside the workspace",
                     Entry { path: written.into(), method }.describe()
                 ))
                 .remedy("write it from the root of the checkout, without `..` or `.git`"));
-            }
-            let entry = Entry { path: parts.iter().collect(), method };
+            };
+            let entry = Entry { path, method };
             let clashes = |other: &&Entry| {
                 other.method != method && (other.path.starts_with(&entry.path) || entry.path.starts_with(&other.path))
             };
@@ -68,7 +64,8 @@ impl Workspaces {
     /// Adds what is missing, and replaces nothing.
     pub(super) fn share(&self, checkout: &Checkout, entries: &[Entry]) -> Result<()> {
         let mut shared = Vec::new();
-        for entry in entries {
+        let hooks = self.generated_hooks(checkout, entries);
+        for entry in entries.iter().chain(&hooks) {
             let (source, target) = (self.repo.meta_root().join(&entry.path), checkout.root.join(&entry.path));
             let failed = || format!("cannot apply {}", entry.describe());
             let dir = resolve(target.parent().unwrap_or(&target)).context(failed)?;
@@ -110,8 +107,37 @@ impl Workspaces {
             }
             shared.push(relative);
         }
+        shared.retain(|path| hooks.as_ref().is_none_or(|hooks| *path != hooks.path || !ignores_hooks(checkout, path)));
         hide::add(self, checkout, &shared)
     }
+
+    /// A relative `core.hooksPath` that git does not bring, such as husky's. Without it, commits would skip the hooks.
+    fn generated_hooks(&self, checkout: &Checkout, entries: &[Entry]) -> Option<Entry> {
+        let repo = self.repo.open().ignore("reading core.hooksPath")?;
+        let written = repo.config_snapshot().string("core.hooksPath")?.to_vec();
+        let path = inside_checkout(as_path(&written))?;
+        let main = Checkout::at(self.repo.meta_root()).ignore("opening the main checkout")??;
+        let is_direct = |root: &Path| resolve(&root.join(&path)).is_ok_and(|real| real == root.join(&path));
+        let is_listed = entries.iter().any(|entry| entry.path.starts_with(&path) || path.starts_with(&entry.path));
+        let is_wanted = main.root.join(&path).is_dir()
+            && is_direct(&main.root)
+            && is_direct(&checkout.root)
+            && !is_listed
+            && ignores_hooks(&main, &path);
+        is_wanted.then_some(Entry { path, method: Method::Copy })
+    }
+}
+
+/// It asks about a file in `dir`, since husky's directory is ignored from within.
+fn ignores_hooks(checkout: &Checkout, dir: &Path) -> bool {
+    is_ignored(checkout, &dir.join("pre-commit")).ignore("reading the ignore rules") == Some(true)
+}
+
+/// `written` without its `.` parts, if it names something below a checkout's root and outside its repository.
+fn inside_checkout(written: &Path) -> Option<PathBuf> {
+    let parts: Vec<_> = written.components().filter(|part| *part != Component::CurDir).collect();
+    let is_plain = |part: &Component<'_>| matches!(part, Component::Normal(name) if *name != ".git" && *name != ".jj");
+    (!parts.is_empty() && parts.iter().all(is_plain)).then(|| parts.iter().collect())
 }
 
 /// `fs::copy` goes through `copy_file_range`, which makes a reflink where the file system can.
