@@ -46,6 +46,11 @@ impl Broker {
         Ok(broker)
     }
 
+    /// Records the violations that show only once the command has ended.
+    pub fn review(&self) {
+        self.control.review(&self.control.jails.outermost);
+    }
+
     /// Clears up after the jails inside this one that are still registered.
     pub fn close_inner_jails(&self) {
         self.control.jails.close_inner();

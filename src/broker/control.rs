@@ -15,7 +15,7 @@ use super::jail::{Jail, Nesting};
 use super::protocol::{Attempt, InnerJail, JailInfo, Request, Update, receive, send};
 use super::shared::SharedEntries;
 use crate::call::Outcome;
-use crate::gitguard::GitGuard;
+use crate::gitguard::{Culprit, GitGuard};
 use crate::log::{Audience, Recorder};
 use crate::model::text::show;
 use crate::model::{Context, Error, Ignore, Result};
@@ -81,6 +81,14 @@ impl Control {
         }
     }
 
+    /// Records the writes of `jail` that its git rules could judge only by their result.
+    pub fn review(&self, jail: &Jail) {
+        for (refusal, Culprit { operation, program }) in jail.guard.review() {
+            let violation = jail.plan().violation(refusal, operation, &program.name);
+            self.record(jail, Attempt { violation, caller: None }, Audience::UserAndAgent);
+        }
+    }
+
     /// Keeps an inner jail registered for as long as its launcher keeps the connection.
     fn host(&self, outer: Arc<Jail>, inner: InnerJail, socket: &UnixStream) -> Result<()> {
         let mut jail = admit(&outer, inner)?;
@@ -100,6 +108,7 @@ impl Control {
                 { socket }.read(&mut [0]).ignore("waiting for an inner jail to end");
             }
             self.jails.remove(tag);
+            self.review(&jail);
             let mut notes = jail.guard.verify();
             notes.extend(jail.guard.close(None, || ()).err().map(|error| error.message));
             let lost = jail.nesting.as_ref().map_or(0, |nesting| nesting.lost.load(SeqCst));

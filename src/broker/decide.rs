@@ -179,7 +179,9 @@ fn decide_by_place(op: &Op, facts: &impl Facts) -> Decision {
     if !must_serve && is_opening && (route == Route::Device || facts.holds(Fact::OnlyReads)) {
         return Decision::Pass;
     }
-    if let Some(errno) = facts.natural_error() {
+    // The git rules look for themselves, since a hook that the jail has removed is still there.
+    let is_gits_alone = matches!(route, Route::Git(_)) && destination.is_none() && obstacle.is_none();
+    if !is_gits_alone && let Some(errno) = facts.natural_error() {
         return Decision::Fail(errno);
     }
     let makes_nameless_file = matches!(op, Op::Open { flags, .. } if flags.contains(OFlag::O_TMPFILE));

@@ -18,7 +18,7 @@ use crate::sys::process::limits_of;
 const FIRST_TAG: u64 = 0x7774_6a61_696c_0000;
 
 pub struct Jails {
-    outermost: Arc<Jail>,
+    pub outermost: Arc<Jail>,
     inner: Mutex<HashMap<u64, Arc<Jail>>>,
     issued: AtomicU64,
 }

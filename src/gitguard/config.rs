@@ -84,6 +84,8 @@ pub fn admit(owner: &Owner, before: &[u8], after: &[u8]) -> Result<(), Reason> {
             // Git takes a URL wherever it takes the name of a remote.
             ("branch", Some(_), "remote" | "pushremote") => every(&runs_nothing),
             ("branch", Some(_), "mergeoptions") => every(&names_no_strategy),
+            // It governs only `refs/remotes/`, and `git remote set-head` changes it.
+            ("remote", Some(remote), "followremotehead") if matches!(before.remote(remote), Ok(Some(_))) => true,
             ("remote", Some(remote), _) if !owns_remote(remote) => false,
             ("remote", Some(_), "url" | "pushurl") | ("submodule", Some(_), "url") => every(&runs_nothing),
             // While a remote is renamed, it fetches into the old name for a moment.
@@ -94,7 +96,7 @@ pub fn admit(owner: &Owner, before: &[u8], after: &[u8]) -> Result<(), Reason> {
             }),
             ("submodule", Some(_), "update") => every(&|command| !command.starts_with(b"!")),
             ("branch", Some(_), _)
-            | ("remote", Some(_), "tagopt")
+            | ("remote", Some(_), "tagopt" | "followremotehead")
             | ("submodule", Some(_), "active")
             | ("lfs", None, "repositoryformatversion")
             | ("lfs", Some(_), "access" | "locksverify") => true,
@@ -102,6 +104,9 @@ pub fn admit(owner: &Owner, before: &[u8], after: &[u8]) -> Result<(), Reason> {
                 let moves_nothing = !owner.checkout.repo.bare && before.last("core", "worktree").is_none();
                 moves_nothing && after.last("extensions", "worktreeconfig") == Some(b"true")
             }
+            // `git worktree add` sets these two when it makes relative links.
+            ("extensions", None, "relativeworktrees") => after.last("extensions", "relativeworktrees") == Some(b"true"),
+            ("core", None, "repositoryformatversion") => after.last("core", "repositoryformatversion") == Some(b"1"),
             _ => false,
         };
         if !is_allowed {
@@ -110,7 +115,7 @@ pub fn admit(owner: &Owner, before: &[u8], after: &[u8]) -> Result<(), Reason> {
         }
     }
     let remotes = changed.iter().filter(|key| key.section == "remote").filter_map(|key| key.subsection.as_ref());
-    for remote in remotes.collect::<BTreeSet<_>>() {
+    for remote in remotes.filter(|remote| owns_remote(remote)).collect::<BTreeSet<_>>() {
         owner.record(Kind::Remote, remote, after.remote(remote)?);
     }
     Ok(())

@@ -7,6 +7,7 @@ use nix::sys::stat::SFlag;
 use super::facts::LiveFacts;
 use super::git_call::GitCall;
 use super::judge::{Change, Verdict, judge};
+use super::path::{GitPath, STASH};
 use super::reason::Reason;
 use crate::call::{Meta, Op, Outcome, Target};
 use crate::model::Program;
@@ -14,6 +15,9 @@ use crate::model::Program;
 impl GitCall<'_> {
     pub fn decide(&mut self) -> Outcome {
         let call = self.call;
+        if let Some(outcome) = self.catch_up().or_else(|| self.divert()) {
+            return outcome;
+        }
         if let Some(errno) = call.natural_error() {
             return Outcome::Failed(errno);
         }
@@ -27,6 +31,9 @@ impl GitCall<'_> {
                 (Some(Verdict::Serve), None) => return Outcome::Failed(Errno::EXDEV),
                 (Some(Verdict::Serve), Some(_)) => change = from.map_or(change, Change::From),
                 (Some(_), _) if call.op == Op::Link => return Outcome::Failed(Errno::EXDEV),
+                (Some(Verdict::Refuse(Reason::Hooks)), Some(to)) if self.parse(to) == GitPath::Hooks => {
+                    return self.refuse(Reason::Hooks, subject);
+                }
                 (Some(Verdict::Refuse(reason)), _) => return self.refuse(reason, source),
                 (Some(_), _) => return self.refuse(Reason::ByHand, source),
                 (None, _) => {
@@ -45,10 +52,24 @@ impl GitCall<'_> {
             Verdict::Lock(standing) => self.take(Some(standing)),
             Verdict::Claim => self.claim(target),
             Verdict::Publish => self.publish(),
+            Verdict::WriteInPlace(standing) => {
+                self.write_in_place(target, standing).unwrap_or_else(|reason| self.refuse(reason, subject))
+            }
             Verdict::Inspect => self.inspect(target).unwrap_or_else(|reason| self.refuse(reason, subject)),
             Verdict::Refuse(_) if call.changes_nothing() => Outcome::Done,
             Verdict::Refuse(reason) => self.refuse(reason, subject),
         }
+    }
+
+    /// Takes in what was written in place to the ref that the call is about. If that had to be undone, the call fails.
+    fn catch_up(&mut self) -> Option<Outcome> {
+        let name = self.parse(self.relative(&self.subject().path)?).reference()?;
+        self.in_place.claim(self.owner, |written| written == name);
+        if name != STASH {
+            return None;
+        }
+        let undone = self.in_place.review_stash_log(self.owner, self.held.locked(STASH).is_some())?;
+        Some(self.refuse(undone.reason, self.subject()))
     }
 
     fn change(&self) -> Change<'static> {

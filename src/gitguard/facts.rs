@@ -3,11 +3,12 @@
 use std::path::Path;
 
 use gix::bstr::ByteSlice;
+use nix::errno::Errno;
 
 use super::held::Held;
 use super::judge::Facts;
 use super::owner::Owner;
-use super::standing::Standing;
+use super::standing::{Foreign, Standing};
 use crate::model::bytes::as_path;
 use crate::model::files::read_if_present;
 use crate::model::{Ignore, Program};
@@ -15,8 +16,12 @@ use crate::repo::Kind as CheckoutKind;
 use crate::state::ledger::{Kind, Proof};
 use crate::sys::fs::FileId;
 
-pub fn resolution_proof(preimage: &Path) -> Option<Proof> {
-    FileId::of(preimage).ok().map(|id| Proof::made_at(id.born.unwrap_or(id.inode as i64)))
+/// The ledger's kind for any file that is known by its birth. A wtjail that is still running from before an upgrade
+/// would take a new kind for damage. A resolution's name is a hash, so it is never a path in `info/`.
+pub const FILE_KIND: Kind = Kind::Rerere;
+
+pub fn birth_proof(file: &Path) -> Option<Proof> {
+    FileId::of(file).ok().map(|id| Proof::made_at(id.born.unwrap_or(id.inode as i64)))
 }
 
 pub struct LiveFacts<'a> {
@@ -41,9 +46,11 @@ impl Facts for LiveFacts<'_> {
     }
 
     fn locks_without_changing(&self, name: &[u8]) -> bool {
+        // Libraries lock each tag that they fetch, as git does, and a tag is not meant to move anyway.
+        let is_tag = || name.starts_with(b"refs/tags/") && self.standing(name) == Standing::Foreign(Foreign::Theirs);
         let only_locks =
             |git: &Program| git.is_git(&["reset"]) || (git.is_git(&["fetch"]) && name.starts_with(b"refs/tags/"));
-        name.starts_with(b"refs/jj/keep/") || (self.git)().is_some_and(only_locks)
+        name.starts_with(b"refs/jj/keep/") || (self.git)().map_or_else(is_tag, only_locks)
     }
 
     fn owns_worktree(&self, name: &[u8]) -> bool {
@@ -64,8 +71,14 @@ impl Facts for LiveFacts<'_> {
             open.is_some_and(|open| open.contains_str([&name[..], b"\t"].concat()))
                 && image("postimage").try_exists().is_ok_and(|exists| !exists)
         };
-        resolution_proof(&image("preimage")).is_some_and(|proof| self.owner.proves(Kind::Rerere, &name, &proof))
+        birth_proof(&image("preimage")).is_some_and(|proof| self.owner.proves(Kind::Rerere, &name, &proof))
             || is_open_here()
+    }
+
+    fn may_write_file(&self, path: &[u8]) -> bool {
+        let file = self.owner.checkout.repo.common.join(as_path(path));
+        FileId::of(&file) == Err(Errno::ENOENT)
+            || birth_proof(&file).is_some_and(|proof| self.owner.proves(FILE_KIND, path, &proof))
     }
 
     fn is_in_place(&self) -> bool {

@@ -8,11 +8,14 @@ use nix::errno::Errno;
 use nix::fcntl::{OFlag, RenameFlags, renameat2};
 use nix::unistd::{UnlinkatFlags, unlinkat};
 
-use super::facts::resolution_proof;
+use super::facts::{FILE_KIND, birth_proof};
 use super::held::Held;
+use super::in_place::InPlace;
 use super::owner::Owner;
 use super::path::{GitPath, is_checkouts_lock, relative_to};
+use super::reason::Culprit;
 use super::settings::Settings;
+use super::stand_in::StandIns;
 use super::standing::Standing;
 use crate::call::{Call, Caller, Op, Outcome, Target};
 use crate::model::Ignore;
@@ -31,6 +34,8 @@ pub struct GitCall<'a> {
     pub is_writable: &'a dyn Fn(&Path) -> bool,
     pub held: &'a mut Held,
     pub superseded: &'a mut HashSet<Bytes>,
+    pub stand_ins: &'a mut StandIns,
+    pub in_place: &'a mut InPlace,
 }
 
 impl<'a> GitCall<'a> {
@@ -49,6 +54,21 @@ impl<'a> GitCall<'a> {
 
     pub fn standing_of(&self, name: &[u8]) -> Standing {
         self.held.standing(self.owner, name)
+    }
+
+    pub fn culprit(&self) -> Culprit {
+        Culprit { operation: self.call.op.name(), program: self.caller.program().clone() }
+    }
+
+    /// Like `serve`, except that a name which was free when it was judged must still be.
+    pub fn serve_exclusively(&mut self) -> Outcome {
+        let (call, subject) = (self.call, self.subject());
+        match call.op {
+            _ if subject.exists() => self.serve(),
+            Op::Open { flags, mode } => subject.create(flags | OFlag::O_EXCL, mode, self.caller).map(Some).into(),
+            Op::Rename { .. } => rename_new(&call.target, subject).map(|()| None).into(),
+            _ => self.serve(),
+        }
     }
 
     pub fn serve(&mut self) -> Outcome {
@@ -100,13 +120,17 @@ impl<'a> GitCall<'a> {
     }
 
     pub fn claim(&mut self, target: GitPath<'_>) -> Outcome {
-        let (outcome, path) = (self.serve(), &self.call.target.path);
+        let outcome = if matches!(target, GitPath::ToolFile(_)) { self.serve_exclusively() } else { self.serve() };
+        let path = &self.subject().path;
         match (&outcome, target) {
+            (Outcome::Done | Outcome::Opened(_), GitPath::ToolFile(name)) => {
+                self.owner.record(FILE_KIND, name, birth_proof(path));
+            }
             (Outcome::Done, GitPath::Admin(name)) => {
                 self.owner.record(Kind::Worktree, name, WorktreeId::of_admin(path).map(|id| Proof::made_at(id.born)));
             }
             (Outcome::Opened(_), GitPath::Rerere(hash, _, variant)) => {
-                self.owner.record(Kind::Rerere, &[hash, variant].concat(), resolution_proof(path));
+                self.owner.record(Kind::Rerere, &[hash, variant].concat(), birth_proof(path));
             }
             _ => {}
         }

@@ -12,11 +12,13 @@ use super::facts::LiveFacts;
 use super::git_call::GitCall;
 use super::head::{self, Part};
 use super::held::Held;
+use super::in_place::InPlace;
 use super::judge::{Change, Verdict, judge};
 use super::owner::Owner;
 use super::path::{GitPath, is_checkouts_lock, relative_to};
-use super::reason::Reason;
+use super::reason::{Culprit, LateRefusal, Reason, missing_hooks_note};
 use super::settings::Settings;
+use super::stand_in::StandIns;
 use crate::call::{Call, Caller, Op, Outcome};
 use crate::model::bytes::Bytes;
 use crate::model::text::show;
@@ -39,6 +41,8 @@ pub(super) struct State {
     pub(super) held: Held,
     /// Tables that this jail's compactions took off the list, and that it may therefore remove.
     pub(super) superseded: HashSet<Bytes>,
+    pub(super) stand_ins: StandIns,
+    pub(super) in_place: InPlace,
     pub(super) notes: Vec<String>,
     pub(super) closed: bool,
 }
@@ -72,7 +76,8 @@ impl GitGuard {
     /// Takes note if `call` may change which branch a worktree is on. If that fails, the call must fail too.
     pub fn watch_head(&self, call: &Call) -> io::Result<()> {
         let Some((worktree, part)) = self.head_written_by(call) else { return Ok(()) };
-        let State { held, notes, .. } = &mut *lock(&self.state);
+        let State { held, notes, in_place, .. } = &mut *lock(&self.state);
+        in_place.claim(&self.owner, |name| name.starts_with(b"refs/heads/"));
         if part != Part::Detour {
             self.owner.leave_branch(&worktree);
         }
@@ -130,6 +135,31 @@ impl GitGuard {
         .map(|reason| reason.refusal(path, target.reference(), &program, &self.owner.checkout.root))
     }
 
+    /// Judges the writes that could not be judged as they were made. Call it when the jail's command has ended.
+    pub fn review(&self) -> Vec<(Refusal, Culprit)> {
+        let State { stand_ins, in_place, notes, .. } = &mut *lock(&self.state);
+        let explain = |LateRefusal { reason, path, culprit }| {
+            let storage = self.owner.checkout.repo.refs.storage();
+            let reference = self.relative(&path).and_then(|relative| GitPath::parse(relative, storage).reference());
+            let refusal = reason.refusal(&path, reference, &culprit.program, &self.owner.checkout.root);
+            self.note_missing_hooks(&refusal, &culprit.program, notes);
+            (refusal, culprit)
+        };
+        stand_ins.review().into_iter().chain(in_place.review(&self.owner)).map(explain).collect()
+    }
+
+    /// An installer may take a refusal in silence, and leave the user believing that the hooks run.
+    fn note_missing_hooks(&self, refusal: &Refusal, program: &Program, notes: &mut Vec<String>) {
+        let repo = &self.owner.checkout.repo;
+        let is_hook_setting = |key: &str| key == "core.hookspath" || key.starts_with("hook.");
+        if refusal.path.starts_with(repo.common.join("hooks")) || refusal.key.as_deref().is_some_and(is_hook_setting) {
+            let note = missing_hooks_note(program, repo.meta_root());
+            if !notes.contains(&note) {
+                notes.push(note);
+            }
+        }
+    }
+
     /// Whether the linked worktree with this admin dir is the jail's own, or one that it made.
     pub fn owns_admin(&self, admin: &Path) -> bool {
         self.owner.owns_admin(admin)
@@ -142,13 +172,25 @@ impl GitGuard {
         is_writable: &dyn Fn(&Path) -> bool,
         action: impl FnOnce(&mut GitCall<'_>) -> Outcome,
     ) -> Outcome {
-        let State { held, superseded, closed, .. } = &mut *lock(&self.state);
+        let State { held, superseded, stand_ins, in_place, notes, closed } = &mut *lock(&self.state);
         if *closed {
             return Outcome::Failed(Errno::EACCES);
         }
         let owner = &self.owner;
-        let outcome =
-            action(&mut GitCall { settings: &self.settings, owner, call, caller, is_writable, held, superseded });
+        let outcome = action(&mut GitCall {
+            settings: &self.settings,
+            owner,
+            call,
+            caller,
+            is_writable,
+            held,
+            superseded,
+            stand_ins,
+            in_place,
+        });
+        if let Outcome::Refused(refusal) = &outcome {
+            self.note_missing_hooks(refusal, caller.program(), notes);
+        }
         if let Some((worktree, _)) = self.head_written_by(call) {
             let branch = owner.arrive_on_branch(&worktree);
             // The journal's header has the launch branch. Without this line, a kill can only leave less owned.

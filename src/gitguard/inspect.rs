@@ -6,13 +6,16 @@ use std::path::Path;
 use std::sync::Arc;
 
 use gix::bstr::ByteSlice;
+use nix::fcntl::OFlag;
 
 use super::git_call::GitCall;
+use super::in_place::Unchecked;
 use super::packed::Packed;
 use super::path::{GitPath, STASH, Shared};
 use super::reason::Reason;
 use super::refs::{self, Stash};
 use super::standing::Standing;
+use super::submodule_dirs::SubmoduleDirs;
 use super::{config, shallow};
 use crate::call::{Op, Outcome};
 use crate::model::bytes::{as_path, of_path};
@@ -38,19 +41,22 @@ impl GitCall<'_> {
                 .and_then(|file| read_at_most(file, MAX_GIT_FILE)),
             None => Ok(Vec::new()),
         };
-        let content = content.context(|| "cannot read the new content")?;
+        let mut content = content.context(|| "cannot read the new content")?;
         let is_removal = self.call.op == Op::Unlink;
         match target {
             GitPath::Ref(name) if !is_removal => return self.set_ref(name, &content),
             GitPath::Ref(_) => self.admit_stash_removal()?,
-            GitPath::Log(_) if matches!(self.call.op, Op::Open { .. }) => {
-                // Git logs an entry while it holds the ref's lock, which by then has the entry's id in it.
-                self.held.locked(STASH).ok_or(Reason::Stash)?;
-                let pushed = RefTarget::parse(&read(&repo.common.join("refs/stash.lock"))?, repo.refs.hash);
-                Stash::current(owner)?.claim(owner, pushed.and_then(|target| target.id()).ok_or(Reason::Stash)?);
-            }
+            GitPath::Log(_) if !is_removal && self.call.destination.is_none() => return self.open_stash_log(),
             GitPath::Log(_) => Stash::current(owner)?.admit_log(owner, &parse_log(&content))?,
-            GitPath::File(Shared::Config) => config::admit(owner, &read(&self.subject().path)?, &content)?,
+            GitPath::File(Shared::Config) => {
+                let before = read(&self.subject().path)?;
+                if before == content && self.subject().exists() {
+                    return Ok(self.discard_source());
+                }
+                let dirs = SubmoduleDirs::take(&owner.checkout, &before, &mut content)?;
+                config::admit(owner, &before, &content)?;
+                dirs.keep(&owner.checkout, &mut content)?;
+            }
             GitPath::File(Shared::Shallow) => shallow::admit(repo, &read(&self.subject().path)?, &content)?,
             GitPath::File(Shared::PackedRefs) => self.admit_packed(&content)?,
             GitPath::File(Shared::Tables) => return self.set_tables(&content),
@@ -58,6 +64,46 @@ impl GitCall<'_> {
             _ => return Err(Reason::SharedState),
         }
         Ok(if self.call.destination.is_some() { self.install(&content, |_| ()) } else { self.serve() })
+    }
+
+    /// Hands over one of the jail's own refs, which go-git writes without a lock file.
+    pub(super) fn write_in_place(&mut self, target: GitPath<'_>, standing: Standing) -> Result<Outcome, Reason> {
+        let name = target.reference().ok_or(Reason::ByHand)?;
+        // The name can be judged now, with any id for a value.
+        let any = RefTarget::Id(self.owner.checkout.repo.refs.hash.empty_tree());
+        refs::admit(self.owner, name, &standing, Some(&any))?;
+        let (outcome, file) = self.unchecked(Self::serve_exclusively)?;
+        file.into_iter().for_each(|file| self.in_place.add_ref(name, file, standing.clone()));
+        Ok(outcome)
+    }
+
+    /// Git appends to it under the ref's lock. libgit2 first opens it without, and dulwich drops an entry in place.
+    fn open_stash_log(&mut self) -> Result<Outcome, Reason> {
+        let (owner, repo) = (self.owner, &self.owner.checkout.repo);
+        let Op::Open { flags, .. } = self.call.op else { return Err(Reason::Stash) };
+        if flags.contains(OFlag::O_TRUNC) {
+            return Err(Reason::Stash);
+        }
+        if flags.contains(OFlag::O_APPEND) {
+            self.held.locked(STASH).ok_or(Reason::Stash)?;
+            // Git has the entry's id in the lock by now. A library's entry is claimed once it is in the log.
+            let pushed = RefTarget::parse(&read(&repo.common.join("refs/stash.lock"))?, repo.refs.hash);
+            if let Some(id) = pushed.and_then(|target| target.id()) {
+                Stash::current(owner)?.claim(owner, id);
+            }
+        }
+        let (outcome, file) = self.unchecked(Self::serve)?;
+        self.in_place.stash_log = file;
+        Ok(outcome)
+    }
+
+    /// Does `write`, and keeps what is needed to undo it.
+    fn unchecked(&mut self, write: impl FnOnce(&mut Self) -> Outcome) -> Result<(Outcome, Option<Unchecked>), Reason> {
+        let subject = self.subject();
+        let before = subject.exists().then(|| read(&subject.path)).transpose()?;
+        let outcome = write(self);
+        let id = subject.id().ok().filter(|_| matches!(outcome, Outcome::Done | Outcome::Opened(_)));
+        Ok((outcome, id.map(|id| Unchecked { path: subject.path.clone(), id, before, culprit: self.culprit() })))
     }
 
     fn set_ref(&mut self, name: &[u8], content: &[u8]) -> Result<Outcome, Reason> {
@@ -70,7 +116,17 @@ impl GitCall<'_> {
         refs::admit(owner, name, &standing, Some(&target))?;
         if standing == Standing::Stash {
             let stash = Stash::current(owner)?;
-            stash.admit_top(owner, target.id(), &stash.log)?;
+            if let Err(reason) = stash.admit_top(owner, target.id(), &stash.log) {
+                // dulwich points the ref at HEAD for a moment, to give its entry that parent.
+                let head = owner.checkout.git_dir().map(|git_dir| store.head_id(git_dir)).transpose()?.flatten();
+                if target.id() != head || stash.log.is_empty() {
+                    return Err(reason);
+                }
+                stash.admit_top(owner, stash.top, &stash.log)?;
+                let (outcome, file) = self.unchecked(|call| call.install(content, |_| ()))?;
+                file.into_iter().for_each(|file| self.in_place.add_ref(name, file, Standing::Stash));
+                return Ok(outcome);
+            }
             target.id().into_iter().for_each(|id| stash.claim(owner, id));
         }
         Ok(self.install(content, |stamp| refs::claim(owner, name, &standing, &RefValue { target, stamp })))

@@ -35,6 +35,8 @@ pub trait Facts {
     fn locks_without_changing(&self, name: &[u8]) -> bool;
     fn owns_worktree(&self, name: &[u8]) -> bool;
     fn owns_resolution(&self, hash: &[u8], variant: &[u8]) -> bool;
+    /// Whether this worktree's jails made the file at `path`, or nobody has.
+    fn may_write_file(&self, path: &[u8]) -> bool;
     fn is_in_place(&self) -> bool;
 }
 
@@ -49,6 +51,8 @@ pub enum Verdict {
     Claim,
     /// Serve it, unless something already has the name.
     Publish,
+    /// Serve it, and check the ref afterwards.
+    WriteInPlace(Standing),
     /// It depends on the content.
     Inspect,
     Refuse(Reason),
@@ -77,7 +81,7 @@ pub fn judge(change: Change<'_>, target: GitPath<'_>, facts: &impl Facts) -> Ver
         (_, From(_)) if is_free(target) => Refuse(Reason::SharedState),
         _ if is_free(target) => Serve,
 
-        (Hooks, _) => Refuse(Reason::Hooks),
+        (Hooks | HooksChecksum, _) => Refuse(Reason::Hooks),
         (Maintenance, _) => Refuse(Reason::Maintenance),
         (OfMainCheckout, _) => Refuse(Reason::MainCheckout),
         (Other, _) => Refuse(Reason::SharedState),
@@ -85,6 +89,11 @@ pub fn judge(change: Change<'_>, target: GitPath<'_>, facts: &impl Facts) -> Ver
         (Admin(name), RemoveDir | Share) if facts.owns_worktree(name) => Serve,
         (Admin(_) | InAdmin(_), _) => Refuse(Reason::Sibling),
         (_, Share) => Serve,
+
+        (ToolFile(path), _) if !facts.may_write_file(path) => Refuse(Reason::OthersFile),
+        (ToolFile(_), Create | From(ToolFile(_))) => Claim,
+        (ToolFile(_), Append | Rewrite | Remove | Touch | Alter) => Serve,
+        (ToolFile(_), _) => Refuse(Reason::SharedState),
 
         (PermanentDir | PrunableDir | Ref(_) | Log(_), MakeDir) | (PrunableDir | Ref(_) | Log(_), RemoveDir) => Serve,
         (Quarantine(_), MakeDir) | (Temporary | LogInTransit | Lock(_), Create) => Take,
@@ -106,7 +115,11 @@ pub fn judge(change: Change<'_>, target: GitPath<'_>, facts: &impl Facts) -> Ver
         (Ref(name), From(RefLock(locked))) if name == locked => Inspect,
         (Ref(name), Remove) | (Log(name), Create | Append | Remove) => by_standing(name, Serve, Inspect),
         (Log(name), From(LogLock(locked))) if name == locked => by_standing(name, Serve, Inspect),
-        (Log(name), Rewrite | From(LogInTransit)) => by_standing(name, Serve, Refuse(Reason::Stash)),
+        (Log(name), Rewrite) => by_standing(name, Serve, Inspect),
+        (Log(name), From(LogInTransit)) => by_standing(name, Serve, Refuse(Reason::Stash)),
+        (Ref(name), Create | Rewrite) => {
+            by_standing(name, Verdict::WriteInPlace(facts.standing(name)), Refuse(Reason::Stash))
+        }
         (Ref(name) | Log(name), _) => by_standing(name, Refuse(Reason::ByHand), Refuse(Reason::Stash)),
 
         (File(file), From(Lock(locked))) if file == locked => Inspect,
@@ -178,6 +191,10 @@ mod tests {
             hash == b"mine"
         }
 
+        fn may_write_file(&self, path: &[u8]) -> bool {
+            path.ends_with(b"mine")
+        }
+
         fn is_in_place(&self) -> bool {
             self.is_in_place
         }
@@ -194,12 +211,12 @@ mod tests {
     }
 
     #[test]
-    fn an_own_ref_moves_only_through_its_own_lock() {
+    fn an_own_ref_moves_through_its_own_lock_or_in_place() {
         let (jail, mine) = (Jail::default(), "refs/heads/mine");
         assert_eq!(jail.tries(Create, "refs/heads/mine.lock"), Verdict::Lock(Standing::Made));
         assert_eq!(jail.tries(From(path("refs/heads/mine.lock")), mine), Inspect);
         assert_eq!(jail.tries(From(path("refs/heads/other.lock")), mine), Refuse(Reason::ByHand));
-        assert_eq!(jail.tries(Rewrite, mine), Refuse(Reason::ByHand));
+        assert_eq!(jail.tries(Rewrite, mine), Verdict::WriteInPlace(Standing::Made));
         assert_eq!(jail.tries(Remove, mine), Serve);
     }
 
@@ -243,7 +260,7 @@ mod tests {
         assert_eq!(jail.tries(From(GitPath::Temporary), "packed-refs"), Refuse(Reason::ByHand));
         assert_eq!(holder.tries(From(GitPath::Temporary), "packed-refs"), Inspect);
         assert_eq!(jail.tries(Remove, "refs/stash"), Inspect);
-        assert_eq!(jail.tries(Rewrite, "logs/refs/stash"), Refuse(Reason::Stash));
+        assert_eq!(jail.tries(Rewrite, "logs/refs/stash"), Inspect);
     }
 
     #[test]

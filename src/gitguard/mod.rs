@@ -2,11 +2,13 @@
 
 pub mod config;
 mod dispatch;
+mod divert;
 mod facts;
 mod git_call;
 mod guard;
 mod head;
 mod held;
+mod in_place;
 mod inspect;
 mod judge;
 mod launch_branch;
@@ -19,9 +21,12 @@ mod refs;
 mod session;
 mod settings;
 pub mod shallow;
+mod stand_in;
 mod standing;
+mod submodule_dirs;
 
 pub use guard::GitGuard;
 pub use mark::forget as forget_worktree;
+pub use reason::Culprit;
 pub use session::{Announcement, recover};
 pub use settings::for_jailed_git;

@@ -58,6 +58,10 @@ pub enum GitPath<'a> {
     /// The main checkout's HEAD, its index, and the like.
     OfMainCheckout,
     Hooks,
+    /// An installer's record, in `info/`, of the hooks that it wrote.
+    HooksChecksum,
+    /// Any other file in `info/` that git never reads, with its path from the common dir.
+    ToolFile(&'a [u8]),
     Maintenance,
     Other,
 }
@@ -83,6 +87,10 @@ const COMMON: [&str; 17] = [
     "wtjail",
 ];
 
+/// What git itself reads in `info/`.
+const GITS_INFO: [&str; 7] =
+    ["alternates", "attributes", "exclude", "grafts", "http-alternates", "refs", "sparse-checkout"];
+
 pub fn is_per_worktree(name: &[u8]) -> bool {
     let own = |space: &str| name.strip_prefix(space.as_bytes()).is_some_and(|rest| matches!(rest, [] | [b'/', ..]));
     !name.starts_with(b"refs/") || ["refs/bisect", "refs/worktree", "refs/rewritten"].into_iter().any(own)
@@ -103,6 +111,13 @@ pub fn is_checkouts_lock(relative: &[u8]) -> bool {
         && matches!(GitPath::parse(relative, RefStorage::Files), GitPath::InAdmin(_) | GitPath::OfMainCheckout)
 }
 
+/// Such as `prek-install.lock`. Git's own locks beside it are on an index, a setting or a name in capitals.
+fn is_tools_lock(name: &str) -> bool {
+    name.strip_suffix(".lock").is_some_and(|stem| {
+        stem.contains('-') && !stem.contains("index") && stem.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'-'))
+    })
+}
+
 fn is_hex(text: &str, lengths: &[usize]) -> bool {
     lengths.contains(&text.len()) && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
 }
@@ -110,6 +125,13 @@ fn is_hex(text: &str, lengths: &[usize]) -> bool {
 impl<'a> GitPath<'a> {
     /// `path` is relative to the common dir. Where refs are kept in tables, no file is a ref.
     pub fn parse(path: &'a [u8], storage: RefStorage) -> Self {
+        // With `core.lockfilePid`, git names each lock's owner in a file beside it.
+        if let Some(locked) = path.strip_suffix(b"~pid.lock")
+            && let GitPath::RefLock(_) | GitPath::LogLock(_) | GitPath::Lock(_) | GitPath::Temporary =
+                GitPath::parse(&[locked, b".lock"].concat(), storage)
+        {
+            return Self::Temporary;
+        }
         let has_tables = storage == RefStorage::Tables;
         // Only ref and worktree names may be other than UTF-8, and those are taken from `path` itself.
         let parts: Vec<&'a str> = path.split_str("/").map(|part| part.to_str().unwrap_or("?")).collect();
@@ -159,19 +181,31 @@ impl<'a> GitPath<'a> {
             ["gc.pid" | "gc.pid.lock" | "gc.log" | "gc.log.lock"] => Self::Maintenance,
             ["info", "sparse-checkout" | "sparse-checkout.lock"] => Self::OfMainCheckout,
             ["info"] => Self::PermanentDir,
+            ["info", name] if name.split(['.', '_', '~']).next().is_some_and(|stem| GITS_INFO.contains(&stem)) => {
+                Self::Other
+            }
+            ["info", name] if name.ends_with(".checksum") => Self::HooksChecksum,
+            ["info", _] => Self::ToolFile(path),
+            [name] if is_tools_lock(name) => Self::Temporary,
             [top, ..] if !top.is_empty() && !COMMON.contains(&top) => Self::OfMainCheckout,
             _ => Self::Other,
         }
     }
 
     fn in_objects(parts: &[&str]) -> Self {
-        let is_temporary = |name: &str| name.starts_with("tmp_") || name.starts_with(".tmp");
+        let is_temporary = |name: &str| name.starts_with("tmp") || name.starts_with(".tmp") || name.contains("_git2_");
         match *parts {
             [] | ["pack" | "info"] => Self::PermanentDir,
             ["info", "alternates" | "alternates.lock" | "http-alternates"] => Self::Other,
             ["info", ..] | ["maintenance.lock"] => Self::Maintenance,
             [dir] if is_hex(dir, &[2]) => Self::PrunableDir,
             [name] | [_, name] if is_temporary(name) || name.ends_with(".temp") => Self::Temporary,
+            // dulwich writes an object under its own name with `.lock` added.
+            [dir, name]
+                if name.strip_suffix(".lock").is_some_and(|name| Self::in_objects(&[dir, name]) == Self::Object) =>
+            {
+                Self::Temporary
+            }
             [dir, name] if is_hex(dir, &[2]) && is_hex(name, &[38, 62]) => Self::Object,
             ["pack", name] => match name.strip_prefix("pack-").and_then(|name| name.split_once('.')) {
                 Some((hash, "pack" | "idx" | "rev")) if is_hex(hash, &[40, 64]) => Self::Object,
@@ -229,6 +263,7 @@ mod tests {
                 ("logs/refs/stash", Log(STASH)),
                 ("logs/refs/stash.lock", LogLock(STASH)),
                 ("logs/refs/.tmp-renamed-log", LogInTransit),
+                ("refs/heads/a~pid.lock", Temporary),
                 ("refs/heads/a..b", Other),
                 ("refs/heads/a.lock.lock", Other),
                 ("refs/bisect/bad", OfMainCheckout),
@@ -282,6 +317,12 @@ mod tests {
                 ("index", OfMainCheckout),
                 ("hooks/pre-commit", Hooks),
                 ("info/exclude", Other),
+                ("info/grafts.lock", Other),
+                ("info/tool.patch", ToolFile(b"info/tool.patch")),
+                ("info/tool/config", Other),
+                ("prek-install.lock", Temporary),
+                ("index.lock", OfMainCheckout),
+                ("index~pid.lock", OfMainCheckout),
                 ("wtjail/ledger", Other),
                 ("worktrees/w", Admin(b"w")),
                 ("worktrees/w/logs/HEAD", InAdmin(b"w")),

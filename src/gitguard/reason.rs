@@ -1,6 +1,6 @@
 //! Why the git rules refused something, and what to do instead.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::path::STASH;
 use super::standing::Foreign;
@@ -21,6 +21,9 @@ pub enum Reason {
     ByHand,
     Objects,
     OthersLock,
+    OthersFile,
+    /// A write in place had to be undone, and this is why it could not be.
+    NotPutBack(String),
     Resolution,
     Hooks,
     Maintenance,
@@ -28,6 +31,19 @@ pub enum Reason {
     Sibling,
     NotRegular,
     SharedState,
+}
+
+/// Who made a call, kept for when its result can be judged.
+pub struct Culprit {
+    pub operation: &'static str,
+    pub program: Program,
+}
+
+/// A write that the program saw succeed, and that was dropped or undone afterwards.
+pub struct LateRefusal {
+    pub reason: Reason,
+    pub path: PathBuf,
+    pub culprit: Culprit,
 }
 
 impl From<Error> for Reason {
@@ -84,6 +100,12 @@ impl Reason {
             Self::OthersLock => "another process made this lock or temporary; wait and try again, and if it is stale, \
                                  remove it outside the jail"
                 .into(),
+            Self::OthersFile => "this worktree's jails did not make this file; use another name, or remove it outside \
+                                 the jail"
+                .into(),
+            Self::NotPutBack(error) => format!(
+                "what was written here is not allowed, and cannot be undone ({error}); run git fsck outside the jail"
+            ),
             Self::Resolution => "another worktree recorded this resolution; resolve the conflict by hand with git -c \
                                  rerere.enabled=false, or forget it outside the jail"
                 .into(),
@@ -99,6 +121,22 @@ impl Reason {
                 .into(),
         }
     }
+}
+
+/// The command is never the jail's own words, since the user is to run it unconfined.
+pub fn missing_hooks_note(program: &Program, meta_root: &Path) -> String {
+    // An interpreter may come before the installer's name.
+    let is_run = |name: &&str| program.command.split(' ').take(2).any(|word| Path::new(word).ends_with(name));
+    let command = match ["lefthook", "pre-commit", "prek", "git-lfs"].into_iter().find(is_run) {
+        Some("git-lfs") => "git lfs install".into(),
+        Some(name) if program.command.contains(" install") || name == program.name => format!("{name} install"),
+        _ if program.command.contains(".husky") => "npx husky".into(),
+        _ => "the project's hook installer".into(),
+    };
+    format!(
+        "git hooks could not be installed, so commits here skip them; in the main checkout, {}, run {command}",
+        show(meta_root)
+    )
 }
 
 fn ref_hint(name: &Bytes, why: &Foreign, program: &Program) -> String {
@@ -121,24 +159,38 @@ fn ref_hint(name: &Bytes, why: &Foreign, program: &Program) -> String {
     format!("{name} {cause}; {instead}, or run with --allow-ref {}", shell_word(&name.to_string()))
 }
 
+fn for_one_command(key: &str) -> String {
+    format!("set it for one command with git -c {}=VALUE, or outside the jail", shell_word(key))
+}
+
 fn config_hint(key: &str) -> String {
+    let allow_branch = || {
+        let branch = key.strip_prefix("branch.").and_then(|rest| rest.rsplit_once('.')).unwrap_or_default().0;
+        format!("--allow-ref {}", shell_word(&format!("refs/heads/{branch}")))
+    };
     let instead = match key.split('.').next().unwrap_or_default() {
         "user" | "author" | "committer" => {
-            "use git -c user.name=NAME, or the GIT_AUTHOR_* and GIT_COMMITTER_* variables".to_owned()
+            format!("use git -c {}=VALUE, or the GIT_AUTHOR_* and GIT_COMMITTER_* variables", shell_word(key))
         }
         "extensions" if key.ends_with("worktreeconfig") => {
             "here it also moves core.bare or core.worktree, so turn it on \
                                                             first, outside the jail:  git sparse-checkout disable"
                 .to_owned()
         }
+        // Git reads these before it looks at its command line.
+        "extensions" => "set it outside the jail".to_owned(),
+        "branch" if key.matches('.').count() < 2 => for_one_command(key),
         "branch" if ["remote", "pushremote", "mergeoptions"].iter().any(|name| key.ends_with(name)) => {
-            "it may name no remote helper or merge strategy, and the branch must be this worktree's or opened by --allow-ref".to_owned()
+            format!(
+                "it may name no remote helper or merge strategy; if the branch is another's, run with {}",
+                allow_branch()
+            )
         }
-        "branch" => "that branch is not this worktree's, and --allow-ref opens its settings too".to_owned(),
-        "remote" => {
+        "branch" => format!("that branch is not this worktree's; run with {}", allow_branch()),
+        "remote" if key.matches('.').count() >= 2 => {
             "add a remote under a new name, with an ordinary URL, that fetches into its own refs/remotes".to_owned()
         }
-        _ => format!("set it for one command with git -c {}=VALUE, or outside the jail", shell_word(key)),
+        _ => for_one_command(key),
     };
     format!("all worktrees share {key}; {instead}")
 }

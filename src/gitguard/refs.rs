@@ -73,17 +73,21 @@ impl Stash {
         Ok(Self { top: refs.id_of(STASH)?, log: refs.log(STASH)? })
     }
 
-    /// Checks that `log` still has every entry of the other worktrees', in order, and claims the new ones.
-    pub fn admit_log(&self, owner: &Owner, log: &[LogEntry]) -> Result<(), Reason> {
+    /// Checks that `log` still has every entry of the other worktrees', in order.
+    pub fn check_log(&self, owner: &Owner, log: &[LogEntry]) -> Result<(), Reason> {
         let kept: HashSet<_> = log.iter().map(|entry| (entry.id, &entry.detail)).collect();
-        let (mut rest, known) = (log.iter(), self.ids());
+        let mut rest = log.iter();
         let is_preserved = |entry: &LogEntry| {
             let is_in_order = kept.contains(&(entry.id, &entry.detail)) && rest.any(|other| other == entry);
             is_in_order || owner.owns_stash(entry.id)
         };
-        if !self.log.iter().all(is_preserved) {
-            return Err(Reason::Stash);
-        }
+        if self.log.iter().all(is_preserved) { Ok(()) } else { Err(Reason::Stash) }
+    }
+
+    /// The same, and claims the new ones.
+    pub fn admit_log(&self, owner: &Owner, log: &[LogEntry]) -> Result<(), Reason> {
+        self.check_log(owner, log)?;
+        let known = self.ids();
         log.iter().filter(|entry| !known.contains(&entry.id)).for_each(|entry| owner.claim_stash(entry.id));
         Ok(())
     }

@@ -182,6 +182,9 @@ impl GitGuard {
             return Ok(());
         }
         let (owner, repo) = (&self.owner, &self.owner.checkout.repo);
+        for undone in state.in_place.review(owner) {
+            debug!("{} was put back after the report was made", show(&undone.path));
+        }
         state.held.clear(repo);
         if let Some(tmpdir) = tmpdir.filter(|_| owner.ledger.has_claims()) {
             drop_scratch_worktrees(owner, tmpdir);

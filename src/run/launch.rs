@@ -75,7 +75,7 @@ impl Launch {
         let relay = relay.filter(|_| supervisor.has_orphans());
         let (exit, keeps_orphans) = (supervisor.exit(), relay.is_some());
         let last_steps = || {
-            owner.guard.verify().into_iter().for_each(|note| recorder.warn(note));
+            owner.verify().into_iter().for_each(|note| recorder.warn(note));
             if !keeps_orphans && let Err(error) = owner.close() {
                 recorder.warn(error.message);
             }
@@ -89,7 +89,7 @@ impl Launch {
             recorder.release_client();
             relay.detach(ending);
             supervisor.wait_for_orphans();
-            owner.guard.verify().into_iter().for_each(|note| recorder.warn(note));
+            owner.verify().into_iter().for_each(|note| recorder.warn(note));
         }
         recorder.close();
         Ok(ending)

@@ -29,6 +29,12 @@ pub struct Owner {
 }
 
 impl Owner {
+    /// Records what could be judged only now, and returns what the report should say about git.
+    pub fn verify(&self) -> Vec<String> {
+        self.broker.iter().for_each(|broker| broker.review());
+        self.guard.verify()
+    }
+
     /// Joins the repository's running jails, and makes the TMPDIR.
     pub fn new(launch: &Launch, judge: &Judge, announcement: &Announcement) -> Result<Self> {
         let Launch { checkout, spec, .. } = launch;

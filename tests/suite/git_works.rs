@@ -290,3 +290,24 @@ fn sixteen_jails_work_at_once_while_the_operator_commits() {
         git fsck --no-dangling
         same "$(find .git -name '*.lock')" """#);
 }
+
+#[test]
+fn a_new_gits_lock_owners_and_settings() {
+    needs!(Git(54));
+    let lab = Lab::new().given(
+        r#"git config core.lockfilePid true; git config remote.origin.followRemoteHEAD always
+        git config core.repositoryFormatVersion 1; git config extensions.submodulePathConfig true"#,
+    );
+    let run = lab.jail(
+        "",
+        r#"commit; git branch mine; git branch -D mine; echo x >> b; git stash; git stash pop
+        git remote set-head origin main
+        git worktree add --relative-paths "$TMPDIR/scratch"
+        git submodule add "$ORIGIN" lib; git commit -qm lib; git submodule update"#,
+    );
+    assert_eq!((run.code, run.each("hint")), (Some(0), vec![]), "{}", run.stderr);
+    lab.sh(r#"says /worktrees/wt/ git config submodule.lib.gitdir; exits 1 git -C "$MAIN" config submodule.lib.gitdir
+        same "$(find "$MAIN/.git" -name '*.lock')" """#);
+    lab.refuses("git remote set-url origin elsewhere", "remote.origin.url");
+    lab.refuses(r#"git config submodule.new.gitdir "$WT/planted""#, "submodule.new.gitdir");
+}

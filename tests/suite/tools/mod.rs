@@ -2,6 +2,7 @@
 
 mod claude;
 mod codex;
+mod git_ecosystem;
 mod jj;
 mod toolchains;
 
