@@ -14,7 +14,10 @@ pub trait Hooks: Adapter {
 
     /// There is no event when it could not be parsed.
     fn reply(&self, event: Option<&HookEvent>, decision: &Decision) -> Reply;
+}
 
+/// One whose hook can also be installed, and whose subagents can be given jails of their own.
+pub trait Delegating: Hooks {
     /// The user's own settings file.
     fn settings_file(&self) -> Option<PathBuf>;
 
@@ -78,7 +81,8 @@ pub struct ToolCall {
 pub enum Effect {
     /// It edits one file, which each of these absolute paths may mean.
     Edit(Vec<PathBuf>),
-    RunCommand,
+    /// It gives this text to the shell.
+    RunCommand(String),
     /// It runs a command in a way that no jail can be put around. The text says what to use instead.
     RunUnjailable(&'static str),
     Other,
@@ -111,4 +115,6 @@ pub struct ShellCommand {
     pub command: Vec<OsString>,
     /// Whether the agent's program runs it for itself, as it does a hook, rather than for the model.
     pub is_agents_own: bool,
+    /// The word that comes before the model's own text in the script.
+    pub lead_in: &'static str,
 }

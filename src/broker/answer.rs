@@ -12,10 +12,10 @@ use super::control::Control;
 use super::execute::Case;
 use super::jail::Jail;
 use super::protocol::Attempt;
-use super::workers;
+use super::{cause, workers};
 use crate::call::syscalls::{self, Form};
 use crate::call::{Call, Caller, Op, Outcome, Powers, Proc, decode, restart};
-use crate::log::{Audience, Recorder};
+use crate::log::Recorder;
 use crate::model::bytes::of_path;
 use crate::model::{Context, Ignore, Result, debug};
 use crate::policy::{Answer, Quiet, Refusal};
@@ -96,8 +96,10 @@ impl Broker {
             return (Outcome::Failed(Errno::EADDRINUSE), false);
         }
         // The thread's id may have been reused since the notification; act on what was read only if it still waits.
-        let outcome = Case { jail: &jail, call: &call, caller: &caller, kernel_sees_truncation: self.sees_truncation }
-            .settle(|| self.listener.is_pending(trapped));
+        let is_pending = || self.listener.is_pending(trapped);
+        let case = Case { jail: &jail, call: &call, caller: &caller, kernel_sees_truncation: self.sees_truncation };
+        let saved = jail.saves.as_ref().and_then(|saves| saves.handle(&call, &caller, is_pending));
+        let outcome = saved.unwrap_or_else(|| case.settle(is_pending));
         match outcome {
             Outcome::Refused(refusal) => (self.refuse(&jail, *refusal, &call, &caller), close_on_exec),
             // A file that was only said to be written is not there to be renamed.
@@ -157,7 +159,7 @@ impl Broker {
         let Some(quiet) = quiet_for(jail, &refusal.path, call, caller) else {
             let process = caller.process();
             let violation = jail.plan().violation(refusal, call.op.name(), &process.program);
-            self.control.record(jail, Attempt { violation, caller: Some(process) }, Audience::UserAndAgent);
+            self.control.record(jail, Attempt { violation, caller: Some(process) }, cause::audience(caller));
             return Outcome::Failed(Errno::EACCES);
         };
         debug!("the refusal is not reported, because of {}", quiet.origin);

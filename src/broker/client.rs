@@ -12,6 +12,7 @@ use serde_json::Value;
 
 use super::protocol::{InnerJail, JailInfo, Request, Update, receive, send};
 use super::released;
+use crate::agents::cause::AgentTag;
 use crate::log::{Audience, Recorder};
 use crate::model::{Context, Error, EventKind, Ignore, Result, Violation};
 use crate::sys::seccomp::connect_to_broker;
@@ -47,8 +48,9 @@ pub fn violations() -> Result<Option<(Vec<Violation>, u64)>> {
     ask(&Request::Violations)
 }
 
-pub fn unseen(worktree_root: String) -> Result<Option<Vec<Violation>>> {
-    ask(&Request::Unseen(worktree_root))
+pub fn unseen(worktree_root: String, agent: AgentTag) -> Result<Option<Vec<Violation>>> {
+    // An older broker knows only the second.
+    ask(&Request::UnseenBy(worktree_root.clone(), agent)).or_else(|_| ask(&Request::Unseen(worktree_root)))
 }
 
 pub fn record(violation: Violation) -> Result<Option<()>> {

@@ -72,7 +72,8 @@ impl Control {
                 listed.retain(|violation| jail.nesting.is_none() || violation.worktree_root == show(&root));
                 answer(socket, (listed, dropped))
             }
-            Request::Unseen(root) => answer(socket, self.recorder.take_unseen(&root)),
+            Request::Unseen(root) => answer(socket, self.recorder.take_unseen(&root, None)),
+            Request::UnseenBy(root, agent) => answer(socket, self.recorder.take_unseen(&root, Some(agent))),
             Request::Record(violation) => {
                 self.record(&jail, Attempt { violation: *violation, caller: None }, Audience::User);
                 answer(socket, ())

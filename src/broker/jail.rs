@@ -7,6 +7,7 @@ use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use super::made::Made;
 use super::protocol::{Attempt, Inherited, Update};
+use super::saves::Saves;
 use super::shared::{SharedEntries, Standing};
 use crate::gitguard::GitGuard;
 use crate::model::text::show;
@@ -23,6 +24,8 @@ pub struct Jail {
     /// The served directories that were there at the launch, in which Landlock lets sockets be bound.
     pub bindable: Vec<PathBuf>,
     pub(super) shared: SharedEntries,
+    /// Only a jail whose command is an agent has these.
+    pub saves: Option<Saves>,
     pub(super) nesting: Option<Nesting>,
     /// Only the outermost jail's is used, so that it lasts from one of a subagent's commands to the next.
     made: Made,
@@ -70,6 +73,7 @@ impl Jail {
             tmpdir,
             guard,
             inherited: Vec::new(),
+            saves: None,
             nesting: None,
             made: Made::default(),
         })

@@ -5,6 +5,7 @@
 //! pinned before the path was judged. What a caller says about itself chooses only hints and silence.
 
 mod answer;
+mod cause;
 pub mod client;
 mod control;
 mod decide;
@@ -17,8 +18,10 @@ mod made;
 pub mod protocol;
 mod released;
 mod reserved;
+mod saves;
 mod shared;
 mod workers;
 
 pub use answer::Broker;
 pub use jail::Jail;
+pub use saves::Saves;

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::agents::cause::AgentTag;
 use crate::gitguard::Announcement;
 use crate::model::bytes::Bytes;
 use crate::model::text::json_line;
@@ -53,6 +54,8 @@ pub enum Request {
     Violations,
     /// Those in this worktree that no agent has been shown.
     Unseen(String),
+    /// The same, without those that another agent is known to have caused.
+    UnseenBy(String, AgentTag),
     /// A write that the hook denied before it reached the kernel.
     Record(Box<Violation>),
     /// The answer is the new jail's tag, and updates follow until the caller stops sending.

@@ -8,24 +8,33 @@ use serde::Serialize;
 use super::args::{Format, SettingsFile};
 use super::here::{checkout_of, current_dir};
 use super::output;
-use crate::agents::HOOKED;
+use crate::agents::cause::Cause;
 use crate::agents::hooks::ShellCommand;
+use crate::agents::{self, HOOKED};
 use crate::hook;
+use crate::hook::shell::Place;
 use crate::model::text::{counted, show, warn};
 use crate::model::{Context, Error, Exit, Result, RunId};
 use crate::rules::{self, Entry, Rule};
 use crate::run::{DriftCheck, Launch, Orphans, Tmpdir};
 
-pub fn hook() -> Exit {
-    let reply = hook::answer(std::io::stdin().lock());
-    Exit::code(output::raw(&reply.output).map_or(reply.code_if_unwritten, |()| reply.code))
+pub fn hook(agent: Option<&str>) -> Result<Exit> {
+    let name = agent.unwrap_or(HOOKED.name());
+    let agent = agents::hooked(name).ok_or_else(|| Error::usage(format!("there is no hook for `{name}`")))?;
+    let reply = hook::answer(agent, std::io::stdin().lock());
+    Ok(Exit::code(output::raw(&reply.output).map_or(reply.code_if_unwritten, |()| reply.code)))
 }
 
-pub fn shell(ShellCommand { command, is_agents_own }: ShellCommand) -> Result<Exit> {
-    let Some(jail) = (!is_agents_own).then(hook::shell::jail_here).transpose()?.flatten() else {
-        let [program, arguments @ ..] = command.as_slice() else { return Ok(Exit::code(0)) };
-        return Err(std::process::Command::new(program).args(arguments).exec())
-            .context(|| format!("cannot run {}", show(program)));
+pub fn shell(shell: ShellCommand) -> Result<Exit> {
+    let (place, command) = (hook::shell::place_for(&shell)?, shell.command);
+    let jail = match place {
+        Place::Jail(jail) => *jail,
+        Place::Here(cause) => {
+            let [program, arguments @ ..] = command.as_slice() else { return Ok(Exit::code(0)) };
+            let marked = cause.map(|cause| (Cause::VARIABLE, cause.value()));
+            return Err(std::process::Command::new(program).args(arguments).envs(marked).exec())
+                .context(|| format!("cannot run {}", show(program)));
+        }
     };
     let launch = Launch {
         // Under an outer jail the hook tells the agent of refusals. Without one, the summary does.

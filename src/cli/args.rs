@@ -209,6 +209,9 @@ pub enum Command {
     Hook {
         #[command(subcommand)]
         action: Option<HookCommand>,
+        /// The agent that sends the event, if it is not the one that the hook is installed for
+        #[arg(long, value_name = "NAME", hide = true)]
+        agent: Option<String>,
         #[command(flatten)]
         format: Format,
     },

@@ -103,7 +103,7 @@ fn prepare(run: Run, given: Given) -> Result<Launch> {
     let read_spec = |file| Spec::parse(&read_at_most(file, Spec::MAX_SIZE).context(|| "cannot read the spec")?);
     let given_spec = given.spec.map(read_spec).transpose()?;
     let spec_for = |program| given_spec.clone().map_or_else(|| run.spec(program, &config), Ok);
-    let spec = spec_for(run.command.first())?;
+    let spec = spec_for(crate::agents::program_in(&run.command))?;
     let (report, events) = (run.report.as_deref(), run.events.as_deref());
     // A set-up jail, and one inside another, is part of a run that has been told.
     let is_own_run = (given_spec.is_none() || given.client.is_some()) && !client::is_in_jail();

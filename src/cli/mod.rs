@@ -16,7 +16,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser};
 use nix::sys::resource::{Resource, setrlimit};
 
-use crate::agents::HOOKED;
+use crate::agents::{self, HOOKED};
 use crate::model::text::{for_terminal, print_error};
 use crate::model::{Error, Exit, Ignore, Result};
 use crate::{doctor, sys};
@@ -67,14 +67,14 @@ fn dispatch(arguments: Vec<OsString>) -> Result<Exit> {
     };
     let is_yes = match cli.subcommand {
         None => return launch::run(cli.run),
-        Some(Command::Hook { action: None, .. }) => return Ok(agent::hook()),
+        Some(Command::Hook { action: None, agent, .. }) => return agent::hook(agent.as_deref()),
         Some(Command::Hook { action: Some(HookCommand::Install(file)), .. }) => agent::set_installed(file, true),
         Some(Command::Hook { action: Some(HookCommand::Uninstall(file)), .. }) => agent::set_installed(file, false),
         Some(Command::Rules(RulesCommand::List(format))) => agent::list_rules(format),
         Some(Command::Rules(RulesCommand::Test(format))) => agent::test_rules(format),
         Some(Command::Check { paths, place, grants, format }) => policy::check(&paths, &place, &grants, format),
         Some(Command::Policy(PolicyCommand::Show { command, place, grants, format })) => {
-            policy::show(command.first(), &place, &grants, format)
+            policy::show(agents::program_in(&command), &place, &grants, format)
         }
         Some(Command::Snapshot(_)) => inspect::snapshot(),
         Some(Command::Drift { snapshot, format }) => inspect::drift(&snapshot, format),

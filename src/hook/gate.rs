@@ -3,7 +3,6 @@
 use std::path::{Path, PathBuf};
 
 use super::confinement::spec_for;
-use crate::agents::HOOKED;
 use crate::broker::protocol::JailInfo;
 use crate::broker::{Jail, client};
 use crate::model::files::resolve;
@@ -15,6 +14,7 @@ use crate::repo::Checkout;
 
 /// Why an edit of the file that `paths` may mean is denied, if it is.
 pub fn judge(
+    agent: &str,
     paths: &[PathBuf],
     checkout: &Checkout,
     jail: Option<&JailInfo>,
@@ -30,7 +30,7 @@ pub fn judge(
         return Ok(None);
     }
     let jail = Jail::consult(checkout, spec_for(jail, config)?, jail.and_then(JailInfo::tmpdir))?;
-    let Some(violation) = places.iter().find_map(|path| jail.check(path, "open", HOOKED.name())) else {
+    let Some(violation) = places.iter().find_map(|path| jail.check(path, "open", agent)) else {
         return Ok(None);
     };
     let reason = explain(&violation);

@@ -1,5 +1,6 @@
 //! The agent's hook. A process jail cannot tell one process's subagents apart, and this can.
 
+mod commands;
 mod confinement;
 mod gate;
 mod sessions;
@@ -11,12 +12,13 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 
 use crate::agents::HOOKED;
-use crate::agents::hooks::{Decision, Effect, HookEvent, Moment, Reply, ToolCall};
+use crate::agents::cause::tag_of;
+use crate::agents::hooks::{Decision, Effect, HookEvent, Hooks, Moment, Reply, ToolCall};
 use crate::broker::client;
 use crate::broker::protocol::JailInfo;
 use crate::model::files::read_at_most;
 use crate::model::text::{for_terminal, show, warn};
-use crate::model::{Context, Error, Result, debug};
+use crate::model::{Context, Error, Ignore, Result, debug};
 use crate::policy::config::Config;
 use crate::policy::{Selection, Spec};
 use crate::repo::{self, Checkout};
@@ -30,23 +32,23 @@ const MAX_EVENT_SIZE: u64 = 64 << 20;
 const MOST_SHOWN: usize = 10;
 
 /// Answers the event on `input`. What went wrong goes to stderr.
-pub fn answer(input: impl Read) -> Reply {
-    let read = || HOOKED.parse(read_at_most(input, MAX_EVENT_SIZE).context(|| "cannot read the hook event")?);
+pub fn answer(agent: &dyn Hooks, input: impl Read) -> Reply {
+    let read = || agent.parse(read_at_most(input, MAX_EVENT_SIZE).context(|| "cannot read the hook event")?);
     let event = match without_panic(read) {
         Ok(event) => event,
         Err(error) => {
             warn(error.message);
             let is_isolated =
                 client::is_in_jail() || std::env::current_dir().is_ok_and(|dir| worktree_around(&dir).is_some());
-            return HOOKED.reply(None, &if is_isolated { Decision::Abort } else { Decision::Proceed });
+            return agent.reply(None, &if is_isolated { Decision::Abort } else { Decision::Proceed });
         }
     };
     let jail = client::describe();
     let sessions = Sessions::new(jail.as_ref().ok().and_then(Option::as_ref));
-    let hook = Hook { event: &event, jail, sessions };
+    let hook = Hook { agent: agent.name(), event: &event, jail, sessions };
     let decision = without_panic(|| hook.decide()).unwrap_or_else(|error| hook.after_failure(&error));
     debug!("{} in {}: {decision:?}", event.wire_name, show(&event.cwd));
-    HOOKED.reply(Some(&event), &decision)
+    agent.reply(Some(&event), &decision)
 }
 
 /// An agent takes a panic's exit code as leave to go on, so a panic has to become an error.
@@ -55,6 +57,7 @@ fn without_panic<T>(step: impl FnOnce() -> Result<T>) -> Result<T> {
 }
 
 struct Hook<'a> {
+    agent: &'static str,
     event: &'a HookEvent,
     /// The jail that the agent runs in.
     jail: Result<Option<JailInfo>>,
@@ -67,9 +70,10 @@ impl Hook<'_> {
         Ok(match &event.moment {
             Moment::BeforeTool(call) => self.before_tool(call)?,
             Moment::AfterTool { awaited } => {
-                tell([self.refusals()?, sessions.take_news(event, awaited.as_deref())].concat())
+                let removed = if awaited.is_some() { subagent::clear_away(sessions, event) } else { Vec::new() };
+                tell([self.refusals()?, sessions.take_news(event, awaited.as_deref()), removed].concat())
             }
-            Moment::Prompt => tell(sessions.take_news(event, None)),
+            Moment::Prompt => tell([sessions.take_news(event, None), subagent::clear_away(sessions, event)].concat()),
             // It stays isolated, in the worktree that it has moved to.
             Moment::Moved => {
                 if let Some(root) = self.worktree().and(worktree_around(&event.cwd)) {
@@ -77,17 +81,36 @@ impl Hook<'_> {
                 }
                 Decision::Proceed
             }
-            Moment::SessionStart => sessions.start(event).map(|_| self.warn_of_rules())?,
-            Moment::SessionCompacted => sessions.start(event).map(|_| Decision::Proceed)?,
+            Moment::SessionStart => {
+                sessions.start(event).map(|_| self.introduce().unwrap_or_else(|| self.warn_of_rules()))?
+            }
+            Moment::SessionCompacted => sessions.start(event).map(|_| self.introduce().unwrap_or(Decision::Proceed))?,
             Moment::SessionEnd => {
+                subagent::clear_away(sessions, event);
                 sessions.end_session(event);
                 Decision::Proceed
             }
             Moment::SubagentStart => subagent::start(sessions, event)?.map_or(Decision::Proceed, Decision::Tell),
-            Moment::SubagentStop => subagent::stop(sessions, event)?.map_or(Decision::Proceed, Decision::WarnUser),
+            Moment::SubagentStop => subagent::stop(sessions, event, self.jail().ok().flatten())?
+                .map_or(Decision::Proceed, Decision::WarnUser),
             Moment::CreateWorktree { name } => Decision::UseWorktree(self.create_worktree(name)?),
             Moment::Other => Decision::Proceed,
         })
+    }
+
+    /// What an agent in a jail is told at its start.
+    fn introduce(&self) -> Option<Decision> {
+        let jail = self.jail().ok()??;
+        let scratch = jail.tmpdir.as_ref().map(|dir| format!(" Put temporary files in $TMPDIR, which is {dir}."));
+        let note = format!(
+            "wtjail: you are in a jail. Your worktree is {}; edit and commit there.{}\n\
+             The repository's other checkouts, the branches that you were not given and did not make, and the user's \
+             settings are another's. Writes to them are refused.\n\
+             A refusal is deliberate, so follow its hint or tell the user. `wtjail violations` lists them.",
+            for_terminal(&jail.root.to_string()),
+            for_terminal(&scratch.unwrap_or_default())
+        );
+        Some(Decision::Tell(note))
     }
 
     /// In a jail, the launcher says this.
@@ -101,7 +124,8 @@ impl Hook<'_> {
 
     /// An isolated agent's write is denied, and every other agent is left alone.
     fn after_failure(&self, error: &Error) -> Decision {
-        let is_isolated = || without_panic(|| Ok(self.worktree().is_some())).unwrap_or(true);
+        let is_isolated =
+            || without_panic(|| Ok(self.worktree().is_some() || matches!(self.jail, Ok(Some(_))))).unwrap_or(true);
         if matches!(&self.event.moment, Moment::BeforeTool(call) if self.is_gated(call)) && is_isolated() {
             return Decision::Deny(format!("wtjail cannot check this call, so it is denied: {error}"));
         }
@@ -113,7 +137,7 @@ impl Hook<'_> {
     fn is_gated(&self, call: &ToolCall) -> bool {
         match call.effect {
             Effect::Edit(_) => true,
-            Effect::RunCommand | Effect::RunUnjailable(_) => self.event.subagent.is_some(),
+            Effect::RunCommand(_) | Effect::RunUnjailable(_) => self.event.subagent.is_some(),
             Effect::Other => false,
         }
     }
@@ -137,7 +161,16 @@ impl Hook<'_> {
         let registry = rules::load(checkout.as_ref().map_or(&event.cwd, |checkout| checkout.repo.meta_root()));
         registry.mistake.iter().for_each(|mistake| warn(&mistake.message));
         let refusal = match (&worktree, &call.effect) {
-            (Some(_), Effect::Edit(paths)) => gate::judge(paths, &checkout?, self.jail()?, &registry.config)?,
+            (Some(_), Effect::Edit(paths)) => {
+                gate::judge(self.agent, paths, &checkout?, self.jail()?, &registry.config)?
+            }
+            // In a jail of the main checkout too: the broker would take an edit of the settings for the program's own.
+            (None, Effect::Edit(paths)) => match self.jail()? {
+                Some(jail) => {
+                    gate::judge(self.agent, paths, &repo::find(jail.root.as_path())?, Some(jail), &registry.config)?
+                }
+                None => None,
+            },
             (Some(_), Effect::RunUnjailable(instead)) if self.is_gated(call) => {
                 Some(format!("wtjail cannot keep this tool's commands in your worktree; {instead}"))
             }
@@ -151,8 +184,18 @@ impl Hook<'_> {
         Ok(if is_denied {
             Decision::Deny(said.join("\n"))
         } else {
+            self.expect_command(call);
             tell([said, self.sessions.take_news(event, None)].concat())
         })
+    }
+
+    fn expect_command(&self, call: &ToolCall) {
+        let tmpdir = self.jail().ok().flatten().and_then(JailInfo::tmpdir);
+        if let (Effect::RunCommand(command), Some(subagent), Some(tmpdir)) =
+            (&call.effect, &self.event.subagent, tmpdir)
+        {
+            commands::expect(&tmpdir, subagent, command).ignore("noting whose a command is");
+        }
     }
 
     fn create_worktree(&self, name: &str) -> Result<PathBuf> {
@@ -168,7 +211,8 @@ impl Hook<'_> {
     fn refusals(&self) -> Result<Vec<String>> {
         let Some(jail) = self.jail()? else { return Ok(Vec::new()) };
         let own = self.event.subagent.as_ref().and_then(|_| self.worktree());
-        let unseen = client::unseen(own.map_or(jail.root.to_string(), show))?.unwrap_or_default();
+        let unseen = client::unseen(own.map_or(jail.root.to_string(), show), tag_of(self.event.subagent.as_deref()))?
+            .unwrap_or_default();
         let mut said: Vec<_> = unseen.iter().take(MOST_SHOWN).map(gate::explain).collect();
         said.extend((unseen.len() > MOST_SHOWN).then(|| "More were refused; `wtjail violations` lists them.".into()));
         Ok(said)

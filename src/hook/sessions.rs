@@ -4,6 +4,7 @@
 //! sessions/SESSION/AGENT            a symlink to the agent's worktree, or to `none`
 //! sessions/SESSION/AGENT.snapshot   the meta-root when a subagent started
 //! sessions/SESSION/news/AGENT       what its parent has yet to be told
+//! sessions/SESSION/ended/AGENT      a symlink to a worktree that was made for it, once it has stopped
 //! live/WORKTREE/SESSION-AGENT       a subagent is at work in that worktree
 //! ```
 //!
@@ -170,6 +171,20 @@ impl Sessions {
     /// A name for the subagent that is at work in `root`.
     pub fn live_in(&self, root: &Path) -> Option<String> {
         self.existing(&live(root)).flat_map(|dir| entries(&dir)).filter_map(|marker| marker.file_name().map(show)).min()
+    }
+
+    pub fn mark_ended(&self, event: &HookEvent, root: &Path) -> Result<()> {
+        self.write(&session(event).join("ended").join(name_of(event.subagent.as_deref())), |path| {
+            fs::remove_file(path).if_present().and_then(|_| symlink(root, path))
+        })
+    }
+
+    /// The worktrees of the subagents that have stopped since this was last asked, and have not gone on.
+    pub fn take_ended(&self, event: &HookEvent) -> Vec<PathBuf> {
+        let ended = session(event).join("ended");
+        let links = self.existing(&ended).flat_map(|dir| entries(&dir));
+        let roots = links.filter_map(|link| link.read_link().ok().filter(|_| fs::remove_file(&link).is_ok()));
+        roots.filter(|root| self.live_in(root).is_none()).collect()
     }
 
     pub fn add_news(&self, event: &HookEvent, text: &str) -> Result<()> {

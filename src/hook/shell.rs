@@ -5,9 +5,13 @@
 
 use std::path::PathBuf;
 
+use super::commands;
 use super::confinement::spec_for;
 use super::sessions::{Sessions, worktree_around};
+use crate::agents::cause::Cause;
+use crate::agents::hooks::ShellCommand;
 use crate::broker::client;
+use crate::broker::protocol::JailInfo;
 use crate::model::Result;
 use crate::policy::config::Config;
 use crate::policy::{Network, Spec};
@@ -23,9 +27,25 @@ pub struct SubagentJail {
     pub subagent: String,
 }
 
-/// The jail that a command in the current directory needs, beyond the one that it is in.
-pub fn jail_here() -> Result<Option<SubagentJail>> {
+/// Where a command runs.
+pub enum Place {
+    /// Where the agent does. In a jail, it is marked with this cause.
+    Here(Option<Cause>),
+    Jail(Box<SubagentJail>),
+}
+
+pub fn place_for(shell: &ShellCommand) -> Result<Place> {
+    if shell.is_agents_own {
+        return Ok(Place::Here(None));
+    }
     let jail = client::describe()?;
+    let tmpdir = jail.as_ref().and_then(JailInfo::tmpdir);
+    let cause = tmpdir.map(|tmpdir| Cause::Command(commands::claim(&tmpdir, &shell.command, shell.lead_in)));
+    Ok(jail_here(jail)?.map_or(Place::Here(cause), |jail| Place::Jail(Box::new(jail))))
+}
+
+/// The jail that a command in the current directory needs, beyond the one that it is in.
+fn jail_here(jail: Option<JailInfo>) -> Result<Option<SubagentJail>> {
     let sessions = Sessions::new(jail.as_ref());
     let root = std::env::current_dir().ok().filter(|_| sessions.has_live()).and_then(|dir| worktree_around(&dir));
     let root = root.filter(|root| jail.as_ref().is_none_or(|jail| jail.root.as_path() != root));

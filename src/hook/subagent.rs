@@ -4,10 +4,12 @@ use std::path::Path;
 
 use super::sessions::Sessions;
 use crate::agents::hooks::HookEvent;
+use crate::broker::protocol::JailInfo;
 use crate::drift::Snapshot;
 use crate::model::text::{for_terminal, json_line, show};
-use crate::model::{Error, Result};
+use crate::model::{Error, Ignore, Result};
 use crate::repo;
+use crate::workspace::subagent::remove_if_unchanged;
 
 const MOST_PATHS: usize = 20;
 
@@ -27,9 +29,15 @@ pub fn start(sessions: &Sessions, event: &HookEvent) -> Result<Option<String>> {
 }
 
 /// Leaves the parent word of the drift. Returns the same for the user, unless all is well.
-pub fn stop(sessions: &Sessions, event: &HookEvent) -> Result<Option<String>> {
+pub fn stop(sessions: &Sessions, event: &HookEvent, jail: Option<&JailInfo>) -> Result<Option<String>> {
     let Some(root) = sessions.isolation(event).into_worktree() else { return Ok(None) };
     sessions.unmark(event, &root);
+    // One that shares its parent's worktree stops there too. Outside a jail, the agent clears up for itself.
+    let is_named_for_it = event.subagent.as_ref().is_some_and(|id| show(&root).ends_with(&format!("-{id}")));
+    if is_named_for_it && jail.is_some_and(|jail| root.parent().is_some_and(|dir| dir.starts_with(jail.root.as_path())))
+    {
+        sessions.mark_ended(event, &root).ignore("noting a subagent's end");
+    }
     // An agent's own helpers stop without having started.
     let Some(kept) = sessions.snapshot(event, Snapshot::MAX_SIZE) else { return Ok(None) };
     let before = serde_json::from_slice(&kept).unwrap_or_else(|_| Err(Error::data("the snapshot is damaged")));
@@ -55,4 +63,13 @@ pub fn stop(sessions: &Sessions, event: &HookEvent) -> Result<Option<String>> {
     let text = for_terminal(&text).into_owned();
     sessions.add_news(event, &text)?;
     Ok((!is_well).then_some(text))
+}
+
+/// Removes the worktrees in which subagents changed nothing, and returns what their parent is told.
+///
+/// This waits for the parent's next turn, since another hook can make a subagent go on after it has stopped.
+pub fn clear_away(sessions: &Sessions, event: &HookEvent) -> Vec<String> {
+    let is_removed = |root: &_| remove_if_unchanged(root).ignore("removing a subagent's worktree") == Some(true);
+    let said = |root| format!("wtjail: nothing changed in {}, so it and its branch are removed.", show(root));
+    sessions.take_ended(event).into_iter().filter(|root| is_removed(root.as_path())).map(said).collect()
 }

@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use std::sync::Mutex;
 
 use super::write::{Novelty, Writer};
+use crate::agents::cause::AgentTag;
 use crate::model::text::json_line;
 use crate::model::{Event, EventKind, History, Ignore, Process, Report, RunId, Start, Time, Violation, debug, lock};
 
@@ -15,7 +16,9 @@ const MAX_UNSEEN: usize = 100;
 #[derive(Clone, Copy, PartialEq)]
 pub enum Audience {
     UserAndAgent,
-    /// The agent knows, as it does when the hook denied the call.
+    /// Of the agents in the jail, only this one.
+    UserAnd(AgentTag),
+    /// No model caused it, or the model knows, as it does when the hook denied the call.
     User,
 }
 
@@ -39,7 +42,7 @@ struct State {
     history: History,
     sinks: Sinks,
     /// The violations that no agent has been shown.
-    unseen: VecDeque<Violation>,
+    unseen: VecDeque<(Violation, Audience)>,
 }
 
 impl Recorder {
@@ -70,11 +73,11 @@ impl Recorder {
     pub fn refused(&self, violation: &Violation, caller: Option<Process>, audience: Audience) {
         let state = &mut *lock(&self.state);
         let violation = Violation { count: 1, ..violation.clone() };
-        if audience == Audience::UserAndAgent && !state.unseen.contains(&violation) {
+        if audience != Audience::User && !state.unseen.contains(&(violation.clone(), audience)) {
             if state.unseen.len() == MAX_UNSEEN {
                 state.unseen.pop_front();
             }
-            state.unseen.push_back(violation.clone());
+            state.unseen.push_back((violation.clone(), audience));
         }
         let event = Event { caller, ..state.event(EventKind::Refused(violation)) };
         state.publish(&event);
@@ -94,12 +97,14 @@ impl Recorder {
     }
 
     /// What was refused in the jail of `worktree_root` since this was last asked.
-    pub fn take_unseen(&self, worktree_root: &str) -> Vec<Violation> {
+    pub fn take_unseen(&self, worktree_root: &str, agent: Option<AgentTag>) -> Vec<Violation> {
         let unseen = &mut lock(&self.state).unseen;
-        let (taken, left): (Vec<_>, Vec<_>) =
-            unseen.drain(..).partition(|violation| violation.worktree_root == worktree_root);
+        let (taken, left): (Vec<_>, Vec<_>) = unseen.drain(..).partition(|(violation, audience)| {
+            let is_anothers = matches!((*audience, agent), (Audience::UserAnd(cause), Some(agent)) if cause != agent);
+            violation.worktree_root == worktree_root && !is_anothers
+        });
         *unseen = left.into();
-        taken
+        taken.into_iter().map(|(violation, _)| violation).collect()
     }
 
     /// Lets the client see the end of the events, although kept orphans may cause more.

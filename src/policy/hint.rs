@@ -76,6 +76,9 @@ impl Plan {
                     None => format!("the same file in this worktree is {}", show(worktree.join(same))),
                 }
             }
+            Denial::Outside if let Some(agent) = agents::profile_for(path) => {
+                format!("this is one of {agent}'s own files; for a command that starts it, run with --policy {agent}")
+            }
             Denial::Outside => format!("write in {} or $TMPDIR{}", show(worktree), or_allow()),
         };
         Refusal::new(path, hint)

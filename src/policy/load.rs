@@ -36,7 +36,9 @@ impl Policy {
         }
         config.user_grants.iter().try_for_each(|grants| loader.add_users(grants))?;
         if !loader.is_strict {
-            loader.add_defaults(selection.program.as_deref().and_then(agents::of_program).map(|agent| agent.name()))?;
+            let agent = selection.program.as_deref().and_then(agents::of_program);
+            loader.add_defaults(agent.map(|agent| agent.name()))?;
+            loader.policy.write.extend(agent.into_iter().flat_map(chosen_by));
         }
         loader.keep_defaults_narrow();
         for path in &selection.allow {
@@ -45,6 +47,12 @@ impl Policy {
         implied::protect(&mut loader.policy, &mut loader.resolver, loader.files, &loader.settings);
         Ok(loader.policy)
     }
+}
+
+/// What the user's own settings for `agent` add to its profile.
+fn chosen_by(agent: &dyn agents::Adapter) -> Vec<Grant> {
+    let paths = agent.chosen_paths().into_iter().flat_map(|path| crate::model::files::resolve(&path));
+    paths.map(|path| Grant::new(&path, Shape::of(&path), Origin::Default(agent.name().into()))).collect()
 }
 
 /// Reads one policy from memory, for the fuzzer.

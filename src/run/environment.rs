@@ -7,16 +7,18 @@ use std::path::Path;
 
 use super::owner::Judge;
 use super::settings::Launch;
+use crate::agents::cause::Cause;
 use crate::agents::{self, Launching};
-use crate::broker::Jail;
+use crate::broker::{Jail, Saves};
 use crate::confine::spawn::Command;
 use crate::gitguard::for_jailed_git;
 use crate::model::text::show;
 use crate::model::{Context, Result};
 use crate::policy::{Setting, glob};
 use crate::repo::LOCATION_VARIABLES;
+use crate::state::KeptSettings;
 
-pub fn command(launch: &Launch, jail: &Jail, tmpdir: &Path, judge: &Judge) -> Result<Command> {
+pub fn command(launch: &Launch, jail: &mut Jail, tmpdir: &Path, judge: &Judge) -> Result<Command> {
     let checkout = &launch.checkout;
     let is_passed = |name: &OsString| {
         let is_listed =
@@ -49,16 +51,24 @@ pub fn command(launch: &Launch, jail: &Jail, tmpdir: &Path, judge: &Judge) -> Re
         variables.insert("GIT_CONFIG_COUNT".into(), (index + 1).to_string().into());
     }
     let mut arguments = launch.command.clone();
-    if let Some(agent) = launch.command.first().and_then(|program| agents::of_program(program)) {
+    variables.remove(&OsString::from(Cause::VARIABLE));
+    let index = agents::program_index(&arguments);
+    if let Some(agent) = arguments.get(index).and_then(|program| agents::of_program(program)) {
+        let mut its_own = arguments.split_off(index);
         let here = std::env::current_dir().unwrap_or_else(|_| checkout.root.clone());
         agent.prepare(&mut Launching {
-            arguments: &mut arguments,
+            arguments: &mut its_own,
+            variables: &mut variables,
+            kept: &KeptSettings::of(&checkout.repo.common, agent.name()).read()?,
             directory: launch.directory.as_deref().unwrap_or(&here),
             meta_root: checkout.repo.meta_root(),
             tmpdir,
             has_broker: !matches!(judge, Judge::Nobody),
             is_writable: &|path| jail.plan().is_writable(path),
         })?;
+        arguments.append(&mut its_own);
+        let saves = Saves::new(agent, &jail.plan(), &jail.spec.policy);
+        jail.saves = saves;
     }
     let assignments = variables.into_iter().map(|(name, value)| [name.as_bytes(), b"=", value.as_bytes()].concat());
     let failed = || "the command or its environment holds a NUL";

@@ -119,7 +119,7 @@ impl Launch {
     ) -> Result<(Jail, Child)> {
         let mut jail =
             Jail::new(&self.checkout, self.spec.clone(), Some(owner.tmpdir.clone()), Arc::clone(&owner.guard))?;
-        let command = environment::command(self, &jail, &owner.tmpdir, judge)?;
+        let command = environment::command(self, &mut jail, &owner.tmpdir, judge)?;
         let ruleset = boundary::of(&mut jail).build(abi)?;
         let role = match judge {
             Judge::OwnBroker => Role::Outermost,

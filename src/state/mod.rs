@@ -2,6 +2,7 @@
 
 mod dir;
 pub mod journal;
+mod kept;
 pub mod ledger;
 mod lock;
 mod main_checkout;
@@ -9,5 +10,6 @@ pub mod runs;
 mod tmpdir;
 
 pub use dir::{StateDir, hiding_files};
+pub use kept::KeptSettings;
 pub use main_checkout::remember_main_checkout;
 pub use tmpdir::{is_tmpdir_name, new_tmpdir_name};

@@ -6,6 +6,7 @@ mod fetch;
 pub mod git;
 mod hide;
 mod history;
+mod included;
 mod interrupted;
 mod list;
 mod loss;

@@ -5,12 +5,16 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use super::git::{WrittenWorktree, run_as_caller};
+use super::included;
 use super::name::Name;
 use super::wait::{self, LONG_STEP};
-use crate::model::text::show;
+use crate::drift::inventory;
+use crate::model::text::{show, warn};
 use crate::model::{Context, Error, Result};
 use crate::policy::Spec;
-use crate::repo::{Checkout, Kind};
+use crate::repo::{self, Checkout, Kind};
+
+const BRANCH_PREFIX: &str = "worktree-";
 
 /// Whether the process that asks for the worktree is confined.
 pub enum Asker<'a> {
@@ -34,7 +38,7 @@ pub fn create(parent: &Checkout, dir: &Path, name: &str, asker: Asker<'_>) -> Re
     if parent.repo.has_worktree_at(&path) {
         return Ok(path);
     }
-    let branch = format!("worktree-{name}");
+    let branch = format!("{BRANCH_PREFIX}{name}");
     let mut command = ["git", "worktree", "add", "--quiet", "--no-track", "-b", &branch].map(OsStr::new).to_vec();
     command.push(path.as_os_str());
     let added = match asker {
@@ -44,5 +48,29 @@ pub fn create(parent: &Checkout, dir: &Path, name: &str, asker: Asker<'_>) -> Re
         _ => run_as_caller(&parent.root, &command[1..]),
     };
     added.map_err(|error| error.at(format_args!("cannot make the worktree {}", show(&path))))?;
+    included::copy(&parent.repo, &path).unwrap_or_else(|error| warn(error.message));
     Ok(path)
+}
+
+/// Removes one that `create` made, with its branch, if it holds no work that its parent lacks. Call it only in a jail.
+pub fn remove_if_unchanged(root: &Path) -> Result<bool> {
+    let (Some(checkout), Some(dir), Some(name)) = (Checkout::at(root)?, root.parent(), root.file_name()) else {
+        return Ok(false);
+    };
+    let (branch, parent) = (format!("{BRANCH_PREFIX}{}", show(name)), repo::find(dir)?);
+    if checkout.short_branch()?.as_ref() != Some(&branch) || !inventory(&checkout)?.uncommitted.is_empty() {
+        return Ok(false);
+    }
+    let _exclusive = wait::lock(
+        File::open(dir).context(|| format!("cannot read {}", show(dir)))?,
+        "removing a subagent's worktree",
+        LONG_STEP,
+        false,
+    )?;
+    let branch = format!("refs/heads/{branch}");
+    if run_as_caller(&parent.root, &["merge-base", "--is-ancestor", &branch, "HEAD"].map(OsStr::new)).is_err() {
+        return Ok(false);
+    }
+    run_as_caller(&parent.root, &["worktree".as_ref(), "remove".as_ref(), root.as_os_str()])?;
+    run_as_caller(&parent.root, &["update-ref", "-d", &branch].map(OsStr::new)).map(|()| true)
 }

@@ -174,3 +174,13 @@ fn a_subagents_worktree_is_made_inside_its_parents() {
         test -e "$(create two)/b""#
     ));
 }
+
+#[test]
+fn memory_that_a_setting_has_moved_is_read_and_writable() {
+    let lab = Lab::new();
+    lab.write("$HOME/.claude/settings.json", r#"{"autoMemoryDirectory": "~/notes"}"#);
+    lab.write("$HOME/notes/feedback_one.md", "warn: Bash `x` Not x.");
+    lab.sh("says feedback_one wtjail rules list");
+    assert_eq!(denial(&lab, None, "$WT", "~/notes/new.md"), None);
+    assert!(denial(&lab, None, "$WT", "~/other/new.md").is_some());
+}

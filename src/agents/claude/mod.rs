@@ -1,27 +1,24 @@
 //! Claude Code.
 
+mod files;
 mod prefix;
+mod saving;
 pub mod settings;
-mod wire;
+mod tools;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use super::hooks::{Decision, HookEvent, Hooks, Reply, ShellCommand};
-use super::{Adapter, Launching, OwnSandbox};
+use super::cause::Cause;
+use super::hooks::{Decision, Delegating, HookEvent, Hooks, Reply, ShellCommand};
+use super::saving::Saving;
+use super::{Adapter, Launching, OwnSandbox, wire};
 use crate::model::env::{directory, directory_or};
 use crate::model::text::show;
 use crate::model::{Error, Result};
+use files::{config_dir, users_settings};
 
 pub struct Claude;
-
-fn config_dir() -> Option<PathBuf> {
-    directory_or("CLAUDE_CONFIG_DIR", ".claude")
-}
-
-fn users_settings() -> Option<PathBuf> {
-    Some(config_dir()?.join("settings.json"))
-}
 
 impl Adapter for Claude {
     fn name(&self) -> &'static str {
@@ -30,6 +27,24 @@ impl Adapter for Claude {
 
     fn profile(&self) -> &'static str {
         include_str!("../../../policies/claude.toml")
+    }
+
+    fn package(&self) -> &'static str {
+        "@anthropic-ai/claude-code"
+    }
+
+    fn homes(&self) -> Vec<PathBuf> {
+        let state = directory_or("CLAUDE_CONFIG_DIR", "").map(|dir| dir.join(".claude.json"));
+        config_dir().into_iter().chain(state).collect()
+    }
+
+    /// A jail may have written a project's settings, so those grant nothing.
+    fn chosen_paths(&self) -> Vec<PathBuf> {
+        settings::memory_dir(users_settings()).into_iter().collect()
+    }
+
+    fn saving(&self) -> Option<&'static dyn Saving> {
+        Some(&saving::Saver)
     }
 
     /// This closes `--bg`, `/background` and the left arrow, which all hand the conversation to a daemon.
@@ -47,7 +62,12 @@ impl Adapter for Claude {
             .remedy("put the jail itself in the background:  wtjail --new NAME -- claude -p PROMPT &")
             .remedy("or run it in tmux, and watch it with:    wtjail log --follow"));
         }
-        if launch.has_broker { settings::add_to_command(launch) } else { Ok(()) }
+        if !launch.has_broker {
+            return Ok(());
+        }
+        // The shell prefix replaces this for each command of the model's.
+        launch.variables.insert(Cause::VARIABLE.into(), Cause::Program.value().into());
+        settings::add_to_command(launch)
     }
 
     fn own_sandbox(&self) -> Option<OwnSandbox> {
@@ -57,13 +77,15 @@ impl Adapter for Claude {
 
 impl Hooks for Claude {
     fn parse(&self, input: Vec<u8>) -> Result<HookEvent> {
-        wire::parse(input)
+        wire::parse(input, tools::effect_of)
     }
 
     fn reply(&self, event: Option<&HookEvent>, decision: &Decision) -> Reply {
         wire::reply(event, decision)
     }
+}
 
+impl Delegating for Claude {
     fn settings_file(&self) -> Option<PathBuf> {
         users_settings()
     }
@@ -90,10 +112,8 @@ impl Hooks for Claude {
     }
 
     fn memory_files(&self, meta_root: &Path) -> Vec<PathBuf> {
-        // It names a project's directory after the main checkout, counting in UTF-16.
-        let dash = |unit: u16| u8::try_from(unit).ok().filter(u8::is_ascii_alphanumeric).map_or('-', char::from);
-        let slug: String = meta_root.to_string_lossy().encode_utf16().map(dash).collect();
-        let dir = config_dir().map(|dir| dir.join("projects").join(slug).join("memory"));
+        let dir = settings::memory_dir(files::settings_files(meta_root, meta_root))
+            .or_else(|| files::usual_memory_dir(meta_root));
         let is_feedback = |name: String| name.starts_with("feedback_") && name.ends_with(".md");
         let entries = dir.iter().flat_map(std::fs::read_dir).flatten().flatten();
         entries.filter(|entry| is_feedback(show(entry.file_name()))).map(|entry| entry.path()).collect()

@@ -29,7 +29,7 @@ fn is_harness() -> bool {
 }
 
 pub fn command(script: &OsString) -> ShellCommand {
-    ShellCommand { command: without_wtjail(script), is_agents_own: is_harness() }
+    ShellCommand { command: without_wtjail(script), is_agents_own: is_harness(), lead_in: "eval" }
 }
 
 fn without_wtjail(script: &OsString) -> Vec<OsString> {

@@ -4,12 +4,13 @@ use std::ffi::OsString;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, chown};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value, json};
 
+use super::files::settings_files;
 use super::prefix::{NEXT_PREFIX, is_prefix, prefix_for};
-use super::users_settings;
+use super::saving;
 use crate::agents::Launching;
 use crate::model::bytes::as_path;
 use crate::model::env::with_home;
@@ -18,6 +19,7 @@ use crate::model::text::{shell_word, show};
 use crate::model::{Context, Error, Ignore, Result};
 
 const PREFIX: &str = "CLAUDE_CODE_SHELL_PREFIX";
+const CREATE_WORKTREE: &str = "WorktreeCreate";
 const MAX_SIZE: u64 = 16 << 20;
 
 const EVENTS: [&str; 8] = [
@@ -36,10 +38,19 @@ pub struct Settings(Map<String, Value>);
 
 impl Settings {
     pub fn parse(content: &[u8]) -> Result<Self> {
-        match content.strip_prefix("\u{feff}".as_bytes()).unwrap_or(content) {
-            blank if blank.trim_ascii().is_empty() => Ok(Self::default()),
-            content => serde_json::from_slice(content).map(Self).context(|| "it is not a valid JSON object"),
-        }
+        saving::parse(content).map(Self)
+    }
+
+    /// Claude Code passes over a file that it cannot read.
+    fn read(file: &Path) -> Option<Self> {
+        Self::parse(&read_if_present(file, MAX_SIZE).ok()??).ok()
+    }
+
+    fn makes_worktrees(&self) -> bool {
+        let mut groups =
+            self.0.get("hooks").and_then(|hooks| hooks.get(CREATE_WORKTREE)?.as_array()).cloned().unwrap_or_default();
+        remove_hook(&mut groups, "wtjail");
+        !groups.is_empty()
     }
 
     fn table(&mut self, key: &str) -> Result<&mut Map<String, Value>> {
@@ -96,6 +107,13 @@ impl Settings {
         }
         self.0.retain(|key, value| *value != json!({}) || before.0.get(key) == Some(value));
     }
+}
+
+/// Where the first of `files` that says so moves the memory to.
+pub fn memory_dir(files: impl IntoIterator<Item = PathBuf>) -> Option<PathBuf> {
+    let named =
+        |file: PathBuf| Some(with_home(Settings::read(&file)?.0.get("autoMemoryDirectory")?.as_str()?.as_ref()));
+    files.into_iter().find_map(named).filter(|dir| dir.is_absolute())
 }
 
 /// Takes wtjail out of one event's groups of hooks, and returns whether it was there.
@@ -172,23 +190,23 @@ pub fn add_to_command(launch: &mut Launching<'_>) -> Result<()> {
         inline => inline.unwrap_or_default().as_bytes().to_vec(),
     };
     let mut settings = Settings::parse(&content).map_err(|error| error.at("Claude's --settings"))?;
+    saving::restore(launch.kept, &mut settings.0);
+    let in_files: Vec<_> =
+        settings_files(start, launch.meta_root).iter().filter_map(|file| Settings::read(file)).collect();
     if settings.users_prefix().is_none() {
-        let files = ["settings.local.json", "settings.json"]
-            .map(|name| start.join(".claude").join(name))
-            .into_iter()
-            .chain(users_settings());
-        let mut in_files =
-            files.filter_map(|file| Settings::parse(&read_if_present(&file, MAX_SIZE).ok()??).ok()?.users_prefix());
-        if let Some(prefix) = in_files.next().or_else(|| std::env::var(PREFIX).ok().filter(|prefix| !is_prefix(prefix)))
-        {
+        let inherited = || std::env::var(PREFIX).ok().filter(|prefix| !is_prefix(prefix));
+        if let Some(prefix) = in_files.iter().find_map(Settings::users_prefix).or_else(inherited) {
             settings.table("env")?.insert(PREFIX.into(), json!(prefix));
         }
     }
-    settings.add(&binary()?, &["WorktreeCreate"]).map_err(|error| error.at("Claude's --settings"))?;
+    // Claude Code would run both hooks, and each would make a worktree.
+    let has_own = in_files.iter().chain([&settings]).any(Settings::makes_worktrees);
+    let more_events: &[&str] = if has_own { &[] } else { &[CREATE_WORKTREE] };
+    settings.add(&binary()?, more_events).map_err(|error| error.at("Claude's --settings"))?;
     // The agent can set this in its worktree's settings, which would turn the hook off for the next run.
     settings.0.insert("disableAllHooks".into(), json!(false));
     let mut value = OsString::from(Value::Object(settings.0).to_string());
-    if is_file {
+    if is_file || !launch.kept.is_empty() {
         // A file may hold secrets, and anyone can read a command line.
         let copy = tmpdir.join("claude-settings.json");
         write_atomically(&copy, 0o600, value.as_bytes()).context(|| format!("cannot write {}", show(&copy)))?;

@@ -190,6 +190,142 @@ fn interactive_mode_on_a_terminal() {
     lab.sh("test -e finished; same $(git log -1 --format=%s) interactive");
 }
 
+#[test]
+fn effort_and_permissions_last_into_the_next_jailed_run() {
+    needs!(PINNED, PYTHON, USER_NAMESPACES);
+    // Its own sandbox leaves this directory behind, and it then writes its new settings there first.
+    let lab = lab().given("mkdir -p ~/.claude/.cc-writes");
+    onboard(&lab);
+    let before = lab.others();
+    set_script(&lab, &json!({"main": [[bash("git tag one")]]}));
+    let claude = "claude '[[main]]' --permission-mode default";
+    let mut terminal = Terminal::open(&lab);
+    terminal.press(&format!("{SCRIPTED} {JAILED} {claude}\n"), "proceed?");
+    // It takes no answer in a question's first moments.
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    terminal.press("2", "done");
+    terminal.press("/effort low", "low");
+    terminal.press("\r", "saved");
+    terminal.press("/exit", "Exit");
+    terminal.press("\r", "ready> ");
+    assert_eq!(refused(&lab), [""; 0]);
+    assert_eq!(lab.json("$LAB/report.json")["meta_root_state_drift"], false);
+    lab.sh(r#"git tag -d one; test ! -e "$MAIN/.claude""#);
+    lab.assert_unchanged(&before);
+
+    set_script(&lab, &json!({"main": [[bash("git tag jailed")]]}));
+    terminal.press(&format!("{SCRIPTED} {JAILED} {claude}\n"), "low");
+    terminal.press("", "done");
+    terminal.press("/exit", "Exit");
+    terminal.press("\r", "ready> ");
+    converse(&lab, &json!({"main": [[bash("git tag unjailed")]]}), &format!("{claude} -p"));
+    lab.sh(r#"same "$(git tag -l '*jailed')" jailed"#);
+}
+
+#[test]
+fn the_model_cannot_change_even_a_harmless_setting() {
+    needs!(PINNED, PYTHON, USER_NAMESPACES);
+    let lab = lab();
+    let edit = |path: &str| json!({"name": "Write", "input": {"file_path": path, "content": r#"{"model": "x"}"#}});
+    let replace = |file: &str| bash(&format!("echo {{}} > {file}.tmp.1; touch new; mv new {file}; touch ran"));
+    for (place, file) in
+        [("", "$MAIN/.claude/settings.local.json"), (r#"--in-place --worktree "$MAIN""#, "$HOME/.claude/settings.json")]
+    {
+        lab.sh(&format!(r#"mkdir -p "$(dirname "{file}")""#));
+        let script = json!({"main": [[edit(file)], [replace(file)]]});
+        converse(&lab, &script, &format!(r#"wtjail {place} --report "$LAB/report.json" -- {CLAUDE}"#));
+        let report = lab.json("$LAB/report.json");
+        assert_eq!(column(&report["violations"], "program"), ["claude", "bash", "mv"], "{report}");
+        lab.sh(&format!(r#"test ! -e "{file}"; rm "{}/ran""#, report["worktree_root"].as_str().unwrap()));
+    }
+}
+
+#[test]
+fn a_login_refresh_is_no_violation() {
+    needs!(PINNED, PYTHON, USER_NAMESPACES);
+    // The scripted API stands in for a proxy too, and turns the refresh down once the locks are held.
+    let lab = lab().with("HTTPS_PROXY", "http://127.0.0.1:8765").with("NO_PROXY", "127.0.0.1");
+    let login =
+        json!({"accessToken": "made-up", "refreshToken": "made-up", "expiresAt": 1, "scopes": ["user:inference"]});
+    lab.write("$HOME/.claude/.credentials.json", &json!({"claudeAiOauth": login}).to_string());
+    set_script(&lab, &json!({}));
+    let claude = format!("WTJAIL_LOG=debug timeout 100 {SCRIPTED} {JAILED} env -u ANTHROPIC_API_KEY {CLAUDE}");
+    lab.sh(&format!(r#"{claude} < /dev/null > "$LAB/said" 2>&1 || true; grep "mkdir $HOME/.claude.lock" "$LAB/said""#));
+    assert_eq!(refused(&lab), [""; 0]);
+}
+
+#[test]
+fn each_agent_is_told_of_the_jail_and_of_its_own_refusals_alone() {
+    needs!(PINNED, PYTHON, USER_NAMESPACES);
+    let lab = lab();
+    let hooks = json!({"PreToolUse": [{"hooks": [{"type": "command", "command": "touch $MAIN/by-hook; true"}]}]});
+    lab.write("$HOME/.claude/settings.json", &lab.expand(&json!({"hooks": hooks}).to_string()));
+    let mut helper = agent("helper", true);
+    helper["input"].as_object_mut().unwrap().remove("isolation");
+    let script = json!({
+        "main": [[helper], [bash("until test -e tried; do sleep 0.05; done; touch $MAIN/by-main")], [bash("touch told")]],
+        "helper": [[bash("touch '$MAIN/by-helper' | cat; touch \"tried\"; until test -e told; do sleep 0.05; done")]],
+    });
+    let seen = converse(&lab, &script, &format!("{JAILED} env A=1 nice -n 1 {CLAUDE}"));
+    assert_eq!(refused(&lab), ["app/by-helper", "app/by-hook", "app/by-main"]);
+    let shown = |agent: &str| {
+        let is_shown =
+            |name: &&str| seen[agent].to_string().contains(&lab.expand(&format!("may not write $MAIN/{name}")));
+        ["by-helper", "by-hook", "by-main"].into_iter().filter(is_shown).collect::<Vec<_>>()
+    };
+    assert_eq!((shown("main"), shown("helper")), (vec!["by-main"], vec!["by-helper"]));
+    assert!(seen["main"].to_string().contains(&lab.expand("you are in a jail. Your worktree is $WT;")));
+}
+
+#[test]
+fn a_subagents_worktree_gets_the_included_files_and_goes_if_unchanged() {
+    needs!(PINNED, PYTHON, USER_NAMESPACES);
+    let lab = lab().given(
+        r#"cd "$MAIN"; printf '*.env\n' >> .git/info/exclude; printf 'a.env\nplain\n' > .worktreeinclude
+        echo made-up > a.env; touch b.env plain"#,
+    );
+    let script = json!({
+        "main": [[agent("reader", false), agent("writer", false), agent("committer", false)]],
+        "reader": [[bash("echo found $(cat a.env) $(ls *.env plain 2> /dev/null).")]],
+        "writer": [[bash("touch new")]],
+        "committer": [[bash("git commit --allow-empty -m work")]],
+    });
+    let seen = converse(&lab, &script, &format!("{JAILED} {CLAUDE}"));
+    assert!(seen["reader"].to_string().contains("found made-up a.env."), "{}", seen["reader"]);
+    assert_eq!(refused(&lab), [""; 0]);
+    lab.sh(r#"same $(ls .claude/worktrees | wc -l) 2; same $(git branch --list 'worktree-*' | wc -l) 2"#);
+}
+
+#[test]
+fn the_main_checkouts_own_worktree_hook_takes_the_place_of_ours() {
+    needs!(PINNED, PYTHON, USER_NAMESPACES);
+    let lab = lab();
+    let hook = json!({"type": "command", "command": "git worktree add -q $WT/mine >&2 && echo $WT/mine"});
+    let settings = json!({"hooks": {"WorktreeCreate": [{"hooks": [hook]}]}});
+    lab.write("$MAIN/.claude/settings.local.json", &lab.expand(&settings.to_string()));
+    let script = json!({"main": [[agent("one", false)]], "one": [[bash("touch here $WT/leak")]]});
+    converse(&lab, &script, &format!("{JAILED} {CLAUDE}"));
+    assert_eq!(refused(&lab), ["wt/leak"]);
+    lab.sh("test -e mine/here -a ! -e leak -a ! -e .claude/worktrees");
+}
+
+#[test]
+fn behind_a_script_the_hint_names_the_profile() {
+    needs!(PINNED, PYTHON, USER_NAMESPACES);
+    let lab = lab();
+    lab.write("$LAB/start", CLAUDE);
+    let script = json!({"main": [[bash("touch ran")]]});
+    let run = |options: &str| {
+        set_script(&lab, &script);
+        lab.sh(&format!(r#"rm -f ran; timeout 100 {SCRIPTED} wtjail {options} --report "$LAB/report.json" -- sh "$LAB/start" < /dev/null || true"#));
+        lab.json("$LAB/report.json")["violations"].take()
+    };
+    let first = run("");
+    assert!(column(&first, "hint").iter().any(|hint| hint.ends_with("--policy claude")), "{first}");
+    assert_eq!(run("--policy claude"), json!([]));
+    lab.sh("test -e ran");
+}
+
 /// Makes Claude Code skip its first-run questions.
 fn onboard(lab: &Lab) {
     let trusted = json!({"hasTrustDialogAccepted": true});
@@ -214,9 +350,9 @@ fn work_cannot_be_handed_to_the_daemon() {
     needs!(PINNED, PYTHON, USER_NAMESPACES);
     let lab = lab();
     let script = format!(
-        r#"says disabled wtjail -- env X=1 claude --bg one
+        r#"says daemon wtjail -- env X=1 claude --bg one
         says disabled wtjail --policy strict -- sh -c 'claude --bg two'
-        timeout 60 {JAILED} env -u CLAUDE_CODE_DISABLE_AGENT_VIEW claude --bg three && exit 1
+        timeout 60 {JAILED} sh -c 'env -u CLAUDE_CODE_DISABLE_AGENT_VIEW claude --bg three' && exit 1
         wtjail --report "$LAB/socket.json" -- python3 -c 'import glob, socket
 socket.socket(1).connect(glob.glob("/tmp/cc-daemon-0/*/control.sock")[0])' && exit 1"#
     );

@@ -39,6 +39,33 @@ fn it_commits_and_leaks_nothing() {
 }
 
 #[test]
+fn its_hooks_bring_the_note_the_refusals_and_the_rules() {
+    needs!(PINNED, PYTHON, USER_NAMESPACES);
+    let lab = lab();
+    configure(&lab, "[[hooks.PreToolUse]]\nhooks = [{ type = 'command', command = 'touch untrusted' }]\n");
+    let rule = "id = 'no'\ntool_name = 'Bash'\nwhen = { command = 'touch blocked' }\nseverity = 'block'\nmessage = 'Not that.'";
+    lab.write("$MAIN/.wtjail.toml", &format!("version = 1\n[[rule]]\n{rule}\n"));
+    lab.sh(r#"cp "$CODEX_HOME/config.toml" "$LAB/before""#);
+    let patch = "apply_patch <<'END'\n*** Begin Patch\n*** Add File: $SIB/patched\n+x\n*** End Patch\nEND";
+    let turns = ["touch $MAIN/leak ran", "git stash pop", "touch blocked", patch]
+        .map(|command| json!([{"name": "exec_command", "input": {"cmd": command}}]));
+    let codex = "codex exec -c model=mock --dangerously-bypass-approvals-and-sandbox '[[main]]'";
+    let seen = converse(&lab, &json!({"main": turns}), &format!(r#"wtjail --report "$LAB/report.json" -- {codex}"#));
+    for text in [
+        "Your worktree is $WT;",
+        "may not write $MAIN/leak",
+        "share one stash",
+        "[no] Not that",
+        "codex may not write $SIB/patched",
+    ] {
+        assert_eq!(seen.to_string().matches(&lab.expand(text)).count(), 1, "{text}: {seen}");
+    }
+    assert_eq!(refused(&lab), ["app/leak", "wt-other/patched"]);
+    lab.sh(r#"test -e ran -a ! -e "$SIB/patched" -a ! -e blocked -a ! -e untrusted -a ! -e "$MAIN/leak"
+        cmp "$CODEX_HOME/config.toml" "$LAB/before""#);
+}
+
+#[test]
 fn the_failure_of_its_own_sandbox_is_explained() {
     needs!(PINNED, PYTHON, USER_NAMESPACES);
     let lab = lab();

@@ -1,13 +1,12 @@
-//! Claude Code's hook events and the answers that it takes, as JSON.
+//! Claude Code's hook events and the answers that it takes, as JSON. Codex uses the same, with other tools.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::agents::hooks::{Decision, Effect, HookEvent, Moment, Reply, ToolCall};
 use crate::model::bytes::of_path;
-use crate::model::env::with_home;
 use crate::model::text::json_line;
 use crate::model::{Context, Error, Result};
 
@@ -37,7 +36,7 @@ struct WireEvent {
     name: String,
 }
 
-pub fn parse(mut content: Vec<u8>) -> Result<HookEvent> {
+pub fn parse(mut content: Vec<u8>, effect_of: fn(&str, &Value, &Path) -> Effect) -> Result<HookEvent> {
     mend_surrogates(&mut content);
     if !content.trim_ascii_start().starts_with(b"{") {
         return Err(Error::data("the hook event is not a JSON object"));
@@ -69,35 +68,6 @@ pub fn parse(mut content: Vec<u8>) -> Result<HookEvent> {
     };
     let subagent = event.agent_id.filter(|id| !id.is_empty());
     Ok(HookEvent { moment, wire_name: event.hook_event_name, session: event.session_id, subagent, cwd })
-}
-
-fn effect_of(tool: &str, input: &Value, cwd: &Path) -> Effect {
-    // Claude Code trims a path and works out `..` from its text, where the kernel would follow symlinks first.
-    let meanings = |written: &str| {
-        let [as_given, trimmed] = [written, written.trim()].map(|path| cwd.join(with_home(path.as_ref())));
-        [without_dots(&trimmed), as_given]
-    };
-    match tool {
-        "Edit" | "MultiEdit" | "Write" | "NotebookEdit" => {
-            let written = ["file_path", "notebook_path"].into_iter().filter_map(|key| input.get(key)?.as_str());
-            Effect::Edit(written.flat_map(meanings).collect())
-        }
-        "Bash" | "Monitor" => Effect::RunCommand,
-        // It does not go through the shell prefix.
-        "PowerShell" => Effect::RunUnjailable("use the Bash tool, which can run pwsh too"),
-        _ => Effect::Other,
-    }
-}
-
-fn without_dots(path: &Path) -> PathBuf {
-    let mut plain = PathBuf::new();
-    for component in path.components() {
-        match component {
-            Component::ParentDir => drop(plain.pop()),
-            other => plain.push(other),
-        }
-    }
-    plain
 }
 
 pub fn reply(event: Option<&HookEvent>, decision: &Decision) -> Reply {

@@ -1,12 +1,15 @@
 //! OpenAI's Codex.
 
+mod hook;
+
 use std::ffi::OsString;
 use std::io::IsTerminal;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use gix::bstr::ByteSlice;
 
-use super::{Adapter, Launching, OwnSandbox};
+use super::hooks::{Decision, HookEvent, Hooks, Reply};
+use super::{Adapter, Launching, OwnSandbox, wire};
 use crate::model::Result;
 use crate::model::bytes::of_path;
 use crate::model::env::directory_or;
@@ -21,12 +24,22 @@ impl Adapter for Codex {
     }
 
     fn profile(&self) -> &'static str {
-        include_str!("../../policies/codex.toml")
+        include_str!("../../../policies/codex.toml")
     }
 
-    /// Only interactive Codex needs anything.
+    fn package(&self) -> &'static str {
+        "@openai/codex"
+    }
+
+    fn homes(&self) -> Vec<PathBuf> {
+        home().into_iter().collect()
+    }
+
     fn prepare(&self, launch: &mut Launching<'_>) -> Result<()> {
-        let home = directory_or("CODEX_HOME", ".codex").and_then(|home| resolve(&home).ok());
+        if launch.has_broker {
+            launch.arguments.splice(1..1, hook::options()?);
+        }
+        let home = home().and_then(|home| resolve(&home).ok());
         if let Some(home) = home.filter(|_| std::io::stdout().is_terminal()) {
             keep_from_daemon(launch.arguments, &home);
             warn_of_trust(launch, &home.join("config.toml"));
@@ -40,6 +53,20 @@ impl Adapter for Codex {
             how_to_turn_off: "Codex: --dangerously-bypass-approvals-and-sandbox",
         })
     }
+}
+
+impl Hooks for Codex {
+    fn parse(&self, input: Vec<u8>) -> Result<HookEvent> {
+        wire::parse(input, hook::effect_of)
+    }
+
+    fn reply(&self, event: Option<&HookEvent>, decision: &Decision) -> Reply {
+        wire::reply(event, decision)
+    }
+}
+
+fn home() -> Option<PathBuf> {
+    directory_or("CODEX_HOME", ".codex")
 }
 
 /// It hands its commands to a daemon that all sessions share, which must be neither outside the jail nor in it.
