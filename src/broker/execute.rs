@@ -47,10 +47,7 @@ impl Case<'_> {
                 }
                 self.serve_in_grant()
             }
-            Decision::ServeOnCopy => match call.target.unshare(&call.op) {
-                Ok(copy) => call.perform_on(&copy, caller).into(),
-                Err(error) => error.into(),
-            },
+            Decision::ServeOnCopy => self.serve_on_copy().unwrap_or_else(Outcome::from),
             Decision::RefuseSocket => {
                 let hint = "a server there would take work out of this jail, or other people's into it; run the work in \
                             the foreground, and start one jail for each task";
@@ -86,6 +83,15 @@ impl Case<'_> {
         if call.op == Op::Bind {
             self.sharing(&call.target).for_each(|jail| jail.shared.expect_socket(&call.target.path));
         }
+    }
+
+    fn serve_on_copy(&self) -> std::io::Result<Outcome> {
+        let entry = self.call.target.look_again()?;
+        // A descriptor's file may have lost its name, and that name is not the one that was judged.
+        if !self.jail.chain().all(|jail| matches!(jail.access(&entry.path), Access::Direct | Access::Served)) {
+            return Ok(Outcome::Failed(Errno::ESTALE));
+        }
+        Ok(self.call.perform_on(&entry.unshare(&self.call.op)?, self.caller).into())
     }
 
     /// The jails for which `file` is itself an entry of a shared directory.

@@ -50,7 +50,7 @@ impl Target {
     }
 
     /// What has its name now. A descriptor that was opened before the copy was made stands for the copy.
-    fn look_again(&self) -> io::Result<Self> {
+    pub fn look_again(&self) -> io::Result<Self> {
         if self.is_entry() {
             return Ok(Self::in_dir(self.at().0.try_clone_to_owned()?, self.path.clone(), self.ends_in_slash));
         }
