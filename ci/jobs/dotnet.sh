@@ -1,0 +1,20 @@
+# shellcheck shell=bash
+export DOTNET_CLI_TELEMETRY_OPTOUT=1 DOTNET_CLI_WORKLOAD_UPDATE_NOTIFY_DISABLE=1 DOTNET_ROOT=${TOOLS-}/dotnet-sdk/lib/dotnet
+needs() { from_conda dotnet-sdk dotnet-sdk; PATH=${PATH%%/bin:*}/lib/dotnet:$PATH; }
+project() {
+  mkdir "$REGISTRY/source"
+  echo '<package><metadata><id>dep</id><version>1.0.0</version><authors>a</authors><description>dep</description></metadata></package>' > "$REGISTRY/source/dep.nuspec"
+  python3 -m zipfile -c "$REGISTRY/dep.1.0.0.nupkg" "$REGISTRY/source/dep.nuspec"
+  echo "<configuration><packageSources><clear/><add key='local' value='$REGISTRY'/></packageSources></configuration>" > nuget.config
+  cat > app.csproj << 'END'
+<Project Sdk="Microsoft.NET.Sdk">
+  <PropertyGroup>
+    <OutputType>Exe</OutputType><TargetFramework>net$(BundledNETCoreAppTargetFrameworkVersion)</TargetFramework>
+    <UseAppHost>false</UseAppHost><NuGetAudit>false</NuGetAudit>
+  </PropertyGroup>
+  <ItemGroup><PackageReference Include="dep" Version="1.0.0"/></ItemGroup>
+</Project>
+END
+  echo 'System.Console.WriteLine(6 * 7);' > Program.cs
+}
+job() { dotnet build -o out; dotnet out/app.dll > answer; filled ~/.nuget/packages; }

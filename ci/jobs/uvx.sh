@@ -1,0 +1,4 @@
+# shellcheck shell=bash
+needs() { from_toolchains; }
+project() { wheel; }
+job() { uvx --default-index "$REGISTRY_URL" dep > answer; filled ~/.cache/uv; }
