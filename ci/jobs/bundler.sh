@@ -14,3 +14,4 @@ job() {
   bundle install
   bundle exec ruby -e 'require "dep"; puts HALF * 2' > answer
 }
+closed() { echo .bundle/config .gem/credentials; }

@@ -11,3 +11,5 @@ project() {
   printf 'import Dep\nmain = print (half * 2)\n' > Main.hs
 }
 job() { cabal run -v0 app > answer; filled ~/.cabal/store; }
+closed() { echo .cabal/bin/a .cabal/config; }
+options() { echo --allow ~/.cabal/store; }

@@ -11,3 +11,4 @@ job() {
   ./a.out > answer
   filled ~/.ccache
 }
+closed() { echo .ccache/ccache.conf .cache/ccache/ccache.conf; }

@@ -7,3 +7,4 @@ job() {
     --disable-component-update --disable-sync --dump-dom "$REGISTRY_URL" > page
   grep -oP '<body>\K\d+' page > answer
 }
+closed() { echo .config/chromium/Default/Preferences; }

@@ -12,3 +12,4 @@ project() {
 END
 }
 job() { composer install --no-interaction; php -r 'require "vendor/autoload.php"; echo HALF * 2;' > answer; }
+closed() { echo .config/composer/auth.json .composer/vendor/bin/a; }

@@ -12,3 +12,4 @@ project() {
   echo 'import "package:dep/dep.dart"; void main() => print(half * 2);' > bin/app.dart
 }
 job() { dart --suppress-analytics pub get; dart --suppress-analytics run bin/app.dart > answer; filled ~/.pub-cache/git; }
+closed() { echo .pub-cache/bin/a .pub-cache/global_packages/a; }

@@ -7,3 +7,4 @@ project() {
   printf '[whitelist]\nprefix = ["%s"]\n' "$LAB" > ~/.config/direnv/direnv.toml
 }
 job() { direnv exec . printenv NUMBER > answer; }
+closed() { echo .local/share/direnv/allow/a; }

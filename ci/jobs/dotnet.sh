@@ -17,4 +17,11 @@ project() {
 END
   echo 'System.Console.WriteLine(6 * 7);' > Program.cs
 }
-job() { dotnet build -o out; dotnet out/app.dll > answer; filled ~/.nuget/packages; }
+job() {
+  dotnet build -o out -flp:'logfile=log;verbosity=detailed'
+  dotnet out/app.dll > answer
+  filled ~/.nuget/packages
+  # A bare run leaves a compiler server, which must not compile for a jail.
+  [ -z "${WTJAIL_WORKTREE-}" ] || grep -q 'CompilerServer: tool' log
+}
+closed() { echo .dotnet/tools/a .nuget/NuGet/NuGet.Config; }

@@ -16,3 +16,4 @@ with zipfile.ZipFile(sys.argv[1], "w") as archive:
   )
 }
 job() { go mod tidy; go build; ./app 2> answer; filled ~/first/pkg/mod ~/.cache/go-build; }
+closed() { echo first/bin/a second/pkg/mod/a; }

@@ -9,3 +9,4 @@ project() {
 }
 job() { gradle --offline --build-cache jar; java -cp build/libs/app.jar Main > answer; filled ~/.gradle/caches; }
 stop() { started_here "$(cat daemon)"; kill "$(cat daemon)"; }
+closed() { echo .gradle/init.d/a.gradle .gradle/gradle.properties; }

@@ -22,3 +22,4 @@ END
   echo 'class Main { public static void main(String[] a) { System.out.println(6 * 7); } }' > src/main/java/Main.java
 }
 job() { mvn -B -q compile; java -cp target/classes Main > answer; filled ~/.m2/repository; }
+closed() { echo .m2/settings.xml; }

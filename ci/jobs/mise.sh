@@ -7,3 +7,4 @@ project() {
   mise settings add trusted_config_paths "$LAB"
 }
 job() { mise install; mise run build; }
+closed() { echo .local/state/mise/trusted-configs/a .local/share/mise/shims/a; }

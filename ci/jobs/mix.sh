@@ -6,3 +6,4 @@ project() {
   echo 'defmodule App do def answer, do: 6 * 7 end' > lib/app.ex
 }
 job() { mix run -e 'File.write!("answer", "#{App.answer()}")'; }
+closed() { echo .hex/hex.config .mix/archives/a; }
