@@ -17,6 +17,8 @@ project() {
 END
   echo 'System.Console.WriteLine(6 * 7);' > Program.cs
 }
+# An SDK's first run writes settings and a certificate, so it is made outside.
+prepare() { dotnet msbuild -version; dotnet nuget list source; }
 job() {
   dotnet build -o out -flp:'logfile=log;verbosity=detailed'
   dotnet out/app.dll > answer

@@ -6,5 +6,5 @@ project() {
   printf '[env]\nNUMBER = "42"\n[tasks.build]\nrun = "printenv NUMBER > answer"\n' > mise.toml
   mise settings add trusted_config_paths "$LAB"
 }
-job() { mise install; mise run build; }
+job() { mise run build; }
 closed() { echo .local/state/mise/trusted-configs/a .local/share/mise/shims/a; }

@@ -1,5 +1,6 @@
 # shellcheck shell=bash
-export NX_NO_CLOUD=true NX_TUI=false
+# Without NX_USE_LOCAL, the daemon asks the registry for the newest nx.
+export NX_USE_LOCAL=true NX_NO_CLOUD=true NX_TUI=false
 needs() { from_npm nx@24.1.1; }
 project() {
   printf '.nx\nbuilds\nnode_modules\n' >> .gitignore
