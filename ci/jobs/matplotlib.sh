@@ -10,3 +10,4 @@ print(len(plt.imread("plot.png")))
 END
 }
 job() { python plot.py > answer; filled ~/.cache/matplotlib; }
+closed() { echo .config/matplotlib/matplotlibrc; }
