@@ -9,7 +9,7 @@ fn check_agrees_with_the_jail() {
     let lab = Lab::new();
     lab.sh(r#"mkdir ~/.npm
         ln -s "$MAIN/absent" dangling
-        for path in b src/new dangling ../app/b "$SIB/f" "$OUT/f" .git ~/.npm/f ~/.bashrc /dev/null "$MAIN/.git/"{config,hooks/x,refs/heads/main,worktrees/wt/x}; do
+        for path in b src/new dangling ../app/b "$SIB/f" "$OUT/f" .git ~/.npm/f ~/.bashrc /dev/null "$MAIN/.git/"{config,hooks/pre-commit,refs/heads/main,worktrees/wt/x}; do
             jail=$(wtjail -q -- sh -c 'if true >> "$0"; then echo 0; else echo 1; fi' "$path" 2> /dev/null)
             exits $jail wtjail check "$path" > /dev/null
             exits $jail wtjail --no-drift -- wtjail check "$path" > /dev/null
