@@ -109,6 +109,7 @@ fn stored_state(mut data: &[u8]) {
         .next()
         .map(Snapshot::parse)
         .map(|snapshot| snapshot.map(|one| one.drift_to(&one)));
+    let _ = crate::checkpoint::Checkpoint::parse(data).map(|checkpoint| checkpoint.is_undone());
     let (events, _) = crate::log::parse_events(data);
     if let Some(mut history) = events.first().and_then(History::starting_with) {
         events.iter().for_each(|event| history.apply(event));

@@ -22,6 +22,7 @@
 mod agents;
 mod broker;
 mod call;
+mod checkpoint;
 mod cli;
 mod client;
 mod confine;
@@ -49,4 +50,4 @@ pub use model::{
     Process, Report, Result, Run, RunId, RunState, Start, Time, Violation, Zone,
 };
 pub use policy::limits::Limits;
-pub use policy::{Answer, Grant, Network, Origin, Policy, Quiet, Reserve, Setting, Shape, Spec};
+pub use policy::{Answer, Grant, Network, Origin, Policy, Quiet, Reserve, Retention, Setting, Shape, Spec};

@@ -7,7 +7,7 @@ use std::fs;
 use std::path::Path;
 
 /// Each module may use only those before it.
-const LAYERS: [&str; 19] = [
+const LAYERS: [&str; 20] = [
     "sys",
     "model",
     "agents",
@@ -17,6 +17,7 @@ const LAYERS: [&str; 19] = [
     "policy",
     "rules",
     "drift",
+    "checkpoint",
     "call",
     "gitguard",
     "confine",

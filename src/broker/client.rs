@@ -13,6 +13,7 @@ use serde_json::Value;
 use super::protocol::{InnerJail, JailInfo, Request, Update, receive, send};
 use super::released;
 use crate::agents::cause::AgentTag;
+use crate::checkpoint::{Undo, Undone};
 use crate::log::{Audience, Recorder};
 use crate::model::{Context, Error, EventKind, Ignore, Result, Violation};
 use crate::sys::seccomp::connect_to_broker;
@@ -51,6 +52,14 @@ pub fn violations() -> Result<Option<(Vec<Violation>, u64)>> {
 pub fn unseen(worktree_root: String, agent: AgentTag) -> Result<Option<Vec<Violation>>> {
     // An older broker knows only the second.
     ask(&Request::UnseenBy(worktree_root.clone(), agent)).or_else(|_| ask(&Request::Unseen(worktree_root)))
+}
+
+pub fn discarded(worktree_root: String) -> Result<Option<Vec<String>>> {
+    ask(&Request::Discarded(worktree_root))
+}
+
+pub fn undo(undo: Undo) -> Result<Option<Undone>> {
+    ask(&Request::Undo(undo))
 }
 
 pub fn record(violation: Violation) -> Result<Option<()>> {

@@ -1,24 +1,28 @@
 //! Requests from inside the jail.
 
+use std::collections::HashMap;
 use std::io::{BufReader, Read};
 use std::os::unix::net::UnixStream;
-use std::sync::Arc;
+use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::mpsc::sync_channel;
+use std::sync::{Arc, Mutex};
 use std::thread;
 
 use nix::errno::Errno;
 use nix::unistd::Pid;
 
+use super::checkpoints::Checkpoints;
 use super::inner::Jails;
 use super::jail::{Jail, Nesting};
 use super::protocol::{Attempt, InnerJail, JailInfo, Request, Update, receive, send};
 use super::shared::SharedEntries;
 use crate::call::Outcome;
+use crate::checkpoint::{Undo, Undone};
 use crate::gitguard::{Culprit, GitGuard};
 use crate::log::{Audience, Recorder};
 use crate::model::text::show;
-use crate::model::{Context, Error, Ignore, Result};
+use crate::model::{Context, Error, Ignore, Result, RunId, lock};
 use crate::repo::Checkout;
 
 const MAX_CONNECTIONS: usize = 512;
@@ -28,11 +32,13 @@ pub struct Control {
     pub jails: Jails,
     pub recorder: Arc<Recorder>,
     connections: AtomicUsize,
+    /// What git discarded in inner jails that have ended, by worktree, until the agent there has been told.
+    discarded: Mutex<HashMap<String, Vec<String>>>,
 }
 
 impl Control {
     pub fn new(outermost: Arc<Jail>, recorder: Arc<Recorder>) -> Self {
-        Self { jails: Jails::new(outermost), recorder, connections: 0.into() }
+        Self { jails: Jails::new(outermost), recorder, connections: 0.into(), discarded: Mutex::default() }
     }
 
     /// Answers the control call of `thread` with one end of a socket pair, and serves the other on a thread.
@@ -74,12 +80,25 @@ impl Control {
             }
             Request::Unseen(root) => answer(socket, self.recorder.take_unseen(&root, None)),
             Request::UnseenBy(root, agent) => answer(socket, self.recorder.take_unseen(&root, Some(agent))),
+            Request::Discarded(asked) => {
+                let mut news = lock(&self.discarded).remove(&asked).unwrap_or_default();
+                news.extend(jail.checkpoints.iter().filter(|_| asked == show(&root)).flat_map(Checkpoints::take_news));
+                answer(socket, news)
+            }
+            Request::Undo(undo) => send(socket, &self.undo(&jail, &undo)),
             Request::Record(violation) => {
                 self.record(&jail, Attempt { violation: *violation, caller: None }, Audience::User);
                 answer(socket, ())
             }
             Request::Join(inner) => self.host(jail, *inner, socket).or_else(|error| send(socket, &Err::<(), _>(error))),
         }
+    }
+
+    /// A jail cannot write the store, so the broker does this for it, within what it may write.
+    fn undo(&self, jail: &Jail, undo: &Undo) -> Result<Undone> {
+        let off = || Error::usage("this jail has no checkpoints").remedy("run wtjail undo outside it");
+        let may_write = |path: &Path| jail.chain().all(|jail| jail.plan().is_writable(path));
+        jail.checkpoints.as_ref().ok_or_else(off)?.undo(undo, &may_write)
     }
 
     /// Records the writes of `jail` that its git rules could judge only by their result.
@@ -92,7 +111,7 @@ impl Control {
 
     /// Keeps an inner jail registered for as long as its launcher keeps the connection.
     fn host(&self, outer: Arc<Jail>, inner: InnerJail, socket: &UnixStream) -> Result<()> {
-        let mut jail = admit(&outer, inner)?;
+        let mut jail = admit(&outer, inner, &self.recorder.run)?;
         let (launcher, updates) = sync_channel(MAX_QUEUED_UPDATES);
         jail.nesting = Some(Nesting { outer, launcher: launcher.clone(), lost: 0.into() });
         let jail = Arc::new(jail);
@@ -110,7 +129,11 @@ impl Control {
             }
             self.jails.remove(tag);
             self.review(&jail);
-            let mut notes = jail.guard.verify();
+            let news = jail.checkpoints.iter().flat_map(Checkpoints::take_news);
+            lock(&self.discarded).entry(show(&jail.plan().checkout.root)).or_default().extend(news);
+            let mut notes = jail.close_checkpoints();
+            notes.iter().for_each(|note| self.recorder.warn(note));
+            notes.extend(jail.guard.verify());
             notes.extend(jail.guard.close(None, || ()).err().map(|error| error.message));
             let lost = jail.nesting.as_ref().map_or(0, |nesting| nesting.lost.load(SeqCst));
             launcher.send(Update::Closed { notes, lost }).ignore("telling an inner jail's launcher");
@@ -123,7 +146,7 @@ fn answer(socket: &UnixStream, value: impl serde::Serialize) -> Result<()> {
     send(socket, &Ok::<_, Error>(value))
 }
 
-fn admit(outer: &Jail, InnerJail { info, announcement, inherited }: InnerJail) -> Result<Jail> {
+fn admit(outer: &Jail, InnerJail { info, announcement, inherited }: InnerJail, run: &RunId) -> Result<Jail> {
     let root = info.root.as_path().canonicalize().context(|| format!("cannot find {}", info.root))?;
     let checkout = Checkout::at(&root)?.ok_or_else(|| Error::usage(format!("{} is not a worktree", info.root)))?;
     if !outer.chain().all(|jail| jail.plan().is_writable(&root)) {
@@ -138,6 +161,11 @@ fn admit(outer: &Jail, InnerJail { info, announcement, inherited }: InnerJail) -
     if checkout.repo.common != outer.chain().last().unwrap_or(outer).plan().checkout.repo.common {
         // That repository is the outer jail's to write, so the broker keeps nothing in it.
         jail.shared = SharedEntries::for_one_run();
+    } else {
+        // An inner jail must not prune what the outer one keeps.
+        let outermost = &outer.chain().last().unwrap_or(outer).spec;
+        jail.spec.checkpoints = jail.spec.checkpoints.and(outermost.checkpoints);
+        jail.start_checkpoints(run);
     }
     Ok(jail)
 }

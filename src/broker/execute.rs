@@ -6,6 +6,7 @@ use nix::errno::Errno;
 use nix::fcntl::{OFlag, RenameFlags};
 use nix::sys::stat::SFlag;
 
+use super::checkpoints::Checkpoints;
 use super::decide::{Decision, End, Fact, Facts, Level, Route, decide};
 use super::jail::Jail;
 use super::protocol::Inherited;
@@ -35,6 +36,14 @@ impl Case<'_> {
         }
         if matches!(decision, Decision::Pass | Decision::ServeInGrant) {
             self.note_what_it_makes();
+        }
+        if matches!(decision, Decision::Pass | Decision::Serve | Decision::ServeInGrant | Decision::ServeOnCopy) {
+            let is_in = |saving: &&Checkpoints| {
+                call.destination.iter().chain([&call.target]).any(|end| saving.relative(&end.path).is_some())
+            };
+            if let Some(saving) = jail.chain().filter_map(|jail| jail.checkpoints.as_ref()).find(is_in) {
+                saving.before(call, caller);
+            }
         }
         match decision {
             Decision::Pass => Outcome::Pass,

@@ -5,13 +5,14 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::SyncSender;
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
+use super::checkpoints::Checkpoints;
 use super::made::Made;
 use super::protocol::{Attempt, Inherited, Update};
 use super::saves::Saves;
 use super::shared::{SharedEntries, Standing};
 use crate::gitguard::GitGuard;
 use crate::model::text::show;
-use crate::model::{Program, Result, Violation};
+use crate::model::{Program, Result, RunId, Violation};
 use crate::policy::{Access, Denial, Naming, Plan, Refusal, Spec};
 use crate::repo::{Checkout, jj};
 
@@ -24,6 +25,7 @@ pub struct Jail {
     /// The served directories that were there at the launch, in which Landlock lets sockets be bound.
     pub bindable: Vec<PathBuf>,
     pub(super) shared: SharedEntries,
+    pub(super) checkpoints: Option<Checkpoints>,
     /// Only a jail whose command is an agent has these.
     pub saves: Option<Saves>,
     pub(super) nesting: Option<Nesting>,
@@ -74,6 +76,7 @@ impl Jail {
             guard,
             inherited: Vec::new(),
             saves: None,
+            checkpoints: None,
             nesting: None,
             made: Made::default(),
         })
@@ -107,6 +110,17 @@ impl Jail {
     pub(super) fn shared_entry<'a>(&self, path: &'a Path) -> Option<&'a Path> {
         let plan = self.plan();
         plan.shared_entry(path).filter(|_| plan.classify(path) == Access::Denied(Denial::Outside))
+    }
+
+    /// From now on, what is destroyed in the worktree is saved first, if the spec says so.
+    pub fn start_checkpoints(&mut self, run: &RunId) {
+        let checkout = self.plan().checkout.clone();
+        self.checkpoints = self.spec.checkpoints.map(|retention| Checkpoints::new(&checkout, retention, run));
+    }
+
+    /// Returns what the report should say about them.
+    pub fn close_checkpoints(&self) -> Vec<String> {
+        self.checkpoints.as_ref().map(Checkpoints::close).unwrap_or_default()
     }
 
     /// What the jail has made in shared directories and left there. Call it when the command has ended.

@@ -6,6 +6,7 @@
 
 mod answer;
 mod cause;
+mod checkpoints;
 pub mod client;
 mod control;
 mod decide;

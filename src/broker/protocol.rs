@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::agents::cause::AgentTag;
+use crate::checkpoint::Undo;
 use crate::gitguard::Announcement;
 use crate::model::bytes::Bytes;
 use crate::model::text::json_line;
@@ -56,6 +57,10 @@ pub enum Request {
     Unseen(String),
     /// The same, without those that another agent is known to have caused.
     UnseenBy(String, AgentTag),
+    /// What git commands have discarded in this worktree since this was last asked.
+    Discarded(String),
+    /// In the worktree of the caller's jail.
+    Undo(Undo),
     /// A write that the hook denied before it reached the kernel.
     Record(Box<Violation>),
     /// The answer is the new jail's tag, and updates follow until the caller stops sending.

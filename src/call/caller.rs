@@ -56,8 +56,12 @@ impl<'a> Caller<'a> {
 
     /// The process that the thread belongs to.
     pub fn process(&self) -> Process {
+        Process { pid: self.process_id(), program: self.name() }
+    }
+
+    pub fn process_id(&self) -> u32 {
         let pid = self.start_of("status", 512).ok().and_then(|status| status_field(&status, "Tgid:\t", 10));
-        Process { pid: pid.unwrap_or(self.thread.as_raw().unsigned_abs()), program: self.name() }
+        pid.unwrap_or(self.thread.as_raw().unsigned_abs())
     }
 
     /// The file that it runs.
@@ -83,6 +87,14 @@ impl<'a> Caller<'a> {
         } else {
             name.strip_suffix(".exe").unwrap_or(&name).to_owned()
         }
+    }
+
+    /// When its thread started, in clock ticks since boot, and its parent.
+    pub fn origin(&self) -> Option<(u64, Self)> {
+        let stat = self.start_of("stat", 1024).ok()?;
+        let mut fields = std::str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?.split_whitespace();
+        let parent = Pid::from_raw(fields.nth(1)?.parse().ok()?);
+        Some((fields.nth(17)?.parse().ok()?, Self::new(self.proc, parent)))
     }
 
     /// Whether it is one of these programs.

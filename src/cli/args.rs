@@ -82,6 +82,9 @@ pub struct Run {
     /// What becomes of processes that outlive the command
     #[arg(long, value_name = "FATE", default_value = "kill")]
     pub orphans: Orphans,
+    /// Save nothing for `wtjail undo`
+    #[arg(long)]
+    pub no_checkpoints: bool,
     /// Use no broker: any ref can be moved, and refusals are not reported
     #[arg(long, conflicts_with_all = ["fail_on_violation", "events", "allow_ref"])]
     pub landlock_only: bool,
@@ -107,7 +110,7 @@ pub struct Run {
 
     /// Take all that the jail may do from the spec on descriptor N. For wtjail itself, and for the library.
     #[arg(long, value_name = "N", hide = true)]
-    #[arg(conflicts_with_all = ["policy", "allow", "allow_ref", "net", "allow_port", "timeout", "landlock_only"])]
+    #[arg(conflicts_with_all = ["policy", "allow", "allow_ref", "net", "allow_port", "timeout", "landlock_only", "no_checkpoints"])]
     pub spec_fd: Option<RawFd>,
     /// Write every event to descriptor N. For the library.
     #[arg(long, value_name = "N", hide = true)]
@@ -203,6 +206,15 @@ pub enum Command {
     },
     /// List the repository's runs, newest first
     Log(Log),
+    /// List what commands have destroyed in a worktree, newest first
+    Checkpoints {
+        /// The worktree; the default is the current one
+        name: Option<Name>,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Put back the files of the newest checkpoint that has not been undone
+    Undo(Undo),
     /// Inside a jail: list what has been refused so far, and why
     Violations(Format),
     /// Answer an agent's hook event on stdin, or install the hook
@@ -223,6 +235,23 @@ pub enum Command {
     Policy(PolicyCommand),
     /// Try what this machine can enforce; exit 1 if a jail cannot start
     Doctor(Format),
+}
+
+#[derive(Args)]
+pub struct Undo {
+    /// The worktree; the default is the current one
+    pub name: Option<Name>,
+    /// Use this checkpoint; the start of its id is enough
+    #[arg(long, value_name = "ID", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    pub to: Option<String>,
+    /// Only list the files
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Put back only these files or directories
+    #[arg(last = true, value_name = "PATH", value_hint = ValueHint::AnyPath, value_parser = path())]
+    pub paths: Vec<PathBuf>,
+    #[command(flatten)]
+    pub format: Format,
 }
 
 #[derive(Args)]

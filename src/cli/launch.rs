@@ -167,6 +167,7 @@ impl Run {
         let mut spec = Spec::load(&self.grants.selection(program), config)?;
         spec.allowed_refs.clone_from(&self.allow_ref);
         spec.timeout = self.timeout;
+        spec.checkpoints.take_if(|_| self.no_checkpoints);
         if self.net.is_some() || !self.allow_port.is_empty() {
             spec.network = Network::Only(self.allow_port.clone());
         }

@@ -8,6 +8,7 @@ mod launch;
 mod log;
 mod output;
 mod policy;
+mod undo;
 mod workspace;
 
 use std::ffi::OsString;
@@ -79,6 +80,8 @@ fn dispatch(arguments: Vec<OsString>) -> Result<Exit> {
         Some(Command::Snapshot(_)) => inspect::snapshot(),
         Some(Command::Drift { snapshot, format }) => inspect::drift(&snapshot, format),
         Some(Command::Log(options)) => log::run(&options),
+        Some(Command::Checkpoints { name, format }) => undo::list(name.as_ref(), format),
+        Some(Command::Undo(options)) => undo::run(options),
         Some(Command::Violations(format)) => inspect::violations(format),
         Some(Command::Doctor(format)) => inspect::doctor(format),
         Some(Command::Workspace(command)) => workspace::run(command),

@@ -52,7 +52,7 @@ pub fn run(command: WorkspaceCommand) -> Result<bool> {
     };
     match command {
         WorkspaceCommand::New(making) => make(making, Existing::Refuse),
-        WorkspaceCommand::Restore(making) => make(making, Existing::Reuse),
+        WorkspaceCommand::Restore(making) => make(making, Existing::Restore),
         WorkspaceCommand::Path(named) => match workspaces(false)?.find_any(&named.name)? {
             Some(checkout) => print_place(&checkout, &named),
             None => {
@@ -84,7 +84,7 @@ pub fn run(command: WorkspaceCommand) -> Result<bool> {
         }
         WorkspaceCommand::Remove { named: Named { name, format }, force } => {
             let caution = if force { Caution::Force } else { Caution::KeepWork };
-            match workspaces(false)?.remove(&name, caution)? {
+            match workspaces(false)?.remove(&name, caution, config.retention)? {
                 workspace::Removal::Removed(path) => format
                     .print(&Removal { name: name.as_str(), removed: true, path: show(path) }, Vec::new)
                     .map(|()| true),
@@ -96,7 +96,7 @@ pub fn run(command: WorkspaceCommand) -> Result<bool> {
     }
 }
 
-fn missing(name: &Name) -> Error {
+pub fn missing(name: &Name) -> Error {
     Error::repository(format!("there is no valid workspace named {name}"))
         .remedy(format!("make it, or bring it back:  wtjail restore {name}"))
 }

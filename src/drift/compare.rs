@@ -11,7 +11,7 @@ use super::files::Scrutiny;
 use super::ignores::Ignores;
 use super::versions::Versions;
 use super::{files, includes, staged};
-use crate::model::bytes::{Bytes, of_path};
+use crate::model::bytes::{Bytes, as_path, of_path};
 use crate::model::text::show;
 use crate::model::{Context, Result};
 use crate::repo::jj::View;
@@ -43,6 +43,21 @@ pub fn differences(checkout: &Checkout, commit: Option<ObjectId>) -> Result<BTre
     compare(checkout, commit, Scrutiny::AsGit, &|root, entry| submodule_id(root, entry, 0))
 }
 
+/// Whether nothing of the commit is left, beyond the dotfiles at the top that `rm -r *` spares.
+pub fn is_emptied(checkout: &Checkout) -> Result<bool> {
+    let (repo, failed) = (open(checkout)?.0, || format!("cannot read the commit of {}", show(&checkout.root)));
+    let Some(tip) = tip_of(checkout)? else { return Ok(false) };
+    let tree = repo.find_commit(tip).context(failed)?.tree().context(failed)?;
+    let names: Vec<_> = tree.iter().flatten().map(|entry| entry.filename().to_vec()).collect();
+    let has_others = names.iter().any(|name| !name.starts_with(b"."));
+    let is_left = |name: &Vec<u8>| {
+        let path = checkout.root.join(as_path(name));
+        std::fs::read_dir(&path)
+            .map_or_else(|_| path.symlink_metadata().is_ok(), |mut entries| entries.next().is_some())
+    };
+    Ok(!names.is_empty() && !names.iter().filter(|name| !(has_others && name.starts_with(b"."))).any(is_left))
+}
+
 /// Whether git's ignore rules cover what is at the relative `path`.
 pub fn is_ignored(checkout: &Checkout, path: &Path) -> Result<bool> {
     let (repo, _) = open(checkout)?;
@@ -52,7 +67,7 @@ pub fn is_ignored(checkout: &Checkout, path: &Path) -> Result<bool> {
 }
 
 /// The repository as `checkout` sees it, and the directory of its index if it has one.
-fn open(checkout: &Checkout) -> Result<(gix::Repository, Option<&Path>)> {
+pub(super) fn open(checkout: &Checkout) -> Result<(gix::Repository, Option<&Path>)> {
     let git_dir = checkout.git_dir().filter(|_| !checkout.repo.bare || checkout.admin().is_some());
     let mut repo = open_git_dir(git_dir.unwrap_or(&checkout.repo.common))?;
     if checkout.root.is_dir() {
@@ -98,7 +113,7 @@ pub(super) fn compare(
     Ok(found)
 }
 
-fn read_index(path: &Path, hash: gix::hash::Kind) -> Result<gix::index::State> {
+pub(super) fn read_index(path: &Path, hash: gix::hash::Kind) -> Result<gix::index::State> {
     let failed = || format!("cannot read {}", show(path));
     match crate::model::files::open_regular(path) {
         Err(error) if crate::model::files::is_absent(&error) => return Ok(gix::index::State::new(hash)),

@@ -191,15 +191,9 @@ impl<'a> Walker<'a, '_> {
     }
 
     fn tracked(&mut self, entry: &Entry, stat: &FileStat) -> Result<()> {
-        let (staged, known) = (Blob::staged(entry), &entry.stat);
-        let time = |seconds: i64, nanoseconds: i64| (seconds as u32, nanoseconds as u32);
-        let (modified, written) = (time(stat.st_mtime, stat.st_mtime_nsec), self.index.timestamp());
-        let looks_unchanged = modified == (known.mtime.secs, known.mtime.nsecs)
-            && time(stat.st_ctime, stat.st_ctime_nsec) == (known.ctime.secs, known.ctime.nsecs)
-            && (stat.st_size as u32, stat.st_ino as u32) == (known.size, known.ino)
-            && staged.is_some_and(|staged| Some(staged.mode) == self.reader.mode(stat, Some(entry)))
-            // A file that was written in the same tick as the index can have changed without its times changing.
-            && modified < time(written.unix_seconds(), written.nanoseconds().into());
+        let staged = Blob::staged(entry);
+        let looks_unchanged = is_as_indexed(self.index, entry, stat)
+            && staged.is_some_and(|staged| Some(staged.mode) == self.reader.mode(stat, Some(entry)));
         let is_assumed = entry.flags.contains(Flags::ASSUME_VALID) && self.scrutiny == Scrutiny::AsGit;
         if (looks_unchanged && entry.mode != Mode::COMMIT) || is_assumed {
             return Ok(());
@@ -234,4 +228,15 @@ impl<'a> Walker<'a, '_> {
         self.found.extend(file.map(|file| (Bytes(path), None, Some(file))));
         Ok(None)
     }
+}
+
+/// Whether a file's times, size and inode show that it has not been written since it was put in the index.
+pub fn is_as_indexed(index: &State, entry: &Entry, stat: &FileStat) -> bool {
+    let time = |seconds: i64, nanoseconds: i64| (seconds as u32, nanoseconds as u32);
+    let (known, modified, written) = (&entry.stat, time(stat.st_mtime, stat.st_mtime_nsec), index.timestamp());
+    modified == (known.mtime.secs, known.mtime.nsecs)
+        && time(stat.st_ctime, stat.st_ctime_nsec) == (known.ctime.secs, known.ctime.nsecs)
+        && (stat.st_size as u32, stat.st_ino as u32) == (known.size, known.ino)
+        // A file that was written in the same tick as the index can have changed without its times changing.
+        && modified < time(written.unix_seconds(), written.nanoseconds().into())
 }

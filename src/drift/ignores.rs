@@ -28,6 +28,8 @@ pub struct Ignores<'a> {
     search: Search,
     /// The directories that lead to the path last asked about, from the root down.
     levels: Vec<Level>,
+    /// Whether the index stands in for every missing ignore file, and not only for those of a sparse checkout.
+    pub remembers_deleted: bool,
 }
 
 struct Level {
@@ -44,7 +46,8 @@ impl<'a> Ignores<'a> {
             Some(_) => config.trusted_path("core.excludesFile").ignore("expanding core.excludesFile").flatten(),
             None => directory_or("XDG_CONFIG_HOME", ".config").map(|dir| dir.join("git/ignore")),
         };
-        let mut ignores = Self { root, repo, index, case, search: Search::default(), levels: Vec::new() };
+        let mut ignores =
+            Self { root, repo, index, case, search: Search::default(), levels: Vec::new(), remembers_deleted: false };
         for file in users.into_iter().chain([repo.common_dir().join("info/exclude")]) {
             ignores.add(b".gitignore", &patterns(open_regular(&root.join(file))).unwrap_or_default())?;
         }
@@ -79,7 +82,10 @@ impl<'a> Ignores<'a> {
 
     /// The content of a file that a sparse checkout leaves out.
     fn left_out(&self, file: &[u8]) -> Option<Vec<u8>> {
-        let entry = self.index.entry_by_path(file.as_bstr()).filter(|at| at.flags.contains(Flags::SKIP_WORKTREE))?;
+        let entry = self
+            .index
+            .entry_by_path(file.as_bstr())
+            .filter(|at| self.remembers_deleted || at.flags.contains(Flags::SKIP_WORKTREE))?;
         Some(self.repo.find_blob(entry.id).ignore("reading an ignore file from the index")?.take_data())
     }
 

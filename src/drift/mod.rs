@@ -5,6 +5,7 @@ mod compare;
 mod content;
 mod deep;
 mod files;
+mod holdings;
 mod ignores;
 mod includes;
 mod inventory;
@@ -13,7 +14,8 @@ mod staged;
 mod versions;
 
 pub use changes::{Baseline, changes};
-pub use compare::is_ignored;
+pub use compare::{is_emptied, is_ignored};
 pub use files::DOOMED;
+pub use holdings::{Holdings, Standing};
 pub use inventory::{Uncommitted, inventory};
 pub use snapshot::Snapshot;

@@ -207,14 +207,16 @@ impl Hook<'_> {
         worktree::create(&parent, &HOOKED.worktrees_dir(&parent.root), name, asker)
     }
 
-    /// What the kernel has refused this agent since it was last told.
+    /// What this agent has been refused, and what git has discarded, since it was last told.
     fn refusals(&self) -> Result<Vec<String>> {
         let Some(jail) = self.jail()? else { return Ok(Vec::new()) };
         let own = self.event.subagent.as_ref().and_then(|_| self.worktree());
-        let unseen = client::unseen(own.map_or(jail.root.to_string(), show), tag_of(self.event.subagent.as_deref()))?
-            .unwrap_or_default();
+        let root = own.map_or(jail.root.to_string(), show);
+        let unseen = client::unseen(root.clone(), tag_of(self.event.subagent.as_deref()))?.unwrap_or_default();
         let mut said: Vec<_> = unseen.iter().take(MOST_SHOWN).map(gate::explain).collect();
         said.extend((unseen.len() > MOST_SHOWN).then(|| "More were refused; `wtjail violations` lists them.".into()));
+        let discarded = jail.run.as_ref().and_then(|_| client::discarded(root).ignore("asking what git discarded")?);
+        said.extend(discarded.iter().flatten().map(|line| format!("wtjail: {}", for_terminal(line))));
         Ok(said)
     }
 }

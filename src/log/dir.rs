@@ -1,62 +1,34 @@
 //! The directory that holds one user's runs in one repository.
 
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use nix::fcntl::{FcntlArg, fcntl};
-use nix::unistd::geteuid;
 
 use crate::model::RunId;
-use crate::model::files::IfPresent;
-use crate::state::StateDir;
+use crate::state::PrivateDir;
 
-const PARENT: &str = "log";
 const SUFFIX: &str = ".jsonl";
 
-/// Commands hold prompts, so each user of a shared repository has a directory that no other can read.
+/// Commands hold prompts, so no other user can read it.
 #[derive(Clone)]
-pub struct LogDir {
-    state: StateDir,
-    pub(super) path: PathBuf,
-}
+pub struct LogDir(pub(super) PrivateDir);
 
 impl LogDir {
     pub fn of(common: &Path) -> Self {
-        let state = StateDir::of(common);
-        Self { path: state.path(PARENT).join(geteuid().to_string()), state }
-    }
-
-    pub(super) fn make(&self) -> io::Result<()> {
-        if self.exists()? {
-            return Ok(());
-        }
-        self.state.open_dir(PARENT)?;
-        match DirBuilder::new().mode(0o700).create(&self.path) {
-            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => self.exists().map(drop),
-            made => made,
-        }
-    }
-
-    /// It is an error if something else is there, since another user could have put it there to read or forge runs.
-    pub(super) fn exists(&self) -> io::Result<bool> {
-        match fs::symlink_metadata(&self.path).if_present()? {
-            Some(found) if !found.is_dir() => Err(io::Error::other("it is not a directory")),
-            Some(found) if found.uid() != geteuid().as_raw() => Err(io::Error::other("it is another user's")),
-            found => Ok(found.is_some()),
-        }
+        Self(PrivateDir::of(common, "log"))
     }
 
     pub(super) fn file_of(&self, run: &RunId) -> PathBuf {
-        self.path.join(format!("{run}{SUFFIX}"))
+        self.0.path.join(format!("{run}{SUFFIX}"))
     }
 
     /// In no order.
     pub fn runs(&self) -> io::Result<Vec<RunId>> {
         let mut runs = Vec::new();
-        if self.exists()? {
-            for entry in fs::read_dir(&self.path)? {
+        if self.0.exists()? {
+            for entry in fs::read_dir(&self.0.path)? {
                 runs.extend(run_of_file(&entry?.file_name()));
             }
         }

@@ -76,8 +76,8 @@ impl Follower {
     fn written_to(&self) -> BTreeSet<RunId> {
         let Some(inotify) = &self.inotify else { return BTreeSet::new() };
         // The directory may have been made only now. Watching it twice is the same as once.
-        if self.dir.path.is_dir() {
-            inotify.add_watch(&self.dir.path, AddWatchFlags::IN_MODIFY).ignore("watching the log");
+        if self.dir.0.path.is_dir() {
+            inotify.add_watch(&self.dir.0.path, AddWatchFlags::IN_MODIFY).ignore("watching the log");
         }
         let changes = std::iter::from_fn(|| inotify.read_events().ok()).flatten();
         changes.filter_map(|change| super::dir::run_of_file(&change.name?)).collect()

@@ -22,7 +22,7 @@ impl LogDir {
     /// The runs whose id starts with `prefix`.
     pub fn list(&self, prefix: &str) -> Listing {
         let mut listing = Listing::default();
-        let runs = self.runs().context(|| format!("cannot read the log in {}", show(&self.path)));
+        let runs = self.runs().context(|| format!("cannot read the log in {}", show(&self.0.path)));
         let runs = runs.map_err(|error| listing.problems.push(error)).unwrap_or_default();
         for run in runs.iter().filter(|run| run.as_str().starts_with(prefix)) {
             match self.read(run) {

@@ -40,14 +40,14 @@ pub struct Writer {
 impl Writer {
     pub fn open(dir: LogDir, run: &RunId) -> Result<Self> {
         let open = || {
-            dir.make()?;
+            dir.0.make()?;
             let mut options = File::options();
             options.read(true).append(true).create(true).mode(0o600).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK);
             let file = options.open(dir.file_of(run))?;
             mark_alive(&file)?;
             io::Result::Ok((file.metadata()?.len(), file))
         };
-        let (length, file) = open().context(|| format!("cannot write in {}", show(&dir.path)))?;
+        let (length, file) = open().context(|| format!("cannot write in {}", show(&dir.0.path)))?;
         Ok(Self { dir, file, length_before: length, length, held_back: HashMap::new(), dropped: 0 })
     }
 

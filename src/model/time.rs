@@ -18,6 +18,11 @@ impl Time {
         Self(Timestamp::from_millisecond(milliseconds).unwrap_or_default())
     }
 
+    /// A millisecond later.
+    pub(crate) fn next(self) -> Self {
+        Self(Timestamp::from_millisecond(self.0.as_millisecond() + 1).unwrap_or(self.0))
+    }
+
     /// The time that has passed from `earlier` to this, or zero if that is later.
     pub fn since(self, earlier: Self) -> Duration {
         SystemTime::from(self).duration_since(earlier.into()).unwrap_or_default()

@@ -10,6 +10,7 @@ use toml::de::{DeTable, DeValue};
 
 use super::expand::expand;
 use super::file::Text;
+use super::retention::{Retention, WrittenRetention};
 use super::toml_file::TomlFile;
 use crate::model::bytes::as_path;
 use crate::model::{Error, Result, env};
@@ -51,6 +52,7 @@ struct ConfigFile {
     write: Option<Spanned<Vec<Text>>>,
     policy: Option<Spanned<Vec<Text>>>,
     project: BTreeMap<Text, Project>,
+    checkpoints: Option<Spanned<WrittenRetention>>,
     /// Taken out before this is read. It is here so that a misspelling of it gets the right suggestion.
     #[serde(rename = "rule")]
     _rule: Option<IgnoredAny>,
@@ -86,6 +88,7 @@ pub struct Config {
     /// The repository's settings, over the user's.
     pub workspace: WorkspaceSettings,
     pub user_grants: Option<UserGrants>,
+    pub retention: Retention,
     /// Which `[project]` table applies.
     meta_root: Option<PathBuf>,
 }
@@ -146,6 +149,7 @@ impl Config {
                 ("write", written.write.map(|list| list.span())),
                 ("policy", written.policy.map(|list| list.span())),
                 ("project", project),
+                ("checkpoints", written.checkpoints.map(|table| table.span())),
             ];
             return widening.into_iter().find_map(|(key, span)| Some((key, span?))).map_or(Ok(()), |(key, span)| {
                 Err(Error::config(format!("`{key}` is not allowed here: a repository's file cannot widen the jail"))
@@ -163,6 +167,7 @@ impl Config {
                 policies.extend(project.policy);
             }
         }
+        self.retention = written.checkpoints.map(Spanned::into_inner).unwrap_or_default().read(&file)?;
         self.user_grants = Some(UserGrants { file, policies, write });
         Ok(())
     }

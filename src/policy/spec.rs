@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::Policy;
 use super::config::Config;
 use super::load::{self, Selection};
+use super::retention::Retention;
 use crate::model::{Context, Error, Mode, Result};
 use crate::repo;
 
@@ -32,6 +33,8 @@ pub struct Spec {
     pub network: Network,
     /// When its processes are ended.
     pub timeout: Option<Duration>,
+    /// Whether what it destroys in its worktree is saved first, and for how long.
+    pub checkpoints: Option<Retention>,
     /// What enforces it.
     pub mode: Mode,
     /// Set for the many jails of one agent, whose commands end each other's background processes.
@@ -62,6 +65,7 @@ impl Spec {
             default_branch: None,
             network: Network::Open,
             timeout: None,
+            checkpoints: Some(Retention::default()),
             mode: Mode::Broker,
             may_signal_outside: false,
         }
@@ -69,7 +73,11 @@ impl Spec {
 
     pub(crate) fn load(selection: &Selection, config: &Config) -> Result<Self> {
         let default_branch = config.workspace.default_branch.clone();
-        Ok(Self { default_branch, ..Self::with_policy(Policy::load(selection, config)?) })
+        Ok(Self {
+            default_branch,
+            checkpoints: Some(config.retention),
+            ..Self::with_policy(Policy::load(selection, config)?)
+        })
     }
 
     /// What `wtjail --policy POLICY... -- PROGRAM` would allow in the repository that holds `dir`.

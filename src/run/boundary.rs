@@ -17,7 +17,7 @@ use crate::repo::{Kind, Repo};
 
 pub const WITHOUT_BROKER: &str = "--landlock-only gives up the broker: any ref can be moved and any object deleted, \
     chmod, chown and touch work everywhere, git's config cannot be changed, an agent's own settings can, subagents \
-    are not told apart, and refusals are not reported";
+    are not told apart, there are no checkpoints to undo, and refusals are not reported";
 
 /// What a commit needs whole when nobody judges single files.
 const GIT_WITHOUT_BROKER: [&str; 6] = ["objects", "refs", "logs", "reftable", "lfs", "rr-cache"];

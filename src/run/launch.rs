@@ -75,7 +75,7 @@ impl Launch {
         let relay = relay.filter(|_| supervisor.has_orphans());
         let (exit, keeps_orphans) = (supervisor.exit(), relay.is_some());
         let last_steps = || {
-            owner.verify().into_iter().for_each(|note| recorder.warn(note));
+            jail.close_checkpoints().into_iter().chain(owner.verify()).for_each(|note| recorder.warn(note));
             if !keeps_orphans && let Err(error) = owner.close() {
                 recorder.warn(error.message);
             }
@@ -89,7 +89,7 @@ impl Launch {
             recorder.release_client();
             relay.detach(ending);
             supervisor.wait_for_orphans();
-            owner.verify().into_iter().for_each(|note| recorder.warn(note));
+            jail.close_checkpoints().into_iter().chain(owner.verify()).for_each(|note| recorder.warn(note));
         }
         recorder.close();
         Ok(ending)
@@ -122,7 +122,10 @@ impl Launch {
         let command = environment::command(self, &mut jail, &owner.tmpdir, judge)?;
         let ruleset = boundary::of(&mut jail).build(abi)?;
         let role = match judge {
-            Judge::OwnBroker => Role::Outermost,
+            Judge::OwnBroker => {
+                jail.start_checkpoints(&self.run);
+                Role::Outermost
+            }
             Judge::EnclosingBroker(enclosing) => {
                 let (root, tmpdir) = (self.checkout.root.as_path().into(), Some(owner.tmpdir.as_path().into()));
                 let info = JailInfo { root, spec: self.spec.clone(), tmpdir, run: enclosing.run.clone() };

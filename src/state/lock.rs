@@ -16,7 +16,7 @@ static STUCK: Mutex<Vec<(u64, u64)>> = Mutex::new(Vec::new());
 
 /// Locks `file` by `attempt`, which is `File::try_lock` or `File::try_lock_shared`, or fails with `TimedOut`.
 /// A lock that is known to be stuck gets one try and no wait.
-pub(super) fn lock_soon(file: &File, attempt: fn(&File) -> Result<(), TryLockError>) -> io::Result<()> {
+pub fn lock_soon(file: &File, attempt: fn(&File) -> Result<(), TryLockError>) -> io::Result<()> {
     let identity = || file.metadata().map(|found| (found.dev(), found.ino()));
     let (started, mut pause) = (Instant::now(), Duration::from_micros(50));
     loop {

@@ -6,10 +6,13 @@ mod kept;
 pub mod ledger;
 mod lock;
 mod main_checkout;
+mod private;
 pub mod runs;
 mod tmpdir;
 
 pub use dir::{StateDir, hiding_files};
 pub use kept::KeptSettings;
+pub use lock::lock_soon;
 pub use main_checkout::remember_main_checkout;
+pub use private::{BLOCK, PrivateDir};
 pub use tmpdir::{is_tmpdir_name, new_tmpdir_name};

@@ -103,6 +103,12 @@ pub fn copy_xattrs(from: BorrowedFd<'_>, to: BorrowedFd<'_>) {
     }
 }
 
+/// Makes `to` share the content of `from`, on a file system that can.
+pub fn reflink(from: BorrowedFd<'_>, to: BorrowedFd<'_>) -> Result<(), Errno> {
+    // SAFETY: this request takes a descriptor by value, and touches no memory.
+    done(unsafe { libc::ioctl(to.as_raw_fd(), libc::FICLONE, from.as_raw_fd()) })
+}
+
 /// Runs `action` while the start of `file` is mapped, with the mapping's address.
 pub fn while_mapped<T>(file: BorrowedFd<'_>, action: impl FnOnce(usize) -> T) -> Result<T, Errno> {
     // SAFETY: the kernel chooses a free address, and with PROT_NONE nothing can be read or written through it.

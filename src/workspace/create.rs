@@ -10,6 +10,7 @@ use super::record::{Base, Stage, WorkspaceRecord};
 use super::wait::{self, SHORT_STEP};
 use super::workspaces::{Occupant, Workspaces};
 use super::{fetch, share};
+use crate::drift::is_emptied;
 use crate::model::bytes::{Bytes, of_path};
 use crate::model::files::{remove_tree, write_atomically};
 use crate::model::text::{from_bytes, show};
@@ -37,6 +38,8 @@ pub enum Existing {
     Refuse,
     /// Use it, after restoring it if need be.
     Reuse,
+    /// The same, and if all its files have been deleted, bring back the tracked ones.
+    Restore,
 }
 
 /// What has been made so far, for undoing it.
@@ -56,6 +59,19 @@ impl Workspaces {
         let stage = earlier.as_ref().and_then(|record| record.stage);
         match (self.find(name)?, existing) {
             (Some(checkout), Existing::Reuse) => return self.reuse(checkout, start),
+            (Some(checkout), Existing::Restore) => {
+                let checkout = self.reuse(checkout, start)?;
+                drop(deadline);
+                if is_emptied(&checkout)? {
+                    let written = WrittenWorktree { root: &checkout.root, spec }.run(&[
+                        "sh",
+                        "-c",
+                        &format!("{STAGE_MISSING} && {WRITE_MISSING}"),
+                    ]);
+                    written.map_err(|error| error.at("cannot bring back the missing files"))?;
+                }
+                return Ok(checkout);
+            }
             (Some(_), Existing::Refuse) => {
                 return Err(Error::repository(format!("the workspace {name} already exists, at {}", show(&path)))
                     .remedy(format!("run in it:  wtjail --new {name} -- COMMAND")));
@@ -85,7 +101,7 @@ impl Workspaces {
         {
             self.note(format!("{}; going on with what is here", error.message));
         }
-        let remembered = earlier.clone().filter(|_| existing == Existing::Reuse || stage.is_some());
+        let remembered = earlier.clone().filter(|_| existing != Existing::Refuse || stage.is_some());
         let mut record = self.plan(name, &path, start, remembered)?;
         record.stage = stage;
         let mut made = Made::default();

@@ -4,16 +4,19 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::hide;
+use super::loss::Loss;
 use super::name::Name;
 use super::record::{Stage, WorkspaceRecord};
 use super::workspaces::{Occupant, Workspaces};
+use crate::checkpoint::{Saver, Store};
 use crate::drift::DOOMED;
 use crate::gitguard::{forget_worktree, recover};
 use crate::model::bytes::of_path;
 use crate::model::files::{IfPresent, read_if_present, remove_tree, unique_name};
-use crate::model::text::show;
+use crate::model::text::{show, warn};
 use crate::model::{Context, Error, Ignore, Result};
-use crate::repo::WorktreeId;
+use crate::policy::Retention;
+use crate::repo::{Checkout, Kind, WorktreeId};
 use crate::state::StateDir;
 use crate::state::runs::{Jails, LaunchLock};
 
@@ -34,7 +37,7 @@ pub enum Removal {
 }
 
 impl Workspaces {
-    pub fn remove(&self, name: &Name, caution: Caution) -> Result<Removal> {
+    pub fn remove(&self, name: &Name, caution: Caution, retention: Retention) -> Result<Removal> {
         let _exclusive = self.lock(name)?;
         let (record, path) = (WorkspaceRecord::read(&self.repo, name)?, self.path_of(name)?);
         let unfinished = record.as_ref().filter(|record| record.stage == Some(Stage::Checkout));
@@ -61,6 +64,7 @@ impl Workspaces {
         let branch = branch.and_then(|full| String::from_utf8(full.strip_prefix(b"refs/heads/")?.to_vec()).ok());
         let branch = branch.or(record.as_ref().map(|record| record.branch.clone())).unwrap_or_else(|| name.to_string());
         let kept = WorkspaceRecord::new(path.as_path().into(), branch, record.and_then(|record| record.base));
+        self.save_for_undo(name, &path, caution, retention);
         self.unlink(&path)?;
         drop(launch_lock);
         // `restore` needs a record only for what the name does not tell.
@@ -71,6 +75,37 @@ impl Workspaces {
         }
         self.with_progress("removing", || delete_doomed(&path))?;
         Ok(Removal::Removed(path))
+    }
+
+    /// Saves the small ignored files, and whatever else would be lost.
+    fn save_for_undo(&self, name: &Name, path: &Path, caution: Caution, retention: Retention) {
+        if path.is_symlink() || !path.is_dir() || self.occupant(path) == Occupant::OtherRepository {
+            return;
+        }
+        let mut staged = Vec::new();
+        let losses =
+            (caution == Caution::Force).then(|| self.losses(path).ignore("finding what would be lost")).flatten();
+        for loss in losses.into_iter().flatten() {
+            match loss {
+                Loss::Staged { path: file, blob } => {
+                    staged.extend(file.strip_prefix(path).map(|file| (file.into(), blob)))
+                }
+                Loss::History { ref git_dir, .. } if git_dir.starts_with(path) => {}
+                Loss::History { .. } | Loss::Operation(_) => warn(format!("undo cannot bring this back: {loss}")),
+                _ => {}
+            }
+        }
+        // A damaged one has no commit to compare with, so all of it is saved.
+        let damaged = || Checkout {
+            repo: self.repo.clone(),
+            root: path.to_owned(),
+            kind: Kind::Linked { admin: path.join(".git") },
+        };
+        let checkout = self.checkout_at(path).unwrap_or_else(damaged);
+        let mut saver = Saver::new(&checkout, Store::of(&self.repo.common, retention), None);
+        let force = if caution == Caution::Force { "--force " } else { "" };
+        saver.save_all(&format!("wtjail remove {force}{name}"), &staged);
+        saver.close().into_iter().for_each(warn);
     }
 
     /// A reason to keep the workspace at `path`. Not being able to tell is one.

@@ -75,6 +75,11 @@ impl Workspaces {
         Ok(self.find(name)?.or_else(|| self.checkout_at(others.first().filter(|_| others.len() == 1)?)))
     }
 
+    /// The root of the worktree that `list` names so; or else where the workspace of that name is, or was.
+    pub fn root_of(&self, name: &Name) -> Result<PathBuf> {
+        self.find_any(name)?.map_or_else(|| self.path_of(name), |checkout| Ok(checkout.root))
+    }
+
     /// The roots of all linked worktrees and further Jujutsu workspaces, whoever made them.
     pub(super) fn roots(&self) -> Result<Vec<PathBuf>> {
         let mut roots: Vec<_> = self.repo.worktrees()?.into_iter().map(|worktree| worktree.root).collect();

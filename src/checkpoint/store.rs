@@ -1,0 +1,108 @@
+//! Where one user's checkpoints in one repository are.
+
+use std::cmp::Reverse;
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use super::manifest::{Checkpoint, Header, Line};
+use crate::model::bytes::of_path;
+use crate::model::files::{IfPresent, digest, read_if_present};
+use crate::model::text::{json_line, show};
+use crate::model::{Context, Result};
+use crate::policy::Retention;
+use crate::state::{PrivateDir, lock_soon};
+
+const MAX_MANIFEST: u64 = 1 << 30;
+
+#[derive(Clone)]
+pub struct Store {
+    pub(super) dir: PrivateDir,
+    pub(super) retention: Retention,
+}
+
+/// The checkpoints that could be read, newest first, and the files that could not.
+#[derive(Default)]
+pub struct Found {
+    pub checkpoints: Vec<Checkpoint>,
+    pub unreadable: Vec<PathBuf>,
+}
+
+impl Store {
+    pub fn of(common: &Path, retention: Retention) -> Self {
+        Self { dir: PrivateDir::of(common, "checkpoints"), retention }
+    }
+
+    pub(super) fn blobs(&self) -> PathBuf {
+        self.dir.path.join("blobs")
+    }
+
+    pub(super) fn worktrees(&self) -> PathBuf {
+        self.dir.path.join("worktrees")
+    }
+
+    /// By its path, so that checkpoints outlive a workspace and are there when it is restored.
+    fn dir_of(&self, root: &Path) -> PathBuf {
+        self.worktrees().join(digest(of_path(root)))
+    }
+
+    pub(super) fn file_of(&self, header: &Header) -> PathBuf {
+        self.dir_of(header.root.as_path()).join(&header.id).with_added_extension("jsonl")
+    }
+
+    /// Makes its directories, and opens the one that holds the blobs. That is also its lock: whoever adds a blob or
+    /// relies on one holds it shared, and pruning holds it alone.
+    pub(super) fn open(&self, root: &Path) -> io::Result<File> {
+        self.dir.make()?;
+        for dir in [self.dir_of(root), self.blobs()] {
+            DirBuilder::new().recursive(true).mode(0o700).create(dir)?;
+        }
+        File::open(self.blobs())
+    }
+
+    pub(super) fn while_shared<T>(blobs: &File, action: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+        lock_soon(blobs, File::try_lock_shared)?;
+        let result = action();
+        blobs.unlock().and(result)
+    }
+
+    pub(super) fn create(&self, header: &Header) -> io::Result<File> {
+        let mut file = File::options().append(true).create_new(true).mode(0o600).open(self.file_of(header))?;
+        file.write_all(&json_line(header)).map(|()| file)
+    }
+
+    pub(super) fn append(&self, header: &Header, line: &Line) -> io::Result<()> {
+        // A kill may have cut the last line short.
+        File::options().append(true).open(self.file_of(header))?.write_all(&[b"\n", &json_line(line)[..]].concat())
+    }
+
+    /// The checkpoints of the worktree at `root`.
+    pub fn list(&self, root: &Path) -> Result<Found> {
+        let read = || if self.dir.exists()? { read_directory(&self.dir_of(root)) } else { Ok(Found::default()) };
+        let mut found = read().context(|| format!("cannot read the checkpoints in {}", show(&self.dir.path)))?;
+        found
+            .checkpoints
+            .retain(|checkpoint| checkpoint.header.root.as_path() == root && checkpoint.files().next().is_some());
+        Ok(found)
+    }
+}
+
+pub(super) fn read_directory(dir: &Path) -> io::Result<Found> {
+    let mut found = Found::default();
+    for entry in fs::read_dir(dir).if_present()?.into_iter().flatten() {
+        let path = entry?.path();
+        let is_its_name = |checkpoint: &Checkpoint| path.file_stem().is_some_and(|stem| *stem == *checkpoint.header.id);
+        match read_if_present(&path, MAX_MANIFEST) {
+            // It was killed before its first line, or has just been pruned.
+            Ok(None) => {}
+            Ok(Some(content)) if content.is_empty() => {}
+            read => match read.ok().flatten().and_then(|content| Checkpoint::parse(&content)).filter(is_its_name) {
+                Some(checkpoint) => found.checkpoints.push(checkpoint),
+                None => found.unreadable.push(path),
+            },
+        }
+    }
+    found.checkpoints.sort_by_cached_key(|checkpoint| Reverse((checkpoint.header.time, checkpoint.header.id.clone())));
+    Ok(found)
+}
