@@ -78,11 +78,10 @@ impl Checkpoints {
                     if self.relative(&to.path).is_none_or(|path| state.saver.leaves_out(path)) {
                         self.save(state, target, Harm::Removes, caller);
                     }
+                    // A swap within the worktree loses nothing, and a plain rename replaces only an empty directory.
                     let is_swap = flags.contains(RenameFlags::RENAME_EXCHANGE);
-                    if !flags.contains(RenameFlags::RENAME_NOREPLACE)
-                        && !(is_swap && is_at_stake)
-                        && (is_swap || !to.is(SFlag::S_IFDIR))
-                    {
+                    let is_harmless = if is_swap { is_at_stake } else { to.is(SFlag::S_IFDIR) };
+                    if !is_harmless && !flags.contains(RenameFlags::RENAME_NOREPLACE) {
                         self.save(state, to, Harm::Replaces, caller);
                     }
                 }

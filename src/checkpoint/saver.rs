@@ -87,7 +87,7 @@ pub struct Saver {
     holdings: HashMap<Bytes, Option<Holdings>>,
     /// The most recently used is the last.
     groups: Vec<Group>,
-    /// The ended ones that discarded work.
+    /// The latest of the ended ones that discarded work.
     discarded: Vec<Group>,
     unsaved: Vec<String>,
     more_unsaved: usize,
@@ -301,7 +301,8 @@ impl Saver {
             fs::remove_file(self.store.file_of(&group.writer.header)).ignore("removing a checkpoint that lost nothing");
         }
         self.store.after_adding(group.writer.size).ignore("pruning the checkpoints");
-        if group.command.pace == Pace::Discarding && self.discarded.len() < MOST_OPEN {
+        if group.command.pace == Pace::Discarding {
+            self.discarded.drain(..self.discarded.len().saturating_sub(MOST_OPEN));
             self.discarded.push(group);
         }
     }
@@ -331,7 +332,7 @@ impl Saver {
             .filter(|group| !group.is_told && group.has_discarded(root));
         let tell = |group: &mut Group| {
             group.is_told = true;
-            group.describe()
+            group.describe("")
         };
         untold.map(tell).collect()
     }
@@ -341,11 +342,8 @@ impl Saver {
         self.end_all();
         let mut discarded = std::mem::take(&mut self.discarded);
         discarded.retain(|group| group.has_discarded(&self.checkout.root));
-        let earlier = discarded.len().checked_sub(1).filter(|&count| count > 0);
-        let earlier =
-            earlier.map(|count| format!(" ({} did too: see `wtjail checkpoints`)", counted(count, "earlier command")));
-        let mut notes: Vec<_> =
-            discarded.last().map(|last| last.describe() + &earlier.unwrap_or_default()).into_iter().collect();
+        let others = if discarded.len() > 1 { ", as earlier commands did (see `wtjail checkpoints`)" } else { "" };
+        let mut notes: Vec<_> = discarded.last().map(|last| last.describe(others)).into_iter().collect();
         notes.append(&mut self.unsaved);
         notes.extend(
             (self.more_unsaved > 0)
@@ -369,10 +367,10 @@ impl Group {
         self.command.pace == Pace::Discarding && !self.is_all_back(root)
     }
 
-    fn describe(&self) -> String {
+    fn describe(&self, others: &str) -> String {
         let (command, files, id) =
             (shortened(&self.command.line, 60), counted(self.losses, "file"), &self.writer.header.id);
-        format!("`{command}` took uncommitted work in {files}; to bring it back:  wtjail undo --to {id}")
+        format!("`{command}` took uncommitted work in {files}{others}; to bring it back:  wtjail undo --to {id}")
     }
 }
 

@@ -61,6 +61,12 @@ impl Store {
         File::open(self.blobs())
     }
 
+    /// Keeps other undos out of the worktree at `root`. `None` if it has no checkpoints.
+    pub(super) fn take_turn(&self, root: &Path) -> io::Result<Option<File>> {
+        let dir = File::open(self.dir_of(root)).if_present()?;
+        dir.map(|dir| lock_soon(&dir, File::try_lock).map(|()| dir)).transpose()
+    }
+
     pub(super) fn while_shared<T>(blobs: &File, action: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
         lock_soon(blobs, File::try_lock_shared)?;
         let result = action();

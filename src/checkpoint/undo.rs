@@ -1,6 +1,6 @@
 //! Putting a checkpoint's files back. It follows no link, runs nothing, and first saves whatever it replaces.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fs::{File, Permissions};
 use std::io::{self, Write};
 use std::os::fd::{AsFd, OwnedFd};
@@ -21,7 +21,7 @@ use super::place::{DIRECTORY, Place, is};
 use super::store::Store;
 use super::writer::Writer;
 use crate::model::bytes::{Bytes, as_path};
-use crate::model::files::{Draft, open_regular, remove_tree};
+use crate::model::files::{Draft, IfPresent, open_regular, remove_tree};
 use crate::model::text::show;
 use crate::model::{Context, Error, Result, RunId};
 use crate::repo::Checkout;
@@ -64,6 +64,8 @@ impl Undo {
         may_write: &dyn Fn(&Path) -> bool,
     ) -> Result<Undone> {
         let mut undone = Undone { dry_run: self.is_dry_run, ..Undone::default() };
+        let failed = || format!("cannot undo in {}", show(&checkout.root));
+        let _turn = store.take_turn(&checkout.root).context(failed)?;
         let Some(Checkpoint { header, entries, .. }) = self.choose(store, &checkout.root)? else { return Ok(undone) };
         (undone.undone, undone.id, undone.cause) = (true, Some(header.id.clone()), Some(header.cause.clone()));
         let is_file = |entry: &&Entry| entry.content != Content::Directory;
@@ -73,12 +75,12 @@ impl Undo {
                 ..undone
             });
         }
-        let failed = || format!("cannot undo in {}", show(&checkout.root));
         let mut restorer = Restorer {
             checkout,
             root: open(&checkout.root, PIN, Mode::empty()).context(failed)?,
             blobs: store.open(&checkout.root).context(failed)?,
             objects: None,
+            draft: format!(".wtjail-undo-{}", header.id).into(),
             replaced: Writer::new(store, &checkout.root, run, format!("wtjail undo --to {}", header.id), Purpose::Undo),
             may_write,
         };
@@ -132,6 +134,8 @@ struct Restorer<'a> {
     root: OwnedFd,
     blobs: File,
     objects: Option<gix::Repository>,
+    /// The name of each file until it is whole. It is the same each time, so that one which a kill left is cleared.
+    draft: OsString,
     replaced: Writer,
     may_write: &'a dyn Fn(&Path) -> bool,
 }
@@ -172,7 +176,8 @@ impl Restorer<'_> {
     }
 
     fn put(&mut self, place: Place<'_>, entry: &Entry) -> io::Result<()> {
-        let name = Draft::<File>::fresh_name();
+        let name = self.draft.clone();
+        unlinkat(place.dir, name.as_os_str(), UnlinkatFlags::NoRemoveDir).map_err(io::Error::from).if_present()?;
         let mut draft = match &entry.content {
             Content::Directory => {
                 let dir = self.enter(place)?;

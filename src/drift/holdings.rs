@@ -176,11 +176,7 @@ impl Holdings {
                 let tree = self.repo.find_tree(tree).ok()?;
                 Some(tree.iter().flatten().map(|entry| (entry.filename().to_vec(), entry.object_id())).collect())
             };
-            if !self.listings.contains_key(&tree) {
-                let listing = list().unwrap_or_default();
-                self.listings.insert(tree, listing);
-            }
-            self.listings.get(&tree)?.get(name).copied()
+            self.listings.entry(tree).or_insert_with(|| list().unwrap_or_default()).get(name).copied()
         })
     }
 }

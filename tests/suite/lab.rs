@@ -192,13 +192,14 @@ impl Lab {
     }
 
     /// The script succeeds in a jail, with no noise, violation or drift, and changes nothing of anyone else's.
+    /// An offer to undo is not noise.
     #[track_caller]
     pub fn works_with(&self, options: &str, script: &str) -> &Self {
         let before = self.others();
         let run = self.jail(options, script);
         let is_noisy = ["denied", "not permitted", "error:", "fatal:", "unable to", "wtjail:"]
             .iter()
-            .any(|word| run.stderr.contains(word));
+            .any(|word| run.stderr.lines().any(|line| line.contains(word) && !line.contains("wtjail undo --to")));
         assert!(run.code == Some(0) && !is_noisy, "exit {:?}: {}", run.code, run.stderr);
         assert_eq!(run.each("path"), [""; 0]);
         assert_eq!(run.report["meta_root_state_drift"], false);

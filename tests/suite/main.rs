@@ -31,5 +31,6 @@ mod side_doors;
 mod side_doors_git;
 mod solidity;
 mod tools;
+mod undo;
 mod v1;
 mod workspaces;
