@@ -57,9 +57,10 @@ impl Checkpoints {
         let save = || {
             let Call { target, op, destination } = call;
             let state = &mut *lock(&self.state);
-            // Programs try to remove a directory before they empty it, and that takes nothing.
             let is_at_stake = self.relative(&target.path).is_some_and(|path| !state.saver.leaves_out(path));
             match (op, destination) {
+                (_, None) if !is_at_stake => return,
+                // Programs try to remove a directory before they empty it, and that takes nothing.
                 _ if is_at_stake && call.natural_error().is_some() => {}
                 (Op::Open { flags, .. }, _)
                     if flags.contains(OFlag::O_CREAT | OFlag::O_EXCL) || flags.contains(OFlag::O_TMPFILE) => {}

@@ -12,7 +12,7 @@ use super::saves::Saves;
 use super::shared::{SharedEntries, Standing};
 use crate::gitguard::GitGuard;
 use crate::model::text::show;
-use crate::model::{Program, Result, RunId, Violation};
+use crate::model::{Program, Result, RunId, Violation, env};
 use crate::policy::{Access, Denial, Naming, Plan, Refusal, Spec};
 use crate::repo::{Checkout, jj};
 
@@ -160,7 +160,9 @@ impl Jail {
             }
         }
         let mut refusal = self.plan().refusal(path, denial, program, naming);
-        if let Some(entry) = self.shared_entry(path) {
+        // In a home directory that lies in /tmp, another name would not help.
+        let home = env::directory("HOME").filter(|home| path.starts_with(home));
+        if let Some(entry) = self.shared_entry(path).filter(|entry| home.is_none_or(|home| !home.starts_with(entry))) {
             refusal.hint =
                 format!("{} {}; choose another name, {}", show(entry), self.shared.whose(entry), refusal.hint);
         }

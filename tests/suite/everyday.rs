@@ -53,6 +53,13 @@ fn anothers_entry_in_tmp_is_refused_with_whose_it_is() {
 }
 
 #[test]
+fn a_home_in_tmp_gets_the_hints_of_a_home() {
+    let Stray(lab, _) = &Stray::new();
+    let said = lab.sh(r#"mkdir "$STRAY"; HOME=$STRAY exits 1 wtjail -- touch "$STRAY/f" 2>&1; test ! -e "$STRAY/f""#);
+    assert!(said.contains("--allow") && !said.contains("another name"), "{said}");
+}
+
+#[test]
 fn a_scratch_worktree_in_tmp_is_still_ours_in_the_next_run() {
     let Stray(lab, _) = &Stray::new();
     lab.works(r#"git worktree add -q -b scratch "$STRAY""#);
