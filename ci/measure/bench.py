@@ -28,11 +28,11 @@ def sh(script: str, cwd: Path) -> str:
     return subprocess.run(["bash", "-ec", script], cwd=cwd, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
-def fill(root: Path, files: int) -> None:
+def fill(root: Path, files: int, contents: int = 5000) -> None:
     for number in range(files):
         path = root / f"d{number // 2000}/e{number // 50 % 40}/f{number}.txt"
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(f"line of text {number % 5000}\n" * 20)
+        path.write_text(f"line of text {number % contents}\n" * 20)
 
 
 @functools.cache
@@ -144,7 +144,11 @@ def build() -> None:
     sides = with_peers(top, ["env", f"TMPDIR={top}/wt", "cargo", "build", "-q", "-j2", "--offline"])
     # Both are bubblewrap with a fixed start-up, and this row needs its time for more rounds.
     del sides["codex"], sides["sandbox-runtime"]
-    show("a clean cargo build -j2 of hexyl", race(top / "wt", sides, 9, "rm -rf target"), "bare", 1.03)
+    sides["--no-checkpoints"] = UNSAVED + sides["bare"]
+    (top / "wt/.gitignore").write_text("target\n")
+    timings = race(top / "wt", sides, 9, "rm -rf target")
+    show("a clean cargo build -j2 of hexyl", timings, "bare", 1.03)
+    judge("    with checkpoints", timings["wtjail"].median / timings["--no-checkpoints"].median, "x --no-checkpoints", 1.05)
 
 
 def grep() -> None:
@@ -187,6 +191,42 @@ def npm() -> None:
     files = int(sh("find node_modules -type f | wc -l", top / "wt"))
     command = ["npm", "ci", "--offline", "--ignore-scripts", "--no-audit", "--no-fund"]
     against_listener(f"an offline npm ci of {files:,} files", top, command, SET_ASIDE.format("node_modules"), 5, 1.25)
+
+
+UNSAVED: Command = ["wtjail", "--no-checkpoints", *JAIL[1:]]
+
+
+def against_unsaved(title: str, top: Path, command: Command, before: str, rounds: int, limit: float | None) -> Timing:
+    timings = race(top / "wt", {"--no-checkpoints": UNSAVED + command, "wtjail": JAIL + command}, rounds, before)
+    show(f"checkpoints: {title}", timings, "--no-checkpoints", limit)
+    return timings["wtjail"]
+
+
+def checkpoints() -> None:
+    """What saving costs where nothing is lost."""
+    against_unsaved("start-up", repository(), ["true"], "", 100, 1.05)
+    against_unsaved("ten commits", repository(purpose="saved"), COMMITS, "", 30, 1.05)
+    top = repository(purpose="ignored")
+    fill(top / "files", 5000)
+    (top / "wt/.gitignore").write_text("node_modules\n")
+    against_unsaved("rm -rf node_modules", top, ["rm", "-rf", "node_modules"], "cp -rl ../files node_modules; sync", 15, 1.05)
+    top = repository(5000, purpose="switch")
+    sh("git merge -q main; git switch -qc other; git ls-files | xargs sed -i s/line/row/; git commit -qam other", top / "wt")
+    switch = ["git", "switch", "-q", "--detach", "main"]
+    against_unsaved("a switch of 5,000 clean files", top, switch, "git switch -q --detach other; sleep 0.1; git status -s; sync", 7, 1.2)
+
+
+def deleting() -> None:
+    """What saving costs where everything is lost. Each file differs, and the store starts empty."""
+    medians = []
+    for files, rounds, limit in ((5000, 7, 3), (50_000, 2, None)):
+        top = repository(purpose=f"deleting{files}-")
+        fill(top / "files", files, files)
+        before = SET_ASIDE.format("../main/.git/wtjail/checkpoints") + "; cp -rl ../files .; sync"
+        timing = against_unsaved(f"deleting {files:,} untracked files", top, ["rm", "-rf", "files"], before, rounds, limit)
+        judge("    the supervisor", timing.peak_kib * 1.024 / 1000, "MB at its peak", 60)
+        medians.append(timing.median)
+    judge("    ten times the files", medians[1] / medians[0], "x as long", 10)
 
 
 def hook() -> None:
@@ -235,7 +275,8 @@ def growth() -> None:
 
 
 ROWS: dict[str, Callable[[], None]] = {
-    row.__name__: row for row in (startup, log, hook, commits, snapshot, grep, build, unpack, npm, memory, new, growth)
+    row.__name__: row
+    for row in (startup, log, hook, commits, snapshot, grep, build, unpack, npm, checkpoints, deleting, memory, new, growth)
 }
 
 if set(sys.argv[1:]) - set(ROWS):
