@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use serde::{Deserialize, Serialize};
 
 use crate::model::bytes::Bytes;
+use crate::model::text::json_line;
 use crate::model::{RunId, Time};
 
 pub const VERSION: u32 = 1;
@@ -36,6 +37,13 @@ pub enum Line {
     File(Entry),
     /// These paths have been put back.
     Undone(Vec<Bytes>),
+}
+
+impl Line {
+    /// It starts with a line break of its own, since a kill or a full disk may have cut the one before it short.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        [b"\n", json_line(self).trim_ascii_end()].concat()
+    }
 }
 
 #[derive(Clone, Deserialize, PartialEq, Serialize)]

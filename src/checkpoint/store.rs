@@ -73,14 +73,18 @@ impl Store {
         blobs.unlock().and(result)
     }
 
-    pub(super) fn create(&self, header: &Header) -> io::Result<File> {
-        let mut file = File::options().append(true).create_new(true).mode(0o600).open(self.file_of(header))?;
-        file.write_all(&json_line(header)).map(|()| file)
+    /// Starts a checkpoint's file with its header and `lines`. If that fails it can be tried again.
+    pub(super) fn create(&self, header: &Header, lines: &[u8]) -> io::Result<File> {
+        let path = self.file_of(header);
+        let mut file = File::options().append(true).create_new(true).mode(0o600).open(&path)?;
+        match file.write_all(&json_line(header)).and_then(|()| file.write_all(lines)) {
+            Ok(()) => Ok(file),
+            Err(error) => fs::remove_file(path).and(Err(error)),
+        }
     }
 
     pub(super) fn append(&self, header: &Header, line: &Line) -> io::Result<()> {
-        // A kill may have cut the last line short.
-        File::options().append(true).open(self.file_of(header))?.write_all(&[b"\n", &json_line(line)[..]].concat())
+        File::options().append(true).open(self.file_of(header))?.write_all(&line.to_bytes())
     }
 
     /// The checkpoints of the worktree at `root`.

@@ -7,6 +7,7 @@ use std::path::Path;
 use std::sync::Mutex;
 
 use nix::sys::stat::FileStat;
+use nix::unistd::geteuid;
 
 use super::blobs;
 use super::manifest::{Content, Entry, Header, Line, Purpose, VERSION};
@@ -14,7 +15,6 @@ use super::place::{Place, is};
 use super::store::Store;
 use crate::model::bytes::Bytes;
 use crate::model::files::unique_name;
-use crate::model::text::json_line;
 use crate::model::{RunId, Time, lock};
 
 pub struct Writer {
@@ -47,7 +47,7 @@ impl Writer {
     /// Adds something that goes too, but is no loss by itself.
     pub fn mention(&mut self, entry: Entry) -> io::Result<()> {
         self.paths.insert(entry.path.clone());
-        let line = json_line(&Line::File(entry));
+        let line = Line::File(entry).to_bytes();
         match &mut self.open {
             Some((_, file)) => file.write_all(&line),
             None => self.waiting.write_all(&line),
@@ -59,7 +59,9 @@ impl Writer {
         if is(stat, libc::S_IFLNK) {
             return self.add(place.path, 0o777, |_| Ok((Content::Symlink(place.link()?), 0)));
         }
-        self.save_content(place.path, stat.st_mode & 0o7777, place.open()?, stat.st_size.unsigned_abs())
+        // It comes back as ours, so it must not gain our rights.
+        let kept = if stat.st_uid == geteuid().as_raw() { 0o7777 } else { 0o777 };
+        self.save_content(place.path, stat.st_mode & kept, place.open()?, stat.st_size.unsigned_abs())
     }
 
     pub fn save_content(&mut self, path: &[u8], mode: u32, file: File, size: u64) -> io::Result<Entry> {
@@ -80,8 +82,8 @@ impl Writer {
             closed => {
                 let blobs = self.store.open(self.header.root.as_path())?;
                 self.header.time = later_than_the_last();
-                let mut file = self.store.create(&self.header)?;
-                file.write_all(&std::mem::take(&mut self.waiting))?;
+                let file = self.store.create(&self.header, &self.waiting)?;
+                self.waiting = Vec::new();
                 closed.insert((blobs, file))
             }
         };
@@ -89,7 +91,7 @@ impl Writer {
         let (entry, added) = Store::while_shared(blobs, || {
             let (content, added) = store(blobs)?;
             let entry = Entry { path: path.into(), mode, content };
-            let line = json_line(&Line::File(entry.clone()));
+            let line = Line::File(entry.clone()).to_bytes();
             file.write_all(&line).map(|()| (entry, added + line.len() as u64))
         })?;
         self.size += added;

@@ -61,6 +61,17 @@ fn whatever_destroys_it_the_work_comes_back_as_it_was() {
 }
 
 #[test]
+fn committed_files_that_git_converts_come_back_converted() {
+    needs!(Program("git-lfs"));
+    let lab = Lab::new().given(
+        r"git lfs install --skip-repo; printf '*.bin filter=lfs -text\n*.txt eol=crlf\n' > .gitattributes
+        printf 'one\r\ntwo\r\n' > src/lines.txt; commit src/large.bin; sleep 1; git status -s; echo new > src/new",
+    );
+    let before = lab.sh(&format!("{STATE}; state"));
+    assert_eq!(lab.sh(&format!("{STATE}; wtjail -- rm -r src; wtjail undo >&2; state")), before);
+}
+
+#[test]
 fn what_is_moved_out_of_the_worktree_is_saved() {
     let lab = Lab::new().given(WORK);
     let before = lab.sh(&format!("{STATE}; state"));
@@ -186,8 +197,18 @@ fn what_cannot_be_saved_is_named_and_the_command_goes_on() {
         wtjail -q --report "$LAB/report" -- rm huge fills small
         says "huge was not saved for undo: it is over 100 MiB" cat "$LAB/report"
         says "fills was not saved for undo: No space left" cat "$LAB/report"
-        wtjail undo; same "$(cat small)" small; test ! -e huge -a ! -e fills"#;
+        wtjail undo; same "$(cat small)" small; test ! -e huge -a ! -e fills
+        head -c 500000 /dev/urandom > first; echo second > second
+        wtjail -q -- sh -c 'cat /dev/zero > ../app/.git/worktrees/wt/fill; rm first second' || :
+        rm ../app/.git/worktrees/wt/fill; wtjail undo; same "$(cat second)" second; test ! -e first"#;
     Lab::new().with("SCRIPT", &with_prelude(script)).sh(r#"unshare -rm bash -c "$SCRIPT""#);
+}
+
+#[test]
+fn anothers_setuid_file_does_not_come_back_as_ours() {
+    needs!(Root);
+    Lab::new()
+        .sh(r#"echo x > f; chown 65534 f; chmod 4755 f; wtjail -- rm f; wtjail undo; same "$(stat -c %a f)" 755"#);
 }
 
 #[test]
