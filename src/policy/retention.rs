@@ -43,9 +43,9 @@ impl WrittenRetention {
             text.map(|text| parse(text.get_ref()).map_err(|why| mistake(text, why))).transpose()
         }
         // Without a unit it would be seconds, which nobody means here.
-        let parse_age = |text: &str| match text.trim().parse::<f64>() {
-            Ok(_) => Err("give a unit, as in 14d".to_owned()),
-            Err(_) => parse_duration(text),
+        let parse_age = |text: &str| {
+            let age = parse_duration(text).ok().filter(|_| text.trim().parse::<f64>().is_err());
+            age.ok_or_else(|| "expected a time with its unit, such as 12h or 14d, up to a year".to_owned())
         };
         let usual = Retention::default();
         Ok(Retention {

@@ -230,7 +230,7 @@ fn the_oldest_go_when_the_store_is_too_old_or_too_large() {
     config("max_size = '1K'\nkeep_for = '1s'");
     lab.sh(r#"sleep 1.1; wtjail -- sh -c 'ln -s nowhere 5; rm 5'; same "$(find "$MAIN/.git/wtjail" -path '*/blobs/*')" """#);
     assert_eq!(causes(&lab), ["rm 5"]);
-    for (mistake, text) in [("keep_for = '14'", "give a unit"), ("max_size = 'big'", "`big`"), ("days = 1", "days")] {
+    for (mistake, text) in [("keep_for = '14'", "with its unit"), ("max_size = 'big'", "`big`"), ("days = 1", "days")] {
         config(mistake);
         lab.sh(&format!("fails '{text}' wtjail -- touch ran; test ! -e ran"));
     }
