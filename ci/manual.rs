@@ -15,10 +15,39 @@ const COMPLETIONS: [(Shell, &str); 3] = [
     (Shell::Fish, "fish/vendor_completions.d/wtjail.fish"),
 ];
 
+/// A name is never expanded by the shell, and is quoted on its way into the command line.
+const BASH_NAMES: &str = r#"
+_wtjail_with_names() {
+    local name wants_name=
+    [[ $3 != --new ]] || wants_name=yes
+    case ${COMP_WORDS[1]} in
+        COMMANDS) [[ $3 != "${COMP_WORDS[1]}" && $3 != --save && ${COMP_WORDS[1]} != remove ]] || wants_name=yes ;;
+    esac
+    if [[ -z $wants_name || $2 == -* || $COMP_CWORD == 1 ]]; then
+        _wtjail "$@"
+        return
+    fi
+    COMPREPLY=()
+    while IFS= read -r name; do
+        [[ $name != "$2"* ]] || COMPREPLY+=("$(printf %q "$name")")
+    done < <(command wtjail list --names 2> /dev/null)
+}
+"#;
+const ZSH_NAMES: &str = r#"
+_wtjail_names() {
+    compadd -- ${(f)"$(command wtjail list --names 2> /dev/null)"}
+}
+"#;
+const FISH_NAMES: &str = r#"complete -c wtjail -n "__fish_wtjail_using_subcommand COMMANDS" -a "(wtjail list --names 2> /dev/null)"
+complete -c wtjail -n "__fish_wtjail_needs_command" -l new -x -a "(wtjail list --names 2> /dev/null)"
+"#;
+
 fn main() -> io::Result<()> {
     let share = PathBuf::from(std::env::args_os().nth(1).ok_or_else(|| io::Error::other("usage: manual DIRECTORY"))?);
     for (shell, path) in COMPLETIONS {
-        clap_complete::generate(shell, &mut for_completion(), "wtjail", &mut create(&share.join(path))?);
+        let mut script = Vec::new();
+        clap_complete::generate(shell, &mut for_completion(), "wtjail", &mut script);
+        create(&share.join(path))?.write_all(with_names(shell, &String::from_utf8_lossy(&script)).as_bytes())?;
     }
     let mut command = wtjail::command().disable_help_subcommand(true);
     command.build();
@@ -33,6 +62,28 @@ fn for_completion() -> Command {
         .version(env!("CARGO_PKG_VERSION"))
         .args(whole.get_arguments().filter(|argument| !argument.is_last_set()))
         .subcommands(whole.get_subcommands())
+}
+
+/// Adds the worktrees' names, which only the repository knows, wherever a command takes one.
+fn with_names(shell: Shell, script: &str) -> String {
+    let whole = wtjail::command();
+    let takes_name = |command: &&Command| command.get_positionals().any(|argument| argument.get_id() == "name");
+    let commands: Vec<_> = whole.get_subcommands().filter(takes_name).map(Command::get_name).collect();
+    match shell {
+        Shell::Bash => {
+            script.replace("complete -F _wtjail ", "complete -F _wtjail_with_names ")
+                + &BASH_NAMES.replace("COMMANDS", &commands.join("|"))
+        }
+        Shell::Fish => script.to_owned() + &FISH_NAMES.replace("COMMANDS", &commands.join(" ")),
+        _ => {
+            let is_name = |line: &str| line.contains(":name -- ") || line.starts_with("'--new=");
+            let completed = |line: &str| {
+                if is_name(line) { line.replace(":_default'", ":_wtjail_names'") } else { line.to_owned() }
+            };
+            let script = script.split_inclusive('\n').map(completed).collect::<String>();
+            script.replacen("\n_wtjail() {", &format!("{ZSH_NAMES}\n_wtjail() {{"), 1)
+        }
+    }
 }
 
 fn create(path: &Path) -> io::Result<File> {

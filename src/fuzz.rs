@@ -108,7 +108,7 @@ fn stored_state(mut data: &[u8]) {
         .split(|&byte| byte == b'\n')
         .next()
         .map(Snapshot::parse)
-        .map(|snapshot| snapshot.map(|one| one.drift_to(&one)));
+        .map(|snapshot| snapshot.map(|one| one.drift_to(&one, None)));
     let _ = crate::checkpoint::Checkpoint::parse(data).map(|checkpoint| checkpoint.is_undone());
     let (events, _) = crate::log::parse_events(data);
     if let Some(mut history) = events.first().and_then(History::starting_with) {

@@ -46,8 +46,8 @@ mod workspace;
 pub use cli::{command, main};
 pub use client::{Job, Worker};
 pub use model::{
-    Changed, Changes, Drift, Ending, Enforcement, Error, ErrorKind, Event, EventKind, Exit, Mode, PathDrift, PathState,
-    Process, Report, Result, Run, RunId, RunState, Start, Time, Violation, Zone,
+    Allowed, Changed, Changes, Commit, Drift, Ending, Enforcement, Error, ErrorKind, Event, EventKind, Exit, Mode,
+    PathDrift, PathState, Process, Report, Result, Run, RunId, RunState, Start, Time, Violation, Zone,
 };
 pub use policy::limits::Limits;
 pub use policy::{Answer, Grant, Network, Origin, Policy, Quiet, Reserve, Retention, Setting, Shape, Spec};

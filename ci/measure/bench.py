@@ -261,6 +261,24 @@ def new() -> None:
     show("new --no-fetch on 20,000 files", race(main, sides, 9, before), "git worktree add", 1.2)
 
 
+def fleet() -> None:
+    """Each worker has a commit and a dirty file, and the main branch has moved on. Every fifth would conflict."""
+    for files in (10, 2000):
+        top = repository(files, purpose="fleet")
+        (top / "main/.wtjail.toml").write_text(f"[workspace]\ndir = '{top}'\nproject = 'trees'\n")
+        sh(
+            """git worktree remove ../wt
+            for n in $(seq 50); do
+                wtjail -q --new w$n -- sh -c "echo $n > f$((n % 5 ? n : 0)); git add -A; git commit -qm $n; echo x > dirty"
+            done
+            for n in $(seq 20); do echo main $n > f0; git add f0; git commit -qm $n; done
+            sleep 1; for tree in ../trees/*; do git -C $tree status -s; done; sync""",
+            top / "main",
+        )
+        sides = {"git status": ["bash", "-ec", "for tree in ../trees/*; do git -C $tree status -s; done"], "wtjail": ["wtjail", "list"]}
+        show(f"list of 50 worktrees of {files:,} files", race(top / "main", sides, 15), "git status", 1.0)
+
+
 def growth() -> None:
     work = [*JAIL, "sh", "-ec", "git commit -q --allow-empty -m x; git branch side; git branch -q -D side"]
     makers: list[tuple[str, int, Callable[[int], Path]]] = [
@@ -276,7 +294,7 @@ def growth() -> None:
 
 ROWS: dict[str, Callable[[], None]] = {
     row.__name__: row
-    for row in (startup, log, hook, commits, snapshot, grep, build, unpack, npm, checkpoints, deleting, memory, new, growth)
+    for row in (startup, log, hook, commits, snapshot, grep, build, unpack, npm, checkpoints, deleting, memory, new, fleet, growth)
 }
 
 if set(sys.argv[1:]) - set(ROWS):

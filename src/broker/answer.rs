@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use nix::errno::Errno;
 use nix::fcntl::OFlag;
-use nix::sys::memfd::{MFdFlags, memfd_create};
 
 use super::control::Control;
 use super::execute::Case;
@@ -17,8 +16,9 @@ use crate::call::syscalls::{self, Form};
 use crate::call::{Call, Caller, Op, Outcome, Powers, Proc, decode, restart};
 use crate::log::Recorder;
 use crate::model::bytes::of_path;
+use crate::model::files::memory_file;
 use crate::model::{Context, Ignore, Result, debug};
-use crate::policy::{Answer, Quiet, Refusal};
+use crate::policy::{Answer, Quiet, Refusal, Widening};
 use crate::sys::seccomp::{CONTROL_IOCTL, Listener, Notification};
 
 pub struct Broker {
@@ -49,6 +49,11 @@ impl Broker {
     /// Records the violations that show only once the command has ended.
     pub fn review(&self) {
         self.control.review(&self.control.jails.outermost);
+    }
+
+    /// Grants more to the jails in this run's worktree. A subagent's get it with their next command.
+    pub fn widen(&self, widening: &Widening) -> Result<()> {
+        self.control.jails.in_own_worktree().iter().try_for_each(|jail| jail.widen(widening))
     }
 
     /// Clears up after the jails inside this one that are still registered.
@@ -164,7 +169,7 @@ impl Broker {
         };
         debug!("the refusal is not reported, because of {}", quiet.origin);
         match (quiet.answer, &call.op) {
-            (Answer::Done, Op::Open { .. }) => memfd_create("discarded", MFdFlags::MFD_CLOEXEC).map(Some).into(),
+            (Answer::Done, Op::Open { .. }) => memory_file("discarded").map(|file| Some(file.into())).into(),
             (Answer::Done, _) => Outcome::Done,
             (Answer::InUse, _) => Outcome::Failed(Errno::EADDRINUSE),
             (Answer::Denied, _) => Outcome::Failed(Errno::EACCES),
@@ -173,6 +178,6 @@ impl Broker {
 }
 
 fn quiet_for<'a>(jail: &'a Jail, path: &Path, call: &Call, caller: &Caller<'_>) -> Option<&'a Quiet> {
-    let mut entries = jail.chain().flat_map(|jail| &jail.spec.policy.quiet);
+    let mut entries = jail.chain().flat_map(|jail| &jail.spec().policy.quiet);
     entries.find(|quiet| quiet.covers(of_path(path), call.op.name(), caller.program()))
 }

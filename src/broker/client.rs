@@ -3,6 +3,7 @@
 use std::io::BufReader;
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
+use std::path::Path;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
@@ -56,6 +57,10 @@ pub fn unseen(worktree_root: String, agent: AgentTag) -> Result<Option<Vec<Viola
 
 pub fn discarded(worktree_root: String) -> Result<Option<Vec<String>>> {
     ask(&Request::Discarded(worktree_root))
+}
+
+pub fn port(root: &Path) -> Result<Option<u16>> {
+    ask(&Request::Port(root.into()))
 }
 
 pub fn undo(undo: Undo) -> Result<Option<Undone>> {

@@ -24,6 +24,7 @@ use crate::log::{Audience, Recorder};
 use crate::model::text::show;
 use crate::model::{Context, Error, Ignore, Result, RunId, lock};
 use crate::repo::Checkout;
+use crate::state::ports;
 
 const MAX_CONNECTIONS: usize = 512;
 const MAX_QUEUED_UPDATES: usize = 1024;
@@ -67,7 +68,7 @@ impl Control {
         let root = jail.plan().checkout.root.clone();
         match receive(&mut BufReader::new(socket))? {
             Request::Describe => {
-                let (spec, tmpdir) = (jail.spec.clone(), jail.tmpdir.as_deref().map(Into::into));
+                let (spec, tmpdir) = (jail.spec().clone(), jail.tmpdir.as_deref().map(Into::into));
                 answer(
                     socket,
                     JailInfo { root: root.as_path().into(), spec, tmpdir, run: Some(self.recorder.run.clone()) },
@@ -85,6 +86,7 @@ impl Control {
                 news.extend(jail.checkpoints.iter().filter(|_| asked == show(&root)).flat_map(Checkpoints::take_news));
                 answer(socket, news)
             }
+            Request::Port(asked) => send(socket, &self.port(&jail, asked.as_path())),
             Request::Undo(undo) => send(socket, &self.undo(&jail, &undo)),
             Request::Record(violation) => {
                 self.record(&jail, Attempt { violation: *violation, caller: None }, Audience::User);
@@ -92,6 +94,13 @@ impl Control {
             }
             Request::Join(inner) => self.host(jail, *inner, socket).or_else(|error| send(socket, &Err::<(), _>(error))),
         }
+    }
+
+    /// A jail cannot write the register of ports, so the broker does, for a worktree in which it could start a jail.
+    fn port(&self, jail: &Jail, root: &Path) -> Result<u16> {
+        let checkout = checkout_within(jail, root)?;
+        let common = self.jails.outermost.plan().checkout.repo.common.clone();
+        Ok(ports::assign(&common, &checkout.root))
     }
 
     /// A jail cannot write the store, so the broker does this for it, within what it may write.
@@ -147,25 +156,31 @@ fn answer(socket: &UnixStream, value: impl serde::Serialize) -> Result<()> {
 }
 
 fn admit(outer: &Jail, InnerJail { info, announcement, inherited }: InnerJail, run: &RunId) -> Result<Jail> {
-    let root = info.root.as_path().canonicalize().context(|| format!("cannot find {}", info.root))?;
-    let checkout = Checkout::at(&root)?.ok_or_else(|| Error::usage(format!("{} is not a worktree", info.root)))?;
+    let checkout = checkout_within(outer, info.root.as_path())?;
+    let guard = Arc::new(GitGuard::enter(&checkout, &info.spec, &announcement, None, Some(&outer.guard))?);
+    let (tmpdir, mut spec, outermost) = (info.tmpdir(), info.spec, outer.chain().last().unwrap_or(outer));
+    // An inner jail must not prune what the outer one keeps.
+    spec.checkpoints = spec.checkpoints.and(outermost.spec().checkpoints);
+    let mut jail = Jail::new(&checkout, spec, tmpdir, Arc::clone(&guard))
+        .inspect_err(|_| _ = guard.close(None, || ()).ignore("closing a jail that never started"))?;
+    jail.inherited = inherited;
+    let around = outermost.plan().checkout.clone();
+    jail.steer_through(&around.root);
+    if checkout.repo.common == around.repo.common {
+        jail.start_checkpoints(run);
+    } else {
+        // That repository is the outer jail's to write, so the broker keeps nothing in it.
+        jail.shared = SharedEntries::for_one_run();
+    }
+    Ok(jail)
+}
+
+fn checkout_within(outer: &Jail, named: &Path) -> Result<Checkout> {
+    let root = named.canonicalize().context(|| format!("cannot find {}", show(named)))?;
+    let checkout = Checkout::at(&root)?.ok_or_else(|| Error::usage(format!("{} is not a worktree", show(named))))?;
     if !outer.chain().all(|jail| jail.plan().is_writable(&root)) {
         return Err(Error::usage(format!("{} is outside the jail that this command is already in", show(&root)))
             .remedy("a jail inside a jail can only narrow it; start this one from outside"));
     }
-    let guard = Arc::new(GitGuard::enter(&checkout, &info.spec, &announcement, None, Some(&outer.guard))?);
-    let tmpdir = info.tmpdir();
-    let mut jail = Jail::new(&checkout, info.spec, tmpdir, Arc::clone(&guard))
-        .inspect_err(|_| _ = guard.close(None, || ()).ignore("closing a jail that never started"))?;
-    jail.inherited = inherited;
-    if checkout.repo.common != outer.chain().last().unwrap_or(outer).plan().checkout.repo.common {
-        // That repository is the outer jail's to write, so the broker keeps nothing in it.
-        jail.shared = SharedEntries::for_one_run();
-    } else {
-        // An inner jail must not prune what the outer one keeps.
-        let outermost = &outer.chain().last().unwrap_or(outer).spec;
-        jail.spec.checkpoints = jail.spec.checkpoints.and(outermost.checkpoints);
-        jail.start_checkpoints(run);
-    }
-    Ok(jail)
+    Ok(checkout)
 }

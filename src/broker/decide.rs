@@ -72,6 +72,8 @@ pub enum Fact {
     SocketIsClosed,
     /// Landlock lets a socket be bound at the target's path.
     KernelAllowsBind,
+    /// The target is a device that was granted after the launch, which Landlock does not know of.
+    TargetIsLateDevice,
     /// It opens for reading, with `O_CREAT` only in case the file was missing.
     OnlyReads,
     /// It asks for the mode or the owner that the file has.
@@ -176,7 +178,8 @@ fn decide_by_place(op: &Op, facts: &impl Facts) -> Decision {
         return allow();
     }
     let is_opening = matches!(op, Op::Open { .. } | Op::Truncate { .. });
-    if !must_serve && is_opening && (route == Route::Device || facts.holds(Fact::OnlyReads)) {
+    let kernel_allows = || route == Route::Device && !facts.holds(Fact::TargetIsLateDevice);
+    if !must_serve && is_opening && (kernel_allows() || facts.holds(Fact::OnlyReads)) {
         return Decision::Pass;
     }
     // The git rules look for themselves, since a hook that the jail has removed is still there.

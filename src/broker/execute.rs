@@ -188,7 +188,7 @@ impl Facts for Case<'_> {
             }
             Fact::SocketIsClosed => jail
                 .chain()
-                .flat_map(|jail| &jail.spec.policy.closed_sockets)
+                .flat_map(|jail| &jail.spec().policy.closed_sockets)
                 .any(|entry| entry.holds(&call.target.path)),
             Fact::KernelAllowsBind => jail.chain().all(|jail| {
                 let path = &call.target.path;
@@ -196,6 +196,7 @@ impl Facts for Case<'_> {
                     || jail.bindable.iter().any(|dir| path.starts_with(dir))
                     || jail.plan().shared_entry(path).is_some()
             }),
+            Fact::TargetIsLateDevice => jail.chain().any(|jail| jail.plan().is_late_device(&call.target.path)),
             Fact::OnlyReads => call.only_reads(),
             Fact::ChangesNothing => call.changes_nothing(),
             Fact::LeadsToGrant(end) => jail.chain().map(Jail::plan).all(|plan| {

@@ -50,6 +50,14 @@ impl Jails {
         lock(&self.inner).remove(&tag);
     }
 
+    /// The outermost jail, and then those inside it that are in the same worktree.
+    pub fn in_own_worktree(&self) -> Vec<Arc<Jail>> {
+        let root = self.outermost.plan().checkout.root.clone();
+        let inner = lock(&self.inner);
+        let beside = inner.values().filter(|jail| jail.plan().checkout.root == root);
+        [&self.outermost].into_iter().chain(beside).cloned().collect()
+    }
+
     pub fn close_inner(&self) {
         for (_, jail) in lock(&self.inner).drain() {
             jail.guard.close(None, || ()).ignore("closing an inner jail, whose journal stays for the next run");

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::SyncSender;
-use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::sync::{Arc, OnceLock, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use super::checkpoints::Checkpoints;
 use super::made::Made;
@@ -13,12 +13,12 @@ use super::shared::{SharedEntries, Standing};
 use crate::gitguard::GitGuard;
 use crate::model::text::show;
 use crate::model::{Program, Result, RunId, Violation, env};
-use crate::policy::{Access, Denial, Naming, Plan, Refusal, Spec};
+use crate::policy::{Access, Denial, Naming, Plan, Refusal, Spec, Widening};
 use crate::repo::{Checkout, jj};
 
 pub struct Jail {
     plan: RwLock<Plan>,
-    pub spec: Spec,
+    specs: Specs,
     pub tmpdir: Option<PathBuf>,
     pub guard: Arc<GitGuard>,
     pub inherited: Vec<Inherited>,
@@ -33,6 +33,22 @@ pub struct Jail {
     made: Made,
 }
 
+/// The spec at the launch, and then each wider one. None is dropped, so a call can go on reading the one that it has.
+struct Specs {
+    spec: Spec,
+    wider: OnceLock<Box<Specs>>,
+}
+
+impl Specs {
+    fn new(spec: Spec) -> Self {
+        Self { spec, wider: OnceLock::new() }
+    }
+
+    fn latest(&self) -> &Self {
+        std::iter::successors(Some(self), |specs| specs.wider.get().map(Box::as_ref)).last().unwrap_or(self)
+    }
+}
+
 pub(super) struct Nesting {
     pub outer: Arc<Jail>,
     pub launcher: SyncSender<Update>,
@@ -42,25 +58,7 @@ pub(super) struct Nesting {
 
 impl Jail {
     pub fn new(checkout: &Checkout, spec: Spec, tmpdir: Option<PathBuf>, guard: Arc<GitGuard>) -> Result<Self> {
-        let repo = &checkout.repo;
-        let others = repo.worktrees()?.into_iter().filter(|other| {
-            let is_in_reach = || {
-                other.root.starts_with(&checkout.root) || spec.policy.shared.iter().any(|dir| dir.holds(&other.root))
-            };
-            let is_scratch = || is_in_reach() && guard.owns_admin(&other.admin);
-            other.root != checkout.root && !is_scratch()
-        });
-        let of_jj = repo.jj.as_deref().map(jj::workspace_roots).transpose()?.into_iter().flatten();
-        let of_jj = of_jj.filter(|root| *root != checkout.root && root != repo.meta_root());
-        let siblings: Vec<_> = others.map(|other| other.root).chain(of_jj).collect();
-        let mut plan = Plan::new(checkout.clone(), &siblings, &spec.policy, tmpdir.as_deref())?;
-        plan.grant_subdirectories(|dir| {
-            let entries = std::fs::read_dir(dir).into_iter().flatten().flatten();
-            entries
-                .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
-                .map(|entry| entry.path())
-                .collect()
-        });
+        let plan = plan_for(checkout, &spec, tmpdir.as_deref(), &guard)?;
         let bindable = plan.served().filter(|path| path.is_dir()).map(Path::to_owned).collect();
         Ok(Self {
             plan: RwLock::new(plan),
@@ -71,7 +69,7 @@ impl Jail {
             } else {
                 SharedEntries::lasting(checkout)
             },
-            spec,
+            specs: Specs::new(spec),
             tmpdir,
             guard,
             inherited: Vec::new(),
@@ -86,6 +84,25 @@ impl Jail {
     pub fn consult(checkout: &Checkout, spec: Spec, tmpdir: Option<PathBuf>) -> Result<Self> {
         let guard = Arc::new(GitGuard::consult(checkout, &spec)?);
         Self::new(checkout, spec, tmpdir, guard)
+    }
+
+    pub fn spec(&self) -> &Spec {
+        &self.specs.latest().spec
+    }
+
+    /// Adds to what the jail may do, with the checks of a launch. Only one thread may call it.
+    pub(super) fn widen(&self, widening: &Widening) -> Result<()> {
+        let (spec, checkout) = (widening.applied_to(self.spec()), self.plan().checkout.clone());
+        let plan = plan_for(&checkout, &spec, self.tmpdir.as_deref(), &self.guard)?;
+        self.plan_mut().widen_to(plan);
+        self.guard.allow_refs(&widening.refs);
+        self.specs.latest().wider.get_or_init(|| Box::new(Specs::new(spec)));
+        Ok(())
+    }
+
+    /// Makes hints offer `wtjail allow`, for the running jail in the worktree at `root`.
+    pub fn steer_through(&self, root: &Path) {
+        self.plan_mut().steered_as = root.file_name().map(show);
     }
 
     pub fn plan(&self) -> RwLockReadGuard<'_, Plan> {
@@ -115,7 +132,7 @@ impl Jail {
     /// From now on, what is destroyed in the worktree is saved first, if the spec says so.
     pub fn start_checkpoints(&mut self, run: &RunId) {
         let checkout = self.plan().checkout.clone();
-        self.checkpoints = self.spec.checkpoints.map(|retention| Checkpoints::new(&checkout, retention, run));
+        self.checkpoints = self.spec().checkpoints.map(|retention| Checkpoints::new(&checkout, retention, run));
     }
 
     /// Returns what the report should say about them.
@@ -130,7 +147,7 @@ impl Jail {
 
     /// What writing the file at the resolved `path` would be refused with. `check` and the hook ask this.
     pub fn check(&self, path: &Path, operation: &str, program: &str) -> Option<Violation> {
-        let policy = &self.spec.policy;
+        let policy = &self.spec().policy;
         let refusal = match self.access(path) {
             Access::Direct | Access::Device | Access::Served => Refusal::new(
                 path,
@@ -185,4 +202,23 @@ impl Jail {
             }
         }
     }
+}
+
+fn plan_for(checkout: &Checkout, spec: &Spec, tmpdir: Option<&Path>, guard: &GitGuard) -> Result<Plan> {
+    let repo = &checkout.repo;
+    let others = repo.worktrees()?.into_iter().filter(|other| {
+        let is_in_reach =
+            || other.root.starts_with(&checkout.root) || spec.policy.shared.iter().any(|dir| dir.holds(&other.root));
+        let is_scratch = || is_in_reach() && guard.owns_admin(&other.admin);
+        other.root != checkout.root && !is_scratch()
+    });
+    let of_jj = repo.jj.as_deref().map(jj::workspace_roots).transpose()?.into_iter().flatten();
+    let of_jj = of_jj.filter(|root| *root != checkout.root && root != repo.meta_root());
+    let siblings: Vec<_> = others.map(|other| other.root).chain(of_jj).collect();
+    let mut plan = Plan::new(checkout.clone(), &siblings, &spec.policy, tmpdir)?;
+    plan.grant_subdirectories(|dir| {
+        let entries = std::fs::read_dir(dir).into_iter().flatten().flatten();
+        entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|entry| entry.path()).collect()
+    });
+    Ok(plan)
 }

@@ -59,6 +59,8 @@ pub enum Request {
     UnseenBy(String, AgentTag),
     /// What git commands have discarded in this worktree since this was last asked.
     Discarded(String),
+    /// The first port of the worktree with this root.
+    Port(Bytes),
     /// In the worktree of the caller's jail.
     Undo(Undo),
     /// A write that the hook denied before it reached the kernel.

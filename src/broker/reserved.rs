@@ -25,7 +25,7 @@ pub fn note_new_name(jail: &Jail, call: &Call) {
 }
 
 fn reserves(jail: &Jail) -> impl Iterator<Item = (&Policy, &Reserve)> {
-    let policies = jail.chain().map(|jail| &jail.spec.policy);
+    let policies = jail.chain().map(|jail| &jail.spec().policy);
     policies.flat_map(|policy| policy.reserve.iter().map(move |reserve| (policy, reserve)))
 }
 

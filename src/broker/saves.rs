@@ -12,7 +12,6 @@ use std::sync::Mutex;
 
 use nix::errno::Errno;
 use nix::fcntl::OFlag;
-use nix::sys::memfd::{MFdFlags, memfd_create};
 
 use super::cause;
 use crate::agents::Adapter;
@@ -20,7 +19,7 @@ use crate::agents::cause::Cause;
 use crate::agents::saving::{Change, Saving};
 use crate::call::{Call, Caller, Meta, Op, Outcome, Target};
 use crate::model::bytes::of_path;
-use crate::model::files::{Draft, IfPresent, read_at_most, resolve};
+use crate::model::files::{Draft, IfPresent, memory_file, read_at_most, resolve};
 use crate::model::{Context, Ignore, Result, Zone, lock};
 use crate::policy::{Plan, Policy, Refusal};
 use crate::state::KeptSettings;
@@ -134,9 +133,9 @@ impl Saves {
         if drafts.len() >= MAX_DRAFTS {
             return Ok(Outcome::Failed(Errno::ENOSPC));
         }
-        let draft = memfd_create("settings", MFdFlags::MFD_CLOEXEC)?;
-        drafts.insert(name.to_owned(), draft.try_clone()?.into());
-        Ok(Outcome::Opened(draft))
+        let draft = memory_file("settings")?;
+        drafts.insert(name.to_owned(), draft.try_clone()?);
+        Ok(Outcome::Opened(draft.into()))
     }
 
     fn finish(&self, mut draft: File, file: &SettingsFile, destination: &Target) -> Result<()> {

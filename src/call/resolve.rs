@@ -7,7 +7,7 @@ use std::ffi::OsStr;
 use std::fs::File;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, open, openat, openat2, readlinkat};
@@ -19,7 +19,7 @@ use super::decode::CallerPath;
 use super::op::{Call, Op};
 use super::target::{PIN, Target};
 use crate::model::bytes::{as_path, of_path};
-use crate::model::files::MAX_LINKS;
+use crate::model::files::{MAX_LINKS, without_dots};
 use crate::sys::fs::{proc_path, while_mapped};
 
 const PIN_DIR: OFlag = PIN.union(OFlag::O_DIRECTORY);
@@ -91,13 +91,7 @@ fn without_links(from: i32, path: &[u8], caller: &Caller<'_>) -> Option<Target> 
     };
     dir.extend(parents.filter(|parents| !parents.is_empty()).map(as_path));
     let pin = openat2(AT_FDCWD, &dir, OpenHow::new().flags(PIN_DIR).resolve(ResolveFlag::RESOLVE_NO_SYMLINKS)).ok()?;
-    let mut resolved = PathBuf::with_capacity(of_path(&dir).len() + last.len() + 1);
-    for component in dir.components() {
-        match component {
-            Component::ParentDir => drop(resolved.pop()),
-            other => resolved.push(other),
-        }
-    }
+    let mut resolved = without_dots(&dir);
     resolved.push(as_path(last));
     Some(Target::in_dir(pin, resolved, false))
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
-use std::fs::{self, File};
+use std::fs::{self};
 use std::io::{self, Seek, Write};
 use std::os::fd::BorrowedFd;
 use std::path::PathBuf;
@@ -11,7 +11,6 @@ use std::time::{Duration, Instant};
 use gix::ObjectId;
 use gix::bstr::ByteSlice;
 use nix::fcntl::AT_FDCWD;
-use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::stat::FileStat;
 
 use super::blobs;
@@ -21,6 +20,7 @@ use super::store::Store;
 use super::writer::Writer;
 use crate::drift::{Holdings, Standing};
 use crate::model::bytes::{Bytes, as_path};
+use crate::model::files::memory_file;
 use crate::model::text::{counted, from_bytes, shortened};
 use crate::model::{Ignore, RunId, debug};
 use crate::repo::Checkout;
@@ -159,7 +159,7 @@ impl Saver {
     fn save_object(&mut self, path: &[u8], id: ObjectId) -> io::Result<()> {
         let content =
             self.checkout.repo.open().map_err(io::Error::other)?.find_blob(id).map_err(io::Error::other)?.take_data();
-        let mut file = File::from(memfd_create("staged", MFdFlags::MFD_CLOEXEC)?);
+        let mut file = memory_file("staged")?;
         file.write_all(&content).and_then(|()| file.rewind())?;
         let Some(group) = self.groups.last_mut() else { return Ok(()) };
         group.is_tentative = false;

@@ -6,10 +6,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::{OsStringValueParser, TypedValueParser};
-use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
+use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum, ValueHint};
 
 use crate::agents::HOOKED;
 use crate::policy::limits::parse_duration;
+use crate::policy::ref_glob;
 use crate::workspace::{self, Name};
 
 fn after_help() -> String {
@@ -26,7 +27,7 @@ fn after_help() -> String {
 const EXIT_STATUS: &str = "\
 The exit status is the command's own, or:
   123  --fail-on-drift or --fail-on-violation applied
-  124  --timeout ended the command
+  124  --timeout or `wtjail stop` ended the command
   125  wtjail could not start, and nothing ran
   126  the command is not executable
   127  the command was not found
@@ -100,7 +101,8 @@ pub struct Run {
     pub events: Option<PathBuf>,
     /// Exit 123 if the command succeeded but the main checkout changed
     #[arg(long, help_heading = "What it reports", conflicts_with_all = ["no_drift", "in_place"])]
-    pub fail_on_drift: bool,
+    #[arg(value_name = "WHICH", num_args = 0..=1, require_equals = true, default_missing_value = "any")]
+    pub fail_on_drift: Option<FailingDrift>,
     /// Exit 123 if the command succeeded but a write was refused
     #[arg(long, help_heading = "What it reports")]
     pub fail_on_violation: bool,
@@ -125,6 +127,14 @@ pub enum Orphans {
     Wait,
     /// Leave them running, still jailed and served
     Keep,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum FailingDrift {
+    /// Any change
+    Any,
+    /// Any but new commits on its branch
+    Unexplained,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -182,6 +192,17 @@ pub struct Format {
 pub enum Command {
     #[command(flatten)]
     Workspace(WorkspaceCommand),
+    /// Let a worktree's running jails do more, until they end
+    Allow(Allow),
+    /// End a worktree's jails, and wait for their reports; exit 1 if none is running
+    Stop {
+        /// The worktree, as `list` names it
+        name: String,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Merge a worktree's branch into the one that it was made from, and remove the workspace
+    Land(Land),
     /// Say whether a write to each path would be allowed
     Check {
         /// The paths, which need not exist
@@ -238,6 +259,64 @@ pub enum Command {
 }
 
 #[derive(Args)]
+#[command(group = ArgGroup::new("grant").required(true).multiple(true))]
+pub struct Allow {
+    /// The worktree, as `list` names it
+    pub name: String,
+    /// Allow writes to these, as --allow does
+    #[arg(group = "grant", value_name = "PATH", value_hint = ValueHint::AnyPath, value_parser = path())]
+    pub paths: Vec<PathBuf>,
+    /// Allow changes to these refs, as --allow-ref does
+    #[arg(group = "grant", long = "ref", value_name = "GLOB", value_parser = ref_glob)]
+    pub refs: Vec<String>,
+    /// Also keep it for this project, in your config; no jail needs to be running
+    #[arg(long)]
+    pub save: bool,
+    #[command(flatten)]
+    pub format: Format,
+}
+
+#[derive(Args)]
+pub struct Land {
+    /// The worktree, as `list` names it
+    pub name: String,
+    /// Make one commit of all its work
+    #[arg(long)]
+    pub squash: bool,
+    /// The message of the merge or the squash
+    #[arg(short, long, allow_hyphen_values = true, value_parser = not_blank)]
+    pub message: Option<String>,
+    /// Land only if this shell command succeeds, in a jail, on the merged tree
+    #[arg(long, value_name = "COMMAND", value_parser = not_blank)]
+    pub check: Option<String>,
+    /// Keep the workspace and its branch
+    #[arg(long)]
+    pub keep: bool,
+    #[command(flatten)]
+    pub format: Format,
+    #[command(flatten, next_help_heading = "For the check")]
+    pub grants: Grants,
+}
+
+#[derive(Args)]
+pub struct Remove {
+    /// The workspaces
+    #[arg(value_name = "NAME", required_unless_present = "merged")]
+    pub name: Vec<Name>,
+    /// Remove every workspace whose commits have all landed
+    #[arg(long, conflicts_with_all = ["name", "force"])]
+    pub merged: bool,
+    /// Delete its branch too, if wtjail made it and its commits are held elsewhere
+    #[arg(long)]
+    pub delete_branch: bool,
+    /// Remove it even if work is lost or a jail is running there
+    #[arg(short, long)]
+    pub force: bool,
+    #[command(flatten)]
+    pub format: Format,
+}
+
+#[derive(Args)]
 pub struct Undo {
     /// The worktree; the default is the current one
     pub name: Option<Name>,
@@ -278,23 +357,26 @@ pub enum WorkspaceCommand {
     Path(Named),
     /// Exit 0 if a workspace is a valid working tree
     Exists(Named),
-    /// List the repository's worktrees
-    List(Format),
-    /// Show a worktree's commits and files against its base
-    Changes {
-        /// The workspace; the default is the current worktree
-        name: Option<Name>,
+    /// Show each worktree's state, its last run, and whether its work has landed
+    List {
+        /// Print only the names, for shell completion
+        #[arg(long, hide = true)]
+        names: bool,
         #[command(flatten)]
         format: Format,
     },
-    /// Remove a workspace, and keep its branch
-    Remove {
+    /// Show a worktree's commits and files against its base
+    Changes {
+        /// The worktree; the default is the current one
+        name: Option<String>,
+        /// Print the diff
+        #[arg(long)]
+        patch: bool,
         #[command(flatten)]
-        named: Named,
-        /// Remove it even if work is lost or a jail is running there
-        #[arg(short, long)]
-        force: bool,
+        format: Format,
     },
+    /// Remove workspaces, and keep their branches
+    Remove(Remove),
 }
 
 #[derive(Args)]
@@ -367,17 +449,7 @@ fn path() -> impl TypedValueParser<Value = PathBuf> {
     })
 }
 
-fn ref_glob(text: &str) -> Result<String, String> {
-    if text.starts_with("refs/") || text.starts_with('*') {
-        return Ok(text.to_owned());
-    }
-    Err(format!("give the full name, such as refs/heads/{}", if text.trim().is_empty() { "NAME" } else { text }))
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn the_definition_is_consistent() {
-        crate::command().debug_assert();
-    }
+/// An unset shell variable must not stand for a check that passes.
+fn not_blank(text: &str) -> Result<String, &'static str> {
+    if text.trim().is_empty() { Err("it is blank") } else { Ok(text.to_owned()) }
 }

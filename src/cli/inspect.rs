@@ -51,7 +51,7 @@ pub fn drift(file: &Path, format: Format) -> Result<bool> {
         before.leave_out(own);
         after.leave_out(own);
     }
-    let drift = before.drift_to(&after);
+    let drift = before.drift_to(&after, Some(&repo));
     format.print(
         &Comparison { meta_root: show(repo.meta_root()), meta_root_state_drift: drift.happened(), drift: &drift },
         || {

@@ -134,8 +134,9 @@ fn prepare(run: Run, given: Given) -> Result<Launch> {
         },
         drift: match (run.no_drift, run.fail_on_drift) {
             (true, _) => DriftCheck::Skip,
-            (_, true) => DriftCheck::Fail,
-            _ => DriftCheck::Report,
+            (_, Some(args::FailingDrift::Any)) => DriftCheck::Fail,
+            (_, Some(args::FailingDrift::Unexplained)) => DriftCheck::FailIfUnexplained,
+            (_, None) => DriftCheck::Report,
         },
         fails_on_violation: run.fail_on_violation,
         outputs,
@@ -165,7 +166,7 @@ impl Run {
     /// All that the options and the files allow a jail for `program`.
     fn spec(&self, program: Option<&OsString>, config: &Config) -> Result<Spec> {
         let mut spec = Spec::load(&self.grants.selection(program), config)?;
-        spec.allowed_refs.clone_from(&self.allow_ref);
+        spec.allowed_refs.extend_from_slice(&self.allow_ref);
         spec.timeout = self.timeout;
         spec.checkpoints.take_if(|_| self.no_checkpoints);
         if self.net.is_some() || !self.allow_port.is_empty() {

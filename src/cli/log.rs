@@ -65,7 +65,7 @@ fn table(runs: &[History]) -> Vec<String> {
 
 fn row(history: &History) -> [String; 8] {
     let (run, report) = (&history.run, history.report());
-    let refused = (report.violations.len() as u64).saturating_add(report.violations_dropped);
+    let refused = history.refusals();
     [
         run.id.to_string(),
         run.started.local("%m-%d %H:%M"),
@@ -158,6 +158,7 @@ fn line(event: &Event, format: Format) -> Vec<u8> {
             format!("ended: {}, and the meta-root drifted", ending.exit)
         }
         EventKind::Ended(ending) => format!("ended: {}", ending.exit),
+        EventKind::Allowed(allowed) => format!("allowed {}", allowed.listed()),
         EventKind::Lost => "lost: the launcher was killed".into(),
         EventKind::Failed { error } => format!("failed: {}", error.message),
     };

@@ -2,9 +2,11 @@
 
 mod agent;
 mod args;
+mod fleet;
 mod here;
 mod inspect;
 mod launch;
+mod list;
 mod log;
 mod output;
 mod policy;
@@ -84,6 +86,9 @@ fn dispatch(arguments: Vec<OsString>) -> Result<Exit> {
         Some(Command::Undo(options)) => undo::run(options),
         Some(Command::Violations(format)) => inspect::violations(format),
         Some(Command::Doctor(format)) => inspect::doctor(format),
+        Some(Command::Allow(options)) => fleet::allow(&options),
+        Some(Command::Stop { name, format }) => fleet::stop(&name, format),
+        Some(Command::Land(options)) => fleet::land(&options),
         Some(Command::Workspace(command)) => workspace::run(command),
     }?;
     Ok(Exit::code(if is_yes { 0 } else { 1 }))

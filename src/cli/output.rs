@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::args::Format;
 use crate::model::bytes::of_path;
-use crate::model::text::{for_terminal, show};
+use crate::model::text::{for_terminal, from_bytes, show};
 use crate::model::{Context, Result, Violation};
 
 pub fn raw(content: &[u8]) -> Result<()> {
@@ -37,6 +37,15 @@ pub fn path(path: &Path) -> Result<()> {
         return raw(format!("{}\n", for_terminal(&show(path))).as_bytes());
     }
     raw(&[of_path(path), b"\n"].concat())
+}
+
+/// The same for a file's content, whose lines and tabs stay on a terminal too.
+pub fn text_of_file(content: &[u8]) -> Result<()> {
+    if !std::io::stdout().is_terminal() {
+        return raw(content);
+    }
+    let escape = |line: &str| line.split('\t').map(for_terminal).collect::<Vec<_>>().join("\t");
+    raw(from_bytes(content).split('\n').map(escape).collect::<Vec<_>>().join("\n").as_bytes())
 }
 
 pub fn violation_lines(violations: &[Violation]) -> Vec<String> {

@@ -25,7 +25,9 @@ fn enclosing(place: &Place, grants: &Grants) -> Result<Option<Jail>> {
         None => checkout_of(Some(jail.root.as_path()))?,
     };
     let tmpdir = jail.tmpdir();
-    Jail::consult(&checkout, jail.spec, tmpdir).map(Some)
+    let consulted = Jail::consult(&checkout, jail.spec, tmpdir)?;
+    consulted.steer_through(jail.root.as_path());
+    Ok(Some(consulted))
 }
 
 fn planned(checkout: &Checkout, grants: &Grants, program: Option<&OsString>) -> Result<Jail> {
@@ -66,7 +68,7 @@ pub fn show(program: Option<&OsString>, place: &Place, grants: &Grants, format: 
         enclosing => enclosing,
     };
     let policy = match &jail {
-        Some(jail) => jail.spec.policy.clone(),
+        Some(jail) => jail.spec().policy.clone(),
         None => {
             Spec::load(&grants.selection(program), &Config::load(here.as_ref().map(|here| here.repo.meta_root()))?)?
                 .policy

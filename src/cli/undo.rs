@@ -1,6 +1,6 @@
 //! `wtjail checkpoints` and `wtjail undo`.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
@@ -11,6 +11,7 @@ use super::workspace::missing;
 use crate::broker::client;
 use crate::checkpoint::{Checkpoint, Purpose, Store, Undo, Undone};
 use crate::model::bytes::Bytes;
+use crate::model::files::without_dots;
 use crate::model::text::{counted, for_terminal, shortened, show, warn};
 use crate::model::{Error, Result, RunId, Time};
 use crate::policy::config::Config;
@@ -112,13 +113,7 @@ pub fn run(args::Undo { name, to, dry_run, paths, format }: args::Undo) -> Resul
 /// A path from the root. A relative one starts from the current directory if that is in the worktree.
 fn inside(root: &Path, path: &Path) -> Result<Bytes> {
     let start = current_dir().ok().filter(|here| here.starts_with(root)).unwrap_or_else(|| root.to_owned());
-    let mut whole = PathBuf::new();
-    for component in start.join(path).components() {
-        match component {
-            Component::ParentDir => drop(whole.pop()),
-            other => whole.push(other),
-        }
-    }
+    let whole = without_dots(&start.join(path));
     let outside = || Error::usage(format!("{} is not in the worktree {}", show(path), show(root)));
     whole.strip_prefix(root).map(Bytes::from).map_err(|_| outside())
 }

@@ -2,15 +2,15 @@
 
 use serde::Serialize;
 
-use super::args::{Format, Making, Named, WorkspaceCommand};
+use super::args::{Format, Making, Named, Remove, WorkspaceCommand};
 use super::here::checkout_of;
-use super::output;
-use crate::model::text::{counted, print_error, show};
+use super::{list, output};
+use crate::model::text::{counted, from_bytes, print_error, show};
 use crate::model::{Changes, Error, Result};
-use crate::policy::Spec;
 use crate::policy::config::Config;
+use crate::policy::{Retention, Spec};
 use crate::repo::Checkout;
-use crate::workspace::{self, Caution, Existing, Listed, Name, Workspaces};
+use crate::workspace::{self, Caution, Existing, Workspaces};
 
 /// The JSON of `new`, `restore` and `path`.
 #[derive(Serialize)]
@@ -31,15 +31,17 @@ struct Existence<'a> {
 struct Removal<'a> {
     name: &'a str,
     removed: bool,
-    path: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    path: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<String>,
 }
 
-/// The JSON of a command whose answer is no. Its first field is always false.
+/// The JSON of `path` when there is none.
 #[derive(Serialize)]
-#[serde(untagged)]
-enum No<'a> {
-    Missing { exists: bool, reason: &'a str },
-    Kept { removed: bool, reason: &'a str },
+struct Missing<'a> {
+    exists: bool,
+    reason: &'a str,
 }
 
 pub fn run(command: WorkspaceCommand) -> Result<bool> {
@@ -53,11 +55,12 @@ pub fn run(command: WorkspaceCommand) -> Result<bool> {
     match command {
         WorkspaceCommand::New(making) => make(making, Existing::Refuse),
         WorkspaceCommand::Restore(making) => make(making, Existing::Restore),
-        WorkspaceCommand::Path(named) => match workspaces(false)?.find_any(&named.name)? {
+        WorkspaceCommand::Path(named) => match workspaces(false)?.find_any(named.name.as_str())? {
             Some(checkout) => print_place(&checkout, &named),
             None => {
                 let why = missing(&named.name);
-                answer_no(&why, &No::Missing { exists: false, reason: &why.message }, named.format)
+                print_error(format_args!("wtjail: {why}"));
+                named.format.print(&Missing { exists: false, reason: &why.message }, Vec::new).map(|()| false)
             }
         },
         WorkspaceCommand::Exists(Named { name, format }) => {
@@ -65,45 +68,78 @@ pub fn run(command: WorkspaceCommand) -> Result<bool> {
             let existence = Existence { name: name.as_str(), exists: path.is_some(), path };
             format.print(&existence, Vec::new).map(|()| existence.exists)
         }
-        WorkspaceCommand::List(format) => {
-            let listed = workspace::list(&workspaces(false)?)?;
-            let heading = ["NAME", "BRANCH", "STATE", "CHANGES", "PATH"].map(String::from);
-            format.print(&listed, || output::table([heading].into_iter().chain(listed.iter().map(row)))).map(|()| true)
+        WorkspaceCommand::List { names: true, format } => {
+            let names: Vec<_> =
+                workspaces(true)?.roots()?.iter().filter_map(|root| root.file_name()).map(show).collect();
+            format.print(&names, || names.clone()).map(|()| true)
         }
-        WorkspaceCommand::Changes { name, format } => {
+        WorkspaceCommand::List { format, .. } => {
+            let listed = workspace::list(&workspaces(false)?)?;
+            if format.json { format.print(&listed, Vec::new) } else { list::print(&listed) }.map(|()| true)
+        }
+        WorkspaceCommand::Changes { name, patch, format } => {
             let checkout = match &name {
                 Some(name) => workspaces(false)?.find_any(name)?.ok_or_else(|| missing(name))?,
                 None => here.clone(),
             };
-            let changes = workspace::changes(&checkout, config.workspace.default_branch.clone())?;
-            let heading = format!("{}: {}", changes.branch.as_deref().unwrap_or("no branch"), totals(&changes));
-            format.print(&changes, || {
-                [heading].into_iter().chain(changes.files.iter().map(|file| format!("  {file}"))).collect()
-            })?;
-            Ok(true)
+            let print = if patch { print_patch } else { print_changes };
+            print(&checkout, config.workspace.default_branch.clone(), format).map(|()| true)
         }
-        WorkspaceCommand::Remove { named: Named { name, format }, force } => {
-            let caution = if force { Caution::Force } else { Caution::KeepWork };
-            match workspaces(false)?.remove(&name, caution, config.retention)? {
-                workspace::Removal::Removed(path) => format
-                    .print(&Removal { name: name.as_str(), removed: true, path: show(path) }, Vec::new)
-                    .map(|()| true),
-                workspace::Removal::Refused(why) => {
-                    answer_no(&why, &No::Kept { removed: false, reason: &why.message }, format)
-                }
-            }
-        }
+        WorkspaceCommand::Remove(options) => remove(&workspaces(false)?, options, config.retention),
     }
 }
 
-pub fn missing(name: &Name) -> Error {
-    Error::repository(format!("there is no valid workspace named {name}"))
-        .remedy(format!("make it, or bring it back:  wtjail restore {name}"))
+fn print_changes(checkout: &Checkout, default_branch: Option<String>, format: Format) -> Result<()> {
+    let changes = workspace::changes(checkout, default_branch)?;
+    let totals = format!("{}, {}", counted(changes.commits, "commit"), counted(changes.files.len(), "file"));
+    let heading = format!("{}: {totals}", changes.branch.as_deref().unwrap_or("no branch"));
+    format
+        .print(&changes, || [heading].into_iter().chain(changes.files.iter().map(|file| format!("  {file}"))).collect())
 }
 
-fn answer_no(why: &Error, answer: &No<'_>, format: Format) -> Result<bool> {
-    print_error(format_args!("wtjail: {why}"));
-    format.print(answer, Vec::new).map(|()| false)
+fn print_patch(checkout: &Checkout, default_branch: Option<String>, format: Format) -> Result<()> {
+    #[derive(Serialize)]
+    struct WithPatch {
+        #[serde(flatten)]
+        changes: Changes,
+        patch: String,
+    }
+    let (changes, patch) = workspace::patch(checkout, default_branch)?;
+    if format.json {
+        format.print(&WithPatch { changes, patch: from_bytes(&patch) }, Vec::new)
+    } else {
+        output::text_of_file(&patch)
+    }
+}
+
+/// One name gets one object in JSON, and anything else an array. A workspace that is kept does not hold up the others.
+fn remove(workspaces: &Workspaces, options: Remove, retention: Retention) -> Result<bool> {
+    let names = if options.merged { workspaces.merged()? } else { options.name };
+    let (caution, is_one) =
+        (if options.force { Caution::Force } else { Caution::KeepWork }, names.len() == 1 && !options.merged);
+    let remove = if options.delete_branch { Workspaces::remove_with_branch } else { Workspaces::remove };
+    let mut rows = Vec::new();
+    for name in &names {
+        let (path, reason) = match remove(workspaces, name, caution, retention)? {
+            workspace::Removal::Removed(path) => (Some(show(path)), None),
+            workspace::Removal::Refused(why) => {
+                print_error(format_args!("wtjail: {why}"));
+                (None, Some(why.message))
+            }
+        };
+        rows.push(Removal { name: name.as_str(), removed: path.is_some(), path, reason });
+    }
+    let removed = rows.iter().filter(|row| row.removed && options.merged).map(|row| format!("removed {}", row.name));
+    match rows.first().filter(|_| is_one) {
+        Some(one) => options.format.print(one, Vec::new),
+        None => options.format.print(&rows, || removed.collect()),
+    }?;
+    Ok(rows.iter().all(|row| row.removed))
+}
+
+pub fn missing(name: impl std::fmt::Display) -> Error {
+    Error::repository(format!("there is no valid workspace named {name}"))
+        .remedy(format!("make it, or bring it back:  wtjail restore {name}"))
 }
 
 fn print_place(checkout: &Checkout, named: &Named) -> Result<bool> {
@@ -114,24 +150,4 @@ fn print_place(checkout: &Checkout, named: &Named) -> Result<bool> {
         output::path(path)?;
     }
     Ok(true)
-}
-
-fn totals(changes: &Changes) -> String {
-    format!("{}, {}", counted(changes.commits, "commit"), counted(changes.files.len(), "file"))
-}
-
-fn row(listed: &Listed) -> [String; 5] {
-    let state = match (listed.running, listed.exists) {
-        (true, _) => "running",
-        (_, true) => "idle",
-        _ => "damaged",
-    };
-    let or_dash = |text: Option<String>| text.unwrap_or_else(|| "-".into());
-    [
-        listed.name.clone(),
-        or_dash(listed.branch.clone()),
-        state.into(),
-        or_dash(listed.changes.as_ref().map(totals)),
-        listed.path.clone(),
-    ]
 }

@@ -12,7 +12,7 @@ use crate::call::ioctls;
 use crate::call::syscalls::{self, Form, WRITING_FLAGS};
 use crate::model::{Context, Error, Result};
 use crate::policy::Network;
-use crate::sys::seccomp::CONTROL_IOCTL;
+use crate::sys::seccomp::{CONTROL_IOCTL, PROBE_IOCTL};
 
 #[cfg(target_arch = "x86_64")]
 const ARCH: (u32, seccompiler::TargetArch) = (0xc000_003e, seccompiler::TargetArch::x86_64);
@@ -95,6 +95,7 @@ fn denials(role: Role, network: &Network) -> Result<BTreeMap<i64, Vec<SeccompRul
     for request in [libc::TIOCSTI, libc::TIOCLINUX] {
         deny(libc::SYS_ioctl, &[(1, Eq, request as i64)])?;
     }
+    deny(libc::SYS_ioctl, &[(1, Eq, PROBE_IOCTL.into())])?;
     if let Role::Inner(_) = role {
         deny(libc::SYS_setrlimit, &[(0, Eq, libc::RLIMIT_LOCKS as i64)])?;
         deny(libc::SYS_prlimit64, &[(1, Eq, libc::RLIMIT_LOCKS as i64), (2, Ne, 0)])?;

@@ -10,6 +10,7 @@ use nix::unistd::{Pid, getpgid, getpgrp, getsid};
 
 use super::tree;
 use crate::model::{Context, Exit, Result};
+use crate::state::mailbox::LOOK_EVERY;
 use crate::sys::process::{
     ChildEvent, is_ignored, next_child_event, raise_with_default_action, send_signal, set_ignored, wake_with,
 };
@@ -55,12 +56,20 @@ impl Signals {
     }
 }
 
+/// Whoever can steer the jail from outside.
+pub trait Operator: Sync {
+    /// Deals with what has been asked for since the last call, and returns whether the jail is to stop.
+    fn attend(&self) -> bool;
+}
+
 pub struct Supervisor<'a> {
     signals: &'a Signals,
     child: Pid,
     exit: Option<Exit>,
     deadline: Option<Instant>,
     timed_out: bool,
+    operator: Option<&'a dyn Operator>,
+    stopped: bool,
     has_children: bool,
     /// The helper that last continued this process.
     waker: Option<Pid>,
@@ -79,6 +88,8 @@ impl<'a> Supervisor<'a> {
             exit: None,
             deadline,
             timed_out: false,
+            operator: None,
+            stopped: false,
             has_children: true,
             waker: None,
             interrupted: false,
@@ -86,14 +97,18 @@ impl<'a> Supervisor<'a> {
         }
     }
 
+    pub fn steered_by(self, operator: &'a dyn Operator) -> Self {
+        Self { operator: Some(operator), ..self }
+    }
+
     pub fn exit(&self) -> Exit {
-        Exit { timed_out: self.timed_out, ..self.exit.unwrap_or(Exit::signal(libc::SIGKILL)) }
+        Exit { timed_out: self.timed_out, stopped: self.stopped, ..self.exit.unwrap_or(Exit::signal(libc::SIGKILL)) }
     }
 
     /// Waits until the command has ended, or `also` can be read, and returns whether it was the latter.
     pub fn wait_for_command(&mut self, also: Option<BorrowedFd<'_>>) -> bool {
         while self.exit.is_none() && !self.expire() {
-            if self.step(self.deadline, also) {
+            if self.step(self.next_look(), also) {
                 return true;
             }
         }
@@ -109,7 +124,7 @@ impl<'a> Supervisor<'a> {
             if self.interrupted {
                 return self.end_tree();
             }
-            self.step(self.deadline, None);
+            self.step(self.next_look(), None);
         }
     }
 
@@ -122,7 +137,8 @@ impl<'a> Supervisor<'a> {
     /// Returns false if a signal or the timeout has run out of patience with them.
     pub fn wait_for_last_steps(&mut self, done: BorrowedFd<'_>) -> bool {
         let now = Instant::now();
-        let mut until = self.was_terminated.then_some(now).or(self.deadline).map(|end| end.max(now) + LAST_STEPS);
+        let mut until =
+            (self.was_terminated || self.stopped).then_some(now).or(self.deadline).map(|end| end.max(now) + LAST_STEPS);
         self.interrupted = false;
         while until.is_none_or(|until| Instant::now() < until) {
             let left = until.map(|until| until.saturating_duration_since(Instant::now()));
@@ -136,12 +152,20 @@ impl<'a> Supervisor<'a> {
         false
     }
 
+    fn next_look(&self) -> Option<Instant> {
+        self.operator.map(|_| Instant::now() + LOOK_EVERY).into_iter().chain(self.deadline).min()
+    }
+
+    /// Ends the tree if its time is up or the operator says so, and returns whether that has happened.
     fn expire(&mut self) -> bool {
-        if self.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
-            self.timed_out = true;
-            self.end_tree();
+        if !self.exit().was_cut_short() {
+            self.timed_out = self.deadline.is_some_and(|deadline| Instant::now() >= deadline);
+            self.stopped = !self.timed_out && self.operator.is_some_and(Operator::attend);
+            if self.exit().was_cut_short() {
+                self.end_tree();
+            }
         }
-        self.timed_out
+        self.exit().was_cut_short()
     }
 
     fn end_tree(&mut self) {
@@ -229,7 +253,8 @@ impl<'a> Supervisor<'a> {
             }
         }
         // Only now: had the broker stopped first, the child could be stuck in a trapped call and never stop.
-        if let Some(signal) = stopped_by.filter(|_| !self.timed_out)
+        if let Some(signal) =
+            stopped_by.filter(|_| !self.exit().was_cut_short() && !self.operator.is_some_and(Operator::attend))
             && let Ok(waker) = wake_with(self.child, STOPPED_POLL, self.deadline)
         {
             raise_with_default_action(signal);

@@ -2,9 +2,11 @@
 
 use gix::ObjectId;
 
+use super::commits::{Commits, Difference};
 use super::compare::{differences, tip_of};
-use crate::model::text::show;
-use crate::model::{Changes, Context, Result};
+use super::versions::Blob;
+use crate::model::bytes::Bytes;
+use crate::model::{Changes, Result};
 use crate::repo::Checkout;
 use crate::repo::jj::View;
 
@@ -18,29 +20,39 @@ pub struct Baseline {
     pub default_branch: Option<String>,
 }
 
-pub fn changes(checkout: &Checkout, base: &Baseline) -> Result<Changes> {
-    let repo = &checkout.repo;
-    let failed = || format!("cannot read the history of {}", show(&checkout.root));
-    let objects = repo.open()?;
+/// What a worktree holds beyond its base.
+pub struct Work {
+    pub changes: Changes,
+    /// The commit that it is measured from.
+    pub fork: Option<ObjectId>,
+    /// The files of `changes`, with what each holds now.
+    pub files: Vec<(Bytes, Option<Blob>)>,
+    /// The number of files that differ from the worktree's own commit, staged or not.
+    pub dirty: usize,
+}
+
+pub fn work(checkout: &Checkout, commits: &Commits, base: &Baseline) -> Result<Work> {
     let tip = tip_of(checkout)?;
     let mut bases = candidates(checkout, base)?;
-    bases.retain(|id| objects.has_object(id));
-    let (fork, commits) = match tip {
+    bases.retain(|id| commits.0.has_object(id));
+    let (fork, count) = match tip {
         Some(tip) if bases.is_empty() => (Some(tip), 0),
-        Some(tip) => {
-            let fork = objects.merge_bases_many(tip, &bases).context(failed)?.first().map(|id| id.detach());
-            let walk = objects.rev_walk([tip]).with_hidden(bases).all().context(failed)?;
-            (fork, walk.map(|commit| commit.map(|_| 1)).sum::<Result<usize, _>>().context(failed)?)
-        }
+        Some(tip) => (commits.fork(tip, &bases)?, commits.only_in(tip, &bases)?.len()),
         None => (None, 0),
     };
-    let files = differences(checkout, fork)?.into_iter().filter(|(_, found)| found.file != found.committed);
-    Ok(Changes {
-        branch: checkout.short_branch()?,
-        commits,
-        files: files.map(|(path, _)| path.to_string()).collect(),
-        outside_touches: None,
-    })
+    let (mut against_fork, dirty) = (commits.differences(fork, tip)?, differences(checkout, tip)?);
+    for (path, versions) in &dirty {
+        against_fork.entry(path.clone()).or_insert(Difference { old: versions.committed, new: None }).new =
+            versions.file;
+    }
+    let files: Vec<_> = against_fork
+        .into_iter()
+        .filter(|(_, sides)| sides.old != sides.new)
+        .map(|(path, sides)| (path, sides.new))
+        .collect();
+    let named = files.iter().map(|(path, _)| path.to_string()).collect();
+    let changes = Changes { branch: checkout.short_branch()?, commits: count, files: named, outside_touches: None };
+    Ok(Work { changes, fork, files, dirty: dirty.len() })
 }
 
 /// The tips whose history is not the worktree's own work. Either of the local branch and origin's may be ahead.

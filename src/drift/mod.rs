@@ -1,6 +1,7 @@
 //! What has changed in a checkout. It is all read in process: nothing is written or locked, and no program is run.
 
 mod changes;
+mod commits;
 mod compare;
 mod content;
 mod deep;
@@ -13,9 +14,11 @@ mod snapshot;
 mod staged;
 mod versions;
 
-pub use changes::{Baseline, changes};
-pub use compare::{is_emptied, is_ignored};
+pub use changes::{Baseline, Work, work};
+pub use commits::{Commits, Difference};
+pub use compare::{is_emptied, is_ignored, tip_of};
 pub use files::DOOMED;
 pub use holdings::{Holdings, Standing};
 pub use inventory::{Uncommitted, inventory};
 pub use snapshot::Snapshot;
+pub use versions::Blob;

@@ -2,17 +2,21 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
+use std::time::{Duration, Instant};
 
+use gix::ObjectId;
 use serde::{Deserialize, Serialize};
 
+use super::commits::Commits;
 use super::compare::{differences, tip_of};
 use crate::model::bytes::Bytes;
 use crate::model::text::show;
-use crate::model::{Changed, Context, Drift, Error, PathDrift, PathState, Result};
+use crate::model::{Changed, Commit, Context, Drift, Error, Ignore, PathDrift, PathState, Result};
 use crate::repo::refs::RefTarget;
 use crate::repo::{Checkout, Main, Repo};
 
 const VERSION: u32 = 1;
+const LONGEST_LANDING: Duration = Duration::from_secs(3);
 
 #[derive(Debug, Deserialize, Serialize)]
 pub struct Snapshot {
@@ -37,7 +41,24 @@ struct Dirty {
 impl Snapshot {
     pub const MAX_SIZE: u64 = 256 << 20;
 
+    /// A landing moves the branch, the index and the files one after another, and no snapshot should fall in between.
     pub fn take(repo: &Repo) -> Result<Self> {
+        let started = Instant::now();
+        loop {
+            let is_patient = started.elapsed() < LONGEST_LANDING;
+            if is_patient && is_landing(repo) {
+                std::thread::sleep(Duration::from_millis(5));
+                continue;
+            }
+            let head = || repo.refs.head_id(&repo.common).ok();
+            let (before, snapshot) = (head(), Self::take_now(repo)?);
+            if !is_patient || (!is_landing(repo) && before == head()) {
+                return Ok(snapshot);
+            }
+        }
+    }
+
+    fn take_now(repo: &Repo) -> Result<Self> {
         if !repo.meta_root().exists() {
             return Err(Error::repository(format!("the meta-root {} is gone", show(repo.meta_root()))));
         }
@@ -95,7 +116,8 @@ impl Snapshot {
         self.dirty.retain(|dirty| self.meta_root.as_path().join(dirty.path.as_path()) != file);
     }
 
-    pub fn drift_to(&self, after: &Self) -> Drift {
+    /// Without `repo`, the new commits are not looked at.
+    pub fn drift_to(&self, after: &Self, repo: Option<&Repo>) -> Drift {
         let changed =
             |before: Option<String>, after: Option<String>| (before != after).then_some(Changed { before, after });
         let [old, new] =
@@ -106,13 +128,59 @@ impl Snapshot {
             let [before, after] = [&old, &new].map(|side| side.get(path).map(|dirty| dirty.state).unwrap_or_default());
             PathDrift { path: path.to_string(), before, after }
         };
+        // A path that is not clean now must at least have the file that it had.
+        let keeps_its_file =
+            |path: &Bytes| new.get(path).is_none_or(|now| old.get(path).is_some_and(|was| was.file() == now.file()));
+        let gained =
+            repo.and_then(|repo| self.gained_by(after, repo).ignore("reading the new commits")?).unwrap_or_default();
+        let was_committed =
+            |path: &&Bytes| gained.paths.contains(path.strip_suffix(b"/").unwrap_or(path)) && keeps_its_file(path);
         Drift {
             head_ref: changed(
                 self.head_ref.as_ref().map(Bytes::to_string),
                 after.head_ref.as_ref().map(Bytes::to_string),
             ),
             branch_head: changed(self.branch_head.clone(), after.branch_head.clone()),
+            only_commits: self.head_ref == after.head_ref
+                && gained.is_forward
+                && paths.iter().copied().all(was_committed),
             paths: paths.into_iter().map(drift).collect(),
+            commits: gained.commits,
         }
     }
+
+    fn gained_by(&self, after: &Self, repo: &Repo) -> Result<Option<Gained>> {
+        let [old, new] =
+            [self, after].map(|side| side.branch_head.as_ref().map(|id| id.parse::<ObjectId>()).transpose());
+        let (old, new) = (old.context(|| "a snapshot names no commit")?, new.context(|| "a snapshot names no commit")?);
+        let Some(new) = new.filter(|new| Some(*new) != old) else { return Ok(None) };
+        let history = Commits(repo.open()?);
+        let ids = history.only_in(new, old.as_slice())?;
+        Ok(Some(Gained {
+            commits: ids.iter().take(Drift::MOST_COMMITS).map(|id| history.describe(*id)).collect::<Result<_>>()?,
+            is_forward: old.map_or(Ok(true), |old| history.is_in(old, new))?,
+            paths: history.differences(old, Some(new))?.into_keys().collect(),
+        }))
+    }
+}
+
+/// What a move of the main checkout's commit brought.
+#[derive(Default)]
+struct Gained {
+    commits: Vec<Commit>,
+    is_forward: bool,
+    paths: BTreeSet<Bytes>,
+}
+
+impl Dirty {
+    /// The part of its fingerprint that is about the working tree.
+    fn file(&self) -> Option<&str> {
+        self.content.rsplit(' ').next()
+    }
+}
+
+/// `wtjail land` holds the index's lock as a symlink, which git never does. An old one is a killed landing's.
+fn is_landing(repo: &Repo) -> bool {
+    let lock = repo.common.join("index.lock").symlink_metadata().ok().filter(std::fs::Metadata::is_symlink);
+    lock.and_then(|lock| lock.modified().ok()?.elapsed().ok()).is_some_and(|age| age < LONGEST_LANDING)
 }

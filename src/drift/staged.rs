@@ -25,9 +25,26 @@ struct Listing<'a> {
 }
 
 pub fn compare(repo: &gix::Repository, index: &State, tree: Option<ObjectId>) -> Result<BTreeMap<Bytes, Versions>> {
+    compare_sides(repo, index, Side::of(tree), Side::Index(index.entries(), index.tree()))
+}
+
+/// The same, with the tree `new` in the place of the index.
+pub fn compare_trees(
+    repo: &gix::Repository,
+    old: Option<ObjectId>,
+    new: Option<ObjectId>,
+) -> Result<BTreeMap<Bytes, Versions>> {
+    compare_sides(repo, &State::new(repo.object_hash()), Side::of(old), Side::of(new))
+}
+
+fn compare_sides<'a>(
+    repo: &gix::Repository,
+    index: &'a State,
+    committed: Side<'a>,
+    staged: Side<'a>,
+) -> Result<BTreeMap<Bytes, Versions>> {
     let mut found = BTreeMap::new();
-    let mut pending =
-        vec![(Vec::new(), tree.map_or(Side::Absent, Side::Tree), Side::Index(index.entries(), index.tree()))];
+    let mut pending = vec![(Vec::new(), committed, staged)];
     while let Some((prefix, committed, staged)) = pending.pop() {
         if committed.id().is_some() && committed.id() == staged.id() {
             continue;
@@ -54,6 +71,10 @@ pub fn compare(repo: &gix::Repository, index: &State, tree: Option<ObjectId>) ->
 }
 
 impl<'a> Side<'a> {
+    fn of(tree: Option<ObjectId>) -> Self {
+        tree.map_or(Self::Absent, Self::Tree)
+    }
+
     /// The tree that it equals, where that is known without reading it.
     fn id(self) -> Option<ObjectId> {
         match self {

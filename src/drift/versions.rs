@@ -9,13 +9,22 @@ use crate::model::PathState;
 /// One version of a file: git's mode for it, and the hash of its content.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Blob {
-    pub(super) mode: u32,
-    pub(super) id: ObjectId,
+    pub mode: u32,
+    pub id: ObjectId,
 }
 
 impl Blob {
     /// The mode of an entry that is in conflict. It equals that of no file.
     const UNMERGED: u32 = 0;
+
+    /// As `git update-index -z --index-info` takes it.
+    pub fn index_entry(self, path: &[u8]) -> Vec<u8> {
+        [format!("{:o} {}\t", self.mode, self.id).as_bytes(), path, b"\0"].concat()
+    }
+
+    pub fn is_submodule(self) -> bool {
+        self.mode == gix::index::entry::Mode::COMMIT.bits()
+    }
 
     /// `None` for a file that is only meant to be added.
     pub(super) fn staged(entry: &Entry) -> Option<Self> {

@@ -34,6 +34,8 @@ pub struct GitGuard {
     pub(super) links: Vec<(PathBuf, Vec<u8>)>,
     /// The inode of the worktree's root, by which it is known after a move.
     pub(super) root_inode: Option<u64>,
+    /// The launcher of a jail that was already running in the worktree.
+    pub occupant: Option<u32>,
 }
 
 #[derive(Default)]
@@ -158,6 +160,10 @@ impl GitGuard {
                 notes.push(note);
             }
         }
+    }
+
+    pub fn allow_refs(&self, globs: &[String]) {
+        lock(&self.owner.allowed).extend_from_slice(globs);
     }
 
     /// Whether the linked worktree with this admin dir is the jail's own, or one that it made.

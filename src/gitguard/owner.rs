@@ -24,7 +24,8 @@ pub struct Owner {
     pub own_branches: Mutex<HashMap<Bytes, Bytes>>,
     /// Fixed at launch, since the jail can change `origin/HEAD`.
     pub default_branch: Option<Bytes>,
-    pub allowed: Vec<String>,
+    /// The globs of `--allow-ref`, and those that the operator has added since.
+    pub allowed: Mutex<Vec<String>>,
     /// The jail that this one is inside, in the same repository. It must own whatever this one does.
     pub parent: Option<Arc<Owner>>,
 }
@@ -50,6 +51,10 @@ impl Owner {
         }
     }
 
+    pub fn is_allowed(&self, name: &[u8]) -> bool {
+        lock(&self.allowed).iter().any(|glob| glob::matches_name(glob.as_bytes(), name))
+    }
+
     fn own_standing(&self, name: &[u8]) -> Result<Standing> {
         let foreign = |why| Ok(Standing::Foreign(why));
         if is_per_worktree(name) {
@@ -59,9 +64,7 @@ impl Owner {
                 foreign(Foreign::Theirs)
             };
         }
-        if name.starts_with(b"refs/remotes/")
-            || self.allowed.iter().any(|glob| glob::matches_name(glob.as_bytes(), name))
-        {
+        if name.starts_with(b"refs/remotes/") || self.is_allowed(name) {
             return Ok(Standing::Open);
         }
         if name == STASH {

@@ -7,7 +7,7 @@ use super::standing::Foreign;
 use crate::model::bytes::Bytes;
 use crate::model::text::{shell_word, show};
 use crate::model::{Error, Program};
-use crate::policy::Refusal;
+use crate::policy::{Refusal, Wanted};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Reason {
@@ -59,6 +59,7 @@ impl Reason {
     pub fn refusal(self, path: &Path, reference: Option<&[u8]>, program: &Program, worktree: &Path) -> Refusal {
         let mut refusal = Refusal::new(path, self.hint(program, worktree));
         refusal.reference = reference.map(Bytes::from);
+        refusal.wanted = self.wanted_ref().filter(|_| refusal.hint != MAINTENANCE).map(Wanted::Ref);
         match self {
             Self::Ref(name, _) | Self::BadTarget(name) => refusal.reference = Some(name),
             Self::Stash => refusal.reference = Some(STASH.into()),
@@ -66,6 +67,15 @@ impl Reason {
             _ => {}
         }
         refusal
+    }
+
+    /// The ref that would have to be allowed.
+    fn wanted_ref(&self) -> Option<String> {
+        match self {
+            Self::Ref(name, _) if name.starts_with(b"refs/") => Some(name.to_string()),
+            Self::ConfigKey(key) => Some(format!("refs/heads/{}", key.strip_prefix("branch.")?.rsplit_once('.')?.0)),
+            _ => None,
+        }
     }
 
     fn hint(&self, program: &Program, worktree: &Path) -> String {
@@ -156,7 +166,7 @@ fn ref_hint(name: &Bytes, why: &Foreign, program: &Program) -> String {
         _ if name.starts_with(b"refs/heads/") => "work on a branch of your own (git switch -c NAME)",
         _ => "make a ref with a new name",
     };
-    format!("{name} {cause}; {instead}, or run with --allow-ref {}", shell_word(&name.to_string()))
+    format!("{name} {cause}; {instead}")
 }
 
 fn for_one_command(key: &str) -> String {
@@ -164,10 +174,6 @@ fn for_one_command(key: &str) -> String {
 }
 
 fn config_hint(key: &str) -> String {
-    let allow_branch = || {
-        let branch = key.strip_prefix("branch.").and_then(|rest| rest.rsplit_once('.')).unwrap_or_default().0;
-        format!("--allow-ref {}", shell_word(&format!("refs/heads/{branch}")))
-    };
     let instead = match key.split('.').next().unwrap_or_default() {
         "user" | "author" | "committer" => {
             format!("use git -c {}=VALUE, or the GIT_AUTHOR_* and GIT_COMMITTER_* variables", shell_word(key))
@@ -181,12 +187,9 @@ fn config_hint(key: &str) -> String {
         "extensions" => "set it outside the jail".to_owned(),
         "branch" if key.matches('.').count() < 2 => for_one_command(key),
         "branch" if ["remote", "pushremote", "mergeoptions"].iter().any(|name| key.ends_with(name)) => {
-            format!(
-                "it may name no remote helper or merge strategy; if the branch is another's, run with {}",
-                allow_branch()
-            )
+            "it may name no remote helper or merge strategy; if the branch is another's, use your own".to_owned()
         }
-        "branch" => format!("that branch is not this worktree's; run with {}", allow_branch()),
+        "branch" => "that branch is not this worktree's; use your own".to_owned(),
         "remote" if key.matches('.').count() >= 2 => {
             "add a remote under a new name, with an ordinary URL, that fetches into its own refs/remotes".to_owned()
         }

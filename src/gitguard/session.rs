@@ -22,6 +22,7 @@ use crate::repo::{Checkout, Kind as CheckoutKind, Repo, WorktreeId};
 use crate::state::StateDir;
 use crate::state::journal::{Run, RunState};
 use crate::state::ledger::{Kind, Ledger};
+use crate::state::mailbox::Address;
 use crate::state::runs::{Jails, LaunchLock};
 use crate::sys::fs::FileId;
 
@@ -31,6 +32,8 @@ pub struct Announcement {
     /// The launcher's.
     pub pid: u32,
     pub touches: Vec<String>,
+    #[serde(default)]
+    pub address: Option<Address>,
 }
 
 impl GitGuard {
@@ -70,7 +73,8 @@ impl GitGuard {
             // This changes nothing else. Where it fails, the run's claims can only be lost.
             std::os::unix::fs::chown(admin, None, None).ignore("bringing the admin dir to an overlay's upper layer");
         }
-        let guard = Self::new(checkout, spec, &others, outer)?;
+        let mut guard = Self::new(checkout, spec, &others, outer)?;
+        guard.occupant = others.running_in(&checkout.root).map(|other| other.pid).next();
         if guard.owner.launch_branch.is_none() {
             launch_branch::renew_mark(&guard.owner).ignore("renewing the mark of a switch");
         }
@@ -81,6 +85,7 @@ impl GitGuard {
             launch_branch: guard.owner.launch_branch.clone(),
             tmpdir: tmpdir.map(Bytes::from),
             touches: announced.touches.clone(),
+            address: announced.address.clone(),
         };
         let is_writable = |dir: &Path| access(dir, AccessFlags::W_OK).is_ok();
         match launch_lock
@@ -120,7 +125,7 @@ impl GitGuard {
             launch_branch: None,
             own_branches: Mutex::default(),
             default_branch: repo.default_branch(spec.default_branch.as_deref())?,
-            allowed: spec.allowed_refs.clone(),
+            allowed: spec.allowed_refs.clone().into(),
             parent,
         };
         let mut state = State::default();
@@ -133,7 +138,14 @@ impl GitGuard {
             links.extend(content.map(|content| (link, content)));
         }
         let root_inode = FileId::of(&checkout.root).ok().map(|id| id.inode);
-        Ok(Self { owner: Arc::new(owner), settings: Settings::of(repo), state: Mutex::new(state), links, root_inode })
+        Ok(Self {
+            owner: Arc::new(owner),
+            settings: Settings::of(repo),
+            state: Mutex::new(state),
+            links,
+            root_inode,
+            occupant: None,
+        })
     }
 
     /// Assumes that the jail switches branches, for when there is no broker to see it.
@@ -275,7 +287,7 @@ pub fn recover(repo: &Repo, ended: &RunState) -> Result<()> {
             ledger: Arc::new(Ledger::new(Some(StateDir::of(&repo.common)))),
             launch_branch: run.launch_branch.clone(),
             default_branch: None,
-            allowed: Vec::new(),
+            allowed: Mutex::default(),
             parent: None,
         };
         tmpdir.into_iter().for_each(|tmpdir| drop_scratch_worktrees(&owner, tmpdir));

@@ -7,7 +7,6 @@ use std::path::Path;
 use gix::bstr::ByteSlice;
 
 use crate::model::Ignore;
-use crate::model::bytes::of_path;
 use crate::policy::glob;
 use crate::repo::{Checkout, Kind, Repo, read_config};
 use crate::state::StateDir;
@@ -79,8 +78,8 @@ pub fn for_jailed_git(checkout: &Checkout, may_write_state: bool) -> Vec<(OsStri
         state.write(INCLUDED, JAILED_GIT.as_bytes()).ignore("writing the settings for a jailed git");
     }
     let include = |git_dir: &Path, rest: &str| {
-        let key = [b"includeIf.gitdir:", &*glob::escape(of_path(git_dir)), rest.as_bytes(), b".path"].concat();
-        (OsString::from_vec(key.replace("\n", "?")), file.clone().into())
+        let key = [b"includeIf.", &*glob::gitdir_condition(git_dir), rest.as_bytes(), b".path"].concat();
+        (OsString::from_vec(key), file.clone().into())
     };
     let mut settings = vec![include(common, ""), include(common, "/worktrees/*")];
     if checkout.kind == Kind::Main {

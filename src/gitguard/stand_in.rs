@@ -9,12 +9,11 @@ use std::path::{Path, PathBuf};
 
 use nix::errno::Errno;
 use nix::fcntl::{OFlag, open};
-use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::stat::Mode;
 
 use super::reason::{Culprit, LateRefusal, Reason};
 use crate::model::Ignore;
-use crate::model::files::{open_regular, read_at_most};
+use crate::model::files::{memory_file, open_regular, read_at_most};
 use crate::sys::fs::proc_path;
 
 /// Some hooks are compiled programs.
@@ -27,7 +26,7 @@ pub struct StandIn(File);
 
 impl StandIn {
     pub fn new(content: &[u8], mode: u32) -> io::Result<Self> {
-        let mut file = File::from(memfd_create("wtjail", MFdFlags::MFD_CLOEXEC)?);
+        let mut file = memory_file("wtjail")?;
         file.write_all(content)?;
         let stand_in = Self(file);
         stand_in.set_mode(mode)?;

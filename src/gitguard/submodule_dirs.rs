@@ -48,7 +48,7 @@ impl SubmoduleDirs {
             own.set_raw_value_by("submodule", Some(name.as_bstr()), "gitdir", dir.as_bstr()).context(|| FAILED)?;
         }
         state.write(&file, &own.to_bstring()).context(|| FAILED)?;
-        let condition = [b"gitdir:", &*glob::escape(of_path(admin)).replace("\n", "?")].concat();
+        let condition = glob::gitdir_condition(admin);
         shared
             .set_raw_value_by("includeIf", Some(condition.as_bstr()), "path", of_path(&state.path(&file)).as_bstr())
             .context(|| FAILED)?;

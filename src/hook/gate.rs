@@ -29,7 +29,8 @@ pub fn judge(
     if places.iter().all(|path| is_plainly_inside(checkout, path)) {
         return Ok(None);
     }
-    let jail = Jail::consult(checkout, spec_for(jail, config)?, jail.and_then(JailInfo::tmpdir))?;
+    let (running, jail) = (jail, Jail::consult(checkout, spec_for(jail, config)?, jail.and_then(JailInfo::tmpdir))?);
+    running.inspect(|running| jail.steer_through(running.root.as_path()));
     let Some(violation) = places.iter().find_map(|path| jail.check(path, "open", agent)) else {
         return Ok(None);
     };

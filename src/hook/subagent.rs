@@ -42,9 +42,12 @@ pub fn stop(sessions: &Sessions, event: &HookEvent, jail: Option<&JailInfo>) -> 
     let Some(kept) = sessions.snapshot(event, Snapshot::MAX_SIZE) else { return Ok(None) };
     let before = serde_json::from_slice(&kept).unwrap_or_else(|_| Err(Error::data("the snapshot is damaged")));
     // The subagent's own worktree may be gone by now.
-    let drift = before
-        .and_then(|before: Snapshot| Ok((before.drift_to(&snapshot(before.meta_root.as_path())?), before.meta_root)));
+    let drift = before.and_then(|before: Snapshot| {
+        let repo = repo::find(before.meta_root.as_path())?.repo;
+        Ok((before.drift_to(&Snapshot::take(&repo)?, Some(&repo)), before.meta_root))
+    });
     let (is_well, flag) = match drift {
+        Ok((drift, _)) if let Some(line) = drift.calm_line() => (true, format!("true, by commits alone: {line}")),
         Ok((drift, meta_root)) if drift.happened() => (
             false,
             format!(

@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 use nix::fcntl::{FcntlArg, fcntl};
 
 use crate::model::RunId;
+use crate::model::bytes::of_path;
+use crate::model::files::{digest, open_regular};
 use crate::state::PrivateDir;
 
 const SUFFIX: &str = ".jsonl";
@@ -22,6 +24,28 @@ impl LogDir {
 
     pub(super) fn file_of(&self, run: &RunId) -> PathBuf {
         self.0.path.join(format!("{run}{SUFFIX}"))
+    }
+
+    /// A symlink for each worktree names its newest run, so that `list` need not read them all.
+    pub(super) fn links_to_newest(&self) -> PathBuf {
+        self.0.path.join("newest")
+    }
+
+    pub fn newest_in(&self, root: &Path) -> Option<RunId> {
+        run_of_file(fs::read_link(self.links_to_newest().join(digest(of_path(root)))).ok()?.file_name()?)
+    }
+
+    pub(super) fn mark_newest(&self, root: &Path, run: &RunId) -> io::Result<()> {
+        let (link, file) = (self.links_to_newest().join(digest(of_path(root))), format!("../{run}{SUFFIX}"));
+        if fs::remove_file(&link).is_err() {
+            fs::create_dir_all(self.links_to_newest())?;
+        }
+        std::os::unix::fs::symlink(file, link)
+    }
+
+    /// Whether a launcher still has this run open. It writes its report before it lets go.
+    pub fn is_being_written(&self, run: &RunId) -> bool {
+        open_regular(&self.file_of(run)).and_then(|file| has_writer(&file)).unwrap_or(false)
     }
 
     /// In no order.

@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! <common>/wtjail/log/UID/RUN.jsonl       one run's events, locked while it has a writer
+//! <common>/wtjail/log/UID/newest/         a symlink to each worktree's newest run
 //! <common>/wtjail/log/UID/since-pruning   how much was added since old runs were last removed
 //! ```
 

@@ -35,5 +35,6 @@ fn prune(dir: &LogDir) -> io::Result<()> {
             fs::remove_file(&path).if_present().ignore("removing an old run from the log");
         }
     }
-    Ok(())
+    let links = fs::read_dir(dir.links_to_newest()).into_iter().flatten().flatten().map(|link| link.path());
+    links.filter(|link| !link.exists()).try_for_each(|link| fs::remove_file(link).if_present().map(drop))
 }

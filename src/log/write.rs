@@ -4,11 +4,12 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
 
 use super::dir::{LogDir, mark_alive};
 use super::prune;
 use crate::model::text::{json_line, show};
-use crate::model::{Context, Ending, Event, EventKind, Result, RunId};
+use crate::model::{Context, Ending, Event, EventKind, Ignore, Result, RunId};
 
 /// Beyond this, repeats are only counted, and are written when the run ends.
 const REPEATS_UNTIL: u64 = 256 << 10;
@@ -38,7 +39,7 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub fn open(dir: LogDir, run: &RunId) -> Result<Self> {
+    pub fn open(dir: LogDir, run: &RunId, root: &Path) -> Result<Self> {
         let open = || {
             dir.0.make()?;
             let mut options = File::options();
@@ -48,6 +49,7 @@ impl Writer {
             io::Result::Ok((file.metadata()?.len(), file))
         };
         let (length, file) = open().context(|| format!("cannot write in {}", show(&dir.0.path)))?;
+        dir.mark_newest(root, run).ignore("noting a worktree's newest run");
         Ok(Self { dir, file, length_before: length, length, held_back: HashMap::new(), dropped: 0 })
     }
 

@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::text::{counted, shortened};
+
 /// How the main checkout changed during a run, whoever changed it.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 #[non_exhaustive]
@@ -12,6 +14,30 @@ pub struct Drift {
     pub branch_head: Option<Changed>,
     /// The files whose state or uncommitted content changed.
     pub paths: Vec<PathDrift>,
+    /// The commits that it has gained, newest first. At most 200 are listed.
+    #[serde(default)]
+    pub commits: Vec<Commit>,
+    /// Whether its branch moved forward and nothing else happened: each path that changed did so by being committed.
+    #[serde(default)]
+    pub only_commits: bool,
+}
+
+/// A commit that the main checkout has gained.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Commit {
+    /// Its full hash.
+    pub id: String,
+    /// The first line of its message.
+    pub subject: String,
+    /// Its author's name.
+    pub author: String,
+}
+
+impl Commit {
+    fn line(&self) -> String {
+        format!("{} \"{}\" by {}", self.id.get(..7).unwrap_or_default(), shortened(&self.subject, 60), self.author)
+    }
 }
 
 /// A value that changed.
@@ -85,6 +111,20 @@ impl Drift {
         *self != Self::default()
     }
 
+    pub(crate) const MOST_COMMITS: usize = 200;
+
+    /// All that needs saying, if commits are all that happened.
+    pub(crate) fn calm_line(&self) -> Option<String> {
+        let newest = self.commits.first().filter(|_| self.only_commits)?.line();
+        Some(match self.commits.len() {
+            1 => format!("the main checkout gained a commit during the run: {newest}"),
+            count => {
+                let or_more = if count == Self::MOST_COMMITS { " or more" } else { "" };
+                format!("the main checkout gained {count}{or_more} commits during the run, up to {newest}")
+            }
+        })
+    }
+
     /// One line for each thing that changed, with at most `most_paths` paths named.
     pub(crate) fn lines(&self, most_paths: usize) -> Vec<String> {
         let sides = |changed: &Changed, absent: &str| {
@@ -94,6 +134,10 @@ impl Drift {
         let mut lines = Vec::new();
         lines.extend(self.head_ref.as_ref().map(|changed| format!("HEAD: {}", sides(changed, "detached"))));
         lines.extend(self.branch_head.as_ref().map(|changed| format!("commit: {}", sides(changed, "none"))));
+        lines.extend(self.commits.iter().take(most_paths).map(|commit| format!("new commit {}", commit.line())));
+        if self.commits.len() > most_paths {
+            lines.push(format!("and {}", counted(self.commits.len() - most_paths, "more commit")));
+        }
         lines.extend(self.paths.iter().take(most_paths).map(PathDrift::line));
         if self.paths.len() > most_paths {
             lines.push(format!("and {} more", self.paths.len() - most_paths));

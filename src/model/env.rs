@@ -1,6 +1,7 @@
 //! This process's variables, and the directories that they name.
 
 use std::ffi::OsString;
+use std::io::IsTerminal;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
@@ -30,4 +31,8 @@ pub fn with_home(path: &Path) -> PathBuf {
 /// Where wtjail keeps what belongs to the user rather than to a repository.
 pub fn state_dir() -> Option<PathBuf> {
     Some(directory_or("XDG_STATE_HOME", ".local/state")?.join("wtjail"))
+}
+
+pub fn has_colour(stream: &impl IsTerminal) -> bool {
+    stream.is_terminal() && variable("NO_COLOR").is_none() && variable("TERM").as_deref() != Some(b"dumb")
 }

@@ -50,6 +50,8 @@ pub enum EventKind {
         /// The number of attempts.
         count: u64,
     },
+    /// The operator has widened the jail, with `wtjail allow`.
+    Allowed(Allowed),
     /// A remark for the report.
     Note {
         /// One line.
@@ -72,6 +74,23 @@ pub enum EventKind {
     /// An event of a newer wtjail.
     #[serde(other)]
     Unknown,
+}
+
+/// What `wtjail allow` added to a running jail.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Allowed {
+    /// Paths that it may write.
+    pub paths: Vec<String>,
+    /// Globs over refs that it may change.
+    pub refs: Vec<String>,
+}
+
+impl Allowed {
+    pub(crate) fn listed(&self) -> String {
+        [&self.paths[..], &self.refs].concat().join(", ")
+    }
 }
 
 /// What is known of a run when it starts. The fields are those of a [`Report`](crate::Report).

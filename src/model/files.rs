@@ -5,16 +5,20 @@ use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, chown};
 use std::path::{Component, Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use nix::dir::Dir;
 use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, OFlag, openat, renameat};
+use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::stat::{Mode, fstat};
 use nix::unistd::{UnlinkatFlags, unlinkat};
 
+use super::diagnostics::Ignore;
+use super::error::{Context, Result};
+use super::text::show;
 use crate::sys::fs::FileId;
 
 /// The kernel's own limit on symlinks in one lookup.
@@ -133,6 +137,38 @@ pub fn write_atomically(path: &Path, mode: u32, content: &[u8]) -> io::Result<()
         return Err(io::Error::from_raw_os_error(libc::EISDIR));
     };
     Draft::new(File::open(dir)?, Draft::<File>::fresh_name(), mode, content)?.place(name)
+}
+
+/// The same for a file of the user's, which keeps its mode and its owner. A new one gets `mode`.
+pub fn replace_keeping_owner(path: &Path, mode: u32, content: &[u8]) -> io::Result<()> {
+    let old = fs::metadata(path).ok();
+    path.parent().map_or(Ok(()), fs::create_dir_all)?;
+    write_atomically(path, old.as_ref().map_or(mode, |old| old.mode() & 0o777), content)?;
+    old.map(|old| chown(path, Some(old.uid()), Some(old.gid())).ignore("keeping a file's owner"));
+    Ok(())
+}
+
+/// A file that has no name, and is kept in memory.
+pub fn memory_file(name: &str) -> nix::Result<File> {
+    memfd_create(name, MFdFlags::MFD_CLOEXEC).map(File::from)
+}
+
+/// What is in a directory. There is nothing where there is no directory.
+pub fn entries(dir: &Path) -> Result<Vec<fs::DirEntry>> {
+    let failed = || format!("cannot list {}", show(dir));
+    fs::read_dir(dir).if_present().context(failed)?.into_iter().flatten().map(|entry| entry.context(failed)).collect()
+}
+
+/// `path` with its `.` and `..` taken out, by its text alone.
+pub fn without_dots(path: &Path) -> PathBuf {
+    let mut plain = PathBuf::new();
+    for component in path.components() {
+        match component {
+            Component::ParentDir => drop(plain.pop()),
+            other => plain.push(other),
+        }
+    }
+    plain
 }
 
 /// Removes a file or a whole tree, read-only directories too, and never follows a link.

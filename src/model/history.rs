@@ -63,6 +63,10 @@ impl History {
                 self.report.enforcement.notes.push(text.clone());
                 self.warnings.push(text.clone());
             }
+            EventKind::Allowed(allowed) => {
+                let text = format!("the operator allowed {} during the run", allowed.listed());
+                self.apply(&Event { kind: EventKind::Note { text }, ..event.clone() });
+            }
             EventKind::Ended(ending) => {
                 (self.run.state, self.run.ended) = (RunState::Ended, Some(event.time));
                 self.report.exit = ending.exit;
@@ -91,6 +95,11 @@ impl History {
     /// The violations that are listed, and how many more attempts there were.
     pub fn violations(&self) -> (&[Violation], u64) {
         (&self.report.violations, self.report.violations_dropped)
+    }
+
+    /// The violations that are listed, and the attempts that are not.
+    pub fn refusals(&self) -> u64 {
+        (self.report.violations.len() as u64).saturating_add(self.report.violations_dropped)
     }
 
     pub fn report(&self) -> Report {

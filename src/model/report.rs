@@ -144,6 +144,9 @@ pub struct Exit {
     /// Whether `--timeout` ended it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub timed_out: bool,
+    /// Whether `wtjail stop` ended it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub stopped: bool,
 }
 
 impl Exit {
@@ -160,6 +163,11 @@ impl Exit {
         self.code.unwrap_or(128 + self.signal.unwrap_or(0))
     }
 
+    /// Whether wtjail ended it, whatever it then exited with.
+    pub(crate) fn was_cut_short(self) -> bool {
+        self.timed_out || self.stopped
+    }
+
     /// Whether it exited 0, in time.
     pub fn succeeded(self) -> bool {
         self == Self::code(0)
@@ -171,6 +179,7 @@ impl fmt::Display for Exit {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (self.code, self.signal) {
             _ if self.timed_out => out.write_str("timed out"),
+            _ if self.stopped => out.write_str("stopped"),
             (Some(code), _) => write!(out, "exit {code}"),
             (_, Some(signal)) => write!(out, "signal {signal}"),
             _ => out.write_str("unknown"),

@@ -12,6 +12,7 @@ use super::expand::expand;
 use super::file::Text;
 use super::retention::{Retention, WrittenRetention};
 use super::toml_file::TomlFile;
+use super::widening::ref_glob;
 use crate::model::bytes::as_path;
 use crate::model::{Error, Result, env};
 
@@ -64,6 +65,7 @@ struct ConfigFile {
 struct Project {
     write: Vec<Text>,
     policy: Vec<Text>,
+    refs: Vec<Text>,
 }
 
 /// What the user's config adds to each jail in this repository.
@@ -89,6 +91,8 @@ pub struct Config {
     pub workspace: WorkspaceSettings,
     pub user_grants: Option<UserGrants>,
     pub retention: Retention,
+    /// As `--allow-ref` takes them.
+    pub allowed_refs: Vec<String>,
     /// Which `[project]` table applies.
     meta_root: Option<PathBuf>,
 }
@@ -165,6 +169,11 @@ impl Config {
             {
                 write.extend(project.write);
                 policies.extend(project.policy);
+                for glob in project.refs {
+                    let mistake =
+                        |why| Error::config(format!("`{}`: {why}", glob.get_ref())).at(file.place(glob.span().start));
+                    self.allowed_refs.push(ref_glob(glob.get_ref()).map_err(mistake)?);
+                }
             }
         }
         self.retention = written.checkpoints.map(Spanned::into_inner).unwrap_or_default().read(&file)?;
@@ -174,7 +183,7 @@ impl Config {
 }
 
 /// The main checkout that a `[project."PATH"]` table is for. It need not exist on this machine.
-fn project_path(written: &str) -> Result<PathBuf> {
+pub(super) fn project_path(written: &str) -> Result<PathBuf> {
     let path = as_path(&expand(written, &env::variable)?.unwrap_or_default()).to_owned();
     if path.is_relative() {
         return Err(Error::config(format!("`{written}` is not the path of a main checkout"))

@@ -1,8 +1,12 @@
 //! Globs, in git's own dialect.
 
+use std::path::Path;
+
 use gix::bstr::ByteSlice;
 use gix::glob::wildmatch;
 use gix::glob::wildmatch::Mode;
+
+use crate::model::bytes::of_path;
 
 /// `*` stays within one component, and `**` crosses them.
 pub fn matches_path(pattern: &[u8], path: &[u8]) -> bool {
@@ -24,4 +28,9 @@ pub fn escape(literal: &[u8]) -> Vec<u8> {
         pattern.push(byte);
     }
     pattern
+}
+
+/// The condition of an `includeIf` that holds in `git_dir` alone. A key cannot have a newline, so `?` stands for one.
+pub fn gitdir_condition(git_dir: &Path) -> Vec<u8> {
+    [b"gitdir:", &*escape(of_path(git_dir)).replace("\n", "?")].concat()
 }

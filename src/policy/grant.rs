@@ -9,6 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::glob;
 use crate::model::bytes::{Bytes, of_path};
 
+pub(super) const TOOLS: &str = "tools";
+
 /// A path in one of a policy's lists.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 #[serde(deny_unknown_fields)]
@@ -90,6 +92,11 @@ impl Origin {
     /// A grant that nobody asked for makes way for a checkout in it. One that was asked for is an error.
     pub(crate) fn was_asked_for(&self) -> bool {
         !matches!(self, Self::Default(_) | Self::Hook)
+    }
+
+    /// Whether it is the `tools` policy, whose wide grants are safe only because the broker keeps parts of them closed.
+    pub(crate) fn is_tools(&self) -> bool {
+        matches!(self, Self::Default(name) | Self::BuiltIn(name) if name == TOOLS)
     }
 
     pub(crate) fn precedence_of_grant(&self) -> Precedence {

@@ -3,9 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use super::plan::{Access, Denial, Plan, file_of_companion};
+use super::widening::Wanted;
 use crate::agents;
 use crate::model::bytes::Bytes;
-use crate::model::text::{shell_word, show};
+use crate::model::text::show;
 use crate::model::{Code, Program, Violation, Zone, env};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -15,11 +16,13 @@ pub struct Refusal {
     pub hint: String,
     pub reference: Option<Bytes>,
     pub key: Option<String>,
+    /// The hint goes on to offer this.
+    pub wanted: Option<Wanted>,
 }
 
 impl Refusal {
     pub fn new(path: &Path, hint: impl Into<String>) -> Self {
-        Self { code: Code::Path, path: path.to_owned(), hint: hint.into(), reference: None, key: None }
+        Self { code: Code::Path, path: path.to_owned(), hint: hint.into(), reference: None, key: None, wanted: None }
     }
 }
 
@@ -41,7 +44,7 @@ impl Plan {
         }
         let worktree = &self.checkout.root;
         let or_allow =
-            || self.allow_option(path, naming).map(|option| format!(", or run with {option}")).unwrap_or_default();
+            |hint| Refusal { wanted: self.narrowest_grant(path, naming).map(Wanted::Path), ..Refusal::new(path, hint) };
         let maps_users =
             path.starts_with("/proc") && ["uid_map", "gid_map", "setgroups"].iter().any(|name| path.ends_with(name));
         let hint = match denial {
@@ -60,7 +63,7 @@ impl Plan {
             Denial::Link => "this file ties the worktree to its repository, and stays as it is; to use another \
                              repository, clone it into $TMPDIR"
                 .to_owned(),
-            Denial::Protected => format!("a policy protects this path, as it takes effect outside the jail; change it from outside{}", or_allow()),
+            Denial::Protected => return or_allow("a policy protects this path, as it takes effect outside the jail; change it from outside".to_owned()),
             Denial::MetaRoot if self.zone(path) == Zone::GitDir => {
                 "this belongs to the whole Jujutsu repository; run the command outside the jail".to_owned()
             }
@@ -79,7 +82,7 @@ impl Plan {
             Denial::Outside if let Some(agent) = agents::profile_for(path) => {
                 format!("this is one of {agent}'s own files; for a command that starts it, run with --policy {agent}")
             }
-            Denial::Outside => format!("write in {} or $TMPDIR{}", show(worktree), or_allow()),
+            Denial::Outside => return or_allow(format!("write in {} or $TMPDIR", show(worktree))),
         };
         Refusal::new(path, hint)
     }
@@ -93,14 +96,15 @@ impl Plan {
             operation: operation.to_owned(),
             program: program.to_owned(),
             count: 1,
-            hint: refusal.hint,
+            hint: refusal.hint
+                + &refusal.wanted.map(|wanted| wanted.offer(self.steered_as.as_deref())).unwrap_or_default(),
             reference: refusal.reference.map(|name| name.to_string()),
             key: refusal.key,
         }
     }
 
     /// The narrowest `--allow` with which the same attempt would work, unless that opens too much.
-    pub fn allow_option(&self, path: &Path, naming: Naming) -> Option<String> {
+    fn narrowest_grant(&self, path: &Path, naming: Naming) -> Option<PathBuf> {
         let home = env::directory("HOME").map(|home| home.canonicalize().unwrap_or(home));
         let is_too_wide = |dir: &Path| {
             self.holds_a_checkout(dir)
@@ -120,7 +124,7 @@ impl Plan {
                 .to_owned(),
             None => path.ancestors().find(|path| path.parent().is_none_or(Path::exists))?.to_owned(),
         };
-        (!is_too_wide(&grant)).then(|| format!("--allow {}", shell_word(&show(grant))))
+        (!is_too_wide(&grant)).then_some(grant)
     }
 
     /// The symlink in the worktree through which its own `relative` path is really `target`.

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use super::config::{Config, UserGrants, user_dir};
 use super::entry::{Resolver, Source};
 use super::file::{PolicyFile, WrittenQuiet, WrittenReserve};
+use super::grant::TOOLS;
 use super::toml_file::TomlFile;
 use super::{Grant, Origin, Policy, Quiet, Reserve, Setting, Shape, builtin, glob, implied};
 use crate::agents;
@@ -16,7 +17,6 @@ use crate::model::files::resolve;
 use crate::model::text::{nearest, shell_word, show};
 use crate::model::{Context, Error, ErrorKind, Result};
 
-const TOOLS: &str = "tools";
 const MAX_EXTENDS_DEPTH: usize = 32;
 
 /// The policies and paths that the user asked for.
@@ -220,8 +220,7 @@ impl Loader {
         let wide: Vec<_> = home.as_deref().into_iter().chain(shared.iter().map(Grant::path)).collect();
         write.retain(|grant| grant.origin.was_asked_for() || !wide.iter().any(|dir| dir.starts_with(grant.path())));
         // That policy protects things only from its own grants. An active environment elsewhere is none of its business.
-        let is_of_tools =
-            |entry: &Grant| matches!(&entry.origin, Origin::Default(name) | Origin::BuiltIn(name) if name == TOOLS);
+        let is_of_tools = |entry: &Grant| entry.origin.is_tools();
         protect.retain(|entry| {
             !is_of_tools(entry) || write.iter().any(|grant| is_of_tools(grant) && grant.holds(entry.path()))
         });

@@ -18,11 +18,13 @@ mod plan_tests;
 mod quiet;
 pub mod reserve;
 mod retention;
+pub mod save;
 mod scripts;
 mod setting;
 mod spec;
 pub mod toml_file;
 pub mod touches;
+mod widening;
 
 pub use grant::{Grant, Origin, Shape};
 pub use hint::{Naming, Refusal};
@@ -34,3 +36,4 @@ pub use reserve::Reserve;
 pub use retention::Retention;
 pub use setting::Setting;
 pub use spec::{Network, Spec};
+pub use widening::{Wanted, Widening, ref_glob};

@@ -50,6 +50,10 @@ pub struct Plan {
     islands: Vec<PathBuf>,
     /// The directories in which ownership decides, wherever nothing else does.
     pub shared: Vec<PathBuf>,
+    /// Devices that were granted after the launch, so that only the broker can open them.
+    late_devices: Vec<PathBuf>,
+    /// The name by which `wtjail allow` reaches this jail, if it is a running one. Hints give it.
+    pub steered_as: Option<String>,
 }
 
 impl Plan {
@@ -57,8 +61,15 @@ impl Plan {
     pub fn new(checkout: Checkout, siblings: &[PathBuf], policy: &Policy, tmpdir: Option<&Path>) -> Result<Self> {
         let shared =
             policy.shared.iter().filter(|dir| dir.shape == Shape::Directory).map(|dir| dir.path().to_owned()).collect();
-        let mut plan =
-            Self { checkout, regions: HashMap::default(), patterns: HashMap::default(), islands: Vec::new(), shared };
+        let mut plan = Self {
+            checkout,
+            regions: HashMap::default(),
+            patterns: HashMap::default(),
+            islands: Vec::new(),
+            shared,
+            late_devices: Vec::new(),
+            steered_as: None,
+        };
         for precedence in Precedence::ALL {
             plan.apply(precedence, siblings, policy, tmpdir)?;
         }
@@ -200,6 +211,24 @@ impl Plan {
         if let Some(access @ Access::Direct) = self.regions.get_mut(of_path(root)) {
             *access = Access::Served;
         }
+    }
+
+    /// Becomes `wider`, in a jail that is running. Landlock's rules are fixed by then, so what is new is served.
+    pub fn widen_to(&mut self, mut wider: Self) {
+        for (root, access) in &mut wider.regions {
+            match (*access, self.classify(root.as_path())) {
+                (_, Access::Direct) => {}
+                (Access::Direct, _) => *access = Access::Served,
+                (Access::Device, Access::Device) if !self.is_late_device(root.as_path()) => {}
+                (Access::Device, _) => wider.late_devices.push(root.as_path().to_owned()),
+                _ => {}
+            }
+        }
+        *self = Self { steered_as: self.steered_as.take(), ..wider };
+    }
+
+    pub fn is_late_device(&self, path: &Path) -> bool {
+        self.late_devices.iter().any(|device| device == path)
     }
 
     /// Whether `path` may be written, leaving aside what the git rules would say.

@@ -75,6 +75,7 @@ impl Spec {
         let default_branch = config.workspace.default_branch.clone();
         Ok(Self {
             default_branch,
+            allowed_refs: config.allowed_refs.clone(),
             checkpoints: Some(config.retention),
             ..Self::with_policy(Policy::load(selection, config)?)
         })

@@ -16,7 +16,7 @@ pub use discover::find;
 pub use git_file::{MAX_GIT_FILE, modified_at, parse_config, read_config, refuse_special};
 pub use main_checkout::MAIN_CHECKOUT_LINK;
 pub use open::{open_git_dir, with_home};
-pub use worktrees::WorktreeId;
+pub use worktrees::{Worktree, WorktreeId};
 
 /// Variables that point git at a repository, whatever the current directory is.
 pub const LOCATION_VARIABLES: [&str; 7] = [

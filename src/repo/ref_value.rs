@@ -42,13 +42,16 @@ pub struct LogEntry {
     pub id: ObjectId,
     /// Who, when and why, as stored.
     pub detail: Bytes,
+    /// The why alone.
+    pub message: Bytes,
 }
 
 /// Reads a reflog file, oldest entry first. Lines that git would pass over are passed over.
 pub fn parse_log(content: &[u8]) -> Vec<LogEntry> {
     let entry = |line: &[u8]| {
         let mut fields = line.splitn(3, |&byte| byte == b' ').skip(1);
-        Some(LogEntry { id: ObjectId::from_hex(fields.next()?).ok()?, detail: fields.next()?.trim_ascii_end().into() })
+        let (id, detail) = (ObjectId::from_hex(fields.next()?).ok()?, fields.next()?.trim_ascii_end());
+        Some(LogEntry { id, detail: detail.into(), message: detail.split_once_str("\t").unwrap_or_default().1.into() })
     };
     content.lines().filter_map(entry).collect()
 }

@@ -166,7 +166,7 @@ impl Refs {
             return Ok(false);
         }
         let renaming = [b"Branch: renamed ", old, b" to "].concat();
-        Ok(self.log(new)?.iter().any(|entry| entry.detail.contains_str(&renaming)))
+        Ok(self.log(new)?.iter().any(|entry| entry.message.starts_with(&renaming)))
     }
 
     /// A shared ref's log, oldest entry first.

@@ -10,7 +10,7 @@ use super::checkout::{Checkout, Kind, Repo};
 use super::git_file::{modified_at, read_link_file};
 use super::jj;
 use crate::model::bytes::{Bytes, as_path};
-use crate::model::files::{IfPresent, is_absent, resolve};
+use crate::model::files::{IfPresent, entries, is_absent, resolve};
 use crate::model::text::show;
 use crate::model::{Context, Ignore, Result};
 use crate::sys::fs::FileId;
@@ -94,10 +94,7 @@ impl Repo {
     }
 
     pub fn admin_dirs(&self) -> Result<Vec<PathBuf>> {
-        let dir = self.common.join("worktrees");
-        let failed = || format!("cannot list {}", show(&dir));
-        let Some(entries) = fs::read_dir(&dir).if_present().context(failed)? else { return Ok(Vec::new()) };
-        entries.map(|entry| entry.map(|entry| entry.path()).context(failed)).collect()
+        Ok(entries(&self.common.join("worktrees"))?.iter().map(fs::DirEntry::path).collect())
     }
 
     /// Like git, it passes over an admin dir that names no worktree.

@@ -12,7 +12,7 @@ use crate::confine::ruleset::{Boundary, SOCKETS_ABI, TRUNCATE_ABI};
 use crate::model::bytes::{as_path, of_path};
 use crate::model::{Error, Ignore, Mode, Result};
 use crate::policy::config::git_settings;
-use crate::policy::{Grant, Origin, Policy, Shape, glob};
+use crate::policy::{Grant, Policy, Shape, glob};
 use crate::repo::{Kind, Repo};
 
 pub const WITHOUT_BROKER: &str = "--landlock-only gives up the broker: any ref can be moved and any object deleted, \
@@ -33,8 +33,11 @@ pub fn drop_protection(policy: &mut Policy) -> Result<()> {
         return Err(Error::usage(format!("--landlock-only cannot enforce `reserve` or `closed_sockets` in {origin}"))
             .remedy("run with the broker, or take that key out"));
     }
-    // These grants are safe only because the broker keeps parts of them closed.
-    policy.write.retain(|grant| grant.origin != Origin::Default("tools".into()));
+    if policy.write.iter().any(|grant| grant.origin.is_tools() && grant.origin.was_asked_for()) {
+        return Err(Error::usage("--landlock-only cannot enforce what the `tools` policy protects inside its grants")
+            .remedy("run with the broker, or name the caches that are needed with --allow"));
+    }
+    policy.write.retain(|grant| !grant.origin.is_tools());
     policy.shared.clear();
     match std::mem::take(&mut policy.protect).into_iter().find(|entry| entry.origin.is_users()) {
         Some(entry) => Err(Error::usage(format!("--landlock-only cannot enforce `protect` in {}", entry.origin))
@@ -51,26 +54,26 @@ pub fn of(jail: &mut Jail) -> Boundary {
     let repo = &plan.checkout.repo;
     let served = || plan.served().map(Path::to_owned);
     let mut write: Vec<_> = plan.direct().map(Path::to_owned).collect();
-    if jail.spec.mode == Mode::LandlockOnly {
+    if jail.spec().mode == Mode::LandlockOnly {
         std::fs::create_dir_all(repo.common.join("logs")).ignore("making the directory of reflogs");
         write.extend(served().chain(GIT_WITHOUT_BROKER.map(|dir| repo.common.join(dir))));
     }
     let read = jail
-        .spec
+        .spec()
         .policy
         .read
         .as_deref()
         .map(|grants| paths(grants).chain(served()).chain(always_readable(repo)).collect());
     let sockets =
-        jail.spec.policy.sockets.as_deref().map(|grants| paths(grants).chain(jail.bindable.clone()).collect());
+        jail.spec().policy.sockets.as_deref().map(|grants| paths(grants).chain(jail.bindable.clone()).collect());
     Boundary {
         write,
         bind: [&jail.bindable[..], &plan.shared].concat(),
         inherited,
         read,
         sockets,
-        network: jail.spec.network.clone(),
-        scopes_signals: !jail.spec.may_signal_outside,
+        network: jail.spec().network.clone(),
+        scopes_signals: !jail.spec().may_signal_outside,
     }
 }
 

@@ -9,14 +9,14 @@ use super::owner::Judge;
 use super::settings::Launch;
 use crate::agents::cause::Cause;
 use crate::agents::{self, Launching};
-use crate::broker::{Jail, Saves};
+use crate::broker::{Jail, Saves, client};
 use crate::confine::spawn::Command;
 use crate::gitguard::for_jailed_git;
 use crate::model::text::show;
-use crate::model::{Context, Result};
+use crate::model::{Context, Ignore, Result};
 use crate::policy::{Setting, glob};
-use crate::repo::LOCATION_VARIABLES;
-use crate::state::KeptSettings;
+use crate::repo::{Checkout, LOCATION_VARIABLES};
+use crate::state::{KeptSettings, ports};
 
 pub fn command(launch: &Launch, jail: &mut Jail, tmpdir: &Path, judge: &Judge) -> Result<Command> {
     let checkout = &launch.checkout;
@@ -24,17 +24,18 @@ pub fn command(launch: &Launch, jail: &mut Jail, tmpdir: &Path, judge: &Judge) -
         let is_listed =
             |globs: &Vec<String>| globs.iter().any(|glob| glob::matches_name(glob.as_bytes(), name.as_bytes()));
         !LOCATION_VARIABLES.iter().any(|location| name == location)
-            && jail.spec.policy.env.as_ref().is_none_or(is_listed)
+            && jail.spec().policy.env.as_ref().is_none_or(is_listed)
     };
     let mut variables: BTreeMap<_, _> = std::env::vars_os().filter(|(name, _)| is_passed(name)).collect();
     variables.insert("WTJAIL_WORKTREE".into(), checkout.root.clone().into());
     variables.insert("WTJAIL_NAME".into(), checkout.root.file_name().unwrap_or_default().into());
+    variables.insert("WTJAIL_PORT".into(), first_port(checkout, judge).to_string().into());
     variables.insert("WTJAIL_META_ROOT".into(), checkout.repo.meta_root().into());
     variables.insert("TMPDIR".into(), tmpdir.into());
     for name in ["TMP", "TEMP"] {
         variables.entry(name.into()).and_modify(|value| *value = tmpdir.into());
     }
-    apply_settings(&jail.spec.policy.set, &mut variables)?;
+    apply_settings(&jail.spec().policy.set, &mut variables)?;
     // Whatever the command is, it may start an agent.
     let of_agents = agents::ALL.into_iter().flat_map(|agent| agent.variables());
     variables.extend(of_agents.map(|(name, value)| (name.into(), value.into())));
@@ -67,7 +68,7 @@ pub fn command(launch: &Launch, jail: &mut Jail, tmpdir: &Path, judge: &Judge) -
             is_writable: &|path| jail.plan().is_writable(path),
         })?;
         arguments.append(&mut its_own);
-        let saves = Saves::new(agent, &jail.plan(), &jail.spec.policy);
+        let saves = Saves::new(agent, &jail.plan(), &jail.spec().policy);
         jail.saves = saves;
     }
     let assignments = variables.into_iter().map(|(name, value)| [name.as_bytes(), b"=", value.as_bytes()].concat());
@@ -81,6 +82,18 @@ pub fn command(launch: &Launch, jail: &mut Jail, tmpdir: &Path, judge: &Judge) -
         environment: assignments.map(CString::new).collect::<Result<_, _>>().context(failed)?,
         directory: launch.directory.clone(),
     })
+}
+
+fn first_port(checkout: &Checkout, judge: &Judge) -> u16 {
+    let (common, root) = (&checkout.repo.common, &checkout.root);
+    match judge {
+        // Writing the register from here would be a violation. A broker of wtjail 0.1 does not know the request.
+        Judge::EnclosingBroker(_) => ports::Known::read(common)
+            .of(root)
+            .or_else(|| client::port(root).ignore("asking for ports")?)
+            .unwrap_or_else(|| ports::by_path(root)),
+        _ => ports::assign(common, root),
+    }
 }
 
 /// Lists the variables that `[set]` gave, so that a jail inside this one does not take them for the user's.

@@ -8,8 +8,9 @@ use std::time::Duration;
 use nix::errno::Errno;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
+use super::operator::Requests;
 use super::owner::{Judge, Owner};
-use super::settings::{DriftCheck, Launch, Orphans};
+use super::settings::{Launch, Orphans};
 use super::watch::{self, Watch};
 use super::{boundary, environment, relay, signing, summary};
 use crate::broker::client::{self, Registration};
@@ -25,6 +26,7 @@ use crate::model::text::{show, warn};
 use crate::model::{
     Context, Deadline, Ending, Enforcement, EventKind, Exit, Ignore, Mode, Result, Start, TIMED_OUT, debug,
 };
+use crate::state::mailbox::{Address, Mailbox};
 use crate::sys::process::exit_now;
 
 const CHECK_FAILED: i32 = 123;
@@ -45,7 +47,10 @@ impl Launch {
         debug!("run {} in {}, with {:?}", self.run, show(&self.checkout.root), self.spec);
         let deadline = Deadline::for_step("looking at the repository", self.spec.timeout)?;
         let watch = Watch::start(&self);
-        let announcement = Announcement { pid: std::process::id(), touches: self.touches.clone() };
+        let address = Address::new(self.run.clone(), matches!(judge, Judge::EnclosingBroker(_)));
+        let mailbox = Mailbox::at(&self.checkout.repo.common, &address);
+        let announcement =
+            Announcement { pid: std::process::id(), touches: self.touches.clone(), address: Some(address) };
         let mut owner = Owner::new(&self, &judge, &announcement)?;
         if !matches!(judge, Judge::EnclosingBroker(_)) {
             signing::start_agent(&self.checkout.repo, self.quiet);
@@ -60,7 +65,9 @@ impl Launch {
         }
 
         self.begin_recording(&recorder, &judge);
-        let mut supervisor = Supervisor::new(&signals, child.pid, self.spec.timeout);
+        self.mention_occupant(&owner, &recorder);
+        let requests = Requests { mailbox, broker: owner.broker.clone(), recorder: Arc::clone(&recorder) };
+        let mut supervisor = Supervisor::new(&signals, child.pid, self.spec.timeout).steered_by(&requests);
         if let Err(errno) = child.release() {
             let why = if errno == Errno::ENOENT { "command not found" } else { errno.desc() };
             warn(format!("cannot run {}: {why}", self.command.first().map(show).unwrap_or_default()));
@@ -124,6 +131,7 @@ impl Launch {
         let role = match judge {
             Judge::OwnBroker => {
                 jail.start_checkpoints(&self.run);
+                jail.steer_through(&self.checkout.root);
                 Role::Outermost
             }
             Judge::EnclosingBroker(enclosing) => {
@@ -161,12 +169,25 @@ impl Launch {
         // No jail can write the log. The enclosing broker puts this one's violations in its own run.
         let opened = match judge {
             Judge::EnclosingBroker(_) => Ok(()),
-            _ => Writer::open(LogDir::of(&self.checkout.repo.common), &self.run).map(|log| sinks.log = Some(log)),
+            _ => Writer::open(LogDir::of(&self.checkout.repo.common), &self.run, &self.checkout.root)
+                .map(|log| sinks.log = Some(log)),
         };
         recorder.begin(sinks);
         self.warnings.iter().for_each(|warning| recorder.warn(warning));
         if let Err(error) = opened {
             recorder.warn(format!("this run is not in the log: {}", error.message));
+        }
+    }
+
+    /// It is said at the start, while the second agent can still be stopped. One agent's many jails are no news.
+    fn mention_occupant(&self, owner: &Owner, recorder: &Recorder) {
+        if let Some(pid) = owner.guard.occupant.filter(|_| !self.spec.may_signal_outside) {
+            let text =
+                format!("another jail is already running in this worktree, as process {pid}; they share its files");
+            if !self.quiet {
+                warn(&text);
+            }
+            recorder.emit(EventKind::Note { text });
         }
     }
 
@@ -191,7 +212,7 @@ impl Launch {
             thread::scope(|scope| {
                 thread::Builder::new().spawn_scoped(scope, give_up).ignore("starting a thread");
                 thread::sleep(LAST_WORD);
-                exit_now(if exit.timed_out { TIMED_OUT } else { Exit::signal(libc::SIGTERM).status() })
+                exit_now(if exit.was_cut_short() { TIMED_OUT } else { Exit::signal(libc::SIGTERM).status() })
             })
         };
         thread::scope(|scope| {
@@ -226,10 +247,10 @@ impl Launch {
         if !self.quiet {
             summary::print(&report, &warnings);
         }
-        let failed_check = (self.drift == DriftCheck::Fail && report.meta_root_state_drift != Some(false))
+        let failed_check = self.drift.fails(report.drift.as_ref())
             || (self.fails_on_violation && (!report.violations.is_empty() || report.violations_dropped > 0));
         match exit {
-            Exit { timed_out: true, .. } => Exit::code(TIMED_OUT),
+            _ if exit.was_cut_short() => Exit::code(TIMED_OUT),
             _ if exit.succeeded() && failed_check => Exit::code(CHECK_FAILED),
             _ => exit,
         }

@@ -3,6 +3,7 @@
 mod boundary;
 mod environment;
 mod launch;
+mod operator;
 mod outputs;
 mod owner;
 mod relay;

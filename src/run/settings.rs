@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use super::outputs::Outputs;
 use super::tmpdir::Tmpdir;
-use crate::model::RunId;
+use crate::model::{Drift, RunId};
 use crate::policy::Spec;
 use crate::repo::Checkout;
 
@@ -44,6 +44,19 @@ pub enum DriftCheck {
     Report,
     /// Report it, and fail a command that succeeded.
     Fail,
+    /// The same, unless new commits are all that happened.
+    FailIfUnexplained,
+}
+
+impl DriftCheck {
+    /// `None` is drift that is unknown.
+    pub(super) fn fails(self, drift: Option<&Drift>) -> bool {
+        match self {
+            Self::Skip | Self::Report => false,
+            Self::Fail => drift.is_none_or(Drift::happened),
+            Self::FailIfUnexplained => drift.is_none_or(|drift| drift.happened() && !drift.only_commits),
+        }
+    }
 }
 
 impl Launch {

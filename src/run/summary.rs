@@ -1,12 +1,11 @@
 //! The end of a run in a few lines on stderr, and as annotations under GitHub Actions.
 
 use std::collections::HashSet;
-use std::io::IsTerminal;
 
 use super::boundary::WITHOUT_BROKER;
-use crate::model::env::variable;
+use crate::model::env::{has_colour, variable};
 use crate::model::text::{counted, for_terminal, print_error, warn};
-use crate::model::{Mode, Report, Violation, Zone};
+use crate::model::{Drift, Mode, Report, Violation, Zone};
 
 const MOST_VIOLATIONS: usize = 5;
 const MOST_PATHS: usize = 10;
@@ -14,9 +13,7 @@ const MOST_PATHS: usize = 10;
 const MOST_ANNOTATIONS: usize = 10;
 
 pub fn print(report: &Report, warnings: &[String]) {
-    let has_colour = std::io::stderr().is_terminal()
-        && variable("NO_COLOR").is_none()
-        && variable("TERM").as_deref() != Some(b"dumb");
+    let has_colour = has_colour(&std::io::stderr());
     let heading = |text: &str| {
         let (on, off) = if has_colour { ("\x1b[1;31m", "\x1b[0m") } else { ("", "") };
         print_error(format_args!("wtjail: {on}{}{off}", for_terminal(text)));
@@ -26,6 +23,9 @@ pub fn print(report: &Report, warnings: &[String]) {
     }
     if report.exit.timed_out {
         heading("--timeout ended the command");
+    }
+    if report.exit.stopped {
+        warn("`wtjail stop` ended the command");
     }
     let violations = for_people(&report.violations);
     let in_full = report.run.as_ref().map(|run| format!("; in full:  wtjail log --run {}", run.id)).unwrap_or_default();
@@ -43,7 +43,9 @@ pub fn print(report: &Report, warnings: &[String]) {
     if report.violations.iter().any(|violation| matches!(violation.zone, Zone::MetaRoot | Zone::SiblingWorktree)) {
         warn("if a write in another checkout is meant, pass --allow PATH");
     }
-    let drift = report.drift.as_ref().filter(|drift| drift.happened()).map(|drift| drift.lines(MOST_PATHS));
+    let calm = report.drift.as_ref().and_then(Drift::calm_line).inspect(|line| warn(line));
+    let drift =
+        report.drift.as_ref().filter(|drift| drift.happened() && calm.is_none()).map(|drift| drift.lines(MOST_PATHS));
     if let Some(lines) = &drift {
         heading(&format!("meta_root_state_drift: {} changed during the run", report.meta_root));
         // A line that began with a file's name could be a command to a CI runner.

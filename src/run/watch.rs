@@ -23,7 +23,7 @@ impl Watch {
     }
 
     pub fn drift(self, launch: &Launch) -> Result<Option<Drift>> {
-        self.0.map(|before| Ok(before?.drift_to(&snapshot(launch)?))).transpose()
+        self.0.map(|before| Ok(before?.drift_to(&snapshot(launch)?, Some(&launch.checkout.repo)))).transpose()
     }
 }
 

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::dir::StateDir;
 use super::lock::lock_soon;
+use super::mailbox::Address;
 use crate::model::bytes::Bytes;
 use crate::model::text::json_line;
 use crate::model::{Context, Error, Ignore, Result};
@@ -22,7 +23,7 @@ const VERSION: u32 = 1;
 const TRIM_FROM: u64 = 64 << 10;
 
 /// What a jail says about itself when it starts.
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 pub struct Run {
     pub pid: u32,
     pub root: Bytes,
@@ -30,6 +31,9 @@ pub struct Run {
     pub launch_branch: Option<Bytes>,
     pub tmpdir: Option<Bytes>,
     pub touches: Vec<String>,
+    /// A jail of wtjail 0.1 has none.
+    #[serde(default)]
+    pub address: Option<Address>,
 }
 
 #[derive(Deserialize, Serialize)]

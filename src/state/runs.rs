@@ -39,6 +39,11 @@ impl Jails {
         Self::read_with(state, |_unstarted| ())
     }
 
+    /// Those that are running in the worktree at `root`.
+    pub fn running_in(&self, root: &Path) -> impl Iterator<Item = &Run> {
+        self.running.iter().map(|jail| &jail.run).filter(move |run| run.root.as_path() == root)
+    }
+
     /// Why it cannot be told which jails are running, if it cannot.
     pub fn doubt(&self) -> Option<&Error> {
         self.unknown.iter().find(|jail| jail.may_be_running).map(|jail| &jail.error)

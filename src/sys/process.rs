@@ -1,6 +1,7 @@
 //! Process calls. Signals are plain numbers here, because `nix` has no names for the real-time ones.
 
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::os::unix::process::CommandExt;
 use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
@@ -41,17 +42,16 @@ pub fn exit_now(code: i32) -> ! {
     unsafe { libc::_exit(code) }
 }
 
-/// Makes `command` get TERM when this thread ends. With `detached` it also has no terminal to ask questions on.
-pub fn tie_to_parent(command: &mut std::process::Command, detached: bool) {
-    use std::os::unix::process::CommandExt;
-    let prepare = move || {
-        if detached {
-            nix::unistd::setsid()?;
-        }
-        Ok(nix::sys::prctl::set_pdeathsig(nix::sys::signal::Signal::SIGTERM)?)
-    };
-    // SAFETY: `prepare` makes two system calls, and neither allocates nor locks.
-    unsafe { command.pre_exec(prepare) };
+/// Makes `command` get TERM when this thread ends.
+pub fn tie_to_parent(command: &mut std::process::Command) {
+    // SAFETY: this makes one system call, and neither allocates nor locks.
+    unsafe { command.pre_exec(|| Ok(nix::sys::prctl::set_pdeathsig(nix::sys::signal::Signal::SIGTERM)?)) };
+}
+
+/// Takes `command` out of this process group, and leaves it no terminal to ask questions on.
+pub fn in_own_session(command: &mut std::process::Command) {
+    // SAFETY: this makes one system call, and neither allocates nor locks.
+    unsafe { command.pre_exec(|| Ok(nix::unistd::setsid().map(drop)?)) };
 }
 
 /// Makes the process that `command` starts, and no other, inherit `fd`. Returns its number there.

@@ -11,6 +11,17 @@ use seccompiler::sock_filter;
 /// An ioctl that no driver knows. Made on descriptor -1, it fails with EBADF unless a broker traps it.
 pub const CONTROL_IOCTL: u32 = 0x5754_4a4c;
 
+/// Another such ioctl, which every jail's filter denies.
+pub const PROBE_IOCTL: u32 = 0x5754_4a4d;
+
+/// Whether this process is in a jail of any kind. The kernel answers, so no variable can hide it.
+pub fn is_confined() -> bool {
+    // SAFETY: descriptor -1 is never open, so no driver sees the request.
+    let probe = Errno::result(unsafe { libc::ioctl(-1, PROBE_IOCTL as libc::Ioctl, 0) });
+    // A jail of wtjail 0.1 does not deny the probe, but has a broker.
+    probe != Err(Errno::EBADF) || !matches!(connect_to_broker(), Ok(None))
+}
+
 fn install(program: &[sock_filter], flags: libc::c_ulong) -> Result<RawFd, Errno> {
     let len = program.len().try_into().map_err(|_| Errno::E2BIG)?;
     let program = libc::sock_fprog { len, filter: program.as_ptr().cast_mut().cast() };

@@ -1,19 +1,18 @@
 //! Making a workspace, and making one whole again.
 
 use std::ffi::OsString;
-use std::fs::{self, File};
+use std::fs::{self};
 use std::path::Path;
 
 use super::git::{FreshWorktree, WrittenWorktree, git, output};
-use super::name::Name;
+use super::name::{Name, is_branch_name};
 use super::record::{Base, Stage, WorkspaceRecord};
-use super::wait::{self, SHORT_STEP};
 use super::workspaces::{Occupant, Workspaces};
 use super::{fetch, share};
 use crate::drift::is_emptied;
 use crate::model::bytes::{Bytes, of_path};
 use crate::model::files::{remove_tree, write_atomically};
-use crate::model::text::{from_bytes, show};
+use crate::model::text::{from_bytes, show, warn};
 use crate::model::{Context, Deadline, Error, Ignore, Result};
 use crate::policy::Spec;
 use crate::repo::Checkout;
@@ -52,6 +51,14 @@ struct Made {
 impl Workspaces {
     /// `spec` is that of the jails of hooks and `post_create` commands.
     pub fn create(&self, name: &Name, start: &Start, existing: Existing, spec: &Spec) -> Result<Checkout> {
+        let checkout = self.make_or_reuse(name, start, existing, spec)?;
+        if !self.quiet {
+            self.surprises(&checkout).ignore("comparing the branch").into_iter().flatten().for_each(warn);
+        }
+        Ok(checkout)
+    }
+
+    fn make_or_reuse(&self, name: &Name, start: &Start, existing: Existing, spec: &Spec) -> Result<Checkout> {
         let entries = share::entries(&self.settings)?;
         let deadline = Deadline::for_step("making the workspace", spec.timeout)?;
         let _exclusive = self.lock(name)?;
@@ -104,6 +111,7 @@ impl Workspaces {
         let remembered = earlier.clone().filter(|_| existing != Existing::Refuse || stage.is_some());
         let mut record = self.plan(name, &path, start, remembered)?;
         record.stage = stage;
+        self.note_where_branch_is_from(&mut record, earlier.as_ref())?;
         let mut made = Made::default();
         let finished = self.check_out(name, &mut record, &mut made, spec).and_then(|checkout| {
             self.share(&checkout, &entries)?;
@@ -141,8 +149,7 @@ impl Workspaces {
         let was_on = was_on.and_then(|name| String::from_utf8(name.strip_prefix(b"refs/heads/")?.to_vec()).ok());
         let (old_branch, old_base) = remembered.map_or((None, None), |record| (Some(record.branch), record.base));
         let branch = start.branch.clone().or(was_on).or(old_branch).unwrap_or_else(|| name.to_string());
-        let is_valid = gix::validate::reference::name(format!("refs/heads/{branch}").as_str().into()).is_ok();
-        if !is_valid || branch.starts_with('-') || branch == "HEAD" || branch == "@" {
+        if !is_branch_name(&branch) {
             return Err(Error::usage(format!("`{branch}` is not a valid name for a branch"))
                 .remedy("choose another with --branch"));
         }
@@ -188,10 +195,7 @@ impl Workspaces {
 
     fn check_out(&self, name: &Name, record: &mut WorkspaceRecord, made: &mut Made, spec: &Spec) -> Result<Checkout> {
         let failed = |path: &Path| format!("cannot make {}", show(path));
-        // Two repositories must not both take a project's name, and git's own `worktree add` trips over another one.
-        fs::create_dir_all(&self.dir).context(|| failed(&self.dir))?;
-        let dir = File::open(&self.dir).context(|| failed(&self.dir))?;
-        let turn = wait::lock(dir, &format!("adding a worktree in {}", show(&self.dir)), SHORT_STEP, self.quiet)?;
+        let turn = self.turn_to_add()?;
         let path = self.path_of(name)?;
         if path.symlink_metadata().is_ok_and(|found| !found.is_dir())
             || path.join(".git").is_dir()
@@ -254,7 +258,7 @@ impl Workspaces {
     fn add_entry(&self, path: &Path, record: &WorkspaceRecord, made: &mut Made) -> Result<Option<FreshWorktree>> {
         self.admin_of(path)?.iter().try_for_each(|stale| self.remove_admin(stale))?;
         if self.repo.refs.get(format!("refs/heads/{}", record.branch).as_bytes())?.is_none() {
-            output(git(&self.repo)?.args(["branch", "--no-track", &record.branch, &self.start_point(record)?]))?;
+            self.make_branch(&record.branch, &self.start_point(record)?)?;
             made.branch_at =
                 self.repo.refs.id_of(format!("refs/heads/{}", record.branch).as_bytes())?.map(|id| id.to_string());
         }
@@ -283,7 +287,7 @@ impl Workspaces {
             || self.repo.common.join("hooks/post-checkout").exists())
     }
 
-    fn run_set_up(&self, checkout: &Checkout, spec: &Spec) -> Result<()> {
+    pub(super) fn run_set_up(&self, checkout: &Checkout, spec: &Spec) -> Result<()> {
         let worktree = WrittenWorktree { root: &checkout.root, spec };
         if self.may_have_checkout_hook()? {
             let none = self.repo.refs.hash.null();

@@ -12,8 +12,11 @@ use crate::state::StateDir;
 const PATIENCE: Duration = Duration::from_secs(15);
 
 pub fn origin(repo: &Repo) -> Result<()> {
-    if read_config(&repo.common.join("config"))?.string("remote.origin.url").is_none() {
-        return Err(Error::program("there is no remote named origin"));
+    let config = read_config(&repo.common.join("config"))?;
+    if config.string("remote.origin.url").is_none() {
+        let has_remote =
+            config.sections_by_name("remote").into_iter().flatten().any(|remote| remote.value("url").is_some());
+        return if has_remote { Err(Error::program("there is no remote named origin")) } else { Ok(()) };
     }
     let (asked, deadline) = (SystemTime::now(), Instant::now() + PATIENCE);
     let slow = || Error::program(format!("the fetch of origin took more than {} s", PATIENCE.as_secs()));

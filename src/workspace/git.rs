@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::fs::File;
-use std::io::{Read, Seek, Write};
+use std::io::{Seek, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
@@ -12,11 +12,12 @@ use gix::bstr::ByteSlice;
 use nix::unistd::Pid;
 
 use super::wait::{self, LONG_STEP, SHORT_STEP};
+use crate::model::files::{memory_file, read_at_most};
 use crate::model::text::{from_bytes, json_line};
 use crate::model::{Context, Error, Ignore, Result, debug};
 use crate::policy::Spec;
 use crate::repo::{LOCATION_VARIABLES, Repo};
-use crate::sys::process::{pass_descriptor, send_signal, tie_to_parent};
+use crate::sys::process::{in_own_session, pass_descriptor, send_signal, tie_to_parent};
 
 /// Time for git to remove its locks.
 const GRACE: Duration = Duration::from_secs(1);
@@ -34,7 +35,7 @@ impl FreshWorktree {
     /// Writes its files. This is the one unconfined git that ever runs in it.
     pub fn check_out(self) -> Result<()> {
         // Unlike `git reset`, this takes no lock outside the admin dir, which a kill could leave behind.
-        let mut git = without_hooks(|| unconfined(&self.0))?;
+        let mut git = without_hooks(unconfined(&self.0), &setting_names(unconfined(&self.0))?);
         git.args(["read-tree", "-u", "--reset", "--no-recurse-submodules", "HEAD"]);
         output_within(&mut git, LONG_STEP, Session::Shared).map(drop)
     }
@@ -52,7 +53,7 @@ impl WrittenWorktree<'_> {
         let mut wtjail = Command::new("/proc/self/exe");
         give_spec(&mut wtjail, self.spec)?;
         wtjail.current_dir(self.root).env("PWD", self.root).args(["--no-drift", "--"]).args(command);
-        tie_to_parent(wtjail.stdin(Stdio::null()).stdout(std::io::stderr()), false);
+        tie_to_parent(wtjail.stdin(Stdio::null()).stdout(std::io::stderr()));
         debug!("running {wtjail:?}");
         let status = wtjail.status().context(|| "cannot start a jail")?;
         if status.success() { Ok(()) } else { Err(Error::program(format!("it ended with {status}"))) }
@@ -61,16 +62,10 @@ impl WrittenWorktree<'_> {
 
 /// Makes the wtjail that `command` starts take `spec`, whole, from a descriptor.
 pub fn give_spec(command: &mut Command, spec: &Spec) -> Result<()> {
-    let failed = || "cannot hand over the jail's spec";
-    let mut file = memory_file("spec").context(failed)?;
-    file.write_all(&json_line(spec)).and_then(|()| file.rewind()).context(failed)?;
+    let file = holding(&json_line(spec)).context(|| "cannot hand over the jail's spec")?;
     let number = pass_descriptor(command, file.into());
     command.arg(format!("--spec-fd={number}"));
     Ok(())
-}
-
-fn memory_file(name: &str) -> nix::Result<File> {
-    nix::sys::memfd::memfd_create(name, nix::sys::memfd::MFdFlags::MFD_CLOEXEC).map(File::from)
 }
 
 fn unconfined(dir: &Path) -> Command {
@@ -84,29 +79,85 @@ fn unconfined(dir: &Path) -> Command {
     git
 }
 
+/// The names of all the settings that `git` would act on, each ended by a NUL.
+fn setting_names(mut git: Command) -> Result<Vec<u8>> {
+    output(git.args(["config", "-z", "--name-only", "--list"]))
+}
+
+/// Unlike `-c`, this takes a key with `=` in it.
+fn set(git: &mut Command, key: &[&[u8]], value: &str) {
+    let variable = format!("WTJAIL_VALUE_{}", value.to_uppercase());
+    git.arg(OsStr::from_bytes(&[b"--config-env=", &*key.concat(), b"=", variable.as_bytes()].concat()));
+    git.env(variable, value);
+}
+
 /// `core.hooksPath` does not stop the hooks that git's config defines, so each of those is turned off by its name.
-fn without_hooks(git: impl Fn() -> Command) -> Result<Command> {
-    let keys = output(git().args(["config", "-z", "--name-only", "--list"]))?;
-    let mut git = git();
-    for hook in
-        keys.split_str("\0").filter(|key| key.starts_with(b"hook.")).filter_map(|key| key.strip_suffix(b".event"))
-    {
-        // Unlike `-c`, this option takes a name with `=` in it.
-        git.arg(OsStr::from_bytes(&[b"--config-env=", hook, b".enabled=WTJAIL_HOOK_ENABLED"].concat()));
-        git.env("WTJAIL_HOOK_ENABLED", "false");
+fn without_hooks(mut git: Command, settings: &[u8]) -> Command {
+    let hooks = settings.split_str("\0").filter(|key| key.starts_with(b"hook."));
+    hooks.filter_map(|key| key.strip_suffix(b".event")).for_each(|hook| set(&mut git, &[hook, b".enabled"], "false"));
+    git
+}
+
+/// An unconfined git in the meta-root, for a command that runs no hook in any case.
+pub(super) fn in_meta_root(repo: &Repo) -> Command {
+    let mut git = unconfined(repo.meta_root());
+    if repo.bare {
+        git.arg("--git-dir").arg(&repo.common);
     }
-    Ok(git)
+    git
 }
 
 /// An unconfined git in the meta-root, without hooks.
 pub(super) fn git(repo: &Repo) -> Result<Command> {
-    without_hooks(|| {
-        let mut git = unconfined(repo.meta_root());
-        if repo.bare {
-            git.arg("--git-dir").arg(&repo.common);
+    Ok(without_hooks(in_meta_root(repo), &setting_names(in_meta_root(repo))?))
+}
+
+/// What becomes of filter programs other than git-lfs. Their commands may name a script in the directory.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Filters {
+    Run,
+    Skip,
+    /// Git fails on a file that needs one.
+    Fail,
+}
+
+/// Unconfined gits that take a directory as mere files. They have the main checkout's settings and an index that
+/// wtjail names, so nothing in a worktree's admin dir is read.
+pub(super) struct OverFiles<'a> {
+    pub repo: &'a Repo,
+    root: &'a Path,
+    settings: Vec<u8>,
+}
+
+impl<'a> OverFiles<'a> {
+    pub fn new(repo: &'a Repo, root: &'a Path) -> Result<Self> {
+        Ok(Self { repo, root, settings: setting_names(in_meta_root(repo))? })
+    }
+
+    pub fn git(&self, index: &Path, filters: Filters) -> Command {
+        let mut git = without_hooks(unconfined(self.root), &self.settings);
+        git.arg("--git-dir").arg(&self.repo.common).arg("--work-tree").arg(self.root).env("GIT_INDEX_FILE", index);
+        // A split index would leave its larger part in the git directory.
+        git.args(["-c", "core.splitIndex=false"]);
+        let keys = self.settings.split_str("\0").filter(|key| key.starts_with(b"filter.") && filters != Filters::Run);
+        for (filter, _) in keys.filter_map(|key| key.rsplit_once_str(".")).filter(|(name, _)| *name != b"filter.lfs") {
+            for program in [".clean", ".smudge", ".process"] {
+                set(&mut git, &[filter, program.as_bytes()], "");
+            }
+            set(&mut git, &[filter, b".required"], if filters == Filters::Fail { "true" } else { "false" });
         }
         git
-    })
+    }
+}
+
+/// Gives `git` this to read.
+pub(super) fn with_input<'a>(git: &'a mut Command, input: &[u8]) -> Result<&'a mut Command> {
+    Ok(git.stdin(holding(input).context(|| "cannot run git")?))
+}
+
+fn holding(content: &[u8]) -> std::io::Result<File> {
+    let mut file = memory_file("input")?;
+    file.write_all(content).and_then(|()| file.rewind()).map(|()| file)
 }
 
 /// Runs git with its hooks, as the agent that called wtjail would have: in the meta-root, or from inside a jail.
@@ -127,6 +178,8 @@ pub(super) enum Session {
     Shared,
     /// It cannot ask questions, and all that it starts can be ended with it.
     Own,
+    /// The same, and it finishes even if wtjail is killed, so that it leaves no lock behind.
+    Detached,
 }
 
 /// Runs a git that has little to do, and returns its output without the last newline.
@@ -139,12 +192,17 @@ pub(super) fn output_within(git: &mut Command, patience: Duration, session: Sess
     // Not pipes: an ssh master or a filter's daemon that stays behind would keep them open.
     let (stdout, stderr) = (memory_file("stdout").context(failed)?, memory_file("stderr").context(failed)?);
     git.stdout(stdout.try_clone().context(failed)?).stderr(stderr.try_clone().context(failed)?);
-    tie_to_parent(git, session == Session::Own);
+    if session != Session::Detached {
+        tie_to_parent(git);
+    }
+    if session != Session::Shared {
+        in_own_session(git);
+    }
     debug!("running git {:?}", git.get_args().collect::<Vec<_>>());
     let child = git.spawn().context(failed).map_err(|error| error.remedy("install git 2.36 or later"))?;
     let status = finish(child, patience, session)?;
-    let (mut file, mut said) = (if status.success() { stdout } else { stderr }, Vec::new());
-    file.rewind().and_then(|()| file.take(64 << 20).read_to_end(&mut said)).context(failed)?;
+    let mut file = if status.success() { stdout } else { stderr };
+    let mut said = file.rewind().and_then(|()| read_at_most(file, 1 << 30)).context(|| "cannot read git's output")?;
     if !status.success() {
         return Err(Error::program(format!("git: {}", complaint(&said).unwrap_or_else(|| status.to_string()))));
     }
@@ -157,7 +215,7 @@ fn finish(mut git: Child, patience: Duration, session: Session) -> Result<ExitSt
     if let Some(status) = wait::until(Instant::now() + patience, || git.try_wait().transpose()) {
         return status.context(|| "cannot wait for git");
     }
-    let target = Pid::from_raw(if session == Session::Own { -(git.id() as i32) } else { git.id() as i32 });
+    let target = Pid::from_raw(if session == Session::Shared { git.id() as i32 } else { -(git.id() as i32) });
     send_signal(target, libc::SIGTERM);
     // It is reaped only afterwards, so that its id cannot have gone to another.
     std::thread::sleep(GRACE);

@@ -24,9 +24,7 @@ use crate::repo::{Checkout, MAX_GIT_FILE};
 use crate::state::{StateDir, hiding_files};
 
 fn section(admin: &Path, rest: &str) -> OsString {
-    OsString::from_vec(
-        [b"includeIf.gitdir:", &*glob::escape(of_path(admin)).replace("\n", "?"), rest.as_bytes()].concat(),
-    )
+    OsString::from_vec([b"includeIf.", &*glob::gitdir_condition(admin), rest.as_bytes()].concat())
 }
 
 fn lock_config(workspaces: &Workspaces) -> Result<fs::File> {

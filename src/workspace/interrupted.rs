@@ -4,10 +4,10 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::loss::{Loss, entries};
+use super::loss::Loss;
 use super::record::WorkspaceRecord;
 use super::workspaces::Workspaces;
-use crate::model::files::read_if_present;
+use crate::model::files::{entries, read_if_present};
 use crate::model::{Ignore, Result};
 use crate::sys::fs::FileId;
 
@@ -43,7 +43,7 @@ impl Workspaces {
     }
 }
 
-fn remove_if_stale(lock: &Path) {
+pub(super) fn remove_if_stale(lock: &Path) {
     if let Ok(id) = FileId::of(lock) {
         // A git that is alive holds it for a moment only.
         std::thread::sleep(Duration::from_secs(1));

@@ -1,14 +1,14 @@
 //! What would be lost with a workspace: all that is neither ignored nor shown to be held elsewhere.
 
+use std::fmt;
 use std::path::{Path, PathBuf};
-use std::{fmt, fs};
 
 use gix::ObjectId;
 
 use super::history::{self, Unheld};
 use super::workspaces::Workspaces;
 use crate::drift::{Uncommitted, inventory};
-use crate::model::files::IfPresent;
+use crate::model::files::entries;
 use crate::model::text::show;
 use crate::model::{Context, Error, Result};
 use crate::repo::{Checkout, Kind, Repo};
@@ -177,10 +177,4 @@ impl Audit<'_> {
         self.found.extend(unheld.into_iter().map(|unheld| Loss::History { git_dir: git_dir.to_owned(), unheld }));
         Ok(())
     }
-}
-
-/// There are none where there is no directory.
-pub(super) fn entries(dir: &Path) -> Result<Vec<fs::DirEntry>> {
-    let failed = || format!("cannot list {}", show(dir));
-    fs::read_dir(dir).if_present().context(failed)?.into_iter().flatten().map(|entry| entry.context(failed)).collect()
 }

@@ -9,7 +9,7 @@ use crate::model::bytes::Bytes;
 use crate::model::files::read_if_present;
 use crate::model::text::{json_line, show};
 use crate::model::{Context, Error, Result};
-use crate::repo::Repo;
+use crate::repo::{Checkout, Repo};
 use crate::state::StateDir;
 
 const VERSION: u32 = 1;
@@ -23,6 +23,12 @@ pub struct WorkspaceRecord {
     pub base: Option<Base>,
     /// How far its making has come; `None` once it is done.
     pub stage: Option<Stage>,
+    /// The default branch when it was made, which may have been only the one that the main checkout was on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub default_branch: Option<Bytes>,
+    /// Whether wtjail made `branch`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub made_branch: bool,
 }
 
 #[derive(Clone, Deserialize, Serialize)]
@@ -46,7 +52,14 @@ fn file(name: &Name) -> PathBuf {
 
 impl WorkspaceRecord {
     pub fn new(path: Bytes, branch: String, base: Option<Base>) -> Self {
-        Self { version: VERSION, path, branch, base, stage: None }
+        Self { version: VERSION, path, branch, base, stage: None, default_branch: None, made_branch: false }
+    }
+
+    /// That of the workspace which `checkout` is, if it is one.
+    pub fn of(checkout: &Checkout) -> Result<Option<Self>> {
+        let record =
+            Name::of_worktree(&checkout.root).map(|name| Self::read(&checkout.repo, &name)).transpose()?.flatten();
+        Ok(record.filter(|record| record.path.as_path() == checkout.root))
     }
 
     pub fn read(repo: &Repo, name: &Name) -> Result<Option<Self>> {

@@ -11,8 +11,8 @@ use super::workspaces::{Occupant, Workspaces};
 use crate::checkpoint::{Saver, Store};
 use crate::drift::DOOMED;
 use crate::gitguard::{forget_worktree, recover};
-use crate::model::bytes::of_path;
-use crate::model::files::{IfPresent, read_if_present, remove_tree, unique_name};
+use crate::model::bytes::{Bytes, of_path};
+use crate::model::files::{IfPresent, entries, read_if_present, remove_tree, unique_name};
 use crate::model::text::{show, warn};
 use crate::model::{Context, Error, Ignore, Result};
 use crate::policy::Retention;
@@ -63,12 +63,14 @@ impl Workspaces {
         let branch = admin.and_then(|admin| self.repo.branch_at(&admin).ignore("reading the workspace's branch")?);
         let branch = branch.and_then(|full| String::from_utf8(full.strip_prefix(b"refs/heads/")?.to_vec()).ok());
         let branch = branch.or(record.as_ref().map(|record| record.branch.clone())).unwrap_or_else(|| name.to_string());
-        let kept = WorkspaceRecord::new(path.as_path().into(), branch, record.and_then(|record| record.base));
+        let mut kept = record.unwrap_or_else(|| WorkspaceRecord::new(Bytes::default(), branch.clone(), None));
+        kept.made_branch &= kept.branch == branch;
+        (kept.path, kept.branch, kept.stage) = (path.as_path().into(), branch, None);
         self.save_for_undo(name, &path, caution, retention);
         self.unlink(&path)?;
         drop(launch_lock);
         // `restore` needs a record only for what the name does not tell.
-        if kept.base.is_some() || kept.branch != name.as_str() {
+        if kept.base.is_some() || kept.branch != name.as_str() || kept.made_branch {
             kept.write(&self.repo, name)?;
         } else {
             WorkspaceRecord::forget(&self.repo, name)?;
@@ -213,11 +215,8 @@ impl Workspaces {
 /// Deletes the doomed directories beside `path`, and the project's directory if that leaves it empty.
 fn delete_doomed(path: &Path) -> Result<()> {
     let Some(project) = path.parent() else { return Ok(()) };
-    let failed = || format!("cannot list {}", show(project));
-    let Some(entries) = fs::read_dir(project).if_present().context(failed)? else { return Ok(()) };
     let mut outcome = Ok(());
-    for entry in entries {
-        let entry = entry.context(failed)?;
+    for entry in entries(project)? {
         if show(entry.file_name()).starts_with(DOOMED) {
             let dir = entry.path();
             // The first try can trip over another wtjail that is deleting the same one.

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::name::Name;
 use super::record::WorkspaceRecord;
-use super::wait::{self, LONG_STEP};
+use super::wait::{self, LONG_STEP, SHORT_STEP};
 use crate::model::bytes::{as_path, of_path};
 use crate::model::env::variable;
 use crate::model::files::{digest, resolve};
@@ -68,20 +68,30 @@ impl Workspaces {
         Ok(self.checkout_at(&self.path_of(name)?).filter(|_| is_finished))
     }
 
-    /// The same, or else the one other worktree that `list` gives this name.
-    pub fn find_any(&self, name: &Name) -> Result<Option<Checkout>> {
+    /// The same, or else the one other worktree that `list` gives this name, which need not be a workspace's.
+    pub fn find_any(&self, name: &str) -> Result<Option<Checkout>> {
+        if let Some(workspace) = name.parse().ok().map(|name| self.find(&name)).transpose()?.flatten() {
+            return Ok(Some(workspace));
+        }
         let mut others = self.roots()?;
-        others.retain(|root| root.ends_with(name.as_str()) && root.parent() != Some(&self.project_dir()));
-        Ok(self.find(name)?.or_else(|| self.checkout_at(others.first().filter(|_| others.len() == 1)?)))
+        others.retain(|root| {
+            root.file_name().map(show).as_deref() == Some(name) && root.parent() != Some(&self.project_dir())
+        });
+        Ok(others.first().filter(|_| others.len() == 1).and_then(|root| self.checkout_at(root)))
+    }
+
+    /// The name of the workspace at `root`, if it is one.
+    pub(super) fn name_at(&self, root: &Path) -> Option<Name> {
+        Name::of_worktree(root).filter(|name| self.path_of(name).is_ok_and(|path| path == root))
     }
 
     /// The root of the worktree that `list` names so; or else where the workspace of that name is, or was.
     pub fn root_of(&self, name: &Name) -> Result<PathBuf> {
-        self.find_any(name)?.map_or_else(|| self.path_of(name), |checkout| Ok(checkout.root))
+        self.find_any(name.as_str())?.map_or_else(|| self.path_of(name), |checkout| Ok(checkout.root))
     }
 
     /// The roots of all linked worktrees and further Jujutsu workspaces, whoever made them.
-    pub(super) fn roots(&self) -> Result<Vec<PathBuf>> {
+    pub fn roots(&self) -> Result<Vec<PathBuf>> {
         let mut roots: Vec<_> = self.repo.worktrees()?.into_iter().map(|worktree| worktree.root).collect();
         if let Some(jj) = &self.repo.jj {
             roots.extend(jj::workspace_roots(jj)?.into_iter().filter(|root| root != self.repo.meta_root()));
@@ -108,7 +118,7 @@ impl Workspaces {
     }
 
     /// It is named after the project, with a digest added when another repository of that name is already there.
-    fn project_dir(&self) -> PathBuf {
+    pub(super) fn project_dir(&self) -> PathBuf {
         let resolved = |name: &str| resolve(&self.dir.join(name)).unwrap_or_else(|_| self.dir.join(name));
         let plain = resolved(self.project.as_str());
         let distinct = resolved(&format!("{}-{}", self.project, &digest(of_path(&self.repo.common))[..8]));
@@ -120,6 +130,11 @@ impl Workspaces {
                 || occupants.find(|found| *found != Occupant::Nobody) == Some(Occupant::OtherRepository)
         };
         if distinct.exists() || is_taken() { distinct } else { plain }
+    }
+
+    /// Where `land` makes the worktree in which it checks a merge. No workspace can have this name.
+    pub(super) fn checks_dir(&self) -> PathBuf {
+        self.project_dir().join(".landing")
     }
 
     pub(super) fn occupant(&self, root: &Path) -> Occupant {
@@ -137,6 +152,13 @@ impl Workspaces {
         // A fixed set of locks, since one that is removed with its workspace could not be waited for.
         let stripe = format!("locks/{}", &digest(name.as_str().as_bytes())[..2]);
         self.lock_state(&stripe, &format!("making or removing {name}, or a workspace that shares its lock"), LONG_STEP)
+    }
+
+    /// Two repositories must not both take a project's name, and git's own `worktree add` trips over another one.
+    pub(super) fn turn_to_add(&self) -> Result<File> {
+        let dir = fs::create_dir_all(&self.dir).and_then(|()| File::open(&self.dir));
+        let activity = format!("adding a worktree in {}", show(&self.dir));
+        wait::lock(dir.context(|| format!("cannot make {}", show(&self.dir)))?, &activity, SHORT_STEP, self.quiet)
     }
 
     pub(super) fn lock_state(&self, name: &str, activity: &str, patience: Duration) -> Result<File> {

@@ -202,3 +202,11 @@ fn work_that_cannot_be_checked_keeps_a_workspace() {
         lab.sh("wtjail remove --force kept");
     }
 }
+
+#[test]
+fn the_tools_policy_needs_the_broker() {
+    Lab::new().sh(r#"mkdir -p ~/.cache/venv; export VIRTUAL_ENV=~/.cache/venv
+        fails 'cannot enforce' wtjail --policy tools --landlock-only -- touch ~/.cache/venv/f
+        exits 1 wtjail --landlock-only -- touch ~/.cache/venv/f
+        test ! -e ~/.cache/venv/f"#);
+}

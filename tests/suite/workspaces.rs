@@ -29,7 +29,7 @@ fn the_life_cycle_keeps_the_branch() {
         assert_eq!((&listed["name"], &listed["branch"]), (&json!("job"), &json!("fix/job")));
         assert_eq!((&listed["running"], &listed["changes"]["commits"]), (&json!(true), &json!(1)));
         lab.sh(r#"path=~/.worktrees/app/job
-            wtjail list | grep -E '^job +fix/job +idle +1 commit, 0 files'
+            wtjail list | grep -E '^job +fix/job +idle +[0-9]+s +exit 0 +- +1 +- +-$'
             wtjail remove job
             exits 1 wtjail exists job
             exits 1 wtjail path job
@@ -51,9 +51,10 @@ fn it_starts_from_fetched_origin_or_from_a_base() {
         same $(git -C "$(wtjail new other)" branch --show-current) other
         rm -rf "$ORIGIN"
         says 'cannot fetch' wtjail new offline
-        git remote remove origin
-        says 'no remote' wtjail new alone
-        wtjail exists alone"#);
+        git remote rename origin upstream
+        says 'no remote named origin' wtjail new forked
+        git remote remove upstream
+        same "$(wtjail new alone 2>&1)" ~/.worktrees/app/alone"#);
 }
 
 #[test]

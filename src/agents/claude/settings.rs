@@ -3,7 +3,6 @@
 use std::ffi::OsString;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{MetadataExt, chown};
 use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value, json};
@@ -14,9 +13,9 @@ use super::saving;
 use crate::agents::Launching;
 use crate::model::bytes::as_path;
 use crate::model::env::with_home;
-use crate::model::files::{read_at_most, read_if_present, resolve, write_atomically};
+use crate::model::files::{read_at_most, read_if_present, replace_keeping_owner, resolve, write_atomically};
 use crate::model::text::{shell_word, show};
-use crate::model::{Context, Error, Ignore, Result};
+use crate::model::{Context, Error, Result};
 
 const PREFIX: &str = "CLAUDE_CODE_SHELL_PREFIX";
 const CREATE_WORKTREE: &str = "WorktreeCreate";
@@ -166,13 +165,9 @@ pub fn set_installed(file: &Path, wanted: bool) -> Result<bool> {
     if after == before {
         return Ok(false);
     }
-    let (failed, old) = (|| format!("cannot write {}", show(file)), fs::metadata(&path).ok());
+    let failed = || format!("cannot write {}", show(file));
     let text = serde_json::to_string_pretty(&after.0).context(failed)? + "\n";
-    path.parent().map_or(Ok(()), fs::create_dir_all).context(failed)?;
-    write_atomically(&path, old.as_ref().map_or(0o600, |old| old.mode() & 0o777), text.as_bytes()).context(failed)?;
-    if let Some(old) = old {
-        chown(&path, Some(old.uid()), Some(old.gid())).ignore("keeping the settings file's owner");
-    }
+    replace_keeping_owner(&path, 0o600, text.as_bytes()).context(failed)?;
     Ok(true)
 }
 

@@ -1,11 +1,12 @@
 //! What a call of each of Claude Code's tools does.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::Path;
 
 use serde_json::Value;
 
 use crate::agents::hooks::Effect;
 use crate::model::env::with_home;
+use crate::model::files::without_dots;
 
 pub fn effect_of(tool: &str, input: &Value, cwd: &Path) -> Effect {
     // Claude Code trims a path and works out `..` from its text, where the kernel would follow symlinks first.
@@ -25,15 +26,4 @@ pub fn effect_of(tool: &str, input: &Value, cwd: &Path) -> Effect {
         "PowerShell" => Effect::RunUnjailable("use the Bash tool, which can run pwsh too"),
         _ => Effect::Other,
     }
-}
-
-fn without_dots(path: &Path) -> PathBuf {
-    let mut plain = PathBuf::new();
-    for component in path.components() {
-        match component {
-            Component::ParentDir => drop(plain.pop()),
-            other => plain.push(other),
-        }
-    }
-    plain
 }

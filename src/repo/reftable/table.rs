@@ -179,8 +179,12 @@ impl<'a> Reader<'a> {
     fn log_entry(&mut self, hash: gix::hash::Kind) -> Option<LogEntry> {
         let (_old, id) = (self.id(hash)?, self.id(hash)?);
         let start = self.0;
-        let (_name, _email, _time, _zone, _message) =
+        let (_name, _email, _time, _zone, message) =
             (self.string()?, self.string()?, self.varint()?, self.take(2)?, self.string()?);
-        Some(LogEntry { id, detail: start.get(..start.len() - self.0.len())?.into() })
+        Some(LogEntry {
+            id,
+            message: message.trim_ascii_end().into(),
+            detail: start.get(..start.len() - self.0.len())?.into(),
+        })
     }
 }

@@ -1,0 +1,60 @@
+//! What the operator can add to a jail while it runs, or save for a project.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::grant::Grant;
+use super::spec::Spec;
+use crate::model::Allowed;
+use crate::model::text::{shell_word, show};
+
+/// A field that the launcher does not know is refused, rather than said to be in force.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct Widening {
+    pub paths: Vec<Grant>,
+    pub refs: Vec<String>,
+}
+
+impl Widening {
+    pub fn applied_to(&self, spec: &Spec) -> Spec {
+        let mut wider = spec.clone();
+        wider.policy.write.extend_from_slice(&self.paths);
+        wider.allowed_refs.extend_from_slice(&self.refs);
+        wider
+    }
+
+    pub fn described(&self) -> Allowed {
+        Allowed { paths: self.paths.iter().map(|grant| grant.path.to_string()).collect(), refs: self.refs.clone() }
+    }
+}
+
+/// The one grant with which a refused attempt would have worked.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Wanted {
+    Path(PathBuf),
+    Ref(String),
+}
+
+impl Wanted {
+    /// The end of a hint. `running` names the jail, if there is one that `wtjail allow` can widen.
+    pub(super) fn offer(&self, running: Option<&str>) -> String {
+        let (at_launch, live, value) = match self {
+            Self::Path(path) => ("--allow", "", show(path)),
+            Self::Ref(name) => ("--allow-ref", "--ref ", name.clone()),
+        };
+        let value = shell_word(&value);
+        let now =
+            running.map(|name| format!(", or ask the user for `wtjail allow {} {live}{value}`", shell_word(name)));
+        format!("{}, or run with {at_launch} {value}", now.unwrap_or_default())
+    }
+}
+
+/// A glob over refs, as `--allow-ref` takes.
+pub fn ref_glob(text: &str) -> Result<String, String> {
+    if text.starts_with("refs/") || text.starts_with('*') {
+        return Ok(text.to_owned());
+    }
+    Err(format!("give the full name, such as refs/heads/{}", if text.trim().is_empty() { "NAME" } else { text }))
+}
