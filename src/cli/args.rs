@@ -9,8 +9,8 @@ use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum, ValueHint};
 
 use crate::agents::HOOKED;
+use crate::policy::glob::ref_glob;
 use crate::policy::limits::parse_duration;
-use crate::policy::ref_glob;
 use crate::workspace::{self, Name};
 
 fn after_help() -> String {

@@ -10,9 +10,9 @@ use toml::de::{DeTable, DeValue};
 
 use super::expand::expand;
 use super::file::Text;
+use super::glob::ref_glob;
 use super::retention::{Retention, WrittenRetention};
 use super::toml_file::TomlFile;
-use super::widening::ref_glob;
 use crate::model::bytes::as_path;
 use crate::model::{Error, Result, env};
 

@@ -34,3 +34,11 @@ pub fn escape(literal: &[u8]) -> Vec<u8> {
 pub fn gitdir_condition(git_dir: &Path) -> Vec<u8> {
     [b"gitdir:", &*escape(of_path(git_dir)).replace("\n", "?")].concat()
 }
+
+/// A glob over refs, as `--allow-ref` takes.
+pub fn ref_glob(text: &str) -> Result<String, String> {
+    if text.starts_with("refs/") || text.starts_with('*') {
+        return Ok(text.to_owned());
+    }
+    Err(format!("give the full name, such as refs/heads/{}", if text.trim().is_empty() { "NAME" } else { text }))
+}

@@ -36,4 +36,4 @@ pub use reserve::Reserve;
 pub use retention::Retention;
 pub use setting::Setting;
 pub use spec::{Network, Spec};
-pub use widening::{Wanted, Widening, ref_glob};
+pub use widening::{Wanted, Widening};

@@ -50,11 +50,3 @@ impl Wanted {
         format!("{}, or run with {at_launch} {value}", now.unwrap_or_default())
     }
 }
-
-/// A glob over refs, as `--allow-ref` takes.
-pub fn ref_glob(text: &str) -> Result<String, String> {
-    if text.starts_with("refs/") || text.starts_with('*') {
-        return Ok(text.to_owned());
-    }
-    Err(format!("give the full name, such as refs/heads/{}", if text.trim().is_empty() { "NAME" } else { text }))
-}

@@ -1,5 +1,7 @@
 //! A workspace's branch: making it, knowing where it lands, and deleting it if wtjail made it.
 
+use std::path::{Path, PathBuf};
+
 use gix::ObjectId;
 use gix::bstr::ByteSlice;
 
@@ -15,6 +17,7 @@ use crate::repo::{Checkout, read_config};
 
 /// The first entry in the log of a branch that wtjail made. It goes with the branch, which the record does not.
 const MADE: &str = "branch: Created by wtjail";
+pub(super) const NOT_MADE: &str = "wtjail did not make it";
 const HEADS: &[u8] = b"refs/heads/";
 
 pub(super) fn full_name(short: &[u8]) -> Bytes {
@@ -37,14 +40,26 @@ impl Workspaces {
         record: &mut WorkspaceRecord,
         earlier: Option<&WorkspaceRecord>,
     ) -> Result<()> {
-        let is_new = self.repo.refs.get(&full_name(record.branch.as_bytes()))?.is_none();
+        let branch = full_name(record.branch.as_bytes());
+        let is_new = self.repo.refs.get(&branch)?.is_none();
         let earlier = earlier.filter(|earlier| earlier.branch == record.branch && !is_new);
-        record.made_branch = is_new || earlier.is_some_and(|earlier| earlier.made_branch);
+        record.made_branch = is_new || earlier.map_or(self.has_mark(&branch), |earlier| earlier.made_branch);
         record.default_branch = match earlier {
             Some(earlier) => earlier.default_branch.clone(),
             None => self.repo.default_branch(self.settings.default_branch.as_deref())?,
         };
         Ok(())
+    }
+
+    fn has_mark(&self, branch: &Bytes) -> bool {
+        self.repo.refs.log(branch).is_ok_and(|log| log.first().is_some_and(|first| *first.message == *MADE.as_bytes()))
+    }
+
+    /// Whether wtjail made `branch` for the workspace at `root`. Ask before that is removed.
+    pub(super) fn made_branch(&self, root: &Path, branch: &Bytes) -> Result<bool> {
+        let record = self.name_at(root).map(|name| WorkspaceRecord::read(&self.repo, &name)).transpose()?.flatten();
+        Ok(record.is_some_and(|record| record.made_branch && full_name(record.branch.as_bytes()) == *branch)
+            && self.has_mark(branch))
     }
 
     /// The full name of the local branch that a worktree was made from. It need not exist.
@@ -63,7 +78,7 @@ impl Workspaces {
     }
 
     /// The git dirs of the checkouts that are on `branch`.
-    pub(super) fn git_dirs_on(&self, branch: &Bytes) -> Result<Vec<std::path::PathBuf>> {
+    pub(super) fn git_dirs_on(&self, branch: &Bytes) -> Result<Vec<PathBuf>> {
         let mut found = Vec::new();
         if !self.repo.bare && self.repo.branch_at(&self.repo.common)?.as_ref() == Some(branch) {
             found.push(self.repo.common.clone());
@@ -76,17 +91,10 @@ impl Workspaces {
         Ok(found)
     }
 
-    /// Deletes the branch of a workspace that has been removed, if it is still at `tip`. Returns why it was kept.
+    /// Deletes the branch that wtjail made for a workspace which has been removed, if it is still at `tip`. Returns why it was kept.
     pub(super) fn delete_branch(&self, name: &Name, branch: &Bytes, tip: ObjectId) -> Result<Option<&'static str>> {
-        let record = WorkspaceRecord::read(&self.repo, name)?;
         if let Some(now) = self.repo.refs.id_of(branch)? {
-            let is_on_record =
-                record.is_some_and(|record| record.made_branch && full_name(record.branch.as_bytes()) == *branch);
-            if !is_on_record
-                || !self.repo.refs.log(branch)?.first().is_some_and(|first| *first.message == *MADE.as_bytes())
-            {
-                return Ok(Some("wtjail did not make it"));
-            } else if now != tip {
+            if now != tip {
                 return Ok(Some("it has moved since"));
             } else if !self.git_dirs_on(branch)?.is_empty() {
                 return Ok(Some("it is checked out"));

@@ -70,7 +70,7 @@ impl Workspaces {
         self.unlink(&path)?;
         drop(launch_lock);
         // `restore` needs a record only for what the name does not tell.
-        if kept.base.is_some() || kept.branch != name.as_str() || kept.made_branch {
+        if kept.base.is_some() || kept.branch != name.as_str() {
             kept.write(&self.repo, name)?;
         } else {
             WorkspaceRecord::forget(&self.repo, name)?;

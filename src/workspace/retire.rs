@@ -1,6 +1,6 @@
 //! `remove` with its branch, and of all that has landed.
 
-use super::branch::short_name;
+use super::branch::{NOT_MADE, short_name};
 use super::name::Name;
 use super::position::{Outlook, try_merging};
 use super::remove::{Caution, Removal};
@@ -44,9 +44,10 @@ impl Workspaces {
                     .remedy("or leave out --delete-branch, or add --force"),
             ));
         }
+        let was_made = self.made_branch(&path, &branch)?;
         let removal = self.remove(name, caution, retention)?;
         if let Removal::Removed(_) = removal {
-            match self.delete_branch(name, &branch, tip)? {
+            match if was_made { self.delete_branch(name, &branch, tip)? } else { Some(NOT_MADE) } {
                 Some(why) => warn(format!("the branch {short} stays: {why}")),
                 None if !is_held => {
                     warn(format!("deleted the branch {short}; to get it back:  git branch {short} {tip}"))

@@ -10,7 +10,8 @@ pub fn during(lab: &Lab, operator: &str) -> Value {
     let jail = lab.start("", "cat");
     lab.sh(&format!("cd \"$MAIN\"; {operator}"));
     let report = lab.end(jail).report;
-    let is_unchanged = report["drift"] == json!({"head_ref": null, "branch_head": null, "paths": []});
+    let is_unchanged = report["drift"]
+        == json!({"head_ref": null, "branch_head": null, "paths": [], "commits": [], "only_commits": false});
     assert_eq!(report["meta_root_state_drift"], !is_unchanged, "{operator}: {report}");
     if is_unchanged { Value::Null } else { report["drift"].clone() }
 }
@@ -18,7 +19,7 @@ pub fn during(lab: &Lab, operator: &str) -> Value {
 #[test]
 fn each_of_the_three_conditions_in_every_format() {
     for lab in formats() {
-        let switched = json!({"head_ref": {"before": "refs/heads/main", "after": "refs/heads/other"}, "branch_head": null, "paths": []});
+        let switched = json!({"head_ref": {"before": "refs/heads/main", "after": "refs/heads/other"}, "branch_head": null, "paths": [], "commits": [], "only_commits": false});
         assert_eq!(during(&lab, "git switch -q other"), switched);
         let moved = during(&lab, "commit");
         assert_eq!((&moved["head_ref"], &moved["paths"]), (&Value::Null, &json!([])));

@@ -321,7 +321,7 @@ fn the_manuals_orchestrator_runs() {
     );
     lab.sh(r#"chmod +x "$LAB/bin/agent"
         cd "$MAIN"
-        AGENT=agent sh "$LAB/orchestrate" one two strays
+        AGENT=agent CHECK='test ! -e strays' sh "$LAB/orchestrate" one two strays
         test -e one -a -e two -a ! -e strays -a ! -e leak
         exits 1 wtjail exists one
         wtjail exists strays"#);

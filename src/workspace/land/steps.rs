@@ -20,7 +20,7 @@ use crate::policy::{Retention, Spec};
 use crate::repo::Checkout;
 use crate::state::StateDir;
 use crate::state::runs::Jails;
-use crate::workspace::branch::short_name;
+use crate::workspace::branch::{NOT_MADE, short_name};
 use crate::workspace::loss::Loss;
 use crate::workspace::position::Outlook;
 use crate::workspace::remove::{Caution, Removal};
@@ -47,6 +47,7 @@ pub struct Landing<'a> {
 pub struct Landed {
     root: Bytes,
     branch: Bytes,
+    made_branch: bool,
     tip: Id,
     target: Bytes,
     commit: Id,
@@ -114,6 +115,7 @@ impl Workspaces {
         let (target, old) = (&position.target, Id(position.target_tip));
         let mut landed = Landed {
             root: checkout.root.as_path().into(),
+            made_branch: self.made_branch(&checkout.root, &branch)?,
             branch,
             tip: Id(position.tip),
             target: target.clone(),
@@ -167,9 +169,11 @@ impl Workspaces {
             && self.admin_of(root)?.is_some()
         {
             warn(why.message);
-        } else if let Some(why) = self.delete_branch(&name, &landed.branch, landed.tip.0)? {
-            warn(format!("the branch {} stays: {why}", short_name(&landed.branch)));
+            return Ok(());
         }
+        let kept =
+            if landed.made_branch { self.delete_branch(&name, &landed.branch, landed.tip.0)? } else { Some(NOT_MADE) };
+        kept.inspect(|why| warn(format!("the branch {} stays: {why}", short_name(&landed.branch))));
         Ok(())
     }
 }
