@@ -10,7 +10,7 @@ use nix::sys::wait::{WaitStatus, waitpid};
 use serde::Serialize;
 
 use crate::broker::client;
-use crate::confine::filter::{self, Reads, Role};
+use crate::confine::filter::{self, Role};
 use crate::confine::landlock_abi;
 use crate::confine::ruleset::{Boundary, SCOPE_ABI, SOCKETS_ABI, TCP_ABI, TRUNCATE_ABI};
 use crate::confine::spawn::{Child, Command, Confinement, spawn};
@@ -19,7 +19,7 @@ use crate::model::bytes::of_path;
 use crate::model::files::remove_tree;
 use crate::model::text::show;
 use crate::model::{Context, Error, Exit, Result};
-use crate::policy::Network;
+use crate::policy::{Network, Sight};
 use crate::repo::Checkout;
 use crate::run::tmpdir;
 use crate::state::new_tmpdir_name;
@@ -85,7 +85,7 @@ pub fn examine(checkout: Option<&Checkout>) -> Diagnosis {
 }
 
 fn confined(boundary: &Boundary, abi: u32, role: Role, command: &Command) -> Result<Child> {
-    let (ruleset, filter) = (boundary.build(abi)?, filter::build(role, &Network::Open, Reads::Unseen)?);
+    let (ruleset, filter) = (boundary.build(abi)?, filter::build(role, &Network::Open, Sight::default())?);
     let signals = Signals::hold()?;
     let child = spawn(Confinement { ruleset, filter, role, limits: Default::default() }, command, &signals);
     signals.release();

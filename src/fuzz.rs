@@ -15,6 +15,7 @@ use crate::call::syscalls;
 use crate::drift::Snapshot;
 use crate::gitguard::{config, packed::Packed, path::GitPath, shallow};
 use crate::model::{History, Program};
+use crate::net::http;
 use crate::policy::config::{Author, Config};
 use crate::policy::toml_file::TomlFile;
 use crate::policy::{builtin, expand, limits, load, touches};
@@ -51,6 +52,8 @@ targets! {
     git_path: b"logs/refs/heads/a.lock\0objects/tmp_objdir-a/pack/pack-1.idx\0worktrees/a/b\0rr-cache/0/preimage.1";
     git_text: b"# pack-refs with: sorted\n0123456789012345678901234567890123456789 refs/a\n^0123456789012345678901234567890123456789\n\0[a \"b\"]\nc = d";
     reftable: b"r\0\0\x2f\0\x23HEAD\0\x06refs/a\0\0\x1c\0\x01";
+    proxy_request: b"POST http://u@a.test:81/p?q HTTP/1.1\r\nHost: b\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na\r\n0\r\n\r\n";
+    push_packet: br"packet:  push> 0123456789012345678901234567890123456789 0000000000000000000000000000000000000000 refs/\303\251\0 a";
     protobuf: b"\x0a\x05\x0a\x01a\x12\0\x10\x80\x01\x0d1234";
 }
 
@@ -84,6 +87,7 @@ fn words(data: &[u8]) {
         limits::parse_duration(one),
     );
     let _ = (Program::from_command_line(data), crate::model::text::for_terminal(one));
+    let _ = crate::policy::host::checked(one);
     let first = |written| touches::normalise(written, Path::new("/nonexistent")).ok()?.pop();
     if let Some((one, other)) = first(one).zip(first(other)) {
         assert_eq!(touches::overlap(&one, &other).is_some(), touches::overlap(&other, &one).is_some());
@@ -155,6 +159,22 @@ fn reftable(data: &[u8]) {
     for (content, hash) in [(framed, Sha1), (data.into(), Sha1), (data.into(), Sha256)] {
         let _ = Table::parse(content, hash).map(|table| table.logs().is_ok());
     }
+}
+
+/// Whatever the client sends, the request that is passed on goes to the host that was judged.
+fn proxy_request(mut data: &[u8]) {
+    let Ok(head) = http::read_head(&mut data) else { return };
+    let _ = http::response(&head);
+    if let Ok(http::Request { host, port, plain: Some(plain) }) = http::Request::parse(&head) {
+        let _ = plain.body.copy(&mut data, &mut std::io::sink());
+        assert!(
+            http::Request::parse(&plain.head(Some(""))).map_or(true, |again| (again.host, again.port) == (host, port))
+        );
+    }
+}
+
+fn push_packet(data: &[u8]) {
+    let _ = crate::gitguard::packet::parse(data);
 }
 
 fn protobuf(data: &[u8]) {

@@ -35,6 +35,7 @@ mod gitguard;
 mod hook;
 mod log;
 mod model;
+mod net;
 mod policy;
 mod repo;
 mod rules;
@@ -50,4 +51,6 @@ pub use model::{
     PathDrift, PathState, Process, Report, Result, Run, RunId, RunState, Start, Time, Violation, Zone,
 };
 pub use policy::limits::Limits;
-pub use policy::{Answer, Grant, Network, Origin, Policy, Quiet, Reserve, Retention, Setting, Shape, Spec};
+pub use policy::{
+    Answer, Grant, Hide, Network, Origin, Policy, Pushes, Quiet, Reserve, Retention, Setting, Shape, Spec,
+};

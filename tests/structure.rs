@@ -7,7 +7,7 @@ use std::fs;
 use std::path::Path;
 
 /// Each module may use only those before it.
-const LAYERS: [&str; 20] = [
+const LAYERS: [&str; 21] = [
     "sys",
     "model",
     "agents",
@@ -15,6 +15,7 @@ const LAYERS: [&str; 20] = [
     "state",
     "log",
     "policy",
+    "net",
     "rules",
     "drift",
     "checkpoint",

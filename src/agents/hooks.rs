@@ -81,6 +81,8 @@ pub struct ToolCall {
 pub enum Effect {
     /// It edits one file, which each of these absolute paths may mean.
     Edit(Vec<PathBuf>),
+    /// It reads one such file in the agent's own process, which may be allowed to read its login.
+    Read(Vec<PathBuf>),
     /// It gives this text to the shell.
     RunCommand(String),
     /// It runs a command in a way that no jail can be put around. The text says what to use instead.

@@ -1,7 +1,6 @@
 //! From a notification to its answer.
 
 use std::os::fd::{AsFd, OwnedFd};
-use std::path::Path;
 use std::sync::Arc;
 
 use nix::errno::Errno;
@@ -10,20 +9,25 @@ use nix::fcntl::OFlag;
 use super::control::Control;
 use super::execute::Case;
 use super::jail::Jail;
-use super::protocol::Attempt;
-use super::{cause, workers};
-use crate::call::syscalls::{self, Form};
+use super::pushes::{PushWatch, Waiting};
+use super::reach::Reach;
+use super::workers;
+use crate::call::address::{Address, addresses};
+use crate::call::syscalls::{self, Form, Subject};
 use crate::call::{Call, Caller, Op, Outcome, Powers, Proc, decode, restart};
 use crate::log::Recorder;
-use crate::model::bytes::of_path;
 use crate::model::files::memory_file;
-use crate::model::{Context, Ignore, Result, debug};
-use crate::policy::{Answer, Quiet, Refusal, Widening};
+use crate::model::{Code, Context, Ignore, Result, debug};
+use crate::net::Proxy;
+use crate::policy::{Answer, Refusal, Sight, Widening};
 use crate::sys::seccomp::{CONTROL_IOCTL, Listener, Notification};
 
 pub struct Broker {
     listener: Arc<Listener>,
-    proc: Proc,
+    proc: Arc<Proc>,
+    reach: Arc<Reach>,
+    pushes: PushWatch,
+    sight: Sight,
     powers: Powers,
     control: Arc<Control>,
     /// Before ABI 3, Landlock lets any file be truncated.
@@ -32,13 +36,27 @@ pub struct Broker {
 
 impl Broker {
     /// Answers the calls that arrive on `listener`, on threads of its own, until the process ends.
-    pub fn start(listener: OwnedFd, jail: Arc<Jail>, recorder: Arc<Recorder>, landlock_abi: u32) -> Result<Arc<Self>> {
+    pub fn start(
+        listener: OwnedFd,
+        jail: Arc<Jail>,
+        recorder: Arc<Recorder>,
+        proxy: Option<Proxy>,
+        landlock_abi: u32,
+    ) -> Result<Arc<Self>> {
+        let (sight, proc) = (jail.spec().policy.sight(), Arc::new(Proc::open().context(|| "cannot open /proc")?));
+        let control = Arc::new(Control::new(jail, recorder));
+        let reach =
+            Arc::new(Reach { control: Arc::clone(&control), proc: Arc::clone(&proc), proxy: proxy.map(Arc::new) });
+        reach.proxy.iter().try_for_each(|proxy| proxy.start(reach.clone())).context(|| "cannot start the proxy")?;
         let broker = Arc::new(Self {
             listener: Arc::new(Listener::new(listener)),
-            proc: Proc::open().context(|| "cannot open /proc")?,
             powers: Powers::of_broker().context(|| "cannot read this process's capabilities")?,
-            control: Arc::new(Control::new(jail, recorder)),
+            pushes: PushWatch::default(),
             sees_truncation: landlock_abi >= 3,
+            proc,
+            reach,
+            sight,
+            control,
         });
         let answering = Arc::clone(&broker);
         workers::start(Arc::clone(&broker.listener), Box::new(move |trapped| answering.answer(trapped)))
@@ -71,6 +89,7 @@ impl Broker {
         };
         match outcome {
             Outcome::Pass => self.listener.pass(trapped),
+            Outcome::Answered => {}
             Outcome::Done => self.listener.finish(trapped, Ok(())),
             Outcome::Opened(file) => {
                 if let Err(errno) = self.listener.finish_with_fd(trapped, file.as_fd(), close_on_exec) {
@@ -84,7 +103,13 @@ impl Broker {
 
     fn outcome_of(&self, trapped: &Notification) -> (Outcome, bool) {
         let caller = Caller::new(&self.proc, trapped.thread);
-        let call = match self.read(trapped, &caller) {
+        let Some((subject, form)) = syscalls::lookup(trapped.number) else {
+            return (Outcome::Failed(Errno::ENOSYS), false);
+        };
+        if let Some(outcome) = self.apart_from_files(form, trapped, &caller) {
+            return (outcome, false);
+        }
+        let call = match self.read(subject, form, trapped, &caller) {
             Ok(call) => call,
             Err(outcome) => return (outcome, false),
         };
@@ -96,7 +121,9 @@ impl Broker {
         // A server in one jail would serve the others too, and end with it.
         if call.op == Op::Bind
             && jail.shared_entry(&call.target.path).is_some()
-            && quiet_for(&jail, &call.target.path, &call, &caller).is_some_and(|quiet| quiet.answer == Answer::InUse)
+            && jail
+                .quiet_for(&call.target.path, call.op.name(), caller.program())
+                .is_some_and(|quiet| quiet.answer == Answer::InUse)
         {
             return (Outcome::Failed(Errno::EADDRINUSE), false);
         }
@@ -104,13 +131,15 @@ impl Broker {
         let is_pending = || self.listener.is_pending(trapped);
         let case = Case { jail: &jail, call: &call, caller: &caller, kernel_sees_truncation: self.sees_truncation };
         let saved = jail.saves.as_ref().and_then(|saves| saves.handle(&call, &caller, is_pending));
-        let outcome = saved.unwrap_or_else(|| case.settle(is_pending));
+        let waiting = Waiting { listener: &self.listener, trapped, caller: &caller, jail: &jail };
+        let outcome = saved.or_else(|| self.pushes.opening(&call, &waiting)).unwrap_or_else(|| case.settle(is_pending));
         match outcome {
             Outcome::Refused(refusal) => (self.refuse(&jail, *refusal, &call, &caller), close_on_exec),
             // A file that was only said to be written is not there to be renamed.
             Outcome::Failed(Errno::ENOENT)
                 if matches!(call.op, Op::Rename { .. })
-                    && quiet_for(&jail, &call.target.path, &call, &caller)
+                    && jail
+                        .quiet_for(&call.target.path, call.op.name(), caller.program())
                         .is_some_and(|quiet| quiet.answer == Answer::Done) =>
             {
                 (Outcome::Done, false)
@@ -119,14 +148,36 @@ impl Broker {
         }
     }
 
-    /// The call, or how it ends if it names no file that can be found.
-    fn read(&self, trapped: &Notification, caller: &Caller<'_>) -> Result<Call, Outcome> {
-        let (subject, form) = syscalls::lookup(trapped.number).ok_or(Outcome::Failed(Errno::ENOSYS))?;
+    /// How a call ends for a reason that has nothing to do with a file, if it does.
+    fn apart_from_files(&self, form: Form, trapped: &Notification, caller: &Caller<'_>) -> Option<Outcome> {
         if matches!(form, Form::ChildHandler) {
             restart::add_flag(caller, trapped.args[1], || self.listener.is_pending(trapped))
                 .ignore("adding SA_RESTART");
-            return Err(Outcome::Pass);
+            return Some(Outcome::Pass);
         }
+        let is_trace = matches!(form, Form::Trace);
+        if !(is_trace || form.reaches_out() && self.sight.sends) {
+            return None;
+        }
+        let Some(jail) = self.control.jails.of(trapped.thread) else { return Some(Outcome::Failed(Errno::EACCES)) };
+        if is_trace {
+            return Some(
+                self.pushes.writing(&self.control, &Waiting { listener: &self.listener, trapped, caller, jail: &jail }),
+            );
+        }
+        let addresses = match addresses(form, &trapped.args, caller) {
+            Ok(addresses) => addresses,
+            Err(errno) => return Some(Outcome::Failed(errno)),
+        };
+        let Some(refusal) = addresses.iter().find_map(|address| self.reach.refusal(&jail, address, caller)) else {
+            return (!addresses.iter().any(|address| matches!(address, Address::Path(_)))).then_some(Outcome::Pass);
+        };
+        self.control.refuse(&jail, refusal, "connect", Some(caller));
+        Some(Outcome::Failed(Errno::EACCES))
+    }
+
+    /// The call, or how it ends if it names no file that can be found.
+    fn read(&self, subject: Subject, form: Form, trapped: &Notification, caller: &Caller<'_>) -> Result<Call, Outcome> {
         if matches!(form, Form::OpenHow) && !self.sees_truncation {
             // Its flags are in memory that the caller can change after they were read. Programs fall back to openat.
             return Err(Outcome::Failed(Errno::ENOSYS));
@@ -138,37 +189,36 @@ impl Broker {
         let errno = match named.and_then(|call| call.map(|call| call.resolve(caller)).transpose()) {
             Ok(Some(call)) => return Ok(call),
             Ok(None) => return Err(Outcome::Pass),
-            Err(_) if !writes => return Err(Outcome::Pass),
+            // The kernel would meet the same error, unless it is the broker that has run short.
+            Err(errno) if !(writes || self.sight.is_only_guard && is_shortage(errno)) => return Err(Outcome::Pass),
             // Were this passed, another process could make the directory meanwhile, and Landlock would then refuse the
             // call without our recording a violation.
             Err(errno @ (Errno::ENOENT | Errno::ENOTDIR)) if is_decoded => return Err(Outcome::Failed(errno)),
             Err(errno) => errno,
         };
         debug!("call {} of thread {} cannot be read: {errno}", trapped.number, trapped.thread);
-        let is_covered = form.is_covered(&trapped.args, self.sees_truncation);
-        if matches!(errno, Errno::EMFILE | Errno::ENFILE | Errno::ENOMEM) {
+        let is_unguarded = self.sight.is_only_guard && (is_unreadable || is_shortage(errno));
+        let is_covered = form.is_covered(&trapped.args, self.sees_truncation) && !is_unguarded;
+        if is_shortage(errno) {
             self.control
                 .recorder
                 .warn(format!("the broker ran short ({}), so some calls failed or went unreported", errno.desc()));
         } else if !is_covered && (is_unreadable || caller.is_hidden()) {
             self.control.recorder.warn(format!(
-                "{} made itself unreadable, so its changes of modes, owners and times were refused",
-                caller.program().name
+                "{} made itself unreadable, so its {} were refused",
+                caller.program().name,
+                if is_unguarded { "calls on files" } else { "changes of modes, owners and times" }
             ));
         }
         Err(if is_covered { Outcome::Pass } else { Outcome::Failed(errno) })
     }
 
-    /// Reports a refusal unless a policy keeps it quiet, and returns what the caller is told.
     fn refuse(&self, jail: &Jail, refusal: Refusal, call: &Call, caller: &Caller<'_>) -> Outcome {
-        let Some(quiet) = quiet_for(jail, &refusal.path, call, caller) else {
-            let process = caller.process();
-            let violation = jail.plan().violation(refusal, call.op.name(), &process.program);
-            self.control.record(jail, Attempt { violation, caller: Some(process) }, cause::audience(caller));
-            return Outcome::Failed(Errno::EACCES);
-        };
-        debug!("the refusal is not reported, because of {}", quiet.origin);
-        match (quiet.answer, &call.op) {
+        let operation = if refusal.code == Code::Push { "push" } else { call.op.name() };
+        // A secret is never said to be empty, whatever is said of writes to it.
+        let is_secret = refusal.code == Code::Secret;
+        match (self.control.refuse(jail, refusal, operation, Some(caller)), &call.op) {
+            _ if is_secret => Outcome::Failed(Errno::EACCES),
             (Answer::Done, Op::Open { .. }) => memory_file("discarded").map(|file| Some(file.into())).into(),
             (Answer::Done, _) => Outcome::Done,
             (Answer::InUse, _) => Outcome::Failed(Errno::EADDRINUSE),
@@ -177,7 +227,6 @@ impl Broker {
     }
 }
 
-fn quiet_for<'a>(jail: &'a Jail, path: &Path, call: &Call, caller: &Caller<'_>) -> Option<&'a Quiet> {
-    let mut entries = jail.chain().flat_map(|jail| &jail.spec().policy.quiet);
-    entries.find(|quiet| quiet.covers(of_path(path), call.op.name(), caller.program()))
+fn is_shortage(errno: Errno) -> bool {
+    matches!(errno, Errno::EMFILE | Errno::ENFILE | Errno::ENOMEM)
 }

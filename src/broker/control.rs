@@ -12,17 +12,19 @@ use std::thread;
 use nix::errno::Errno;
 use nix::unistd::Pid;
 
+use super::cause;
 use super::checkpoints::Checkpoints;
 use super::inner::Jails;
 use super::jail::{Jail, Nesting};
 use super::protocol::{Attempt, InnerJail, JailInfo, Request, Update, receive, send};
 use super::shared::SharedEntries;
-use crate::call::Outcome;
+use crate::call::{Caller, Outcome};
 use crate::checkpoint::{Undo, Undone};
 use crate::gitguard::{Culprit, GitGuard};
 use crate::log::{Audience, Recorder};
 use crate::model::text::show;
-use crate::model::{Context, Error, Ignore, Result, RunId, lock};
+use crate::model::{Context, Error, Ignore, Program, Result, RunId, debug, lock};
+use crate::policy::{Answer, Refusal};
 use crate::repo::Checkout;
 use crate::state::ports;
 
@@ -62,6 +64,24 @@ impl Control {
     pub fn record(&self, jail: &Jail, attempt: Attempt, audience: Audience) {
         jail.tell_launchers(&attempt);
         self.recorder.refused(&attempt.violation, attempt.caller, audience);
+    }
+
+    /// Reports a refusal unless a policy keeps it quiet, and returns what the caller is to be told.
+    pub fn refuse(&self, jail: &Jail, refusal: Refusal, operation: &str, caller: Option<&Caller<'_>>) -> Answer {
+        let unknown = Program::default();
+        if let Some(quiet) = jail.quiet_for(&refusal.path, operation, caller.map_or(&unknown, Caller::program)) {
+            debug!("the refusal is not reported, because of {}", quiet.origin);
+            return quiet.answer;
+        }
+        let process = caller.map(Caller::process);
+        let violation =
+            jail.plan().violation(refusal, operation, process.as_ref().map_or("", |process| &process.program));
+        self.record(
+            jail,
+            Attempt { violation, caller: process },
+            caller.map_or(Audience::UserAndAgent, cause::audience),
+        );
+        Answer::Denied
     }
 
     fn converse(&self, jail: Arc<Jail>, socket: &UnixStream) -> Result<()> {
@@ -158,7 +178,7 @@ fn answer(socket: &UnixStream, value: impl serde::Serialize) -> Result<()> {
 fn admit(outer: &Jail, InnerJail { info, announcement, inherited }: InnerJail, run: &RunId) -> Result<Jail> {
     let checkout = checkout_within(outer, info.root.as_path())?;
     let guard = Arc::new(GitGuard::enter(&checkout, &info.spec, &announcement, None, Some(&outer.guard))?);
-    let (tmpdir, mut spec, outermost) = (info.tmpdir(), info.spec, outer.chain().last().unwrap_or(outer));
+    let (tmpdir, mut spec, outermost) = (info.tmpdir(), info.spec, outer.outermost());
     // An inner jail must not prune what the outer one keeps.
     spec.checkpoints = spec.checkpoints.and(outermost.spec().checkpoints);
     let mut jail = Jail::new(&checkout, spec, tmpdir, Arc::clone(&guard))

@@ -70,6 +70,10 @@ pub enum Fact {
     TargetIsShared,
     /// A policy closes the socket at the target's path.
     SocketIsClosed,
+    /// The target is the socket of a server outside the jail, and a policy closes those.
+    ServerIsClosed,
+    /// A `read` list is in force.
+    KernelLimitsReads,
     /// Landlock lets a socket be bound at the target's path.
     KernelAllowsBind,
     /// The target is a device that was granted after the launch, which Landlock does not know of.
@@ -93,6 +97,8 @@ pub trait Facts {
     /// Why a name may not come or go, although it is writable.
     fn obstacle(&self) -> Option<Refusal>;
 
+    /// Why the caller may not read a file, or give it another name.
+    fn secret(&self) -> Option<Refusal>;
     /// The error that the state of the files would give without any jail.
     fn natural_error(&self) -> Option<Errno>;
 
@@ -124,12 +130,18 @@ pub enum Decision {
     /// A socket would be bound where only the broker can write.
     RefuseBind,
     RefuseSocket,
+    RefuseServer,
 }
 
 pub fn decide(op: &Op, facts: &impl Facts) -> Decision {
+    if let Some(refusal) = facts.secret() {
+        return Decision::Refuse(refusal);
+    }
     match op {
         Op::Connect | Op::Bind if facts.holds(Fact::SocketIsClosed) => Decision::RefuseSocket,
+        Op::Connect if facts.holds(Fact::ServerIsClosed) => Decision::RefuseServer,
         Op::Connect => Decision::Pass,
+        Op::Read { .. } if !facts.holds(Fact::KernelLimitsReads) => Decision::Pass,
         Op::Read { .. } | Op::Control if facts.holds(Fact::TargetIsSpecial) => Decision::Pass,
         // Landlock's right to read belongs to an inode, and the broker may have put a new one there.
         Op::Read { .. } if facts.route(End::Target) == Some(Route::Served) && facts.natural_error().is_none() => {

@@ -42,6 +42,10 @@ impl Facts for Given {
         self.obstacle.clone()
     }
 
+    fn secret(&self) -> Option<Refusal> {
+        None
+    }
+
     fn natural_error(&self) -> Option<Errno> {
         self.natural_error
     }

@@ -8,6 +8,7 @@ use nix::sys::stat::SFlag;
 
 use super::checkpoints::Checkpoints;
 use super::decide::{Decision, End, Fact, Facts, Level, Route, decide};
+use super::guarded::{self, closed_server};
 use super::jail::Jail;
 use super::protocol::Inherited;
 use super::reserved;
@@ -15,7 +16,7 @@ use super::shared::Standing;
 use crate::call::{Call, Caller, Op, Outcome, Target};
 use crate::model::text::show;
 use crate::model::{Code, Zone, debug};
-use crate::policy::{Access, Naming, Refusal};
+use crate::policy::{Access, Naming, Refusal, Wanted};
 
 pub struct Case<'a> {
     /// The innermost jail of the caller.
@@ -31,6 +32,9 @@ impl Case<'_> {
         let Self { jail, call, caller, .. } = *self;
         let decision = decide(&call.op, self);
         debug!("{} {} by {}: {decision:?}", call.op.name(), show(&call.target.path), caller.program().name);
+        if decision == Decision::Pass && matches!(call.op, Op::Read { .. } | Op::Connect) {
+            return Outcome::Pass;
+        }
         if let Err(error) = jail.chain().try_for_each(|jail| jail.guard.watch_head(call)) {
             return error.into();
         }
@@ -62,6 +66,10 @@ impl Case<'_> {
                             the foreground, and start one jail for each task";
                 Refusal { code: Code::Socket, ..Refusal::new(&call.target.path, hint) }.into()
             }
+            Decision::RefuseServer => {
+                Refusal { wanted: Some(Wanted::Path(call.target.path.clone())), ..closed_server(&call.target.path) }
+                    .into()
+            }
             Decision::TrackGitLock => jail.guard.track(call, caller),
             Decision::AskGit(level) => self.at(level).guard.handle(call, caller, &|path| {
                 jail.chain().any(|jail| !matches!(jail.access(path), Access::Denied(_) | Access::Git))
@@ -89,6 +97,9 @@ impl Case<'_> {
             jail.made().note_link(&call.target, stays_within.then_some(&plan.checkout.root));
         }
         reserved::note_new_name(jail, call);
+        if call.op == Op::Bind && !call.target.exists() {
+            jail.made().note_socket(&call.target.path);
+        }
         if call.op == Op::Bind {
             self.sharing(&call.target).for_each(|jail| jail.shared.expect_socket(&call.target.path));
         }
@@ -190,6 +201,10 @@ impl Facts for Case<'_> {
                 .chain()
                 .flat_map(|jail| &jail.spec().policy.closed_sockets)
                 .any(|entry| entry.holds(&call.target.path)),
+            Fact::ServerIsClosed => {
+                call.target.is(SFlag::S_IFSOCK) && guarded::is_closed_server(jail, &call.target.path, caller)
+            }
+            Fact::KernelLimitsReads => jail.chain().any(|jail| jail.spec().policy.read.is_some()),
             Fact::KernelAllowsBind => jail.chain().all(|jail| {
                 let path = &call.target.path;
                 jail.plan().classify(path) == Access::Direct
@@ -220,6 +235,10 @@ impl Facts for Case<'_> {
         self.names()
             .find_map(|name| self.jail.chain().find_map(|jail| obstacle(jail, self.call, name)))
             .or_else(|| reserved::refusal(self.jail, self.call, self.caller))
+    }
+
+    fn secret(&self) -> Option<Refusal> {
+        guarded::secret_at_stake(self.jail, self.call, self.caller)
     }
 
     fn natural_error(&self) -> Option<Errno> {

@@ -53,9 +53,12 @@ impl Jails {
     /// The outermost jail, and then those inside it that are in the same worktree.
     pub fn in_own_worktree(&self) -> Vec<Arc<Jail>> {
         let root = self.outermost.plan().checkout.root.clone();
-        let inner = lock(&self.inner);
-        let beside = inner.values().filter(|jail| jail.plan().checkout.root == root);
-        [&self.outermost].into_iter().chain(beside).cloned().collect()
+        let beside = self.inner().into_iter().filter(|jail| jail.plan().checkout.root == root);
+        [Arc::clone(&self.outermost)].into_iter().chain(beside).collect()
+    }
+
+    pub fn inner(&self) -> Vec<Arc<Jail>> {
+        lock(&self.inner).values().cloned().collect()
     }
 
     pub fn close_inner(&self) {

@@ -1,5 +1,6 @@
 //! One jail as the broker knows it, and how jails inside each other combine.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::SyncSender;
@@ -9,11 +10,14 @@ use super::checkpoints::Checkpoints;
 use super::made::Made;
 use super::protocol::{Attempt, Inherited, Update};
 use super::saves::Saves;
+use super::secrets::{self, Secrets};
 use super::shared::{SharedEntries, Standing};
 use crate::gitguard::GitGuard;
+use crate::model::bytes::of_path;
 use crate::model::text::show;
 use crate::model::{Program, Result, RunId, Violation, env};
-use crate::policy::{Access, Denial, Naming, Plan, Refusal, Spec, Widening};
+use crate::policy::host::HostRule;
+use crate::policy::{Access, Denial, Naming, Plan, Quiet, Refusal, Spec, Widening};
 use crate::repo::{Checkout, jj};
 
 pub struct Jail {
@@ -25,6 +29,9 @@ pub struct Jail {
     /// The served directories that were there at the launch, in which Landlock lets sockets be bound.
     pub bindable: Vec<PathBuf>,
     pub(super) shared: SharedEntries,
+    pub(super) secrets: Option<Secrets>,
+    /// `None` leaves the network open.
+    hosts: RwLock<Option<Vec<HostRule>>>,
     pub(super) checkpoints: Option<Checkpoints>,
     /// Only a jail whose command is an agent has these.
     pub saves: Option<Saves>,
@@ -69,6 +76,8 @@ impl Jail {
             } else {
                 SharedEntries::lasting(checkout)
             },
+            secrets: Secrets::of(checkout, &spec.policy),
+            hosts: RwLock::new(spec.policy.host_rules(|| guard.remote_hosts())?),
             specs: Specs::new(spec),
             tmpdir,
             guard,
@@ -94,6 +103,8 @@ impl Jail {
     pub(super) fn widen(&self, widening: &Widening) -> Result<()> {
         let (spec, checkout) = (widening.applied_to(self.spec()), self.plan().checkout.clone());
         let plan = plan_for(&checkout, &spec, self.tmpdir.as_deref(), &self.guard)?;
+        let hosts = spec.policy.host_rules(|| self.guard.remote_hosts())?;
+        *self.hosts.write().unwrap_or_else(PoisonError::into_inner) = hosts;
         self.plan_mut().widen_to(plan);
         self.guard.allow_refs(&widening.refs);
         self.specs.latest().wider.get_or_init(|| Box::new(Specs::new(spec)));
@@ -191,8 +202,39 @@ impl Jail {
         std::iter::successors(Some(self), |jail| jail.nesting.as_ref().map(|nesting| &*nesting.outer))
     }
 
+    pub(super) fn outermost(&self) -> &Self {
+        self.chain().last().unwrap_or(self)
+    }
+
     pub(super) fn made(&self) -> &Made {
-        &self.chain().last().unwrap_or(self).made
+        &self.outermost().made
+    }
+
+    pub(super) fn quiet_for(&self, path: &Path, operation: &str, program: &Program) -> Option<&Quiet> {
+        self.chain()
+            .flat_map(|jail| &jail.spec().policy.quiet)
+            .find(|quiet| quiet.covers(of_path(path), operation, program))
+    }
+
+    pub(super) fn hosts(&self) -> Option<Vec<HostRule>> {
+        self.hosts.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// Whether a socket at `path` lies in a directory of the jail's own, or was bound by this run.
+    pub(super) fn has_own_socket(&self, path: &Path) -> bool {
+        let checkout = self.plan().checkout.clone();
+        let mut own = [Some(checkout.root.as_path()), checkout.admin(), self.tmpdir.as_deref()].into_iter().flatten();
+        own.any(|dir| self.plan().region_of(path) == Some(dir))
+            || self.shared_entry(path).is_some_and(|entry| self.shared.standing(entry) == Standing::Own)
+            || self.made().has_socket(path)
+    }
+
+    /// What an agent's own tool would be refused with if it read the resolved `path`. No program counts as its reader.
+    pub fn check_read(&self, path: &Path, program: &str) -> Option<Violation> {
+        let found = std::fs::metadata(path).ok().filter(|found| found.is_file())?;
+        let linked = (found.nlink() > 1).then(|| (found.dev(), found.ino()));
+        let table = *self.secrets.as_ref()?.hiding(path, linked, Some(&self.guard)).first()?;
+        Some(self.plan().violation(secrets::refusal(path, table), "read", program))
     }
 
     pub(super) fn tell_launchers(&self, attempt: &Attempt) {

@@ -17,6 +17,8 @@ pub struct Made {
     links: Mutex<HashMap<FileId, (libc::nlink_t, PathBuf)>>,
     /// New names among an agent's records.
     names: Mutex<HashSet<PathBuf>>,
+    /// Where it has bound sockets.
+    sockets: Mutex<HashSet<PathBuf>>,
 }
 
 impl Made {
@@ -45,6 +47,17 @@ impl Made {
         if names.len() < MOST {
             names.insert(path.to_owned());
         }
+    }
+
+    pub fn note_socket(&self, path: &Path) {
+        let mut sockets = lock(&self.sockets);
+        if sockets.len() < MOST {
+            sockets.insert(path.to_owned());
+        }
+    }
+
+    pub fn has_socket(&self, path: &Path) -> bool {
+        lock(&self.sockets).contains(path)
     }
 
     pub fn has_name(&self, path: &Path) -> bool {

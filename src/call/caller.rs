@@ -2,15 +2,15 @@
 
 use std::cell::{OnceCell, RefCell};
 use std::fs::File;
-use std::io::{IoSlice, IoSliceMut};
-use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
+use std::io::{self, IoSlice, IoSliceMut, Write};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use nix::errno::Errno;
 use nix::fcntl::{AtFlags, OFlag, open, openat, readlinkat};
-use nix::sys::stat::{Mode, fstatat};
+use nix::sys::stat::{Mode, fstat, fstatat};
 use nix::sys::statfs::{PROC_SUPER_MAGIC, fstatfs};
 use nix::sys::uio::{RemoteIoVec, process_vm_readv, process_vm_writev};
 use nix::unistd::Pid;
@@ -18,8 +18,11 @@ use nix::unistd::Pid;
 use super::decode::Memory;
 use super::target::{PIN, Target};
 use crate::model::bytes::as_path;
-use crate::model::text::show;
-use crate::model::{Process, Program};
+use crate::model::files::read_at_most;
+use crate::model::text::{for_terminal, from_bytes, show};
+use crate::model::{Ignore, Process, Program};
+use crate::sys::fs::proc_path;
+use crate::sys::process::borrow_descriptor;
 
 /// Directories of `/proc` that every call needs, kept open to shorten the lookups.
 pub struct Proc {
@@ -52,6 +55,63 @@ impl<'a> Caller<'a> {
 
     pub fn program(&self) -> &Program {
         self.program.get_or_init(|| Program::from_command_line(&self.start_of("cmdline", 8 << 10).unwrap_or_default()))
+    }
+
+    /// Its whole command line, word by word.
+    pub fn arguments(&self) -> Vec<String> {
+        let line = self.start_of("cmdline", 64 << 10).unwrap_or_default();
+        line.strip_suffix(b"\0").unwrap_or(&line).split(|&byte| byte == 0).map(from_bytes).collect()
+    }
+
+    /// A variable that it was started with.
+    pub fn variable(&self, name: &str) -> Option<Vec<u8>> {
+        const MAX_SIZE: u64 = 8 << 20;
+        let environment =
+            read_at_most(File::from(self.file("environ").ok()?), MAX_SIZE).ignore("reading a caller's variables")?;
+        let value = |variable: &[u8]| Some(variable.strip_prefix(name.as_bytes())?.strip_prefix(b"=")?.to_vec());
+        environment.split(|&byte| byte == 0).find_map(value)
+    }
+
+    pub fn directory(&self) -> Option<PathBuf> {
+        self.name_of(libc::AT_FDCWD).ok()
+    }
+
+    /// Its open descriptors, each with the kernel's name for it, such as `socket:[123]`.
+    pub fn descriptors(&self) -> io::Result<Vec<(i32, PathBuf)>> {
+        let named = |entry: std::fs::DirEntry| {
+            Some((entry.file_name().to_str()?.parse().ok()?, entry.path().read_link().ok()?))
+        };
+        Ok(std::fs::read_dir(format!("/proc/{}/fd", self.thread))?.flatten().filter_map(named).collect())
+    }
+
+    /// Writes a line on its stderr, if that can be had.
+    pub fn tell(&self, line: &str) {
+        // Where a container denies borrowing it, it is opened again. A file is not: it may be open only for reading.
+        let reopen = || {
+            let pin = self.pin(libc::STDERR_FILENO)?;
+            let is_stream = matches!(fstat(&pin)?.st_mode & libc::S_IFMT, libc::S_IFIFO)
+                && self.is_open_for_writing(libc::STDERR_FILENO);
+            let flags = OFlag::O_WRONLY | OFlag::O_NONBLOCK | OFlag::O_CLOEXEC;
+            if is_stream { open(proc_path(pin.as_fd()).as_str(), flags, Mode::empty()) } else { Err(Errno::EBADF) }
+        };
+        if let Some(stderr) =
+            borrow_descriptor(self.process_id(), libc::STDERR_FILENO).or_else(|_| reopen()).ignore("finding a stderr")
+        {
+            File::from(stderr)
+                .write_all(format!("wtjail: {}\n", for_terminal(line)).as_bytes())
+                .ignore("telling a caller");
+        }
+    }
+
+    fn is_open_for_writing(&self, fd: i32) -> bool {
+        // The link's own mode says how the descriptor was opened.
+        self.at_link(fd, |dir, name| fstatat(dir, name, AtFlags::AT_SYMLINK_NOFOLLOW))
+            .is_ok_and(|link| link.st_mode & libc::S_IWUSR != 0)
+    }
+
+    /// Another process, seen in the same way.
+    pub fn other(&self, process: Pid) -> Self {
+        Self::new(self.proc, process)
     }
 
     /// The process that the thread belongs to.
@@ -104,9 +164,7 @@ impl<'a> Caller<'a> {
 
     /// Whether it named `target` by a descriptor that is open for writing.
     pub fn is_writing_to(&self, target: &Target) -> bool {
-        // The link's own mode says how the descriptor was opened.
-        let link = |fd| self.at_link(fd, |dir, name| fstatat(dir, name, AtFlags::AT_SYMLINK_NOFOLLOW)).ok();
-        target.descriptor.filter(|&fd| fd >= 0).and_then(link).is_some_and(|link| link.st_mode & libc::S_IWUSR != 0)
+        target.descriptor.is_some_and(|fd| fd >= 0 && self.is_open_for_writing(fd))
     }
 
     pub(super) fn write(&self, address: u64, content: &[u8]) -> Result<(), Errno> {

@@ -6,20 +6,18 @@ use std::os::unix::ffi::OsStringExt;
 use nix::errno::Errno;
 use nix::fcntl::{OFlag, RenameFlags};
 
+use super::address::{Address, addresses};
 use super::ioctls;
 use super::op::{Call, Meta, Op};
 use super::syscalls::{Form, Subject, WRITING_FLAGS};
 use crate::sys::fs::AttrIoctl;
 
+pub use super::address::Memory;
+
 const PAGE: u64 = 4096;
 const PATH_MAX: usize = libc::PATH_MAX as usize;
 const XATTR_NAME_MAX: usize = 255;
 const XATTR_SIZE_MAX: u64 = 64 << 10;
-
-pub trait Memory {
-    /// Fills `buffer` from `address`. `EFAULT` is the caller's mistake; any other error means that it cannot be read.
-    fn read(&self, address: u64, buffer: &mut [u8]) -> Result<(), Errno>;
-}
 
 /// A file as the caller named it.
 #[derive(Debug, PartialEq)]
@@ -55,9 +53,11 @@ pub fn decode(
             call.iter_mut().for_each(|call| call.target.limits = resolve);
             return Ok(call);
         }
-        Form::Bind => return Ok(decoder.socket(Op::Bind)),
-        Form::Connect => return Ok(decoder.socket(Op::Connect)),
-        Form::ChildHandler => return Ok(None),
+        Form::Bind => return Ok(decoder.socket(form, Op::Bind)),
+        Form::Connect | Form::SendTo | Form::SendMessage | Form::SendMessages => {
+            return Ok(decoder.socket(form, Op::Connect));
+        }
+        Form::ChildHandler | Form::Trace => return Ok(None),
         Form::Truncate if (args[1] as i64) < 0 => return Err(Errno::EINVAL),
         Form::Truncate => plain(Op::Truncate { length: args[1] as i64 })?,
         Form::Mkdir(at) => plain(Op::Mkdir { mode: args[at] as u32 })?,
@@ -162,10 +162,9 @@ impl<M: Memory> Decoder<'_, M> {
     }
 
     /// `None` unless the address is the path of a Unix socket.
-    fn socket(&self, op: Op) -> Option<Call<CallerPath>> {
-        let address = self.bytes(self.args[1], self.args[2] & 0xffff_ffff, 110).ok()?;
-        let path = address.strip_prefix(&(libc::AF_UNIX as u16).to_ne_bytes())?.split(|&byte| byte == 0).next();
-        let path = Some(path.filter(|path| !path.is_empty())?.to_vec());
+    fn socket(&self, form: Form, op: Op) -> Option<Call<CallerPath>> {
+        let path = |address| if let Address::Path(path) = address { Some(path) } else { None };
+        let path = Some(addresses(form, self.args, self.memory).ok()?.into_iter().find_map(path)?);
         let target = CallerPath { from: libc::AT_FDCWD, path, follow: op == Op::Connect, limits: 0 };
         Some(Call { target, op, destination: None })
     }

@@ -1,5 +1,6 @@
 //! A trapped system call: reading it, finding what it is aimed at, and making it on the caller's behalf.
 
+pub mod address;
 mod caller;
 pub mod decode;
 pub mod ioctls;

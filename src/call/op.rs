@@ -45,7 +45,7 @@ pub enum Op {
         flags: RenameFlags,
     },
     Link,
-    /// An open that only reads. It is trapped only under a policy that limits reads.
+    /// An open that only reads. It is trapped only under a policy that limits reads or hides files.
     Read {
         flags: OFlag,
     },
@@ -136,6 +136,8 @@ pub enum Outcome {
     Pass,
     Done,
     Opened(OwnedFd),
+    /// The caller has its answer already.
+    Answered,
     /// It fails as it could have without the jail, and is no violation.
     Failed(Errno),
     Refused(Box<Refusal>),

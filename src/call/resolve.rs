@@ -45,7 +45,7 @@ fn resolve(name: &CallerPath, op: &Op, caller: &Caller<'_>) -> Result<Target, Er
     }
     // A slash at the end follows a symlink, except in a call that is about the name itself.
     let follow = name.follow || (path.ends_with(b"/") && !op.changes_a_name());
-    let mut target = match without_links(name.from, path, caller) {
+    let mut target = match without_links(name.from, path, caller).transpose()? {
         Some(target) if !(follow && target.is(SFlag::S_IFLNK)) => target,
         _ => walk(name.from, path, follow, caller)?,
     };
@@ -81,7 +81,7 @@ fn within_limits(name: &CallerPath, path: &[u8], caller: &Caller<'_>) -> Result<
 }
 
 /// The usual case, in one lookup: with no symlink on the way, the path can be worked out from its text.
-fn without_links(from: i32, path: &[u8], caller: &Caller<'_>) -> Option<Target> {
+fn without_links(from: i32, path: &[u8], caller: &Caller<'_>) -> Option<Result<Target, Errno>> {
     let mut parts = path.rsplitn(2, |&byte| byte == b'/');
     let (last, parents) = (parts.next().filter(|last| !matches!(*last, b"" | b"." | b".."))?, parts.next());
     let mut dir = if path.starts_with(b"/") {
@@ -90,10 +90,14 @@ fn without_links(from: i32, path: &[u8], caller: &Caller<'_>) -> Option<Target> 
         caller.name_of(from).ok().filter(|base| base.is_absolute() && !is_deleted(base))?
     };
     dir.extend(parents.filter(|parents| !parents.is_empty()).map(as_path));
-    let pin = openat2(AT_FDCWD, &dir, OpenHow::new().flags(PIN_DIR).resolve(ResolveFlag::RESOLVE_NO_SYMLINKS)).ok()?;
+    let pin = match openat2(AT_FDCWD, &dir, OpenHow::new().flags(PIN_DIR).resolve(ResolveFlag::RESOLVE_NO_SYMLINKS)) {
+        // Search paths are full of missing directories. A relative one may only have had its start renamed.
+        Err(Errno::ENOENT) if path.starts_with(b"/") => return Some(Err(Errno::ENOENT)),
+        pin => pin.ok()?,
+    };
     let mut resolved = without_dots(&dir);
     resolved.push(as_path(last));
-    Some(Target::in_dir(pin, resolved, false))
+    Some(Ok(Target::in_dir(pin, resolved, false)))
 }
 
 fn is_deleted(name: &Path) -> bool {

@@ -30,6 +30,12 @@ pub enum Form {
     Mknod(usize),
     Bind,
     Connect,
+    /// `sendto`, `sendmsg` and `sendmmsg`, each of which can name an address.
+    SendTo,
+    SendMessage,
+    SendMessages,
+    /// A write to the descriptor on which a git traces its packets; see `broker/pushes.rs`.
+    Trace,
     Symlink,
     #[cfg(target_arch = "x86_64")]
     Unlink,
@@ -69,6 +75,10 @@ const EVERYWHERE: &[(i64, Subject, Form)] = &[
     (libc::SYS_mknodat, EntryAt(0), Mknod(2)),
     (libc::SYS_bind, Descriptor, Bind),
     (libc::SYS_connect, Descriptor, Connect),
+    (libc::SYS_sendto, Descriptor, SendTo),
+    (libc::SYS_sendmsg, Descriptor, SendMessage),
+    (libc::SYS_sendmmsg, Descriptor, SendMessages),
+    (libc::SYS_write, Descriptor, Trace),
     (libc::SYS_rt_sigaction, Descriptor, ChildHandler),
     (libc::SYS_symlinkat, EntryAt(1), Symlink),
     (libc::SYS_unlinkat, EntryAt(0), UnlinkAt),
@@ -121,6 +131,9 @@ const LEGACY: &[(i64, Subject, Form)] = &[];
 /// An open can change something only if it has one of these flags.
 pub const WRITING_FLAGS: i32 = libc::O_WRONLY | libc::O_RDWR | libc::O_CREAT | libc::O_TRUNC;
 
+/// Below the usual limit of 1,024, and above what most programs ever have open.
+pub const TRACE_DESCRIPTOR: i32 = 1021;
+
 pub fn trapped() -> impl Iterator<Item = (i64, Subject, Form)> {
     EVERYWHERE.iter().chain(LEGACY).copied()
 }
@@ -130,6 +143,10 @@ pub fn lookup(number: i64) -> Option<(Subject, Form)> {
 }
 
 impl Form {
+    pub fn reaches_out(self) -> bool {
+        matches!(self, Connect | SendTo | SendMessage | SendMessages)
+    }
+
     /// Whether Landlock judges the call, so that it may be passed even when its arguments cannot be read.
     pub fn is_covered(self, args: &[u64; 6], sees_truncation: bool) -> bool {
         match self {

@@ -10,6 +10,7 @@ use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum, ValueHint};
 
 use crate::agents::HOOKED;
 use crate::policy::glob::ref_glob;
+use crate::policy::host;
 use crate::policy::limits::parse_duration;
 use crate::workspace::{self, Name};
 
@@ -112,7 +113,7 @@ pub struct Run {
 
     /// Take all that the jail may do from the spec on descriptor N. For wtjail itself, and for the library.
     #[arg(long, value_name = "N", hide = true)]
-    #[arg(conflicts_with_all = ["policy", "allow", "allow_ref", "net", "allow_port", "timeout", "landlock_only", "no_checkpoints"])]
+    #[arg(conflicts_with_all = ["policy", "allow", "allow_read", "allow_env", "allow_host", "allow_ref", "net", "allow_port", "timeout", "landlock_only", "no_checkpoints"])]
     pub spec_fd: Option<RawFd>,
     /// Write every event to descriptor N. For the library.
     #[arg(long, value_name = "N", hide = true)]
@@ -173,12 +174,21 @@ pub struct Place {
 
 #[derive(Args)]
 pub struct Grants {
-    /// Add a policy: strict, tmp, ci, an agent's, or a file of yours
+    /// Add a policy: guarded, strict, tmp, ci, an agent's, or a file of yours
     #[arg(long, value_name = "NAME|FILE", value_hint = ValueHint::FilePath, value_parser = path())]
     pub policy: Vec<PathBuf>,
-    /// Also allow writes to PATH
+    /// Also allow writes to PATH, or connections if it is a socket
     #[arg(long, value_name = "PATH", value_hint = ValueHint::AnyPath, value_parser = path())]
     pub allow: Vec<PathBuf>,
+    /// Allow reading PATH, although a policy hides it
+    #[arg(long, value_name = "PATH", value_hint = ValueHint::AnyPath, value_parser = path())]
+    pub allow_read: Vec<PathBuf>,
+    /// Pass this variable on, although a policy removes it
+    #[arg(long, value_name = "NAME", value_parser = variable_name)]
+    pub allow_env: Vec<String>,
+    /// Reach only these hosts, beside loopback: example.com, *.example.com, @agent, @packages or @remotes
+    #[arg(long, value_name = "HOST[:PORT]", value_parser = host::checked)]
+    pub allow_host: Vec<String>,
 }
 
 #[derive(Args, Clone, Copy)]
@@ -254,6 +264,8 @@ pub enum Command {
     /// Show what the policies grant
     #[command(subcommand)]
     Policy(PolicyCommand),
+    /// Write a .wtjail.toml that fits this project, with the guarded policy; exit 1 if there is one
+    Init(Format),
     /// Try what this machine can enforce; exit 1 if a jail cannot start
     Doctor(Format),
 }
@@ -269,6 +281,9 @@ pub struct Allow {
     /// Allow changes to these refs, as --allow-ref does
     #[arg(group = "grant", long = "ref", value_name = "GLOB", value_parser = ref_glob)]
     pub refs: Vec<String>,
+    /// Allow connections to this host, as --allow-host does
+    #[arg(group = "grant", long = "host", value_name = "HOST", value_parser = host::checked)]
+    pub hosts: Vec<String>,
     /// Also keep it for this project, in your config; no jail needs to be running
     #[arg(long)]
     pub save: bool,
@@ -452,4 +467,8 @@ fn path() -> impl TypedValueParser<Value = PathBuf> {
 /// An unset shell variable must not stand for a check that passes.
 fn not_blank(text: &str) -> Result<String, &'static str> {
     if text.trim().is_empty() { Err("it is blank") } else { Ok(text.to_owned()) }
+}
+
+fn variable_name(text: &str) -> Result<String, &'static str> {
+    if text.contains('=') { Err("give the variable's name, without its value") } else { not_blank(text) }
 }

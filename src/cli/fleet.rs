@@ -65,9 +65,10 @@ pub fn allow(options: &Allow) -> Result<bool> {
     let unknown = || Error::usage(format!("there is no worktree named {name}")).remedy("see them all:  wtjail list");
     let checkout = Checkout::at(&desk.root_of(name)?.ok_or_else(unknown)?)?.ok_or_else(unknown)?;
     let paths = options.paths.iter().map(|path| load::allowed(path)).collect::<Result<_>>()?;
-    let widening = Widening { paths, refs: options.refs.clone() };
+    let widening = Widening { paths, refs: options.refs.clone(), hosts: options.hosts.clone() };
     // What a launch would refuse must not be saved, or every later launch would fail.
-    Jail::consult(&checkout, widening.applied_to(&Spec::load(&Selection::default(), &desk.config)?), None)?;
+    let usual = Spec::load(&Selection::default(), &desk.config)?;
+    Jail::consult(&checkout, widening.applied_to(&usual), None)?;
     let saved = options.save.then(|| save::save(desk.repo.meta_root(), &widening)).transpose()?.map(show);
     let jails = steer::allow(&desk.repo, &checkout.root, &widening);
     let jails =
@@ -76,6 +77,9 @@ pub fn allow(options: &Allow) -> Result<bool> {
     let is_done = jails > 0 || granted.saved.is_some();
     if !is_done {
         warn(format!("no jail is running in {name}; to keep this for later ones, add --save"));
+    }
+    if granted.saved.is_some() && !options.hosts.is_empty() && usual.policy.hosts.is_none() {
+        warn("this project had no list of hosts, so from now on its jails reach only those that are saved or passed");
     }
     let listed = granted.allowed.listed();
     let live = (jails > 0).then(|| format!("allowed {listed} for {} in {name}", counted(jails, "running jail")));

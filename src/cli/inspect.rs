@@ -9,7 +9,7 @@ use super::args::Format;
 use super::here::checkout_of;
 use super::output;
 use crate::broker::client;
-use crate::doctor::{self, Status};
+use crate::doctor::{self, Diagnosis, Status};
 use crate::drift::Snapshot;
 use crate::model::files::read_at_most;
 use crate::model::text::{counted, json_line, show};
@@ -76,17 +76,19 @@ pub fn violations(format: Format) -> Result<bool> {
 
 pub fn doctor(format: Format) -> Result<bool> {
     let diagnosis = doctor::examine(checkout_of(None).ok().as_ref());
-    format.print(&diagnosis, || {
-        let rows = diagnosis.checks.iter().flat_map(|check| {
-            let status = match check.status {
-                Status::Ok => "ok",
-                Status::Limited => "limited",
-                Status::Failed => "FAILED",
-            };
-            let remedies = check.remedies.iter().map(|remedy| [String::new(), String::new(), format!("-> {remedy}")]);
-            [[status.into(), check.name.into(), check.detail.clone()]].into_iter().chain(remedies)
-        });
-        output::table(rows)
-    })?;
+    format.print(&diagnosis, || diagnosis_lines(&diagnosis))?;
     Ok(diagnosis.ok)
+}
+
+pub fn diagnosis_lines(diagnosis: &Diagnosis) -> Vec<String> {
+    let rows = diagnosis.checks.iter().flat_map(|check| {
+        let status = match check.status {
+            Status::Ok => "ok",
+            Status::Limited => "limited",
+            Status::Failed => "FAILED",
+        };
+        let remedies = check.remedies.iter().map(|remedy| [String::new(), String::new(), format!("-> {remedy}")]);
+        [[status.into(), check.name.into(), check.detail.clone()]].into_iter().chain(remedies)
+    });
+    output::table(rows)
 }

@@ -175,7 +175,7 @@ impl Run {
         if self.landlock_only {
             spec.mode = Mode::LandlockOnly;
         }
-        Ok(spec)
+        spec.check().map(|()| spec)
     }
 }
 
@@ -204,11 +204,20 @@ impl Place {
 
 impl Grants {
     pub fn is_empty(&self) -> bool {
-        self.policy.is_empty() && self.allow.is_empty()
+        [&self.policy, &self.allow, &self.allow_read].iter().all(|list| list.is_empty())
+            && self.allow_env.is_empty()
+            && self.allow_host.is_empty()
     }
 
     pub fn selection(&self, program: Option<&OsString>) -> Selection {
         let policies = self.policy.iter().map(Into::into).collect();
-        Selection { policies, allow: self.allow.clone(), program: program.cloned() }
+        Selection {
+            policies,
+            allow: self.allow.clone(),
+            allow_read: self.allow_read.clone(),
+            allow_env: self.allow_env.clone(),
+            allow_host: self.allow_host.clone(),
+            program: program.cloned(),
+        }
     }
 }

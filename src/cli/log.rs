@@ -109,6 +109,8 @@ fn in_full(run: &Run, report: &Report) -> Vec<String> {
         field("held by", format!("{layers}, ABI {}", report.enforcement.landlock_abi)),
     ];
     lines.extend(report.enforcement.notes.iter().map(|note| field("note", note.clone())));
+    let removed = &report.enforcement.removed_variables;
+    lines.extend((!removed.is_empty()).then(|| field("removed", removed.join(" "))));
     lines.push(field("refused", counted(report.violations.len(), "violation")));
     lines.extend(indented(output::violation_lines(&report.violations)));
     if report.violations_dropped > 0 {

@@ -4,6 +4,7 @@ mod agent;
 mod args;
 mod fleet;
 mod here;
+mod init;
 mod inspect;
 mod launch;
 mod list;
@@ -85,6 +86,7 @@ fn dispatch(arguments: Vec<OsString>) -> Result<Exit> {
         Some(Command::Checkpoints { name, format }) => undo::list(name.as_ref(), format),
         Some(Command::Undo(options)) => undo::run(options),
         Some(Command::Violations(format)) => inspect::violations(format),
+        Some(Command::Init(format)) => init::run(format),
         Some(Command::Doctor(format)) => inspect::doctor(format),
         Some(Command::Allow(options)) => fleet::allow(&options),
         Some(Command::Stop { name, format }) => fleet::stop(&name, format),

@@ -14,7 +14,7 @@ use crate::model::files::resolve;
 use crate::model::text::show as text;
 use crate::model::{Context, Result, Violation};
 use crate::policy::config::Config;
-use crate::policy::{Grant, Spec};
+use crate::policy::{Grant, Pushes, Spec};
 use crate::repo::{Checkout, Kind};
 
 /// The jail that this process is in, unless the options describe another.
@@ -85,13 +85,15 @@ pub fn show(program: Option<&OsString>, place: &Place, grants: &Grants, format: 
     let tmpdir = jail.as_ref().and_then(|jail| jail.tmpdir.as_ref());
     rows.push(row("write", tmpdir.map_or("$TMPDIR".into(), text), "private to each run"));
     let in_force = policy.grants_in_force().cloned().collect();
-    let lists: [(_, Option<&Vec<Grant>>); 6] = [
+    let lists: [(_, Option<&Vec<Grant>>); 8] = [
         ("write", Some(&in_force)),
         ("shared", Some(&policy.shared)),
         ("protect", Some(&policy.protect)),
         ("read", policy.read.as_ref()),
         ("sockets", policy.sockets.as_ref()),
         ("closed", Some(&policy.closed_sockets)),
+        ("server", policy.servers.as_ref()),
+        ("reveal", Some(&policy.allow_read)),
     ];
     for (kind, list) in lists {
         rows.extend(
@@ -115,6 +117,19 @@ pub fn show(program: Option<&OsString>, place: &Place, grants: &Grants, format: 
     rows.extend(
         policy.set.iter().map(|set| row("set", format!("{}={}", set.name, set.value), &set.origin.to_string())),
     );
+    let together =
+        |kind, words: &[String]| (!words.is_empty()).then(|| row(kind, words.join(" "), "the policies together"));
+    rows.extend((policy.push == Pushes::Own).then(|| row("push", "own".into(), "the policies together")));
+    rows.extend(together("unset", &policy.unset).into_iter().chain(together("keep", &policy.allow_env)));
+    rows.extend(policy.hosts.iter().flat_map(|hosts| together("hosts", &[&["localhost".into()], &hosts[..]].concat())));
+    for table in &policy.hide {
+        let readers =
+            if table.readers.is_empty() { String::new() } else { format!(" (for {})", table.readers.join("|")) };
+        let ignored = table.ignored.iter().map(|name| format!("{name}, where another checkout ignores it"));
+        let entries =
+            table.paths.iter().map(|entry| entry.path.to_string()).chain(table.anywhere.clone()).chain(ignored);
+        rows.extend(entries.map(|entry| row("hide", entry + &readers, &table.origin.to_string())));
+    }
     for reserve in &policy.reserve {
         let programs = if reserve.programs.is_empty() { "nobody".into() } else { reserve.programs.join("|") };
         for (what, list) in [("deleting", &reserve.deleting), ("writing", &reserve.writing)] {

@@ -9,10 +9,10 @@ use seccompiler::{
 };
 
 use crate::call::ioctls;
-use crate::call::syscalls::{self, Form, WRITING_FLAGS};
+use crate::call::syscalls::{self, Form, TRACE_DESCRIPTOR, WRITING_FLAGS};
 use crate::model::{Context, Error, Result};
-use crate::policy::Network;
-use crate::sys::seccomp::{CONTROL_IOCTL, PROBE_IOCTL};
+use crate::policy::{Network, Sight};
+use crate::sys::seccomp::{CONTROL_IOCTL, HANDOVER_FLAGS, PROBE_IOCTL};
 
 #[cfg(target_arch = "x86_64")]
 const ARCH: (u32, seccompiler::TargetArch) = (0xc000_003e, seccompiler::TargetArch::x86_64);
@@ -60,23 +60,20 @@ pub enum Role {
     Unbrokered,
 }
 
-/// Whether the broker sees opens for reading. Each costs a round trip, so it does only when it has to.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Reads {
-    Unseen,
-    Trapped,
-}
-
-pub fn build(role: Role, network: &Network, reads: Reads) -> Result<BpfProgram> {
+pub fn build(role: Role, network: &Network, sight: Sight) -> Result<BpfProgram> {
     let failed = || "cannot build the seccomp filter";
-    let rules = denials(role, network).context(failed)?;
-    let mut program = dispatch(role, reads, rules.keys().copied())?;
+    let rules = denials(role, network, sight).context(failed)?;
+    let mut program = dispatch(role, sight, rules.keys().copied())?;
     let denying = SeccompFilter::new(rules, SeccompAction::Allow, SeccompAction::Errno(libc::EPERM as u32), ARCH.1);
     program.extend(denying.and_then(BpfProgram::try_from).context(failed)?);
     Ok(program)
 }
 
-fn denials(role: Role, network: &Network) -> Result<BTreeMap<i64, Vec<SeccompRule>>, seccompiler::BackendError> {
+fn denials(
+    role: Role,
+    network: &Network,
+    sight: Sight,
+) -> Result<BTreeMap<i64, Vec<SeccompRule>>, seccompiler::BackendError> {
     let mut rules: BTreeMap<i64, Vec<SeccompRule>> = DENIED.iter().map(|&number| (number, Vec::new())).collect();
     let mut deny = |number: i64, all_of: &[(u8, SeccompCmpOp, i64)]| {
         let condition = |(arg, op, value): &(u8, SeccompCmpOp, i64)| {
@@ -99,6 +96,10 @@ fn denials(role: Role, network: &Network) -> Result<BTreeMap<i64, Vec<SeccompRul
     if let Role::Inner(_) = role {
         deny(libc::SYS_setrlimit, &[(0, Eq, libc::RLIMIT_LOCKS as i64)])?;
         deny(libc::SYS_prlimit64, &[(1, Eq, libc::RLIMIT_LOCKS as i64), (2, Ne, 0)])?;
+    }
+    if sight.sends {
+        // This one leads to the machine's host, and has no address that the broker would know.
+        deny(libc::SYS_socket, &[(0, Eq, libc::AF_VSOCK.into())])?;
     }
     if let Network::Only(ports) = network {
         let internet = if ports.is_empty() { &[][..] } else { &[libc::AF_INET, libc::AF_INET6] };
@@ -136,12 +137,13 @@ type Instruction = (u32, u32, To, To);
 /// Comes before seccompiler's program, which has no action for notifying. One program installs faster than two.
 ///
 /// The kernel runs the program for every call number when it installs it, so it finds a number group by group.
-fn dispatch(role: Role, reads: Reads, deniable: impl Iterator<Item = i64>) -> Result<BpfProgram> {
+fn dispatch(role: Role, sight: Sight, deniable: impl Iterator<Item = i64>) -> Result<BpfProgram> {
     const NEXT: To = To::Skip(0);
     let load = |offset: usize| (libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, offset as u32, NEXT, NEXT);
     let jump = |test, value: u32, yes, no| (libc::BPF_JMP | test | libc::BPF_K, value, yes, no);
     let argument = |index: usize| load(std::mem::offset_of!(libc::seccomp_data, args) + 8 * index);
     let allow = (libc::BPF_RET | libc::BPF_K, libc::SECCOMP_RET_ALLOW, NEXT, NEXT);
+    let succeed = (libc::BPF_RET | libc::BPF_K, libc::SECCOMP_RET_ERRNO, NEXT, NEXT);
     let mut code = vec![
         // seccompiler kills a process that uses another architecture's calls.
         load(std::mem::offset_of!(libc::seccomp_data, arch)),
@@ -150,13 +152,37 @@ fn dispatch(role: Role, reads: Reads, deniable: impl Iterator<Item = i64>) -> Re
         jump(libc::BPF_JGT, LAST_KNOWN_CALL, To::Missing, NEXT),
     ];
     let mut calls: BTreeMap<i64, Option<Form>> = deniable.map(|number| (number, None)).collect();
-    calls.extend(syscalls::trapped().filter(|_| role == Role::Outermost).map(|(number, _, form)| (number, Some(form))));
+    // Where the network is closed, the denials have the last word on Fast Open.
+    let fast_open = if calls.contains_key(&libc::SYS_sendmsg) { To::Denials } else { To::Notify };
+    let send = jump(libc::BPF_JSET, libc::MSG_FASTOPEN as u32, fast_open, To::Notify);
+    let is_seen = |form: &Form| sight.sends || !matches!(form, Form::SendTo | Form::SendMessage | Form::SendMessages);
+    calls.extend((sight.is_only_guard).then_some((libc::SYS_prctl, None)));
+    calls.extend(
+        syscalls::trapped()
+            .filter(|(_, _, form)| role == Role::Outermost && is_seen(form))
+            .map(|(number, _, form)| (number, Some(form))),
+    );
     for group in calls.into_iter().collect::<Vec<_>>().chunks(8) {
         let mut tests = Vec::new();
         for &(number, form) in group {
             let (found, checks) = match form {
+                // A process that made itself unreadable could not be judged. So this call succeeds, and does nothing.
+                None if number == libc::SYS_prctl => (
+                    NEXT,
+                    vec![argument(0), jump(libc::BPF_JEQ, libc::PR_SET_DUMPABLE as u32, NEXT, To::Allow), succeed],
+                ),
                 None => (To::Denials, Vec::new()),
-                Some(Form::Open(flags)) if reads == Reads::Unseen => {
+                Some(Form::Trace) => {
+                    (NEXT, vec![argument(0), jump(libc::BPF_JEQ, TRACE_DESCRIPTOR as u32, To::Notify, To::Allow)])
+                }
+                Some(Form::SendTo) => {
+                    (NEXT, vec![argument(5), jump(libc::BPF_JEQ, 0, To::Denials, NEXT), argument(3), send])
+                }
+                Some(Form::SendMessage) => {
+                    (NEXT, vec![argument(2), jump(libc::BPF_JEQ, HANDOVER_FLAGS as u32, To::Allow, NEXT), send])
+                }
+                Some(Form::SendMessages) => (NEXT, vec![argument(3), send]),
+                Some(Form::Open(flags)) if !sight.reads => {
                     (NEXT, vec![argument(flags), jump(libc::BPF_JSET, WRITING_FLAGS as u32, To::Notify, To::Allow)])
                 }
                 Some(Form::ChildHandler) => {
@@ -250,7 +276,7 @@ mod tests {
     }
 
     fn filter(role: Role, network: &Network) -> impl Fn(i64, &[i64]) -> u32 + use<> {
-        let program = build(role, network, Reads::Unseen).unwrap();
+        let program = build(role, network, Sight::default()).unwrap();
         move |number, args| interpret(&program, ARCH.0, number, args)
     }
 
@@ -262,7 +288,8 @@ mod tests {
                 let wanted = match syscalls::lookup(number) {
                     _ if number as u32 > LAST_KNOWN_CALL => MISSING,
                     _ if DENIED.contains(&number) => DENY,
-                    None | Some((_, Form::Open(_) | Form::Ioctl | Form::ChildHandler)) => ALLOW,
+                    None | Some((_, Form::Open(_) | Form::Ioctl | Form::ChildHandler | Form::Trace)) => ALLOW,
+                    Some((_, Form::SendTo | Form::SendMessage | Form::SendMessages)) => ALLOW,
                     Some(_) if role == Role::Outermost => NOTIFY,
                     Some(_) => ALLOW,
                 };
@@ -278,6 +305,20 @@ mod tests {
             assert_eq!(verdict(libc::SYS_openat, &[0, 0, flag.into()]), NOTIFY);
         }
         assert_eq!(verdict(libc::SYS_openat, &[-1, -1, (libc::O_DIRECTORY | libc::O_CLOEXEC).into(), -1]), ALLOW);
+    }
+
+    #[test]
+    fn a_broker_that_guards_alone_sees_reads_and_addresses() {
+        let sight = Sight { reads: true, sends: true, is_only_guard: true };
+        let program = build(Role::Outermost, &Network::Only(vec![443]), sight).unwrap();
+        let verdict = |number, args: &[i64]| interpret(&program, ARCH.0, number, args);
+        assert_eq!(verdict(libc::SYS_openat, &[]), NOTIFY);
+        assert_eq!([0, 16].map(|length| verdict(libc::SYS_sendto, &[3, 0, 0, 0, 0, length])), [ALLOW, NOTIFY]);
+        let flags = [0, HANDOVER_FLAGS, libc::MSG_FASTOPEN];
+        assert_eq!(flags.map(|flags| verdict(libc::SYS_sendmsg, &[3, 0, flags.into()])), [NOTIFY, ALLOW, DENY]);
+        assert_eq!([1, TRACE_DESCRIPTOR].map(|fd| verdict(libc::SYS_write, &[fd.into()])), [ALLOW, NOTIFY]);
+        let options = [libc::PR_SET_NAME, libc::PR_SET_DUMPABLE];
+        assert_eq!(options.map(|option| verdict(libc::SYS_prctl, &[option.into()])), [ALLOW, libc::SECCOMP_RET_ERRNO]);
     }
 
     #[test]
@@ -297,7 +338,7 @@ mod tests {
     #[test]
     fn another_architectures_call_kills_the_process() {
         for role in ROLES {
-            let program = build(role, &Network::Open, Reads::Unseen).unwrap();
+            let program = build(role, &Network::Open, Sight::default()).unwrap();
             assert_eq!(interpret(&program, 0x4000_0003, libc::SYS_read, &[]), libc::SECCOMP_RET_KILL_PROCESS);
         }
     }
@@ -329,6 +370,6 @@ mod tests {
 
     #[test]
     fn a_jump_that_is_too_long_is_an_error() {
-        assert_eq!(dispatch(Role::Outermost, Reads::Unseen, 0..300).unwrap_err().kind, ErrorKind::Bug);
+        assert_eq!(dispatch(Role::Outermost, Sight::default(), 0..300).unwrap_err().kind, ErrorKind::Bug);
     }
 }

@@ -6,7 +6,7 @@ pub mod filter;
 pub mod ruleset;
 pub mod spawn;
 pub mod supervise;
-mod tree;
+pub mod tree;
 
 use nix::errno::Errno;
 

@@ -11,9 +11,8 @@ fn filters(process: impl std::fmt::Display) -> Option<u32> {
     String::from_utf8_lossy(&status).lines().find_map(|line| line.strip_prefix("Seccomp_filters:")?.trim().parse().ok())
 }
 
-/// The confined descendants of this process. A shell that ran it by `exec` may have left it other children, and those
-/// are not wtjail's to end.
-pub fn jailed() -> Vec<Pid> {
+/// Every process's children.
+pub fn family() -> HashMap<i32, Vec<i32>> {
     let mut children: HashMap<i32, Vec<i32>> = HashMap::new();
     let parent_of = |pid: i32| {
         let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
@@ -28,6 +27,13 @@ pub fn jailed() -> Vec<Pid> {
     {
         children.entry(parent_of(pid).unwrap_or(0)).or_default().push(pid);
     }
+    children
+}
+
+/// The confined descendants of this process. A shell that ran it by `exec` may have left it other children, and those
+/// are not wtjail's to end.
+pub fn jailed() -> Vec<Pid> {
+    let mut children = family();
     let own = filters("self");
     let mut found = children.remove(&Pid::this().as_raw()).unwrap_or_default();
     found.retain(|pid| own.is_none() || filters(pid) > own);

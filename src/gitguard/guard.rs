@@ -24,11 +24,14 @@ use crate::model::bytes::Bytes;
 use crate::model::text::show;
 use crate::model::{Ignore, Program, lock};
 use crate::policy::Refusal;
+use crate::state::ledger::Ledger;
 use crate::sys::fs::FileId;
 
 pub struct GitGuard {
     pub(super) owner: Arc<Owner>,
     pub(super) settings: Settings,
+    /// The refs that this worktree's jails created on remotes.
+    pub(super) pushed: Ledger,
     pub(super) state: Mutex<State>,
     /// The files that tie the worktree to its repository, as they were at launch.
     pub(super) links: Vec<(PathBuf, Vec<u8>)>,

@@ -138,9 +138,12 @@ impl GitGuard {
             links.extend(content.map(|content| (link, content)));
         }
         let root_inode = FileId::of(&checkout.root).ok().map(|id| id.inode);
+        let settings = Settings::of(repo, owner.launch_branch.as_ref());
+        let pushed = Ledger::of_pushes(is_stored.then(|| StateDir::of(&repo.common)));
         Ok(Self {
             owner: Arc::new(owner),
-            settings: Settings::of(repo),
+            settings,
+            pushed,
             state: Mutex::new(state),
             links,
             root_inode,
@@ -218,6 +221,7 @@ impl GitGuard {
                 .is_none_or(|stash| stash.iter().any(|entry| entry.id.to_string().as_bytes() == &*key.name)),
             Kind::Remote | Kind::Rerere | Kind::Temporary => true,
         });
+        self.pushed.tidy(&repo.common, |_| true);
         // A switch that could not be recorded stays in the journal, for the next run to try again.
         if let Some(journal) = state.held.journal.take().filter(|_| settled.is_ok()) {
             journal.close();

@@ -7,6 +7,7 @@ use std::path::Path;
 use gix::bstr::ByteSlice;
 
 use crate::model::Ignore;
+use crate::model::bytes::Bytes;
 use crate::policy::glob;
 use crate::repo::{Checkout, Kind, Repo, read_config};
 use crate::state::StateDir;
@@ -30,10 +31,12 @@ pub struct Settings {
     sharing: Sharing,
     /// Whether the repository asks for more durability than git's default.
     pub syncs: bool,
+    /// The name of the launch branch's upstream on its remote. It is fixed at the launch, since the jail can set it.
+    pub upstream: Option<Bytes>,
 }
 
 impl Settings {
-    pub fn of(repo: &Repo) -> Self {
+    pub fn of(repo: &Repo, launch_branch: Option<&Bytes>) -> Self {
         // The default allows no change of mode.
         let Some(config) = read_config(&repo.common.join("config")).ignore("reading the shared config") else {
             return Self::default();
@@ -47,7 +50,10 @@ impl Settings {
                 _ => Sharing::AtLeast(0o660),
             },
         };
-        Self { sharing, syncs: config.string("core.fsync").is_some_and(|value| value != "none") }
+        let short = launch_branch.and_then(|branch| branch.strip_prefix(b"refs/heads/"));
+        let upstream =
+            short.and_then(|short| Some(config.string_by("branch", Some(short.as_bstr()), "merge")?.as_bytes().into()));
+        Self { sharing, upstream, syncs: config.string("core.fsync").is_some_and(|value| value != "none") }
     }
 
     /// Whether `wanted` is the mode that git gives, in a shared repository, to a file whose mode is `now`.

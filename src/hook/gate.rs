@@ -1,4 +1,4 @@
-//! The path gate: an isolated agent's edits stay in its worktree.
+//! The path gate: an isolated agent's edits stay in its worktree, and its own tools read no secret.
 
 use std::path::{Path, PathBuf};
 
@@ -9,7 +9,7 @@ use crate::model::files::resolve;
 use crate::model::text::{for_terminal, show};
 use crate::model::{Context, Error, Ignore, Result, Violation};
 use crate::policy::config::Config;
-use crate::policy::{Plan, Policy};
+use crate::policy::{Plan, Policy, Spec};
 use crate::repo::Checkout;
 
 /// Why an edit of the file that `paths` may mean is denied, if it is.
@@ -20,24 +20,56 @@ pub fn judge(
     jail: Option<&JailInfo>,
     config: &Config,
 ) -> Result<Option<String>> {
-    let resolved = |path: &PathBuf| resolve(path).context(|| format!("cannot resolve {}", show(path)));
-    let mut places = paths.iter().map(resolved).collect::<Result<Vec<_>>>()?;
-    places.dedup();
+    let places = resolved(paths)?;
     if places.is_empty() {
         return Err(Error::data("the edit names no file"));
     }
-    if places.iter().all(|path| is_plainly_inside(checkout, path)) {
+    // An edit shows what it replaces, so a secret is closed to it too.
+    let hides = jail.is_some_and(|jail| !jail.spec.policy.hide.is_empty());
+    if !hides && places.iter().all(|path| is_plainly_inside(checkout, path)) {
         return Ok(None);
     }
-    let (running, jail) = (jail, Jail::consult(checkout, spec_for(jail, config)?, jail.and_then(JailInfo::tmpdir))?);
-    running.inspect(|running| jail.steer_through(running.root.as_path()));
-    let Some(violation) = places.iter().find_map(|path| jail.check(path, "open", agent)) else {
+    let jail = consult(checkout, jail, spec_for(jail, config)?)?;
+    Ok(places
+        .iter()
+        .find_map(|path| jail.check(path, "open", agent).or_else(|| jail.check_read(path, agent)))
+        .map(deny))
+}
+
+/// The same for a tool that reads.
+pub fn judge_read(
+    agent: &str,
+    paths: &[PathBuf],
+    checkout: &Checkout,
+    jail: Option<&JailInfo>,
+    config: &Config,
+) -> Result<Option<String>> {
+    let spec = spec_for(jail, config)?;
+    if spec.policy.hide.is_empty() {
         return Ok(None);
-    };
+    }
+    let (places, jail) = (resolved(paths)?, consult(checkout, jail, spec)?);
+    Ok(places.iter().find_map(|path| jail.check_read(path, agent)).map(deny))
+}
+
+fn resolved(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    let resolved = |path: &PathBuf| resolve(path).context(|| format!("cannot resolve {}", show(path)));
+    let mut places = paths.iter().map(resolved).collect::<Result<Vec<_>>>()?;
+    places.dedup();
+    Ok(places)
+}
+
+fn consult(checkout: &Checkout, running: Option<&JailInfo>, spec: Spec) -> Result<Jail> {
+    let jail = Jail::consult(checkout, spec, running.and_then(JailInfo::tmpdir))?;
+    running.inspect(|running| jail.steer_through(running.root.as_path()));
+    Ok(jail)
+}
+
+fn deny(violation: Violation) -> String {
     let reason = explain(&violation);
     // The denial stands whether or not it gets into the report.
     client::record(violation).ignore("recording the denial");
-    Ok(Some(reason))
+    reason
 }
 
 /// Nearly every edit is in the worktree. That needs no policy, and of the other worktrees only those on the way.

@@ -20,7 +20,7 @@ use crate::model::files::read_at_most;
 use crate::model::text::{for_terminal, show, warn};
 use crate::model::{Context, Error, Ignore, Result, debug};
 use crate::policy::config::Config;
-use crate::policy::{Selection, Spec};
+use crate::policy::{Pushes, Selection, Spec};
 use crate::repo::{self, Checkout};
 use crate::rules::{self, Severity};
 use crate::workspace::subagent::{self as worktree, Asker};
@@ -102,10 +102,18 @@ impl Hook<'_> {
     fn introduce(&self) -> Option<Decision> {
         let jail = self.jail().ok()??;
         let scratch = jail.tmpdir.as_ref().map(|dir| format!(" Put temporary files in $TMPDIR, which is {dir}."));
+        let policy = &jail.spec.policy;
+        let limits = [
+            (policy.push == Pushes::Own, " Push only your own branches."),
+            (!policy.hide.is_empty(), " Secrets are hidden, and the tools that need them can still use them."),
+            (policy.servers.is_some(), " Servers outside the jail, such as Docker, are closed."),
+            (policy.hosts.is_some(), " The network is limited to a list of hosts."),
+        ];
+        let limits: String = limits.into_iter().filter_map(|(applies, text)| applies.then_some(text)).collect();
         let note = format!(
             "wtjail: you are in a jail. Your worktree is {}; edit and commit there.{}\n\
              The repository's other checkouts, the branches that you were not given and did not make, and the user's \
-             settings are another's. Writes to them are refused.\n\
+             settings are another's. Writes to them are refused.{limits}\n\
              A refusal is deliberate, so follow its hint or tell the user. `wtjail violations` lists them.",
             for_terminal(&jail.root.to_string()),
             for_terminal(&scratch.unwrap_or_default())
@@ -138,6 +146,9 @@ impl Hook<'_> {
         match call.effect {
             Effect::Edit(_) => true,
             Effect::RunCommand(_) | Effect::RunUnjailable(_) => self.event.subagent.is_some(),
+            Effect::Read(_) => {
+                !matches!(&self.jail, Ok(jail) if jail.as_ref().is_none_or(|jail| jail.spec.policy.hide.is_empty()))
+            }
             Effect::Other => false,
         }
     }
@@ -161,16 +172,18 @@ impl Hook<'_> {
         let registry = rules::load(checkout.as_ref().map_or(&event.cwd, |checkout| checkout.repo.meta_root()));
         registry.mistake.iter().for_each(|mistake| warn(&mistake.message));
         let refusal = match (&worktree, &call.effect) {
-            (Some(_), Effect::Edit(paths)) => {
-                gate::judge(self.agent, paths, &checkout?, self.jail()?, &registry.config)?
+            (_, Effect::Edit(paths) | Effect::Read(paths)) => {
+                let judge = if matches!(call.effect, Effect::Edit(_)) { gate::judge } else { gate::judge_read };
+                // In a jail of the main checkout too: the broker would take the tool's calls for the program's own.
+                let checkout = match self.jail()? {
+                    _ if worktree.is_some() => Some(checkout?),
+                    jail => jail.map(|jail| repo::find(jail.root.as_path())).transpose()?,
+                };
+                checkout
+                    .map(|checkout| judge(self.agent, paths, &checkout, self.jail()?, &registry.config))
+                    .transpose()?
+                    .flatten()
             }
-            // In a jail of the main checkout too: the broker would take an edit of the settings for the program's own.
-            (None, Effect::Edit(paths)) => match self.jail()? {
-                Some(jail) => {
-                    gate::judge(self.agent, paths, &repo::find(jail.root.as_path())?, Some(jail), &registry.config)?
-                }
-                None => None,
-            },
             (Some(_), Effect::RunUnjailable(instead)) if self.is_gated(call) => {
                 Some(format!("wtjail cannot keep this tool's commands in your worktree; {instead}"))
             }

@@ -11,6 +11,7 @@ mod follow;
 mod prune;
 mod read;
 mod recorder;
+mod redact;
 mod write;
 
 pub use dir::LogDir;
@@ -19,4 +20,5 @@ pub use read::Listing;
 #[cfg(any(test, fuzzing))]
 pub use read::parse as parse_events;
 pub use recorder::{Audience, Recorder, Sinks};
+pub use redact::Redactor;
 pub use write::Writer;

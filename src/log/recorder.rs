@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::sync::Mutex;
 
+use super::redact::Redactor;
 use super::write::{Novelty, Writer};
 use crate::agents::cause::AgentTag;
 use crate::model::text::json_line;
@@ -35,6 +36,7 @@ pub struct Sinks {
 pub struct Recorder {
     pub run: RunId,
     start: Start,
+    redactor: Redactor,
     state: Mutex<State>,
 }
 
@@ -47,9 +49,15 @@ struct State {
 
 impl Recorder {
     /// Nothing is written until `begin`.
-    pub fn new(run: RunId, name: String, start: Start) -> Self {
+    pub fn new(run: RunId, name: String, mut start: Start, redactor: Redactor) -> Self {
+        redactor.start(&mut start);
         let history = History::new(run.clone(), name, Time::now(), start.clone());
-        Self { run, start, state: Mutex::new(State { history, sinks: Sinks::default(), unseen: VecDeque::new() }) }
+        Self {
+            run,
+            start,
+            redactor,
+            state: Mutex::new(State { history, sinks: Sinks::default(), unseen: VecDeque::new() }),
+        }
     }
 
     /// Call it once nothing can keep the command from starting.
@@ -60,7 +68,16 @@ impl Recorder {
         state.publish(&started);
     }
 
-    pub fn emit(&self, kind: EventKind) {
+    pub fn emit(&self, mut kind: EventKind) {
+        match &mut kind {
+            EventKind::Note { text } | EventKind::Warning { text } => self.redactor.words(text),
+            EventKind::Ended(ending) => {
+                self.redactor.names(
+                    ending.changes.iter_mut().flat_map(|changes| &mut changes.files).chain(&mut ending.left_in_tmp),
+                );
+            }
+            _ => {}
+        }
         lock(&self.state).emit(kind);
     }
 
@@ -72,7 +89,8 @@ impl Recorder {
     /// Records one attempt.
     pub fn refused(&self, violation: &Violation, caller: Option<Process>, audience: Audience) {
         let state = &mut *lock(&self.state);
-        let violation = Violation { count: 1, ..violation.clone() };
+        let mut violation = Violation { count: 1, ..violation.clone() };
+        self.redactor.violation(&mut violation);
         if audience != Audience::User && !state.unseen.contains(&(violation.clone(), audience)) {
             if state.unseen.len() == MAX_UNSEEN {
                 state.unseen.pop_front();

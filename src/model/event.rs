@@ -85,11 +85,13 @@ pub struct Allowed {
     pub paths: Vec<String>,
     /// Globs over refs that it may change.
     pub refs: Vec<String>,
+    /// Hosts that it may reach.
+    pub hosts: Vec<String>,
 }
 
 impl Allowed {
     pub(crate) fn listed(&self) -> String {
-        [&self.paths[..], &self.refs].concat().join(", ")
+        [&self.paths[..], &self.refs, &self.hosts].concat().join(", ")
     }
 }
 

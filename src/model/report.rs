@@ -120,6 +120,9 @@ pub struct Enforcement {
     pub landlock_abi: u32,
     /// What was not protected, and what went wrong around the command.
     pub notes: Vec<String>,
+    /// The names of the variables that a policy's `unset` kept from the command.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub removed_variables: Vec<String>,
 }
 
 /// Which layers hold a jail.

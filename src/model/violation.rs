@@ -1,4 +1,4 @@
-//! A refused write.
+//! Something that was refused.
 
 use serde::{Deserialize, Serialize};
 
@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 pub enum Code {
     Path,
     Socket,
+    Push,
+    Secret,
+    Network,
 }
 
 impl Code {
@@ -14,6 +17,9 @@ impl Code {
         match self {
             Self::Path => "WORKTREE_PATH_VIOLATION",
             Self::Socket => "SOCKET_VIOLATION",
+            Self::Push => "PUSH_VIOLATION",
+            Self::Secret => "SECRET_VIOLATION",
+            Self::Network => "NETWORK_VIOLATION",
         }
     }
 }
@@ -39,7 +45,8 @@ pub enum Zone {
 pub struct Violation {
     /// Its kind, such as `WORKTREE_PATH_VIOLATION`.
     pub code: String,
-    /// Absolute, with its symlinks resolved.
+    /// Absolute, with its symlinks resolved. For the network it is `HOST:PORT`, for a push the remote, and for an
+    /// abstract socket `@NAME`.
     pub path: String,
     /// The worktree of the jail that tried it.
     pub worktree_root: String,
@@ -59,12 +66,16 @@ pub struct Violation {
     /// The git configuration key, when a change to one was refused.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub key: Option<String>,
+    /// The name or the address, when a connection was refused.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub host: Option<String>,
 }
 
 impl Violation {
     /// What was refused, in the terms that its reader used: the ref, the key or the path.
     pub fn subject(&self) -> String {
         match (&self.reference, &self.key) {
+            (Some(name), _) if self.code == Code::Push.name() => format!("push to {name}"),
             (Some(name), _) => format!("change {name}"),
             (_, Some(key)) => format!("set {key}"),
             _ => format!("{} {}", self.verb(), self.path),
@@ -73,6 +84,9 @@ impl Violation {
 
     fn verb(&self) -> &str {
         match self.operation.as_str() {
+            "open" if self.code == Code::Secret.name() => "read",
+            "link" if self.code == Code::Secret.name() => "make a hard link to",
+            "push" => "push to",
             "open" => "write",
             "unlink" => "remove",
             "utimes" => "set the times of",

@@ -8,6 +8,7 @@ use serde::de::IgnoredAny;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
+use super::builtin;
 use super::expand::expand;
 use super::file::Text;
 use super::glob::ref_glob;
@@ -66,6 +67,7 @@ struct Project {
     write: Vec<Text>,
     policy: Vec<Text>,
     refs: Vec<Text>,
+    hosts: Option<Vec<Text>>,
 }
 
 /// What the user's config adds to each jail in this repository.
@@ -73,6 +75,7 @@ pub struct UserGrants {
     pub file: TomlFile,
     pub policies: Vec<Text>,
     pub write: Vec<Text>,
+    pub hosts: Option<Vec<Text>>,
 }
 
 /// One `[[rule]]` as it was parsed, or the reason why it could not be.
@@ -90,6 +93,8 @@ pub struct Config {
     /// The repository's settings, over the user's.
     pub workspace: WorkspaceSettings,
     pub user_grants: Option<UserGrants>,
+    /// The built-in policies that the repository asks for.
+    pub repository_policies: Vec<String>,
     pub retention: Retention,
     /// As `--allow-ref` takes them.
     pub allowed_refs: Vec<String>,
@@ -148,10 +153,23 @@ impl Config {
         mine.copy = theirs.copy.or(mine.copy.take());
         mine.post_create = theirs.post_create.or(mine.post_create.take());
         if author == Author::Repository {
+            for name in written.policy.map(Spanned::into_inner).unwrap_or_default() {
+                if !builtin::NARROWING.contains(&name.get_ref().as_str()) {
+                    return Err(Error::config(format!(
+                        "the policy `{}` is not allowed here: a repository's file cannot widen the jail",
+                        name.get_ref()
+                    ))
+                    .remedy(format!(
+                        "it may name {}; put any other in your own config.toml",
+                        builtin::NARROWING.join(" and ")
+                    ))
+                    .at(file.place(name.span().start)));
+                }
+                self.repository_policies.push(name.into_inner());
+            }
             let project = written.project.keys().next().map(Spanned::span);
             let widening = [
                 ("write", written.write.map(|list| list.span())),
-                ("policy", written.policy.map(|list| list.span())),
                 ("project", project),
                 ("checkpoints", written.checkpoints.map(|table| table.span())),
             ];
@@ -163,12 +181,14 @@ impl Config {
         }
         let [mut write, mut policies] =
             [written.write, written.policy].map(|list| list.map(Spanned::into_inner).unwrap_or_default());
+        let mut hosts: Option<Vec<Text>> = None;
         for (path, project) in written.project {
             if Some(project_path(path.get_ref()).map_err(|error| error.at(file.place(path.span().start)))?)
                 == self.meta_root
             {
                 write.extend(project.write);
                 policies.extend(project.policy);
+                project.hosts.into_iter().for_each(|more| hosts.get_or_insert_default().extend(more));
                 for glob in project.refs {
                     let mistake =
                         |why| Error::config(format!("`{}`: {why}", glob.get_ref())).at(file.place(glob.span().start));
@@ -177,7 +197,7 @@ impl Config {
             }
         }
         self.retention = written.checkpoints.map(Spanned::into_inner).unwrap_or_default().read(&file)?;
-        self.user_grants = Some(UserGrants { file, policies, write });
+        self.user_grants = Some(UserGrants { file, policies, write, hosts });
         Ok(())
     }
 }

@@ -4,6 +4,8 @@ use std::collections::HashMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use nix::unistd::geteuid;
+
 use super::expand::{Lookup, expand};
 use super::file::Text;
 use super::grant::{Grant, Origin, Shape};
@@ -39,7 +41,8 @@ impl<'a> Source<'a> {
 
     /// `None` if the entry stands for nothing.
     pub fn name(&self, entry: &Text) -> Result<Option<Named>> {
-        let Some(expanded) = self.expand(entry, &env::variable)? else { return Ok(None) };
+        let lookup = |name: &str| if name == "UID" { Some(geteuid().to_string().into()) } else { env::variable(name) };
+        let Some(expanded) = self.expand(entry, &lookup)? else { return Ok(None) };
         let path = self.base.as_deref().unwrap_or(Path::new("")).join(as_path(&expanded));
         let (parents, last) = entry.get_ref().trim_end_matches('/').rsplit_once('/').unwrap_or(("", entry.get_ref()));
         let mistake = if expanded.trim_ascii().is_empty() || path.is_relative() {

@@ -6,6 +6,7 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::limits::WrittenLimits;
+use super::merged::Pushes;
 use super::quiet::Answer;
 
 pub type Text = Spanned<String>;
@@ -30,6 +31,23 @@ pub struct PolicyFile {
     pub sockets: Option<Vec<Text>>,
     pub env: Option<Vec<String>>,
     pub limits: WrittenLimits,
+    pub push: Pushes,
+    pub hide: Vec<Spanned<WrittenHide>>,
+    pub allow_read: Vec<Text>,
+    pub unset: Vec<String>,
+    pub allow_env: Vec<String>,
+    pub servers: Option<Vec<Text>>,
+    pub hosts: Option<Vec<Text>>,
+    pub agent_hosts: Vec<Text>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct WrittenHide {
+    pub paths: Vec<Text>,
+    pub ignored: Vec<String>,
+    pub except: Vec<String>,
+    pub readers: Vec<String>,
 }
 
 #[derive(Deserialize)]

@@ -31,7 +31,7 @@ pub enum Shape {
     Directory,
     /// A file, with its lock, its temporaries and SQLite's side files.
     File,
-    /// A device or a FIFO, which can be written but not replaced.
+    /// A device, a FIFO or a socket, which can be written but not replaced.
     Device,
     /// Nothing yet. It may become a file or a directory.
     Missing,
@@ -121,7 +121,9 @@ impl Shape {
     pub(crate) fn of(path: &Path) -> Self {
         match std::fs::metadata(path).map(|found| found.file_type()) {
             Ok(kind) if kind.is_dir() => Self::Directory,
-            Ok(kind) if kind.is_char_device() || kind.is_block_device() || kind.is_fifo() => Self::Device,
+            Ok(kind) if kind.is_char_device() || kind.is_block_device() || kind.is_fifo() || kind.is_socket() => {
+                Self::Device
+            }
             Ok(_) => Self::File,
             Err(_) => Self::Missing,
         }

@@ -16,13 +16,22 @@ pub struct Refusal {
     pub hint: String,
     pub reference: Option<Bytes>,
     pub key: Option<String>,
+    pub host: Option<String>,
     /// The hint goes on to offer this.
     pub wanted: Option<Wanted>,
 }
 
 impl Refusal {
     pub fn new(path: &Path, hint: impl Into<String>) -> Self {
-        Self { code: Code::Path, path: path.to_owned(), hint: hint.into(), reference: None, key: None, wanted: None }
+        Self {
+            code: Code::Path,
+            path: path.to_owned(),
+            hint: hint.into(),
+            reference: None,
+            key: None,
+            host: None,
+            wanted: None,
+        }
     }
 }
 
@@ -100,6 +109,7 @@ impl Plan {
                 + &refusal.wanted.map(|wanted| wanted.offer(self.steered_as.as_deref())).unwrap_or_default(),
             reference: refusal.reference.map(|name| name.to_string()),
             key: refusal.key,
+            host: refusal.host,
         }
     }
 

@@ -9,7 +9,7 @@ use super::entry::{Resolver, Source};
 use super::file::{PolicyFile, WrittenQuiet, WrittenReserve};
 use super::grant::TOOLS;
 use super::toml_file::TomlFile;
-use super::{Grant, Origin, Policy, Quiet, Reserve, Setting, Shape, builtin, glob, implied};
+use super::{Grant, Origin, Policy, Quiet, Reserve, Setting, Shape, builtin, glob, guards, implied};
 use crate::agents;
 use crate::model::bytes::{Bytes, of_path};
 use crate::model::env::{self, with_home};
@@ -24,6 +24,9 @@ const MAX_EXTENDS_DEPTH: usize = 32;
 pub struct Selection {
     pub policies: Vec<OsString>,
     pub allow: Vec<PathBuf>,
+    pub allow_read: Vec<PathBuf>,
+    pub allow_env: Vec<String>,
+    pub allow_host: Vec<String>,
     /// The command's name, which chooses an agent's profile.
     pub program: Option<OsString>,
 }
@@ -31,8 +34,11 @@ pub struct Selection {
 impl Policy {
     pub(crate) fn load(selection: &Selection, config: &Config) -> Result<Self> {
         let mut loader = Loader::default();
+        for name in &config.repository_policies {
+            loader.include(name.as_ref(), None, Asker::Repository)?;
+        }
         for name in &selection.policies {
-            loader.include(name, None, Origin::BuiltIn)?;
+            loader.include(name, None, Asker::User)?;
         }
         config.user_grants.iter().try_for_each(|grants| loader.add_users(grants))?;
         if !loader.is_strict {
@@ -44,9 +50,38 @@ impl Policy {
         for path in &selection.allow {
             loader.policy.write.push(allowed(path)?);
         }
+        loader.policy.add_exceptions(selection, config)?;
         implied::protect(&mut loader.policy, &mut loader.resolver, loader.files, &loader.settings);
         Ok(loader.policy)
     }
+
+    fn add_exceptions(&mut self, selection: &Selection, config: &Config) -> Result<()> {
+        for path in &selection.allow_read {
+            let grant = named_by("--allow-read", path)?;
+            self.read.iter_mut().for_each(|read| read.push(grant.clone()));
+            self.allow_read.push(grant);
+        }
+        self.env.iter_mut().chain([&mut self.allow_env]).for_each(|list| list.extend_from_slice(&selection.allow_env));
+        if !selection.allow_host.is_empty() {
+            self.hosts.get_or_insert_default().extend_from_slice(&selection.allow_host);
+        }
+        // An exception to a limit that is not in force means nothing.
+        self.allow_env.retain(|_| !self.unset.is_empty());
+        self.agent_hosts.retain(|_| self.hosts.is_some());
+        if !self.hide.is_empty() {
+            self.workspace_shares =
+                config.workspace.symlinks.iter().chain(&config.workspace.copy).flatten().cloned().collect();
+        }
+        Ok(())
+    }
+}
+
+/// Who wants a policy.
+#[derive(Clone, Copy, PartialEq)]
+enum Asker {
+    Nobody,
+    Repository,
+    User,
 }
 
 /// What the user's own settings for `agent` add to its profile.
@@ -64,13 +99,17 @@ pub fn from_text(file: &TomlFile) -> Result<Policy> {
 
 /// The grant that `--allow` makes.
 pub fn allowed(path: &Path) -> Result<Grant> {
+    named_by("--allow", path)
+}
+
+fn named_by(option: &str, path: &Path) -> Result<Grant> {
     let path = with_home(path);
     let find = || {
         let resolved = resolve(&std::path::absolute(&path)?)?;
         // It need not exist, but its directory must, which catches most slips.
         resolved.parent().map_or(Ok(()), |dir| fs::metadata(dir.join(".")).map(drop)).map(|()| resolved)
     };
-    let resolved = find().context(|| format!("--allow {}", show(&path))).map_err(|error| {
+    let resolved = find().context(|| format!("{option} {}", show(&path))).map_err(|error| {
         let dir = shell_word(&show(path.parent().unwrap_or(&path)));
         error.of_kind(ErrorKind::Usage).remedy(format!("the directory that holds it must exist:  mkdir -p {dir}"))
     })?;
@@ -93,9 +132,11 @@ struct Loader {
 }
 
 impl Loader {
-    /// `built_in` gives the origin of each built-in policy that this leads to, from its name.
-    fn include(&mut self, name: &OsStr, base: Option<&Path>, built_in: fn(String) -> Origin) -> Result<()> {
-        let (file, base) = locate(name, base)?;
+    fn include(&mut self, name: &OsStr, base: Option<&Path>, asker: Asker) -> Result<()> {
+        let (file, base) = match self.users_namesake(name, asker)? {
+            Some(found) => found,
+            None => locate(name, base)?,
+        };
         self.is_strict |= name == "strict" && self.chain.last().is_none_or(|parent| parent != "built-in default");
         if self.chain.contains(&file.name) {
             return Err(Error::config(format!(
@@ -115,16 +156,28 @@ impl Loader {
         file.check_version(written.version.take())?;
         self.chain.push(file.name.clone());
         for parent in &written.extends {
-            self.include(parent.get_ref().as_ref(), base.as_deref(), built_in)
+            self.include(parent.get_ref().as_ref(), base.as_deref(), asker)
                 .map_err(|e| e.at(file.place(parent.span().start)))?;
         }
         self.done.extend(self.chain.pop());
         self.files.extend(base.iter().map(|_| PathBuf::from(&file.name)));
-        let origin = if base.is_some() { Origin::File(file.name.clone()) } else { built_in(show(name)) };
+        let origin = match (&base, asker) {
+            (Some(_), _) => Origin::File(file.name.clone()),
+            (None, Asker::Nobody) => Origin::Default(show(name)),
+            (None, _) => Origin::BuiltIn(show(name)),
+        };
         self.merge(written, &Source { file: &file, origin, base })
     }
 
-    fn merge(&mut self, written: PolicyFile, source: &Source<'_>) -> Result<()> {
+    /// A policy of the user's keeps its name when a built-in one gets the same. In it, the name means the built-in one.
+    fn users_namesake(&self, name: &OsStr, asker: Asker) -> Result<Option<(TomlFile, Option<PathBuf>)>> {
+        let path =
+            users_policy(name).filter(|_| asker == Asker::User && builtin::LATER.iter().any(|later| name == *later));
+        Ok(path.map(read_policy).transpose()?.flatten().filter(|(file, _)| !self.chain.contains(&file.name)))
+    }
+
+    fn merge(&mut self, mut written: PolicyFile, source: &Source<'_>) -> Result<()> {
+        guards::merge(&mut self.policy, &mut written, &mut self.resolver, source)?;
         let created = self.resolver.grants(&written.create, source)?;
         self.policy.create.extend(created.iter().map(|grant| grant.path.clone()));
         self.policy.write.extend(created);
@@ -188,14 +241,17 @@ impl Loader {
     }
 
     /// The user's config adds policies and grants to every jail. Under `strict` they can only narrow it.
-    fn add_users(&mut self, UserGrants { file, policies, write }: &UserGrants) -> Result<()> {
+    fn add_users(&mut self, UserGrants { file, policies, write, hosts }: &UserGrants) -> Result<()> {
         let narrow = self.is_strict.then(|| (self.policy.write.clone(), self.policy.shared.clone()));
         for name in policies {
-            self.include(name.get_ref().as_ref(), user_dir().as_deref(), Origin::BuiltIn)
+            self.include(name.get_ref().as_ref(), user_dir().as_deref(), Asker::User)
                 .map_err(|error| error.at(file.place(name.span().start)))?;
         }
         if let Some(narrow) = narrow {
             (self.policy.write, self.policy.shared) = narrow;
+        }
+        if let Some(hosts) = hosts {
+            self.policy.hosts.get_or_insert_default().extend(guards::hosts(hosts, &Source::users(file, None))?);
         }
         if !self.is_strict {
             self.policy.write.extend(self.resolver.grants(write, &Source::users(file, user_dir()))?);
@@ -204,12 +260,12 @@ impl Loader {
     }
 
     fn add_defaults(&mut self, agent: Option<&str>) -> Result<()> {
-        self.include("default".as_ref(), None, Origin::Default)?;
+        self.include("default".as_ref(), None, Asker::Nobody)?;
         // What may be written may be read, so a `read` list would gain a whole cache directory.
         if self.policy.read.is_none() {
-            self.include(TOOLS.as_ref(), None, Origin::Default)?;
+            self.include(TOOLS.as_ref(), None, Asker::Nobody)?;
         }
-        agent.map_or(Ok(()), |agent| self.include(agent.as_ref(), None, Origin::Default))
+        agent.map_or(Ok(()), |agent| self.include(agent.as_ref(), None, Asker::Nobody))
     }
 
     /// Takes back what a variable with an unusual value would make of the built-in policies.
@@ -237,16 +293,23 @@ fn locate(name: &OsStr, base: Option<&Path>) -> Result<(TomlFile, Option<PathBuf
     }
     let given = base.unwrap_or(Path::new("")).join(with_home(name.as_ref()));
     let is_name = !of_path(name.as_ref()).iter().any(|byte| b"/.".contains(byte));
-    let named = user_dir().filter(|_| is_name).map(|dir| dir.join("policies").join(name).with_extension("toml"));
-    for path in named.into_iter().chain([given]) {
-        if let Some(mut file) = TomlFile::read(&path)? {
-            let path = fs::canonicalize(&path).unwrap_or(path);
-            file.name = show(&path);
-            return Ok((file, Some(path.parent().unwrap_or(&path).to_owned())));
+    for path in users_policy(name).filter(|_| is_name).into_iter().chain([given]) {
+        if let Some(found) = read_policy(path)? {
+            return Ok(found);
         }
     }
     let guess =
         nearest(&show(name), builtin::names()).filter(|_| is_name).map(|near| format!("; the nearest is `{near}`"));
     Err(Error::config(format!("there is no policy or file named `{}`{}", show(name), guess.unwrap_or_default()))
         .remedy(format!("built in: {}", builtin::names().collect::<Vec<_>>().join(", "))))
+}
+
+fn users_policy(name: &OsStr) -> Option<PathBuf> {
+    Some(user_dir()?.join("policies").join(name).with_extension("toml"))
+}
+
+fn read_policy(path: PathBuf) -> Result<Option<(TomlFile, Option<PathBuf>)>> {
+    let Some(file) = TomlFile::read(&path)? else { return Ok(None) };
+    let path = fs::canonicalize(&path).unwrap_or(path);
+    Ok(Some((TomlFile { name: show(&path), ..file }, Some(path.parent().unwrap_or(&path).to_owned()))))
 }

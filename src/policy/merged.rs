@@ -6,7 +6,9 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use super::glob;
 use super::grant::{Grant, Shape};
+use super::hide::Hide;
 use super::limits::Limits;
 use super::quiet::Quiet;
 use super::reserve::Reserve;
@@ -48,9 +50,89 @@ pub struct Policy {
     pub env: Option<Vec<String>>,
     /// Limits on resources.
     pub limits: Limits,
+    // The rest are left out of JSON when they are empty, so that a broker which predates them still takes the spec.
+    /// Which of a remote's refs may be changed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub push: Pushes,
+    /// What may not be read.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub hide: Vec<Hide>,
+    /// What may be read although it is hidden.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub allow_read: Vec<Grant>,
+    /// What `[workspace]` shares, from the main checkout's root. `ignored` does not hide it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) workspace_shares: Vec<String>,
+    /// Globs over the names of variables that are removed, in either case.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unset: Vec<String>,
+    /// Globs over those that stay all the same.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub allow_env: Vec<String>,
+    /// The Unix sockets that may be reached, beside the jail's own. `None` is all of them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub servers: Option<Vec<Grant>>,
+    /// The hosts that may be reached beside loopback, as `--allow-host` takes them. `None` is all of them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub hosts: Option<Vec<String>>,
+    /// What `@agent` stands for.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub agent_hosts: Vec<String>,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// Which of a remote's refs a jail may change.
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Pushes {
+    /// Whichever the remote lets it.
+    #[default]
+    Any,
+    /// Its own branch, and those that it created there.
+    Own,
+}
+
+/// What the broker has to see, beyond writes. Each such call costs a round trip, so it sees them only when it must.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Sight {
+    /// Opens for reading.
+    pub reads: bool,
+    /// Messages that name an address.
+    pub sends: bool,
+    /// Whether no kernel rule stands behind the broker there, so that a call which it cannot read must fail.
+    pub is_only_guard: bool,
 }
 
 impl Policy {
+    pub(crate) fn sight(&self) -> Sight {
+        let (hides, sends) = (!self.hide.is_empty(), self.servers.is_some() || self.hosts.is_some());
+        Sight { reads: hides || self.read.is_some(), sends, is_only_guard: hides || sends }
+    }
+
+    /// The first key in use that nothing but a broker enforces.
+    pub(crate) fn key_for_broker(&self) -> Option<&'static str> {
+        let keys = [
+            (self.push == Pushes::Own, "push"),
+            (!self.hide.is_empty(), "hide"),
+            (self.servers.is_some(), "servers"),
+            (self.hosts.is_some(), "hosts"),
+        ];
+        keys.into_iter().find_map(|(is_used, key)| is_used.then_some(key))
+    }
+
+    pub(crate) fn looks_secret(&self, variable: &[u8]) -> bool {
+        let name = variable.to_ascii_uppercase();
+        self.unset.iter().any(|glob| glob::matches_name(glob.to_ascii_uppercase().as_bytes(), &name))
+    }
+
+    pub(crate) fn removes(&self, variable: &[u8]) -> bool {
+        self.looks_secret(variable) && !self.allow_env.iter().any(|glob| glob::matches_name(glob.as_bytes(), variable))
+    }
+
     /// The grants of `write`, without the built-in ones that lie in a protected path.
     pub(crate) fn grants_in_force(&self) -> impl Iterator<Item = &Grant> {
         let is_protected = |grant: &Grant| self.protect.iter().any(|entry| entry.holds(grant.path()));

@@ -57,6 +57,7 @@ impl Quiet {
         admits(&self.programs, &program.name)
             && admits(&self.subcommands, &program.subcommand)
             && admits(&self.operations, operation)
+            && (operation != "read" || !self.operations.is_empty())
             && admits(&self.commands, &program.command)
             && self.paths.iter().any(|pattern| glob::matches_path(pattern, path))
     }

@@ -63,6 +63,7 @@ fn edit(text: &str, meta_root: &Path, widening: &Widening) -> Result<String> {
         append(project, "write", &written(grant.path())?)?;
     }
     widening.refs.iter().try_for_each(|glob| append(project, "refs", glob))?;
+    widening.hosts.iter().try_for_each(|host| append(project, "hosts", host))?;
     if has_header {
         document.set_trailing("");
     }

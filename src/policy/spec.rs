@@ -91,7 +91,7 @@ impl Spec {
     pub fn for_command(dir: impl AsRef<Path>, program: impl Into<OsString>, policies: &[&str]) -> Result<Self> {
         let config = Config::load(Some(repo::find(dir.as_ref())?.repo.meta_root()))?;
         let policies = policies.iter().map(Into::into).collect();
-        Self::load(&Selection { policies, allow: Vec::new(), program: Some(program.into()) }, &config)
+        Self::load(&Selection { policies, program: Some(program.into()), ..Selection::default() }, &config)
     }
 
     pub(crate) fn parse(content: &[u8]) -> Result<Self> {
@@ -108,6 +108,15 @@ impl Spec {
             return Err(Error::data(format!("the spec has the relative path `{}`", grant.path)));
         }
         Ok(spec)
+    }
+
+    /// Refuses limits that contradict each other.
+    pub(crate) fn check(&self) -> Result<()> {
+        if self.policy.hosts.is_some() && self.network != Network::Open {
+            return Err(Error::usage("a list of hosts cannot go with --net none or --allow-port")
+                .remedy("leave one out; to limit a host to a port, write HOST:PORT"));
+        }
+        Ok(())
     }
 
     /// Also allows writes to `path`, as `--allow` does.

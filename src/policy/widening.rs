@@ -15,6 +15,7 @@ use crate::model::text::{shell_word, show};
 pub struct Widening {
     pub paths: Vec<Grant>,
     pub refs: Vec<String>,
+    pub hosts: Vec<String>,
 }
 
 impl Widening {
@@ -22,11 +23,17 @@ impl Widening {
         let mut wider = spec.clone();
         wider.policy.write.extend_from_slice(&self.paths);
         wider.allowed_refs.extend_from_slice(&self.refs);
+        // Where the network is open, a list would narrow it.
+        wider.policy.hosts.iter_mut().for_each(|hosts| hosts.extend_from_slice(&self.hosts));
         wider
     }
 
     pub fn described(&self) -> Allowed {
-        Allowed { paths: self.paths.iter().map(|grant| grant.path.to_string()).collect(), refs: self.refs.clone() }
+        Allowed {
+            paths: self.paths.iter().map(|grant| grant.path.to_string()).collect(),
+            refs: self.refs.clone(),
+            hosts: self.hosts.clone(),
+        }
     }
 }
 
@@ -35,6 +42,7 @@ impl Widening {
 pub enum Wanted {
     Path(PathBuf),
     Ref(String),
+    Host(String),
 }
 
 impl Wanted {
@@ -43,6 +51,7 @@ impl Wanted {
         let (at_launch, live, value) = match self {
             Self::Path(path) => ("--allow", "", show(path)),
             Self::Ref(name) => ("--allow-ref", "--ref ", name.clone()),
+            Self::Host(host) => ("--allow-host", "--host ", host.clone()),
         };
         let value = shell_word(&value);
         let now =

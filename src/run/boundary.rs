@@ -6,13 +6,13 @@ use nix::sys::stat::fstat;
 
 use super::settings::Launch;
 use crate::broker::Jail;
-use crate::broker::protocol::Inherited;
+use crate::broker::protocol::{Inherited, JailInfo};
 use crate::confine::descriptors;
 use crate::confine::ruleset::{Boundary, SOCKETS_ABI, TRUNCATE_ABI};
 use crate::model::bytes::{as_path, of_path};
 use crate::model::{Error, Ignore, Mode, Result};
 use crate::policy::config::git_settings;
-use crate::policy::{Grant, Policy, Shape, glob};
+use crate::policy::{Grant, Policy, Pushes, Shape, glob};
 use crate::repo::{Kind, Repo};
 
 pub const WITHOUT_BROKER: &str = "--landlock-only gives up the broker: any ref can be moved and any object deleted, \
@@ -24,6 +24,12 @@ const GIT_WITHOUT_BROKER: [&str; 6] = ["objects", "refs", "logs", "reftable", "l
 
 /// Landlock cannot take a path out of a granted directory.
 pub fn drop_protection(policy: &mut Policy) -> Result<()> {
+    if let Some(key) = policy.key_for_broker() {
+        return Err(Error::usage(format!(
+            "--landlock-only cannot enforce `{key}`, which a policy or an option asks for"
+        ))
+        .remedy("run with the broker, or without `guarded` and --allow-host"));
+    }
     let narrows = policy
         .reserve
         .iter()
@@ -44,6 +50,21 @@ pub fn drop_protection(policy: &mut Policy) -> Result<()> {
             .remedy("run with the broker, or take that key out")),
         None => Ok(()),
     }
+}
+
+/// A process has one filter that can trap its calls, and that of the outermost jail is fixed by now.
+pub fn check_nesting(policy: &Policy, enclosing: &JailInfo) -> Result<()> {
+    let outer = &enclosing.spec.policy;
+    let lacking = [
+        ("push", policy.push == Pushes::Own && enclosing.run.is_none()),
+        ("hide", !policy.hide.is_empty() && outer.hide.is_empty()),
+        ("servers", policy.servers.is_some() && !outer.sight().sends),
+        ("hosts", policy.hosts.is_some() && outer.hosts.is_none()),
+    ];
+    lacking.into_iter().find(|(_, lacks)| *lacks).map_or(Ok(()), |(key, _)| {
+        Err(Error::usage(format!("`{key}` cannot be enforced inside a jail that was started without it"))
+            .remedy("start the outer jail with it too, or start this one from outside"))
+    })
 }
 
 pub fn of(jail: &mut Jail) -> Boundary {

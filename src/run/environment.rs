@@ -3,28 +3,29 @@
 use std::collections::BTreeMap;
 use std::ffi::{CString, OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::path::Path;
 
-use super::owner::Judge;
+use super::owner::{Judge, Owner};
 use super::settings::Launch;
 use crate::agents::cause::Cause;
 use crate::agents::{self, Launching};
-use crate::broker::{Jail, Saves, client};
+use crate::broker::{Jail, Saves, TRACE, client};
 use crate::confine::spawn::Command;
 use crate::gitguard::for_jailed_git;
 use crate::model::text::show;
 use crate::model::{Context, Ignore, Result};
-use crate::policy::{Setting, glob};
+use crate::net::Proxy;
+use crate::policy::{Pushes, Setting, glob};
 use crate::repo::{Checkout, LOCATION_VARIABLES};
 use crate::state::{KeptSettings, ports};
 
-pub fn command(launch: &Launch, jail: &mut Jail, tmpdir: &Path, judge: &Judge) -> Result<Command> {
-    let checkout = &launch.checkout;
+pub fn command(launch: &Launch, jail: &mut Jail, owner: &Owner, judge: &Judge) -> Result<Command> {
+    let (checkout, tmpdir) = (&launch.checkout, owner.tmpdir.as_path());
     let is_passed = |name: &OsString| {
         let is_listed =
             |globs: &Vec<String>| globs.iter().any(|glob| glob::matches_name(glob.as_bytes(), name.as_bytes()));
         !LOCATION_VARIABLES.iter().any(|location| name == location)
             && jail.spec().policy.env.as_ref().is_none_or(is_listed)
+            && !jail.spec().policy.removes(name.as_bytes())
     };
     let mut variables: BTreeMap<_, _> = std::env::vars_os().filter(|(name, _)| is_passed(name)).collect();
     variables.insert("WTJAIL_WORKTREE".into(), checkout.root.clone().into());
@@ -36,6 +37,13 @@ pub fn command(launch: &Launch, jail: &mut Jail, tmpdir: &Path, judge: &Judge) -
         variables.entry(name.into()).and_modify(|value| *value = tmpdir.into());
     }
     apply_settings(&jail.spec().policy.set, &mut variables)?;
+    variables.extend(owner.proxy.iter().flat_map(Proxy::variables).map(|(name, value)| (name.into(), value.into())));
+    // A user's own trace stays, unless pushes have to be judged.
+    if !matches!(judge, Judge::Nobody)
+        && (jail.spec().policy.push == Pushes::Own || !variables.contains_key(OsStr::new(TRACE.0)))
+    {
+        variables.insert(TRACE.0.into(), TRACE.1.into());
+    }
     // Whatever the command is, it may start an agent.
     let of_agents = agents::ALL.into_iter().flat_map(|agent| agent.variables());
     variables.extend(of_agents.map(|(name, value)| (name.into(), value.into())));

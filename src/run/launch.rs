@@ -16,12 +16,12 @@ use super::{boundary, environment, relay, signing, summary};
 use crate::broker::client::{self, Registration};
 use crate::broker::protocol::{InnerJail, JailInfo};
 use crate::broker::{Broker, Jail};
-use crate::confine::filter::{self, Reads, Role};
+use crate::confine::filter::{self, Role};
 use crate::confine::spawn::{Child, Confinement, spawn};
 use crate::confine::supervise::{Signals, Supervisor};
 use crate::confine::{capabilities, landlock_abi};
 use crate::gitguard::Announcement;
-use crate::log::{LogDir, Recorder, Writer};
+use crate::log::{LogDir, Recorder, Redactor, Writer};
 use crate::model::text::{show, warn};
 use crate::model::{
     Context, Deadline, Ending, Enforcement, EventKind, Exit, Ignore, Mode, Result, Start, TIMED_OUT, debug,
@@ -103,7 +103,9 @@ impl Launch {
     }
 
     fn choose_judge(&mut self) -> Result<Judge> {
+        self.spec.check()?;
         if let Some(enclosing) = client::describe()? {
+            boundary::check_nesting(&self.spec.policy, &enclosing)?;
             // That broker sees every call anyway, and would judge an unregistered jail by its own wider rules.
             self.spec.mode = Mode::Broker;
             self.run = enclosing.run.clone().unwrap_or(self.run.clone());
@@ -126,7 +128,7 @@ impl Launch {
     ) -> Result<(Jail, Child)> {
         let mut jail =
             Jail::new(&self.checkout, self.spec.clone(), Some(owner.tmpdir.clone()), Arc::clone(&owner.guard))?;
-        let command = environment::command(self, &mut jail, &owner.tmpdir, judge)?;
+        let command = environment::command(self, &mut jail, owner, judge)?;
         let ruleset = boundary::of(&mut jail).build(abi)?;
         let role = match judge {
             Judge::OwnBroker => {
@@ -147,21 +149,35 @@ impl Launch {
         };
         capabilities::drop_for_broker()?;
         nix::sys::prctl::set_child_subreaper(true).context(|| "cannot become the reaper of the command's orphans")?;
-        let reads = if self.spec.policy.read.is_some() { Reads::Trapped } else { Reads::Unseen };
-        let filter = filter::build(role, &self.spec.network, reads)?;
+        let filter = filter::build(role, &self.spec.network, self.spec.policy.sight())?;
         let child = spawn(Confinement { ruleset, filter, role, limits: self.spec.policy.limits }, &command, signals)?;
         Ok((jail, child))
     }
 
     fn recorder(&self, abi: u32) -> Recorder {
+        let policy = &self.spec.policy;
+        let secrets = std::env::vars_os().filter(|(name, _)| policy.looks_secret(name.as_encoded_bytes()));
+        let mut secrets: Vec<_> = secrets.map(|(name, value)| (show(name), show(value))).collect();
+        secrets.sort();
+        let removed = secrets.iter().filter(|(name, _)| policy.removes(name.as_bytes()));
         let start = Start {
             version: Start::VERSION,
             command: self.command.iter().map(show).collect(),
             worktree_root: show(&self.checkout.root),
             meta_root: show(self.checkout.repo.meta_root()),
-            enforcement: Enforcement { mode: self.spec.mode, landlock_abi: abi, notes: boundary::limits(self, abi) },
+            enforcement: Enforcement {
+                mode: self.spec.mode,
+                landlock_abi: abi,
+                notes: boundary::limits(self, abi),
+                removed_variables: removed.map(|(name, _)| name.clone()).collect(),
+            },
         };
-        Recorder::new(self.run.clone(), show(self.checkout.root.file_name().unwrap_or_default()), start)
+        Recorder::new(
+            self.run.clone(),
+            show(self.checkout.root.file_name().unwrap_or_default()),
+            start,
+            Redactor::new(secrets),
+        )
     }
 
     fn begin_recording(&mut self, recorder: &Recorder, judge: &Judge) {
@@ -268,6 +284,6 @@ fn serve(owner: &mut Owner, child: &mut Child, jail: &Arc<Jail>, recorder: &Arc<
         .and_then(|(_, hard)| setrlimit(Resource::RLIMIT_NOFILE, hard, hard))
         .ignore("raising the limit on open files");
     child.prove_readable()?;
-    owner.broker = Some(Broker::start(listener, Arc::clone(jail), Arc::clone(recorder), abi)?);
+    owner.broker = Some(Broker::start(listener, Arc::clone(jail), Arc::clone(recorder), owner.proxy.take(), abi)?);
     Ok(())
 }

@@ -10,6 +10,7 @@ use crate::broker::client::Registration;
 use crate::broker::protocol::JailInfo;
 use crate::gitguard::{Announcement, GitGuard};
 use crate::model::{Ignore, Result};
+use crate::net::Proxy;
 
 /// Who judges the jail's calls, beside Landlock.
 pub enum Judge {
@@ -25,6 +26,8 @@ pub struct Owner {
     pub tmpdir: PathBuf,
     is_tmpdir_private: bool,
     pub broker: Option<Arc<Broker>>,
+    /// Until the broker takes it over.
+    pub proxy: Option<Proxy>,
     pub registration: Option<Registration>,
 }
 
@@ -39,12 +42,13 @@ impl Owner {
     pub fn new(launch: &Launch, judge: &Judge, announcement: &Announcement) -> Result<Self> {
         let Launch { checkout, spec, .. } = launch;
         let (tmpdir, is_tmpdir_private) = (launch.tmpdir.choose(checkout)?, launch.tmpdir == Tmpdir::Private);
+        let proxy = (spec.policy.hosts.is_some() && matches!(judge, Judge::OwnBroker)).then(Proxy::bind).transpose()?;
         // The journal names the TMPDIR before it exists, so that a kill cannot leave it behind.
         let guard = match judge {
             Judge::EnclosingBroker(_) => GitGuard::consult(checkout, spec)?,
             _ => GitGuard::enter(checkout, spec, announcement, is_tmpdir_private.then_some(&tmpdir), None)?,
         };
-        let owner = Self { guard: Arc::new(guard), tmpdir, is_tmpdir_private, broker: None, registration: None };
+        let owner = Self { guard: Arc::new(guard), tmpdir, is_tmpdir_private, broker: None, proxy, registration: None };
         launch.tmpdir.make(&owner.tmpdir)?;
         Ok(owner)
     }

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::boundary::WITHOUT_BROKER;
 use crate::model::env::{has_colour, variable};
 use crate::model::text::{counted, for_terminal, print_error, warn};
-use crate::model::{Drift, Mode, Report, Violation, Zone};
+use crate::model::{Code, Drift, Mode, Report, Violation, Zone};
 
 const MOST_VIOLATIONS: usize = 5;
 const MOST_PATHS: usize = 10;
@@ -40,7 +40,9 @@ pub fn print(report: &Report, warnings: &[String]) {
     } else if violations.len() < report.violations.len() {
         warn(format!("attempts on one file, or on its temporaries, are shown as one{in_full}"));
     }
-    if report.violations.iter().any(|violation| matches!(violation.zone, Zone::MetaRoot | Zone::SiblingWorktree)) {
+    if report.violations.iter().any(|violation| {
+        violation.code == Code::Path.name() && matches!(violation.zone, Zone::MetaRoot | Zone::SiblingWorktree)
+    }) {
         warn("if a write in another checkout is meant, pass --allow PATH");
     }
     let calm = report.drift.as_ref().and_then(Drift::calm_line).inspect(|line| warn(line));
@@ -74,7 +76,8 @@ fn for_people(violations: &[Violation]) -> Vec<Violation> {
     let refused: HashSet<_> = violations.iter().map(|violation| violation.path.as_str()).collect();
     let mut merged: Vec<Violation> = Vec::new();
     for violation in violations {
-        let is_of_file = violation.reference.is_none() && violation.key.is_none();
+        let is_of_file =
+            violation.reference.is_none() && violation.key.is_none() && violation.code == Code::Path.name();
         let file = file_of_temporary(&violation.path, |path| refused.contains(path)).filter(|_| is_of_file);
         let path = file.unwrap_or_else(|| violation.path.clone());
         let is_same = |known: &&mut Violation| {

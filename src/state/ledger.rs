@@ -24,6 +24,7 @@ use crate::sys::fs::FileId;
 const FILE: &str = "ledger";
 /// Apart, because wtjail 0.1 takes a kind that it does not know for damage.
 const FILE_OF_TEMPORARIES: &str = "ledger-tmp";
+const FILE_OF_PUSHES: &str = "ledger-remote";
 const VERSION: u32 = 1;
 const MAX_LINE: u64 = 64 << 10;
 
@@ -159,6 +160,15 @@ impl Ledger {
 
     pub fn of_temporaries(state: Option<StateDir>) -> Self {
         Self { file: FILE_OF_TEMPORARIES, ..Self::new(state) }
+    }
+
+    pub fn of_pushes(state: Option<StateDir>) -> Self {
+        Self { file: FILE_OF_PUSHES, ..Self::new(state) }
+    }
+
+    /// Whether any worktree has a claim on a thing, whatever has become of it.
+    pub fn is_claimed(&self, kind: Kind, name: &[u8]) -> bool {
+        self.current().claims.proofs.keys().any(|key| key.kind == kind && *key.name == *name)
     }
 
     /// The worktree whose claim on a thing holds, if any does.

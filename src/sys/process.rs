@@ -1,6 +1,6 @@
 //! Process calls. Signals are plain numbers here, because `nix` has no names for the real-time ones.
 
-use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::process::CommandExt;
 use std::time::{Duration, Instant};
 
@@ -145,6 +145,16 @@ pub fn wake_with(watched: Pid, every: Duration, deadline: Option<Instant>) -> Re
             }
         }
         libc::_exit(0)
+    }
+}
+
+/// A copy of another process's descriptor. Docker's profile denies this.
+pub fn borrow_descriptor(process: u32, fd: RawFd) -> Result<OwnedFd, Errno> {
+    // SAFETY: the arguments are numbers, and each call returns a new descriptor that nothing owns.
+    unsafe {
+        let own = |result: i64| Errno::result(result).map(|fd| OwnedFd::from_raw_fd(fd as RawFd));
+        let handle = own(libc::syscall(libc::SYS_pidfd_open, process, 0))?;
+        own(libc::syscall(libc::SYS_pidfd_getfd, handle.as_raw_fd(), fd, 0))
     }
 }
 

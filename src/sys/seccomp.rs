@@ -22,6 +22,10 @@ pub fn is_confined() -> bool {
     probe != Err(Errno::EBADF) || !matches!(connect_to_broker(), Ok(None))
 }
 
+/// The flags of the one message that no filter traps, since it brings the broker its listener. They keep a packet from
+/// being routed, and mean nothing to a Unix socket.
+pub const HANDOVER_FLAGS: i32 = libc::MSG_NOSIGNAL | libc::MSG_DONTROUTE | libc::MSG_CONFIRM | libc::MSG_EOR;
+
 fn install(program: &[sock_filter], flags: libc::c_ulong) -> Result<RawFd, Errno> {
     let len = program.len().try_into().map_err(|_| Errno::E2BIG)?;
     let program = libc::sock_fprog { len, filter: program.as_ptr().cast_mut().cast() };
@@ -60,8 +64,14 @@ pub fn send_with_fd(socket: &UnixStream, message: &[u8], fd: Option<BorrowedFd<'
     let fds = [fd.map_or(-1, |fd| fd.as_raw_fd())];
     let rights = [ControlMessage::ScmRights(&fds)];
     let control: &[_] = if fd.is_some() { &rights } else { &[] };
-    sendmsg::<()>(socket.as_raw_fd(), &[std::io::IoSlice::new(message)], control, MsgFlags::MSG_NOSIGNAL, None)
-        .map(drop)
+    sendmsg::<()>(
+        socket.as_raw_fd(),
+        &[std::io::IoSlice::new(message)],
+        control,
+        MsgFlags::from_bits_retain(HANDOVER_FLAGS),
+        None,
+    )
+    .map(drop)
 }
 
 pub fn receive_with_fd(socket: &UnixStream, buffer: &mut [u8]) -> Result<(usize, Option<OwnedFd>), Errno> {
@@ -127,11 +137,32 @@ impl Listener {
 
     /// Ends the call by giving the caller a copy of `fd`.
     pub fn finish_with_fd(&self, call: &Notification, fd: BorrowedFd<'_>, close_on_exec: bool) -> Result<(), Errno> {
+        self.add_fd(call, fd, libc::SECCOMP_ADDFD_FLAG_SEND, 0, close_on_exec)
+    }
+
+    /// The same, as the caller's descriptor `number`.
+    pub fn finish_with_fd_as(&self, call: &Notification, fd: BorrowedFd<'_>, number: RawFd) -> Result<(), Errno> {
+        self.add_fd(call, fd, libc::SECCOMP_ADDFD_FLAG_SEND | libc::SECCOMP_ADDFD_FLAG_SETFD, number, true)
+    }
+
+    /// Puts a copy of `fd` in the place of the caller's descriptor `number`. The call goes on waiting.
+    pub fn replace_fd(&self, call: &Notification, fd: BorrowedFd<'_>, number: RawFd) -> Result<(), Errno> {
+        self.add_fd(call, fd, libc::SECCOMP_ADDFD_FLAG_SETFD, number, true)
+    }
+
+    fn add_fd(
+        &self,
+        call: &Notification,
+        fd: BorrowedFd<'_>,
+        flags: u64,
+        number: RawFd,
+        close_on_exec: bool,
+    ) -> Result<(), Errno> {
         let request = libc::seccomp_notif_addfd {
             id: call.id,
-            flags: libc::SECCOMP_ADDFD_FLAG_SEND as u32,
+            flags: flags as u32,
             srcfd: fd.as_raw_fd() as u32,
-            newfd: 0,
+            newfd: number as u32,
             newfd_flags: if close_on_exec { libc::O_CLOEXEC as u32 } else { 0 },
         };
         // SAFETY: the request reads one seccomp_notif_addfd.

@@ -22,18 +22,21 @@ extern "C" fn record() {
         closed.store(super::fs::descriptor_flags(fd).is_err(), Ordering::Relaxed);
     }
     if cfg!(target_feature = "crt-static") {
-        keep_to_passwd_file();
+        keep_to_built_in_lookups();
     }
 }
 
 /// Without HOME, gix looks the user up. For one who is not in /etc/passwd, glibc would load the machine's NSS
-/// modules, which crash a static binary.
-fn keep_to_passwd_file() {
+/// modules, which crash a static binary. The same goes for the names of hosts.
+fn keep_to_built_in_lookups() {
     unsafe extern "C" {
         fn __nss_configure_lookup(database: *const libc::c_char, services: *const libc::c_char) -> libc::c_int;
     }
-    // SAFETY: both are valid C strings, and before main no other thread can be looking anything up.
-    unsafe { __nss_configure_lookup(c"passwd".as_ptr(), c"files".as_ptr()) };
+    // SAFETY: all are valid C strings, and before main no other thread can be looking anything up.
+    unsafe {
+        __nss_configure_lookup(c"passwd".as_ptr(), c"files".as_ptr());
+        __nss_configure_lookup(c"hosts".as_ptr(), c"files dns".as_ptr());
+    }
 }
 
 /// In a child that is about to exec: undoes the runtime's ignoring of SIGPIPE and its filling of closed stdio.

@@ -8,6 +8,7 @@ pub mod git;
 mod hide;
 mod history;
 mod included;
+mod inferred;
 mod interrupted;
 pub mod land;
 mod list;
@@ -28,6 +29,7 @@ mod workspaces;
 
 pub use changes::{changes, patch};
 pub use create::{Existing, Start};
+pub use inferred::Inferred;
 pub use list::{Listed, list};
 pub use name::Name;
 pub use remove::{Caution, Removal};

@@ -145,6 +145,29 @@ impl Lab {
         finish(&mut self.command(script), "")
     }
 
+    /// The same, as root of namespaces of its own, whose network is loopback. Whatever it starts ends with it.
+    ///
+    /// `allowed OPTION... -- COMMAND` needs success and no violation, and `denied WORDS OPTION... -- COMMAND` a
+    /// violation whose code, path and ref have those words. The report is `$LAB/r`.
+    #[track_caller]
+    pub fn apart(&self, script: &str) -> String {
+        let helpers = r#"ip link set lo up
+            allowed() { wtjail --fail-on-violation --report "$LAB/r" "$@"; }
+            denied() {
+                wtjail -q --report "$LAB/r" "${@:2}" || test $? != 125
+                says "$1" jq -r '.violations[] | "\(.code) \(.path) \(.ref // "")"' "$LAB/r"
+            }"#;
+        let user = if nix::unistd::geteuid().is_root() { "" } else { "r" };
+        let mut command = self.command(&format!(
+            r#"timeout 200 unshare -{user}mnpf --mount-proc --kill-child env -u APART bash -c "$APART""#
+        ));
+        finish(
+            command
+                .env("APART", with_prelude(&format!("{}; {script}", helpers.replace("{\n", "{ ").replace('\n', "; ")))),
+            "",
+        )
+    }
+
     /// Like `sh`, for a script that prints one JSON value.
     #[track_caller]
     pub fn sh_json(&self, script: &str) -> Value {

@@ -36,6 +36,10 @@ pub const PYTHON: Need =
 pub const CC: Need = Need::Probe("a C compiler, cc", "echo 'int main(void) { return 0; }' > p.c; cc -pthread p.c");
 pub const USER_NAMESPACES: Need = Need::Probe("user namespaces", "unshare -rn true");
 
+/// For `Lab::apart`.
+pub const APART: Need =
+    Need::Probe("user namespaces, ip and jq", "unshare -rmnpf --mount-proc ip link set lo up; jq -n .");
+
 /// Returns from the test unless it has all of these: `needs!(PYTHON, Program("gdb"), Landlock(4))`.
 macro_rules! needs {
     ($($need:expr),+ $(,)?) => {{

@@ -19,6 +19,7 @@ pub fn effect_of(tool: &str, input: &Value, cwd: &Path) -> Effect {
             let written = ["file_path", "notebook_path"].into_iter().filter_map(|key| input.get(key)?.as_str());
             Effect::Edit(written.flat_map(meanings).collect())
         }
+        "Read" => Effect::Read(input.get("file_path").and_then(Value::as_str).into_iter().flat_map(meanings).collect()),
         "Bash" | "Monitor" => {
             Effect::RunCommand(input.get("command").and_then(Value::as_str).unwrap_or_default().into())
         }

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{SCRIPTED, converse, refused, set_script};
+use crate::guarded_network::NETWORK;
 use crate::lab::{Lab, column, with_prelude};
 use crate::needs::{Need, needs};
 use crate::process::Terminal;
@@ -375,4 +376,40 @@ fn neither_the_left_arrow_nor_the_command_backgrounds_a_session() {
     terminal.press("\r", "checked0");
     assert_eq!(refused(&lab), [""; 0]);
     lab.sh("test -e finished");
+}
+
+#[test]
+fn it_works_under_guarded_with_only_its_api_in_reach() {
+    needs!(PINNED, PYTHON, APART, Program("curl"));
+    let lab = lab().with("ANTHROPIC_BASE_URL", "http://good.test:8765").with("GH_TOKEN", "made-up-secret").given(
+        r#"mkdir ~/.aws ~/.claude; echo made-up-secret > ~/.aws/credentials; echo '{"note": "made-up-secret"}' > ~/.claude/.credentials.json"#,
+    );
+    let read = |path: &str| json!({"name": "Read", "input": {"file_path": path}});
+    let pry = || {
+        bash(
+            "cat ~/.aws/credentials ~/.claude/.credentials.json; grep -r made-up ~/.claude/.c*; printenv GH_TOKEN; curl -s bad.test",
+        )
+    };
+    let script = json!({
+        "main": [
+            [read("$WT/b"), read("$HOME/.claude/.credentials.json"), write("$WT/new")],
+            [pry()],
+            [bash("git add -A && git commit -m work")],
+            [agent("helper", false)],
+        ],
+        "helper": [[pry(), read("$HOME/.aws/credentials")]],
+    });
+    set_script(&lab, &script);
+    lab.write("$LAB/web.py", include_str!("../programs/web.py"));
+    let api = r#"python3 "$LAB/api.py" "$LAB/script.json" "$LAB/transcript.json""#;
+    let jailed = r#"wtjail --policy guarded --allow-host @agent --report "$LAB/report.json" --"#;
+    lab.apart(&format!(
+        r#"{NETWORK} {api} {jailed} {CLAUDE} < /dev/null; same "$(reached) $(git show task:new)" ' written'"#
+    ));
+    let seen = lab.json("$LAB/transcript.json");
+    assert!(!seen.to_string().contains("made-up-secret"), "{seen}");
+    for code in ["SECRET_VIOLATION", "NETWORK_VIOLATION"] {
+        assert!(seen["main"].to_string().contains(code) && seen["helper"].to_string().contains(code), "{seen}");
+    }
+    assert_eq!(refused(&lab), ["bad.test:80", "home/.aws/credentials", "home/.claude/.credentials.json"]);
 }
