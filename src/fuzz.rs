@@ -22,7 +22,7 @@ use crate::policy::{builtin, expand, limits, load, touches};
 use crate::repo::refs::{RefStorage, RefTarget, parse_log};
 use crate::repo::{jj, reftable::table::Table};
 use crate::rules;
-use crate::state::{journal::RunState, ledger::Claims};
+use crate::state::{claims::Claims, journal::RunState};
 
 pub struct Target {
     pub name: &'static str,
@@ -118,7 +118,12 @@ fn stored_state(mut data: &[u8]) {
     if let Some(mut history) = events.first().and_then(History::starting_with) {
         events.iter().for_each(|event| history.apply(event));
     }
-    let _ = (Claims::default().read(data), RunState::parse(data), protocol::receive::<protocol::Request>(&mut data));
+    let mut claims = Claims::default();
+    let _ = (
+        claims.read(data).map(|_| claims.parse_all()),
+        RunState::parse(data),
+        protocol::receive::<protocol::Request>(&mut data),
+    );
 }
 
 /// The first byte picks the call, the next 48 are its registers, and all of it is the caller's memory.
@@ -157,7 +162,8 @@ fn reftable(data: &[u8]) {
     let footer = [&header[..], &[0; 40]].concat();
     let framed = [&header[..], data, &footer, &crc32fast::hash(&footer).to_be_bytes()].concat();
     for (content, hash) in [(framed, Sha1), (data.into(), Sha1), (data.into(), Sha256)] {
-        let _ = Table::parse(content, hash).map(|table| table.logs().is_ok());
+        let _ = Table::open(content, hash)
+            .map(|table| (table.refs_around(b"refs/a").is_ok(), table.refs().is_ok(), table.logs().is_ok()));
     }
 }
 

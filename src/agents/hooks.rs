@@ -27,6 +27,9 @@ pub trait Delegating: Hooks {
     /// The command that the agent wants run, if these are the arguments with which it calls wtjail as its shell.
     fn shell_command(&self, arguments: &[OsString]) -> Option<ShellCommand>;
 
+    /// Whether wtjail was started as the hook that a launch adds.
+    fn is_hook_call(&self, arguments: &[OsString]) -> bool;
+
     /// Where its commands keep files outside any jail's TMPDIR. A last part may hold a `*`.
     fn scratch_paths(&self) -> Vec<PathBuf>;
 

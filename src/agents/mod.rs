@@ -72,6 +72,10 @@ pub struct Launching<'a> {
     /// Without a broker, a hook could not jail a subagent.
     pub has_broker: bool,
     pub is_writable: &'a dyn Fn(&Path) -> bool,
+    /// Whether a policy hides files, so that the hook has to see what the agent's own tools read.
+    pub hides_files: bool,
+    /// Whether an advisory rule is about the tool of this name.
+    pub has_rule_for: &'a dyn Fn(&str) -> bool,
 }
 
 /// An agent's sandbox for its commands, which cannot start under Landlock.

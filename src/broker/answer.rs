@@ -176,13 +176,25 @@ impl Broker {
         Some(Outcome::Failed(Errno::EACCES))
     }
 
-    /// The call, or how it ends if it names no file that can be found.
+    /// The call; or how it ends, if it names no file that can be found or none that needs to be.
     fn read(&self, subject: Subject, form: Form, trapped: &Notification, caller: &Caller<'_>) -> Result<Call, Outcome> {
         if matches!(form, Form::OpenHow) && !self.sees_truncation {
             // Its flags are in memory that the caller can change after they were read. Programs fall back to openat.
             return Err(Outcome::Failed(Errno::ENOSYS));
         }
         let named = decode::decode(subject, form, &trapped.args, caller);
+        if let Ok(Some(call @ Call { op: Op::Meta(_), .. })) = &named
+            && let Some(jail) = self.control.jails.of(trapped.thread)
+            && let Some(file) =
+                jail.made().served_by_git.own_file(call, caller, jail.chain().flat_map(|jail| &jail.inherited))
+        {
+            debug!("{} through a descriptor that is open for writing: Serve", call.op.name());
+            return Err(if self.listener.is_pending(trapped) {
+                call.op.perform(&file, None, caller).into()
+            } else {
+                Outcome::Failed(Errno::ESRCH)
+            });
+        }
         let is_decoded = named.is_ok();
         let writes = !matches!(named, Ok(Some(Call { op: Op::Read { .. } | Op::Connect, .. })));
         let is_unreadable = matches!(named, Err(Errno::EACCES | Errno::EPERM));

@@ -70,10 +70,10 @@ impl Case<'_> {
                 Refusal { wanted: Some(Wanted::Path(call.target.path.clone())), ..closed_server(&call.target.path) }
                     .into()
             }
-            Decision::TrackGitLock => jail.guard.track(call, caller),
-            Decision::AskGit(level) => self.at(level).guard.handle(call, caller, &|path| {
+            Decision::TrackGitLock => self.noting_descriptor(jail.guard.track(call, caller)),
+            Decision::AskGit(level) => self.noting_descriptor(self.at(level).guard.handle(call, caller, &|path| {
                 jail.chain().any(|jail| !matches!(jail.access(path), Access::Denied(_) | Access::Git))
-            }),
+            })),
             Decision::Succeed => Outcome::Done,
             Decision::Deny(level, end, denial) => {
                 self.at(level).refusal(&self.end(end).path, denial, caller.program(), self.naming()).into()
@@ -84,6 +84,13 @@ impl Case<'_> {
                 Refusal::new(&call.target.path, hint).into()
             }
         }
+    }
+
+    fn noting_descriptor(&self, outcome: Outcome) -> Outcome {
+        if let Outcome::Opened(file) = &outcome {
+            self.jail.made().served_by_git.note(file);
+        }
+        outcome
     }
 
     fn note_what_it_makes(&self) {
@@ -111,7 +118,7 @@ impl Case<'_> {
         if !self.jail.chain().all(|jail| matches!(jail.access(&entry.path), Access::Direct | Access::Served)) {
             return Ok(Outcome::Failed(Errno::ESTALE));
         }
-        Ok(self.call.perform_on(&entry.unshare(&self.call.op)?, self.caller).into())
+        Ok(self.call.op.perform(&entry.unshare(&self.call.op)?, None, self.caller).into())
     }
 
     /// The jails for which `file` is itself an entry of a shared directory.

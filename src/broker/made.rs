@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
+use super::opened::ServedByGit;
 use crate::call::Target;
 use crate::model::lock;
 use crate::sys::fs::FileId;
@@ -17,6 +18,7 @@ pub struct Made {
     links: Mutex<HashMap<FileId, (libc::nlink_t, PathBuf)>>,
     /// New names among an agent's records.
     names: Mutex<HashSet<PathBuf>>,
+    pub served_by_git: ServedByGit,
     /// Where it has bound sockets.
     sockets: Mutex<HashSet<PathBuf>>,
 }

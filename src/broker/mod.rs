@@ -20,6 +20,7 @@ mod guarded;
 mod inner;
 mod jail;
 mod made;
+mod opened;
 pub mod protocol;
 mod pushes;
 mod reach;

@@ -9,8 +9,8 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use nix::errno::Errno;
-use nix::fcntl::{AtFlags, OFlag, open, openat, readlinkat};
-use nix::sys::stat::{Mode, fstat, fstatat};
+use nix::fcntl::{AtFlags, FcntlArg, OFlag, fcntl, open, openat, readlinkat};
+use nix::sys::stat::{Mode, SFlag, fstat, fstatat};
 use nix::sys::statfs::{PROC_SUPER_MAGIC, fstatfs};
 use nix::sys::uio::{RemoteIoVec, process_vm_readv, process_vm_writev};
 use nix::unistd::Pid;
@@ -22,7 +22,7 @@ use crate::model::files::read_at_most;
 use crate::model::text::{for_terminal, from_bytes, show};
 use crate::model::{Ignore, Process, Program};
 use crate::sys::fs::proc_path;
-use crate::sys::process::borrow_descriptor;
+use crate::sys::process::ProcessHandle;
 
 /// Directories of `/proc` that every call needs, kept open to shorten the lookups.
 pub struct Proc {
@@ -94,13 +94,29 @@ impl<'a> Caller<'a> {
             let flags = OFlag::O_WRONLY | OFlag::O_NONBLOCK | OFlag::O_CLOEXEC;
             if is_stream { open(proc_path(pin.as_fd()).as_str(), flags, Mode::empty()) } else { Err(Errno::EBADF) }
         };
-        if let Some(stderr) =
-            borrow_descriptor(self.process_id(), libc::STDERR_FILENO).or_else(|_| reopen()).ignore("finding a stderr")
-        {
+        if let Some(stderr) = self.borrow(libc::STDERR_FILENO).or_else(|_| reopen()).ignore("finding a stderr") {
             File::from(stderr)
                 .write_all(format!("wtjail: {}\n", for_terminal(line)).as_bytes())
                 .ignore("telling a caller");
         }
+    }
+
+    /// A copy of its descriptor `fd`, with no lookup in `/proc`. One thread tends to make many calls in a row.
+    fn borrow(&self, fd: i32) -> Result<OwnedFd, Errno> {
+        thread_local!(static LAST: RefCell<Option<(Pid, Result<ProcessHandle, Errno>)>> = const { RefCell::new(None) });
+        LAST.with_borrow_mut(|last| {
+            let known = last.take().filter(|(thread, _)| *thread == self.thread);
+            let (_, handle) = last.insert(known.unwrap_or_else(|| (self.thread, ProcessHandle::open(self.thread))));
+            handle.as_ref().map_err(|errno| *errno)?.borrow(fd)
+        })
+    }
+
+    /// The regular file that it has open for writing as `fd`. `None` also where that cannot be learnt cheaply.
+    pub fn file_being_written(&self, fd: i32) -> Option<Target> {
+        let file = self.borrow(fd).ok()?;
+        let mode = fcntl(&file, FcntlArg::F_GETFL).ok()? & libc::O_ACCMODE;
+        Some(Target::pinned(file, PathBuf::new()))
+            .filter(|file| matches!(mode, libc::O_WRONLY | libc::O_RDWR) && file.is(SFlag::S_IFREG))
     }
 
     fn is_open_for_writing(&self, fd: i32) -> bool {

@@ -18,7 +18,7 @@ use crate::sys;
 impl Call {
     /// Returns the descriptor, if the call is an open.
     pub fn perform(&self, caller: &Caller<'_>) -> Result<Option<OwnedFd>, Errno> {
-        self.perform_on(&self.target, caller)
+        self.op.perform(&self.target, self.destination.as_ref(), caller)
     }
 
     /// The same, but it fails rather than touch a file that has the new name already.
@@ -35,13 +35,20 @@ impl Call {
             _ => Err(Errno::ENOENT),
         }
     }
+}
 
-    /// The same, on another file than the one that it named.
-    pub fn perform_on(&self, target: &Target, caller: &Caller<'_>) -> Result<Option<OwnedFd>, Errno> {
+impl Op {
+    /// Makes it on `target`, whichever file it named.
+    pub fn perform(
+        &self,
+        target: &Target,
+        destination: Option<&Target>,
+        caller: &Caller<'_>,
+    ) -> Result<Option<OwnedFd>, Errno> {
         let (dir, name) = target.at();
-        let destination = || self.destination.as_ref().map(Target::at).ok_or(Errno::EINVAL);
+        let destination = || destination.map(Target::at).ok_or(Errno::EINVAL);
         let mode = |bits| Mode::from_bits_truncate(bits);
-        match &self.op {
+        match self {
             Op::Open { flags, mode: bits } => return open(target, *flags, mode(*bits), caller).map(Some),
             Op::Read { flags } => return open(target, *flags, Mode::empty(), caller).map(Some),
             Op::Truncate { .. } if !target.is(SFlag::S_IFREG) => Err(Errno::EINVAL),

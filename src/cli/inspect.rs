@@ -10,7 +10,7 @@ use super::here::checkout_of;
 use super::output;
 use crate::broker::client;
 use crate::doctor::{self, Diagnosis, Status};
-use crate::drift::Snapshot;
+use crate::drift::{Memory, Snapshot};
 use crate::model::files::read_at_most;
 use crate::model::text::{counted, json_line, show};
 use crate::model::{Context, Drift, Error, Result, Violation};
@@ -29,7 +29,7 @@ struct Refused<'a> {
 }
 
 pub fn snapshot() -> Result<bool> {
-    output::raw(&json_line(&Snapshot::take(&checkout_of(None)?.repo)?)).map(|()| true)
+    output::raw(&json_line(&Snapshot::take(&checkout_of(None)?.repo, Memory::Consult)?)).map(|()| true)
 }
 
 pub fn drift(file: &Path, format: Format) -> Result<bool> {
@@ -46,7 +46,7 @@ pub fn drift(file: &Path, format: Format) -> Result<bool> {
         return Err(Error::usage(format!("{} is a snapshot of another repository, {}", show(file), before.meta_root))
             .remedy(format!("this one is {}; run wtjail drift in the other", show(repo.meta_root()))));
     }
-    let mut after = Snapshot::take(&repo)?;
+    let mut after = Snapshot::take(&repo, Memory::Consult)?;
     for own in file.canonicalize().iter() {
         before.leave_out(own);
         after.leave_out(own);

@@ -3,6 +3,7 @@
 mod agent;
 mod args;
 mod fleet;
+mod help;
 mod here;
 mod init;
 mod inspect;
@@ -17,7 +18,7 @@ mod workspace;
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser};
+use clap::{CommandFactory, FromArgMatches};
 use nix::sys::resource::{Resource, setrlimit};
 
 use crate::agents::{self, HOOKED};
@@ -55,12 +56,16 @@ fn dispatch(arguments: Vec<OsString>) -> Result<Exit> {
         return agent::shell(command);
     }
     match arguments.as_slice() {
+        // This runs around an agent's every command, and building the parser would be much of its time.
+        _ if HOOKED.is_hook_call(&arguments) => return agent::hook(None),
+        [_, word] if word == "hook" => return agent::hook(None),
         [_, flag, granted, other] if flag == doctor::PROBE_FLAG => {
             return Ok(doctor::probe(granted.as_ref(), other.as_ref()));
         }
         _ => {}
     }
-    let cli = match Cli::try_parse_from(&arguments) {
+    let parsed = help::grouped(command()).try_get_matches_from(&arguments);
+    let cli = match parsed.and_then(|mut matches| Cli::from_arg_matches_mut(&mut matches)) {
         Ok(cli) => cli,
         Err(error) => {
             if error.use_stderr() {

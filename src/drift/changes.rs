@@ -4,6 +4,7 @@ use gix::ObjectId;
 
 use super::commits::{Commits, Difference};
 use super::compare::{differences, tip_of};
+use super::content::Untracked;
 use super::versions::Blob;
 use crate::model::bytes::Bytes;
 use crate::model::{Changes, Result};
@@ -40,7 +41,8 @@ pub fn work(checkout: &Checkout, commits: &Commits, base: &Baseline) -> Result<W
         Some(tip) => (commits.fork(tip, &bases)?, commits.only_in(tip, &bases)?.len()),
         None => (None, 0),
     };
-    let (mut against_fork, dirty) = (commits.differences(fork, tip)?, differences(checkout, tip)?);
+    let mut against_fork = commits.differences(fork, tip)?;
+    let dirty = differences(checkout, tip, Untracked::ReadOnly(&|path| against_fork.contains_key(path)))?;
     for (path, versions) in &dirty {
         against_fork.entry(path.clone()).or_insert(Difference { old: versions.committed, new: None }).new =
             versions.file;

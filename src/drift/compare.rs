@@ -6,7 +6,7 @@ use std::path::Path;
 use gix::ObjectId;
 use gix::index::Entry;
 
-use super::content::SubmoduleId;
+use super::content::{SubmoduleId, Untracked};
 use super::files::Scrutiny;
 use super::ignores::Ignores;
 use super::versions::Versions;
@@ -39,8 +39,12 @@ pub fn tip_of(checkout: &Checkout) -> Result<Option<ObjectId>> {
 }
 
 /// Every path of `checkout` that differs from `commit`, staged or not. Ignored files and nested worktrees are left out.
-pub fn differences(checkout: &Checkout, commit: Option<ObjectId>) -> Result<BTreeMap<Bytes, Versions>> {
-    compare(checkout, commit, Scrutiny::AsGit, &|root, entry| submodule_id(root, entry, 0))
+pub fn differences(
+    checkout: &Checkout,
+    commit: Option<ObjectId>,
+    untracked: Untracked<'_>,
+) -> Result<BTreeMap<Bytes, Versions>> {
+    compare(checkout, commit, Scrutiny::AsGit, untracked, &|root, entry| submodule_id(root, entry, 0))
 }
 
 /// Whether nothing of the commit is left, beyond the dotfiles at the top that `rm -r *` spares.
@@ -81,6 +85,7 @@ pub(super) fn compare(
     checkout: &Checkout,
     commit: Option<ObjectId>,
     scrutiny: Scrutiny,
+    untracked: Untracked<'_>,
     submodule_id: SubmoduleId<'_>,
 ) -> Result<BTreeMap<Bytes, Versions>> {
     let failed = || format!("cannot read the git state of {}", show(&checkout.root));
@@ -102,9 +107,16 @@ pub(super) fn compare(
         found.values_mut().for_each(|versions| versions.file = versions.committed);
         return Ok(found);
     }
-    for (path, staged, file) in files::compare(checkout, repo.into_sync(), &index, submodule_id, scrutiny)? {
-        found.entry(path).or_insert(Versions { committed: staged, staged, file }).file = file;
-    }
+    let matters =
+        |path: &[u8]| found.contains_key(path) || matches!(untracked, Untracked::ReadOnly(also) if also(path));
+    let untracked = if matches!(untracked, Untracked::ReadOnly(_)) { Untracked::ReadOnly(&matters) } else { untracked };
+    let in_tree = files::compare(checkout, repo.into_sync(), &index, submodule_id, scrutiny, untracked)?;
+    let with_commit = |(path, staged, file): files::Difference| {
+        let versions = Versions { file, ..found.remove(&path).unwrap_or(Versions { committed: staged, staged, file }) };
+        (path, versions)
+    };
+    let mut in_tree = in_tree.into_iter().map(with_commit).collect();
+    found.append(&mut in_tree);
     if checkout.repo.jj.is_some() && scrutiny == Scrutiny::AsGit {
         // Jujutsu has no staging: git's index, where there is one, only saves reading every file.
         found.retain(|_, versions| versions.file != versions.committed);
@@ -143,8 +155,9 @@ fn submodule_id(root: &Path, entry: &Entry, depth: usize) -> Result<ObjectId> {
         Err(error) => return hash(error.message),
     };
     let head = tip_of(&inner)?;
-    let dirty = compare(&inner, head, Scrutiny::AsGit, &|root, entry| submodule_id(root, entry, depth + 1))?;
-    let state: Vec<_> = dirty.iter().map(|(path, versions)| (path, versions.fingerprint())).collect();
+    let dirty =
+        compare(&inner, head, Scrutiny::AsGit, Untracked::Read, &|root, entry| submodule_id(root, entry, depth + 1))?;
+    let state: Vec<_> = dirty.iter().map(|(path, versions)| (path, String::from(versions.fingerprint()))).collect();
     match head {
         Some(head) if dirty.is_empty() => Ok(head),
         _ => hash(format!("{head:?} {state:?}")),

@@ -1,5 +1,6 @@
 //! What git would make of one file in the working tree, without running any of its filter programs.
 
+use std::cell::LazyCell;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek};
 use std::path::Path;
@@ -14,6 +15,7 @@ use gix::worktree::stack::state::attributes;
 use nix::sys::stat::FileStat;
 
 use super::deep;
+use super::hashes::Hashes;
 use super::ignores::Ignores;
 use super::versions::Blob;
 use crate::model::bytes::as_path;
@@ -31,7 +33,17 @@ const MAX_LFS_POINTER: u64 = 1024;
 /// Gives the id that stands for the state of the submodule at a path.
 pub type SubmoduleId<'a> = &'a (dyn Fn(&Path, &Entry) -> Result<ObjectId> + Sync);
 
+/// How the content of an untracked file is learnt.
+#[derive(Clone, Copy)]
+pub enum Untracked<'a> {
+    Read,
+    Remembered(&'a Hashes),
+    /// It matters only at these paths, where a commit has a file to compare it with.
+    ReadOnly(&'a (dyn Fn(&[u8]) -> bool + Sync)),
+}
+
 pub struct Reader<'a> {
+    pub untracked: Untracked<'a>,
     checkout: &'a Checkout,
     repo: &'a gix::Repository,
     index: &'a State,
@@ -53,6 +65,7 @@ impl<'a> Reader<'a> {
         let file_system = repo.filesystem_options().context(|| "cannot read git's settings")?;
         let (has_symlinks, has_executable_bit) = (file_system.symlink, file_system.executable_bit);
         Ok(Self {
+            untracked: Untracked::Read,
             checkout,
             repo,
             index,
@@ -92,15 +105,27 @@ impl<'a> Reader<'a> {
     /// `None` when it is gone, or is nothing that git stores.
     pub fn blob(&mut self, path: &[u8], stat: &FileStat, entry: Option<&Entry>) -> Result<Option<Blob>> {
         let Some(mode) = self.mode(stat, entry) else { return Ok(None) };
-        let absolute = self.checkout.root.join(as_path(path));
+        let root = &self.checkout.root;
+        let absolute = LazyCell::new(|| root.join(as_path(path)));
         let by_times = || format!("{} {}.{}", stat.st_size, stat.st_mtime, stat.st_mtime_nsec);
         let id = match (stat.st_mode & libc::S_IFMT, entry) {
             (libc::S_IFDIR, Some(entry)) => Ok((self.submodule_id)(&absolute, entry)?),
             (libc::S_IFDIR, None) => self.hash(b"repository"),
             (libc::S_IFLNK, _) => deep::read_link(&absolute).and_then(|target| self.hash(&target)),
+            (_, Some(_)) => deep::open_file(&absolute).and_then(|file| self.file(path, file, entry)),
             (_, None) if stat.st_size > READ_UP_TO => self.hash(by_times().as_bytes()),
-            (_, None) if stat.st_size > HASHED_UP_TO => deep::open_file(&absolute).and_then(|file| self.checksum(file)),
-            _ => deep::open_file(&absolute).and_then(|file| self.file(path, file, entry)),
+            (_, None) => {
+                let (untracked, kind) = (self.untracked, self.repo.object_hash());
+                let mut read = || {
+                    let file = deep::open_file(&absolute)?;
+                    if stat.st_size > HASHED_UP_TO { self.checksum(file) } else { self.file(path, file, None) }
+                };
+                match untracked {
+                    Untracked::Remembered(hashes) => hashes.of(stat, kind, read),
+                    Untracked::ReadOnly(matters) if !matters(path) => Ok(kind.null()),
+                    _ => read(),
+                }
+            }
         };
         let id = match id {
             Err(error) if is_absent(&error) => return Ok(None),
@@ -110,7 +135,7 @@ impl<'a> Reader<'a> {
             }
             id => id,
         };
-        Ok(Some(Blob { mode, id: id.context(|| format!("cannot read {}", show(&absolute)))? }))
+        Ok(Some(Blob { mode, id: id.context(|| format!("cannot read {}", show(&*absolute)))? }))
     }
 
     fn hash(&self, content: &[u8]) -> io::Result<ObjectId> {

@@ -11,7 +11,7 @@ use nix::errno::Errno;
 use nix::fcntl::{AtFlags, OFlag};
 use nix::sys::stat::{FileStat, fstatat};
 
-use super::content::{Reader, SubmoduleId};
+use super::content::{Reader, SubmoduleId, Untracked};
 use super::deep;
 use super::versions::{Blob, children};
 use crate::model::bytes::{Bytes, as_path};
@@ -53,12 +53,14 @@ pub fn compare(
     index: &State,
     submodule_id: SubmoduleId<'_>,
     scrutiny: Scrutiny,
+    untracked: Untracked<'_>,
 ) -> Result<Vec<Difference>> {
     let queue = Queue { jobs: Mutex::new((vec![(Vec::new(), index.entries())], 0)), changed: Condvar::new() };
     let worktrees: HashSet<PathBuf> = checkout.repo.worktrees()?.into_iter().map(|worktree| worktree.root).collect();
     let work = || {
         let repo = repo.to_thread_local();
-        let reader = Reader::new(checkout, &repo, index, submodule_id)?;
+        let mut reader = Reader::new(checkout, &repo, index, submodule_id)?;
+        reader.untracked = untracked;
         let mut walker = Walker { checkout, index, worktrees: &worktrees, scrutiny, reader, found: Vec::new() };
         let mut outcome = Ok(());
         while let Some((dir, entries)) = queue.take() {
@@ -68,9 +70,12 @@ pub fn compare(
             outcome = outcome.and(read.unwrap_or_else(|_| Err(Error::repository("the repository is damaged"))));
             queue.finish(below);
         }
+        // The caller then has only to merge what the threads found.
+        walker.found.sort_unstable_by(|one, other| one.0.cmp(&other.0));
         outcome.map(|()| walker.found)
     };
-    let wanted = (index.entries().len() / FILES_PER_THREAD).min(MAX_THREADS);
+    let remembered = if let Untracked::Remembered(hashes) = untracked { hashes.len() } else { 0 };
+    let wanted = ((index.entries().len() + remembered) / FILES_PER_THREAD).min(MAX_THREADS);
     let threads = if wanted > 1 { std::thread::available_parallelism().map_or(1, usize::from).min(wanted) } else { 1 };
     std::thread::scope(|scope| {
         let helpers: Vec<_> =

@@ -7,6 +7,7 @@ use gix::ObjectId;
 use gix::index::Entry;
 
 use super::compare::{compare, tip_of};
+use super::content::Untracked;
 use super::deep;
 use super::files::Scrutiny;
 use super::versions::{Blob, Versions};
@@ -43,7 +44,7 @@ pub fn inventory(checkout: &Checkout) -> Result<Inventory> {
         Ok(Checkout::at(root)?.map(|inner| tip_of(&inner)).transpose()?.flatten().unwrap_or(entry.id))
     };
     let mut uncommitted = Vec::new();
-    for (path, versions) in compare(checkout, tip_of(checkout)?, Scrutiny::Complete, &submodule_id)? {
+    for (path, versions) in compare(checkout, tip_of(checkout)?, Scrutiny::Complete, Untracked::Read, &submodule_id)? {
         let Versions { committed, staged, file } = versions;
         let in_tree = match file {
             _ if file == committed => None,

@@ -9,7 +9,10 @@ use serde::{Deserialize, Serialize};
 
 use super::commits::Commits;
 use super::compare::{differences, tip_of};
-use crate::model::bytes::Bytes;
+use super::content::Untracked;
+use super::hashes::{Hashes, Memory};
+use super::versions::Fingerprint;
+use crate::model::bytes::{Bytes, of_path};
 use crate::model::text::show;
 use crate::model::{Changed, Commit, Context, Drift, Error, Ignore, PathDrift, PathState, Result};
 use crate::repo::refs::RefTarget;
@@ -35,14 +38,14 @@ pub struct Snapshot {
 struct Dirty {
     path: Bytes,
     state: PathState,
-    content: String,
+    content: Fingerprint,
 }
 
 impl Snapshot {
     pub const MAX_SIZE: u64 = 256 << 20;
 
     /// A landing moves the branch, the index and the files one after another, and no snapshot should fall in between.
-    pub fn take(repo: &Repo) -> Result<Self> {
+    pub fn take(repo: &Repo, memory: Memory) -> Result<Self> {
         let started = Instant::now();
         loop {
             let is_patient = started.elapsed() < LONGEST_LANDING;
@@ -51,14 +54,14 @@ impl Snapshot {
                 continue;
             }
             let head = || repo.refs.head_id(&repo.common).ok();
-            let (before, snapshot) = (head(), Self::take_now(repo)?);
+            let (before, snapshot) = (head(), Self::take_now(repo, memory)?);
             if !is_patient || (!is_landing(repo) && before == head()) {
                 return Ok(snapshot);
             }
         }
     }
 
-    fn take_now(repo: &Repo) -> Result<Self> {
+    fn take_now(repo: &Repo, memory: Memory) -> Result<Self> {
         if !repo.meta_root().exists() {
             return Err(Error::repository(format!("the meta-root {} is gone", show(repo.meta_root()))));
         }
@@ -67,10 +70,12 @@ impl Snapshot {
             Main::Bare => (repo.refs.follow(head.clone())?, BTreeMap::new()),
             Main::Checkout(root) => {
                 let main = Checkout::at(root)?.filter(|main| main.repo.common == repo.common);
-                let main =
+                let mut main =
                     main.ok_or_else(|| Error::repository(format!("{} is no longer the main checkout", show(root))))?;
-                let commit = tip_of(&main)?;
-                (commit, differences(&main, commit)?)
+                // These refs have their tables in memory already.
+                main.repo.refs = repo.refs.clone();
+                let (commit, hashes) = (tip_of(&main)?, Hashes::load(&repo.common, memory));
+                (commit, differences(&main, commit, Untracked::Remembered(&hashes)).inspect(|_| hashes.store())?)
             }
             Main::Unknown => {
                 return Err(Error::repository(format!(
@@ -113,15 +118,17 @@ impl Snapshot {
 
     /// Leaves out a file that wtjail itself writes.
     pub fn leave_out(&mut self, file: &Path) {
-        self.dirty.retain(|dirty| self.meta_root.as_path().join(dirty.path.as_path()) != file);
+        let relative = file.strip_prefix(self.meta_root.as_path()).map(of_path);
+        self.dirty.retain(|dirty| relative != Ok(&dirty.path));
     }
 
     /// Without `repo`, the new commits are not looked at.
     pub fn drift_to(&self, after: &Self, repo: Option<&Repo>) -> Drift {
         let changed =
             |before: Option<String>, after: Option<String>| (before != after).then_some(Changed { before, after });
-        let [old, new] =
-            [self, after].map(|side| side.dirty.iter().map(|dirty| (&dirty.path, dirty)).collect::<BTreeMap<_, _>>());
+        // Most often nothing has changed, among many thousands.
+        let sides = if self.dirty == after.dirty { [&[][..]; 2] } else { [&self.dirty[..], &after.dirty] };
+        let [old, new] = sides.map(|side| side.iter().map(|dirty| (&dirty.path, dirty)).collect::<BTreeMap<_, _>>());
         let paths =
             old.keys().chain(new.keys()).filter(|path| old.get(*path) != new.get(*path)).collect::<BTreeSet<_>>();
         let drift = |path: &&Bytes| {
@@ -129,8 +136,9 @@ impl Snapshot {
             PathDrift { path: path.to_string(), before, after }
         };
         // A path that is not clean now must at least have the file that it had.
-        let keeps_its_file =
-            |path: &Bytes| new.get(path).is_none_or(|now| old.get(path).is_some_and(|was| was.file() == now.file()));
+        let keeps_its_file = |path: &Bytes| {
+            new.get(path).is_none_or(|now| old.get(path).is_some_and(|was| was.content.file == now.content.file))
+        };
         let gained =
             repo.and_then(|repo| self.gained_by(after, repo).ignore("reading the new commits")?).unwrap_or_default();
         let was_committed =
@@ -170,13 +178,6 @@ struct Gained {
     commits: Vec<Commit>,
     is_forward: bool,
     paths: BTreeSet<Bytes>,
-}
-
-impl Dirty {
-    /// The part of its fingerprint that is about the working tree.
-    fn file(&self) -> Option<&str> {
-        self.content.rsplit(' ').next()
-    }
 }
 
 /// `wtjail land` holds the index's lock as a symlink, which git never does. An old one is a killed landing's.

@@ -3,6 +3,7 @@
 use gix::ObjectId;
 use gix::index::Entry;
 use gix::index::entry::{Flags, Stage};
+use serde::{Deserialize, Serialize};
 
 use crate::model::PathState;
 
@@ -52,10 +53,36 @@ impl Versions {
         }
     }
 
-    pub(super) fn fingerprint(&self) -> String {
-        [self.staged, self.file]
-            .map(|blob| blob.map_or("-".into(), |blob| format!("{:o}:{}", blob.mode, blob.id)))
-            .join(" ")
+    pub(super) fn fingerprint(&self) -> Fingerprint {
+        Fingerprint { staged: self.staged, file: self.file }
+    }
+}
+
+/// What a snapshot keeps of a path's content. As text, each of the two is `MODE:ID` or `-`.
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(into = "String", try_from = "String")]
+pub struct Fingerprint {
+    staged: Option<Blob>,
+    pub(super) file: Option<Blob>,
+}
+
+impl From<Fingerprint> for String {
+    fn from(Fingerprint { staged, file }: Fingerprint) -> Self {
+        [staged, file].map(|blob| blob.map_or("-".into(), |blob| format!("{:o}:{}", blob.mode, blob.id))).join(" ")
+    }
+}
+
+impl TryFrom<String> for Fingerprint {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let side = |text: &str| match text.split_once(':') {
+            Some((mode, id)) => Some(Some(Blob { mode: u32::from_str_radix(mode, 8).ok()?, id: id.parse().ok()? })),
+            None => (text == "-").then_some(None),
+        };
+        let parsed =
+            text.split_once(' ').and_then(|(staged, file)| Some(Self { staged: side(staged)?, file: side(file)? }));
+        parsed.ok_or("a file's `content` is damaged")
     }
 }
 

@@ -177,8 +177,9 @@ impl GitCall<'_> {
         let changed: Vec<_> =
             before.differences(&after)?.into_iter().map(|name| (owner.standing(&name), name)).collect();
         for (standing, name) in &changed {
-            let new = after.get(name).map(|value| &value.target);
-            let is_unmoved = new.is_some() && new == before.get(name).map(|value| &value.target);
+            let (new, old) = (after.get(name)?, before.get(name)?);
+            let new = new.as_ref().map(|value| &value.target);
+            let is_unmoved = new.is_some() && new == old.as_ref().map(|value| &value.target);
             // Two fetches of one new tag: the slower one finds the other's work done.
             if !(is_unmoved && before.log(name)? == after.log(name)?) {
                 refs::admit(owner, name, standing, new)?;
@@ -197,7 +198,7 @@ impl GitCall<'_> {
             return Ok(error.into());
         }
         for (standing, name) in &changed {
-            after.get(name).into_iter().for_each(|value| refs::claim(owner, name, standing, value));
+            after.get(name)?.iter().for_each(|value| refs::claim(owner, name, standing, value));
         }
         let outcome = self.install(list, |_| ());
         if matches!(outcome, Outcome::Done) {

@@ -159,7 +159,7 @@ impl GitGuard {
     /// What a report should say, after putting back any link to the repository that was changed.
     pub fn verify(&self) -> Vec<String> {
         let mut notes = lock(&self.state).notes.clone();
-        notes.extend(self.owner.ledger.note());
+        notes.extend(self.owner.ledger.note(&self.owner.id));
         if let Some((_, note)) = self.moved() {
             notes.push(note);
             return notes;
@@ -201,7 +201,7 @@ impl GitGuard {
             debug!("{} was put back after the report was made", show(&undone.path));
         }
         state.held.clear(repo);
-        if let Some(tmpdir) = tmpdir.filter(|_| owner.ledger.has_claims()) {
+        if let Some(tmpdir) = tmpdir.filter(|_| owner.ledger.has_claims_of(&owner.id)) {
             drop_scratch_worktrees(owner, tmpdir);
         }
         let held = &state.held;

@@ -5,7 +5,7 @@ use std::path::Path;
 use super::sessions::Sessions;
 use crate::agents::hooks::HookEvent;
 use crate::broker::protocol::JailInfo;
-use crate::drift::Snapshot;
+use crate::drift::{Memory, Snapshot};
 use crate::model::text::{for_terminal, json_line, show};
 use crate::model::{Error, Ignore, Result};
 use crate::repo;
@@ -14,7 +14,7 @@ use crate::workspace::subagent::remove_if_unchanged;
 const MOST_PATHS: usize = 20;
 
 fn snapshot(dir: &Path) -> Result<Snapshot> {
-    Snapshot::take(&repo::find(dir)?.repo)
+    Snapshot::take(&repo::find(dir)?.repo, Memory::Consult)
 }
 
 /// Returns what the subagent is told.
@@ -44,7 +44,7 @@ pub fn stop(sessions: &Sessions, event: &HookEvent, jail: Option<&JailInfo>) -> 
     // The subagent's own worktree may be gone by now.
     let drift = before.and_then(|before: Snapshot| {
         let repo = repo::find(before.meta_root.as_path())?.repo;
-        Ok((before.drift_to(&Snapshot::take(&repo)?, Some(&repo)), before.meta_root))
+        Ok((before.drift_to(&Snapshot::take(&repo, Memory::Consult)?, Some(&repo)), before.meta_root))
     });
     let (is_well, flag) = match drift {
         Ok((drift, _)) if let Some(line) = drift.calm_line() => (true, format!("true, by commits alone: {line}")),

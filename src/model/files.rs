@@ -26,7 +26,12 @@ pub const MAX_LINKS: usize = 40;
 
 /// Reads all of `source`, and refuses it at once when it is longer than `limit` bytes.
 pub fn read_at_most(source: impl Read, limit: u64) -> io::Result<Vec<u8>> {
-    let mut content = Vec::with_capacity(32 << 10);
+    read_expecting(source, 32 << 10, limit)
+}
+
+fn read_expecting(source: impl Read, likely: u64, limit: u64) -> io::Result<Vec<u8>> {
+    let mut content = Vec::new();
+    content.try_reserve_exact(likely.min(limit) as usize + 1)?;
     source.take(limit.saturating_add(1)).read_to_end(&mut content)?;
     if content.len() as u64 > limit {
         return Err(io::Error::new(
@@ -39,10 +44,14 @@ pub fn read_at_most(source: impl Read, limit: u64) -> io::Result<Vec<u8>> {
 
 /// Opens a regular file for reading. A FIFO that a jail left in its place must not hang wtjail.
 pub fn open_regular(path: &Path) -> io::Result<File> {
+    open_with_length(path).map(|(file, _)| file)
+}
+
+fn open_with_length(path: &Path) -> io::Result<(File, u64)> {
     let file = File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)?;
-    let kind = file.metadata()?.file_type();
-    match (kind.is_file(), kind.is_dir()) {
-        (true, _) => Ok(file),
+    let found = file.metadata()?;
+    match (found.is_file(), found.is_dir()) {
+        (true, _) => Ok((file, found.len())),
         (_, true) => Err(io::Error::from_raw_os_error(libc::EISDIR)),
         _ => Err(io::Error::other("it is not a regular file")),
     }
@@ -50,8 +59,8 @@ pub fn open_regular(path: &Path) -> io::Result<File> {
 
 /// The content of a regular file, or `None` when there is no file of that name.
 pub fn read_if_present(path: &Path, limit: u64) -> io::Result<Option<Vec<u8>>> {
-    match open_regular(path) {
-        Ok(file) => read_at_most(file, limit).map(Some),
+    match open_with_length(path) {
+        Ok((file, length)) => read_expecting(file, length, limit).map(Some),
         Err(error) if is_absent(&error) => Ok(None),
         Err(error) => Err(error),
     }

@@ -142,12 +142,9 @@ impl Grant {
 
     /// Whether `other` is this path or lies below it.
     pub(crate) fn holds(&self, other: &Path) -> bool {
-        match (self.shape, self.path().parent().zip(self.path().file_name())) {
-            (Shape::Pattern, Some((dir, name))) => {
-                let first = other.strip_prefix(dir).ok().and_then(|rest| rest.iter().next());
-                first.is_some_and(|first| glob::matches_name(of_path(name.as_ref()), of_path(first.as_ref())))
-            }
-            _ => other.starts_with(self.path()),
-        }
+        let pattern = (self.shape == Shape::Pattern).then(|| self.path().parent().zip(self.path().file_name()));
+        let Some((dir, name)) = pattern.flatten() else { return other.starts_with(self.path()) };
+        let first = other.strip_prefix(dir).ok().and_then(|rest| rest.iter().next());
+        first.is_some_and(|first| glob::matches_name(of_path(name.as_ref()), of_path(first.as_ref())))
     }
 }

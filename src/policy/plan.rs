@@ -91,7 +91,8 @@ impl Plan {
             }
             Precedence::BuiltInGrant | Precedence::UsersGrant => {
                 let mut grants = policy.grants_in_force().filter(|grant| grant.origin.precedence_of_grant() == rank);
-                grants.try_for_each(|grant| self.grant(grant, siblings))?;
+                let state = StateDir::of(&repo.common).path("");
+                grants.try_for_each(|grant| self.grant(grant, siblings, &state))?;
             }
             Precedence::Protect => {
                 let is_own = |entry: &Grant| {
@@ -260,14 +261,13 @@ impl Plan {
         }
     }
 
-    fn grant(&mut self, grant: &Grant, siblings: &[PathBuf]) -> Result<()> {
+    /// `state` holds the log, and the record of what each jail owns.
+    fn grant(&mut self, grant: &Grant, siblings: &[PathBuf], state: &Path) -> Result<()> {
         let path = grant.path();
         let repo = &self.checkout.repo;
         let was_asked_for = grant.origin.was_asked_for();
-        // It holds the log, and the record of what each jail owns.
-        let state = StateDir::of(&repo.common).path("");
-        if path.starts_with(&state)
-            || (grant.shape == Shape::Pattern && path.parent() == Some(&repo.common) && grant.holds(&state))
+        if path.starts_with(state)
+            || (grant.shape == Shape::Pattern && path.parent() == Some(&repo.common) && grant.holds(state))
         {
             return if was_asked_for { Err(opens_state(grant)) } else { Ok(()) };
         }

@@ -80,7 +80,7 @@ impl Refs {
     /// The shared ref with exactly this full name.
     pub fn get(&self, name: &[u8]) -> Result<Option<RefValue>> {
         if let Some(stack) = self.stack(&self.common) {
-            return Ok(stack?.get(name).cloned());
+            return stack?.get(name);
         }
         if let Some(value) = self.loose(&self.common.join(as_path(name)))? {
             return Ok(Some(value));
@@ -95,7 +95,7 @@ impl Refs {
 
     pub fn head(&self, git_dir: &Path) -> Result<RefValue> {
         let head = match self.stack(git_dir) {
-            Some(stack) => stack?.get(b"HEAD").cloned(),
+            Some(stack) => stack?.get(b"HEAD")?,
             None => self.loose(&git_dir.join("HEAD"))?,
         };
         head.ok_or_else(|| Error::data(format!("{} has no HEAD", show(git_dir))))
@@ -104,7 +104,7 @@ impl Refs {
     /// Whether there is no HEAD at all, as opposed to one that cannot be read.
     pub fn lacks_head(&self, git_dir: &Path) -> bool {
         match self.stack(git_dir) {
-            Some(stack) => stack.is_ok_and(|stack| stack.get(b"HEAD").is_none()),
+            Some(stack) => stack.is_ok_and(|stack| stack.get(b"HEAD") == Ok(None)),
             None => git_dir.join("HEAD").symlink_metadata().is_err_and(|error| is_absent(&error)),
         }
     }
@@ -130,7 +130,7 @@ impl Refs {
     /// The shared refs under `prefix`, which ends in a slash.
     pub fn list(&self, prefix: &[u8]) -> Result<Vec<(Bytes, RefTarget)>> {
         if let Some(stack) = self.stack(&self.common) {
-            return Ok(stack?.list(prefix));
+            return stack?.list(prefix);
         }
         // Another git may prune a directory of refs during the walk, and that is no damage.
         for _ in 1..LISTING_TRIES {

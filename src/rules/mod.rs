@@ -75,6 +75,10 @@ pub struct Advisory {
 }
 
 impl Registry {
+    pub fn has_one_for(&self, tool: &str) -> bool {
+        self.entries.iter().flat_map(|entry| &entry.rule).any(|rule| rule.applies_to(tool))
+    }
+
     pub fn advise(&self, tool: &str, input: &Value) -> Option<Advisory> {
         let rules = self.entries.iter().filter_map(|entry| entry.rule.as_ref().ok());
         let fired: Vec<_> = rules.filter(|rule| rule.applies_to(tool) && rule.fires_on(input)).collect();

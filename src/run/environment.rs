@@ -1,5 +1,6 @@
 //! The arguments and the variables that the command gets.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 use std::ffi::{CString, OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -16,6 +17,7 @@ use crate::model::{Context, Ignore, Result};
 use crate::net::Proxy;
 use crate::policy::{Pushes, Setting, glob};
 use crate::repo::{Checkout, LOCATION_VARIABLES};
+use crate::rules;
 use crate::state::{KeptSettings, ports};
 
 pub fn command(launch: &Launch, jail: &mut Jail, owner: &Owner, judge: &Judge) -> Result<Command> {
@@ -65,6 +67,7 @@ pub fn command(launch: &Launch, jail: &mut Jail, owner: &Owner, judge: &Judge) -
     if let Some(agent) = arguments.get(index).and_then(|program| agents::of_program(program)) {
         let mut its_own = arguments.split_off(index);
         let here = std::env::current_dir().unwrap_or_else(|_| checkout.root.clone());
+        let rules = LazyCell::new(|| rules::load(checkout.repo.meta_root()));
         agent.prepare(&mut Launching {
             arguments: &mut its_own,
             variables: &mut variables,
@@ -73,6 +76,8 @@ pub fn command(launch: &Launch, jail: &mut Jail, owner: &Owner, judge: &Judge) -
             meta_root: checkout.repo.meta_root(),
             tmpdir,
             has_broker: !matches!(judge, Judge::Nobody),
+            hides_files: !jail.spec().policy.hide.is_empty(),
+            has_rule_for: &|tool| rules.has_one_for(tool),
             is_writable: &|path| jail.plan().is_writable(path),
         })?;
         arguments.append(&mut its_own);

@@ -1,12 +1,13 @@
 //! What a run did to the meta-root and to its own worktree.
 
 use super::settings::{DriftCheck, Launch};
-use crate::drift::Snapshot;
+use crate::drift::{Memory, Snapshot};
 use crate::model::text::show;
 use crate::model::{Changes, Drift, Result};
 use crate::policy::touches;
 use crate::repo::Kind;
 use crate::sys::process::release_free_memory;
+use crate::sys::seccomp::is_confined;
 use crate::workspace;
 
 /// The snapshot from before the command, if one was wanted.
@@ -28,7 +29,8 @@ impl Watch {
 }
 
 fn snapshot(launch: &Launch) -> Result<Snapshot> {
-    let mut snapshot = Snapshot::take(&launch.checkout.repo)?;
+    let memory = if is_confined() { Memory::Consult } else { Memory::Update };
+    let mut snapshot = Snapshot::take(&launch.checkout.repo, memory)?;
     launch.outputs.paths.iter().for_each(|path| snapshot.leave_out(path));
     Ok(snapshot)
 }

@@ -4,139 +4,29 @@
 //! claim. Each claim holds the value that was written. One that no longer matches what is there proves nothing, and
 //! so a ref that somebody else has moved or made again is theirs.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
+use std::io::{self, BufReader, Seek, SeekFrom, Write};
 use std::path::Path;
 use std::sync::{Mutex, MutexGuard};
 
-use serde::{Deserialize, Serialize};
-
+use super::claims::{Claims, Health, Line};
 use super::dir::{StateDir, open_directory};
 use super::lock::lock_soon;
-use crate::model::bytes::Bytes;
 use crate::model::files::{IfPresent, is_absent, open_regular};
 use crate::model::text::{json_line, show};
 use crate::model::{Ignore, lock};
 use crate::repo::WorktreeId;
 use crate::sys::fs::FileId;
 
+pub use super::claims::{Key, Kind, Proof};
+
 const FILE: &str = "ledger";
 /// Apart, because wtjail 0.1 takes a kind that it does not know for damage.
 const FILE_OF_TEMPORARIES: &str = "ledger-tmp";
 const FILE_OF_PUSHES: &str = "ledger-remote";
-const VERSION: u32 = 1;
-const MAX_LINE: u64 = 64 << 10;
-
 /// Shorter ledgers are not worth compacting.
 const COMPACT_FROM: usize = 256;
-
-#[derive(Clone, Copy, Debug, Deserialize, Eq, Hash, PartialEq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Kind {
-    Ref,
-    Stash,
-    Remote,
-    Worktree,
-    Rerere,
-    /// An entry of a shared directory, such as `/tmp`.
-    Temporary,
-}
-
-#[derive(Clone, Debug, Deserialize, Eq, Hash, PartialEq, Serialize)]
-pub struct Key {
-    pub by: WorktreeId,
-    pub kind: Kind,
-    pub name: Bytes,
-}
-
-/// What a thing looked like when a jail last wrote it.
-#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
-pub struct Proof {
-    pub value: Bytes,
-    pub stamp: Option<i64>,
-}
-
-impl Proof {
-    /// For a thing that is known by when it was made.
-    pub fn made_at(born: i64) -> Self {
-        Self { value: Bytes::default(), stamp: Some(born) }
-    }
-}
-
-#[derive(Deserialize, Serialize)]
-struct Header {
-    version: u32,
-}
-
-#[derive(Deserialize, Serialize)]
-#[serde(deny_unknown_fields)]
-struct Line {
-    key: Key,
-    /// `None` gives the thing up.
-    proof: Option<Proof>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-enum Health {
-    #[default]
-    Sound,
-    Damaged,
-    Newer(u32),
-}
-
-#[derive(Default)]
-pub struct Claims {
-    /// The last two proofs of each: a claim is written just before its change, which a kill may then prevent.
-    proofs: HashMap<Key, Vec<Proof>>,
-    health: Health,
-    lines: usize,
-}
-
-impl Claims {
-    /// Takes in lines, and returns how many bytes they had.
-    pub fn read(&mut self, mut source: impl BufRead) -> io::Result<u64> {
-        let (mut line, mut total) = (Vec::new(), 0);
-        while source.by_ref().take(MAX_LINE).read_until(b'\n', &mut line)? > 0 {
-            total += line.len() as u64;
-            self.lines += 1;
-            match (self.lines, self.health) {
-                (1, _) => {
-                    self.health = match serde_json::from_slice(&line) {
-                        Ok(Header { version: VERSION }) if line.ends_with(b"\n") => Health::Sound,
-                        Ok(Header { version }) if version > VERSION => Health::Newer(version),
-                        _ => Health::Damaged,
-                    }
-                }
-                (_, Health::Newer(_)) => {}
-                _ => match serde_json::from_slice(&line) {
-                    Ok(record) if line.ends_with(b"\n") => self.apply(record),
-                    // The lost line may have given up anything that came before it.
-                    _ => (self.proofs, self.health) = (HashMap::new(), Health::Damaged),
-                },
-            }
-            line.clear();
-        }
-        Ok(total)
-    }
-
-    fn apply(&mut self, line: Line) {
-        let Some(proof) = line.proof else { return drop(self.proofs.remove(&line.key)) };
-        let proofs = self.proofs.entry(line.key).or_default();
-        proofs.insert(0, proof);
-        proofs.truncate(2);
-    }
-
-    fn encode(&self) -> Vec<u8> {
-        let mut content = json_line(&Header { version: VERSION });
-        for (key, proofs) in &self.proofs {
-            for proof in proofs.iter().rev() {
-                content.extend(json_line(&Line { key: key.clone(), proof: Some(proof.clone()) }));
-            }
-        }
-        content
-    }
-}
 
 #[derive(Default)]
 struct Cache {
@@ -144,6 +34,8 @@ struct Cache {
     /// The file that `claims` came from, and how far it has been read. It is kept open so that its inode is not reused.
     source: Option<(File, FileId, u64)>,
     note: Option<String>,
+    /// How many lines this process has added.
+    added: usize,
 }
 
 pub struct Ledger {
@@ -168,12 +60,12 @@ impl Ledger {
 
     /// Whether any worktree has a claim on a thing, whatever has become of it.
     pub fn is_claimed(&self, kind: Kind, name: &[u8]) -> bool {
-        self.current().claims.proofs.keys().any(|key| key.kind == kind && *key.name == *name)
+        self.current(None).claims.proofs.keys().any(|key| key.kind == kind && *key.name == *name)
     }
 
     /// The worktree whose claim on a thing holds, if any does.
     pub fn claimant(&self, kind: Kind, name: &[u8], now: &Proof) -> Option<WorktreeId> {
-        let cache = self.current();
+        let cache = self.current(None);
         let mut claims = cache.claims.proofs.iter();
         claims
             .find(|(key, proofs)| key.kind == kind && *key.name == *name && proofs.contains(now))
@@ -184,8 +76,8 @@ impl Ledger {
         self.state.is_some()
     }
 
-    pub fn has_claims(&self) -> bool {
-        !self.current().claims.proofs.is_empty()
+    pub fn has_claims_of(&self, worktree: &WorktreeId) -> bool {
+        self.current(Some(worktree)).claims.proofs.keys().any(|key| key.by == *worktree)
     }
 
     /// Whether `now` is what the jail left. A ref loses its stamp when it is packed.
@@ -193,7 +85,7 @@ impl Ledger {
         let agrees = |proof: &Proof| {
             proof.value == now.value && (now.stamp.is_none() || proof.stamp.is_none_or(|_| proof.stamp == now.stamp))
         };
-        self.current().claims.proofs.get(key).is_some_and(|proofs| proofs.iter().any(agrees))
+        self.current(Some(&key.by)).claims.proofs.get(key).is_some_and(|proofs| proofs.iter().any(agrees))
     }
 
     /// Claims a thing, or gives it up. If that cannot be stored, it still holds for this run.
@@ -211,20 +103,26 @@ impl Ledger {
                 .note
                 .get_or_insert(format!("the ledger cannot be written ({error}), so branches that this run made will be read-only in later runs; pass --allow-ref then"));
         }
-        if !matches!(stored, Some(Ok(()))) {
+        if matches!(stored, Some(Ok(()))) {
+            cache.added += 1;
+        } else {
+            cache.claims.parse_those_of(&line.key.by);
             cache.claims.apply(line);
         }
     }
 
     /// What a report should say about the ledger.
-    pub fn note(&self) -> Option<String> {
-        self.current().note.clone()
+    pub fn note(&self, worktree: &WorktreeId) -> Option<String> {
+        self.current(Some(worktree)).note.clone()
     }
 
     /// Replaces a damaged ledger, and drops claims that are of no more use from a long one.
     pub fn tidy(&self, common: &Path, is_live: impl Fn(&Key) -> bool) {
         let mut cache = lock(&self.cache);
-        let wanted = cache.claims.health == Health::Damaged || cache.claims.lines >= COMPACT_FROM;
+        // It looks at every claim, so it falls to the run that takes the ledger past another multiple.
+        let lines = cache.source.as_ref().map_or(0, |_| cache.claims.lines + 1);
+        let wanted =
+            cache.claims.health == Health::Damaged || (lines >= COMPACT_FROM && cache.added > lines % COMPACT_FROM);
         let Some(state) = self.state.as_ref().filter(|_| wanted) else { return };
         let Some(_exclusive) = state.lock("").ignore("locking the ledger") else { return };
         if cache
@@ -236,6 +134,7 @@ impl Ledger {
             return;
         }
         let claims = &mut cache.claims;
+        claims.parse_all();
         let mut worktrees: HashSet<_> = claims.proofs.keys().map(|key| key.by.clone()).collect();
         worktrees.retain(|worktree| worktree.is_current(common));
         claims.proofs.retain(|key, _| worktrees.contains(&key.by) && is_live(key));
@@ -244,7 +143,8 @@ impl Ledger {
         }
     }
 
-    fn current(&self) -> MutexGuard<'_, Cache> {
+    /// With the claims of one worktree parsed, or those of all.
+    fn current(&self, worktree: Option<&WorktreeId>) -> MutexGuard<'_, Cache> {
         let mut cache = lock(&self.cache);
         let Some(state) = &self.state else { return cache };
         let refreshed = open_directory(&state.path("")).if_present().and_then(|dir| match dir {
@@ -262,6 +162,11 @@ impl Ledger {
             }
             cache.note = Some(note);
         }
+        match worktree {
+            Some(worktree) => cache.claims.parse_those_of(worktree),
+            None => cache.claims.parse_all(),
+        }
+        cache.note_health(&state.path(self.file));
         cache
     }
 }
@@ -283,18 +188,22 @@ impl Cache {
         let mut offset = match self.source.take() {
             Some((_, known, offset)) if known == id && offset <= length => offset,
             _ => {
-                self.claims =
-                    Claims { health: if length == 0 { Health::Damaged } else { Health::Sound }, ..Claims::default() };
+                self.claims = if length == 0 { Claims::damaged() } else { Claims::default() };
                 0
             }
         };
         if offset < length {
             (&file).seek(SeekFrom::Start(offset))?;
-            offset += self.claims.read(BufReader::new(&file))?;
+            offset += self.claims.read(BufReader::with_capacity(64 << 10, &file))?;
         }
         self.source = Some((file, id, offset));
+        self.note_health(&path);
+        Ok(())
+    }
+
+    fn note_health(&mut self, path: &Path) {
         let trouble = match self.claims.health {
-            Health::Sound => return Ok(()),
+            Health::Sound => return,
             Health::Damaged => "was damaged".to_owned(),
             Health::Newer(version) => format!("has version {version}, from a newer wtjail"),
         };
@@ -302,7 +211,6 @@ impl Cache {
             "the ledger {} {trouble}, so refs from earlier runs may count as another's; --allow-ref opens them",
             show(path)
         ));
-        Ok(())
     }
 
     /// Makes sure that there is a sound file to append to. The caller holds the exclusive lock.
@@ -325,6 +233,7 @@ mod tests {
     use tempfile::{TempDir, tempdir};
 
     use super::*;
+    use crate::model::bytes::Bytes;
 
     fn open(common: &TempDir) -> Ledger {
         Ledger::new(Some(StateDir::of(common.path())))
@@ -376,10 +285,21 @@ mod tests {
         File::options().append(true).open(file(&common)).unwrap().write_all(b"{\"key\"").unwrap();
         let ledger = open(&common);
         assert!(!ledger.proves(&key("old"), &proof(1)));
-        assert!(ledger.note().unwrap().contains("--allow-ref"));
+        assert!(ledger.note(&key("").by).unwrap().contains("--allow-ref"));
         ledger.record(key("new"), Some(proof(1)));
         assert!(open(&common).proves(&key("new"), &proof(1)));
-        assert_eq!(open(&common).note(), None);
+        assert_eq!(open(&common).note(&key("").by), None);
+    }
+
+    #[test]
+    fn damage_inside_a_line_voids_claims_once_that_line_is_read() {
+        let common = tempdir().unwrap();
+        ["a", "b"].into_iter().for_each(|name| open(&common).record(key(name), Some(proof(1))));
+        let content = fs::read_to_string(file(&common)).unwrap().replace(r#""name":"b""#, r#""name":b"#);
+        fs::write(file(&common), content).unwrap();
+        let ledger = open(&common);
+        assert!(!ledger.proves(&key("a"), &proof(1)));
+        assert!(ledger.note(&key("").by).unwrap().contains("damaged"));
     }
 
     #[test]
@@ -389,7 +309,7 @@ mod tests {
         let ledger = open(&common);
         ledger.record(key("a"), Some(proof(1)));
         assert!(ledger.proves(&key("a"), &proof(1)));
-        assert!(ledger.note().unwrap().contains("version 2"));
+        assert!(ledger.note(&key("").by).unwrap().contains("version 2"));
         assert_eq!(fs::read(file(&common)).unwrap(), content);
     }
 
@@ -402,7 +322,7 @@ mod tests {
         fs::remove_file(file(&common)).unwrap();
         fs::create_dir(file(&common)).unwrap();
         assert!(!ledger.proves(&key("a"), &proof(1)));
-        assert!(ledger.note().unwrap().contains("cannot be read"));
+        assert!(ledger.note(&key("").by).unwrap().contains("cannot be read"));
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! What wtjail keeps in `<common>/wtjail/`, where no jail can write.
 
+pub mod claims;
 mod dir;
 pub mod journal;
 mod kept;

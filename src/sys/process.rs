@@ -148,14 +148,36 @@ pub fn wake_with(watched: Pid, every: Duration, deadline: Option<Instant>) -> Re
     }
 }
 
-/// A copy of another process's descriptor. Docker's profile denies this.
-pub fn borrow_descriptor(process: u32, fd: RawFd) -> Result<OwnedFd, Errno> {
-    // SAFETY: the arguments are numbers, and each call returns a new descriptor that nothing owns.
-    unsafe {
-        let own = |result: i64| Errno::result(result).map(|fd| OwnedFd::from_raw_fd(fd as RawFd));
-        let handle = own(libc::syscall(libc::SYS_pidfd_open, process, 0))?;
-        own(libc::syscall(libc::SYS_pidfd_getfd, handle.as_raw_fd(), fd, 0))
+/// A handle that stays with one process, whatever becomes of its id.
+pub struct ProcessHandle(OwnedFd);
+
+impl ProcessHandle {
+    /// It fails for a thread that is not its process's first.
+    pub fn open(process: Pid) -> Result<Self, Errno> {
+        // SAFETY: the arguments are numbers, and the result is a new descriptor that nothing owns.
+        unsafe {
+            Errno::result(libc::syscall(libc::SYS_pidfd_open, process.as_raw(), 0))
+                .map(|fd| Self(OwnedFd::from_raw_fd(fd as RawFd)))
+        }
     }
+
+    /// A copy of its descriptor `fd`. Docker's profile denies this.
+    pub fn borrow(&self, fd: RawFd) -> Result<OwnedFd, Errno> {
+        // SAFETY: the arguments are numbers, and the result is a new descriptor that nothing owns.
+        unsafe {
+            Errno::result(libc::syscall(libc::SYS_pidfd_getfd, self.0.as_raw_fd(), fd, 0))
+                .map(|fd| OwnedFd::from_raw_fd(fd as RawFd))
+        }
+    }
+}
+
+/// As a mask. The broker asks for each call, and the `caps` crate would build a set each time.
+pub fn effective_capabilities(thread: Pid) -> Result<u64, Errno> {
+    const VERSION_3: i32 = 0x2008_0522;
+    let (mut header, mut halves) = ([VERSION_3, thread.as_raw()], [[0_u32; 3]; 2]);
+    // SAFETY: the header is a version and an id. For that version the kernel writes two sets of three words.
+    Errno::result(unsafe { libc::syscall(libc::SYS_capget, header.as_mut_ptr(), halves.as_mut_ptr()) })?;
+    Ok(u64::from(halves[1][0]) << 32 | u64::from(halves[0][0]))
 }
 
 /// The soft and the hard limit of `pid`.

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::lab::{Lab, formats, git_has};
+use crate::needs::needs;
 
 /// The report's `drift`, after `operator` has run in the meta-root during a jail.
 #[track_caller]
@@ -172,4 +173,20 @@ fn ignore_files_that_a_condition_includes_are_heeded() {
         lab.sh("git config --global includeIf.onbranch:other.path outer");
         assert_eq!(during(&lab, "echo x >> a.tmp")["paths"][0]["path"], "a.tmp");
     }
+}
+
+#[test]
+fn an_untracked_file_is_read_once_and_a_second_edit_still_counts() {
+    needs!(Program("strace"));
+    let lab = Lab::new()
+        .given(r#"cd "$MAIN"; echo 1 > small; head -c 2M /dev/zero > large; sleep 0.05; cd "$WT"; wtjail -- true"#);
+    lab.sh(r#"strace -fo "$LAB/calls" -e trace=openat wtjail -- true; grep -q app/.git/index "$LAB/calls"; exits 1 grep 'small\|large' "$LAB/calls""#);
+    assert_eq!(during(&lab, "touch small large"), Value::Null);
+    for file in ["small", "large"] {
+        let same_size_and_time =
+            format!(r#"cp -p {file} "$LAB/was"; printf x | dd of={file} conv=notrunc; touch -r "$LAB/was" {file}"#);
+        assert_eq!(during(&lab, &same_size_and_time)["paths"][0]["path"], file);
+    }
+    lab.sh(r#"file=$(echo "$MAIN"/.git/wtjail/hashes-v1/*/untracked); wtjail snapshot > "$LAB/s"
+        printf damaged | dd of="$file" seek=44 bs=1 conv=notrunc; wtjail drift "$LAB/s""#);
 }

@@ -2,7 +2,7 @@
 
 use crate::git_works::UPSTREAM_MOVES;
 use crate::lab::{Lab, formats};
-use crate::needs::{Need, has};
+use crate::needs::{Need, has, needs};
 
 #[test]
 fn anothers_refs_through_git() {
@@ -152,4 +152,17 @@ fn maintenance_does_no_harm() {
                 same "$(find "$MAIN/.git" -name '*.lock' -o -name '*tmp*')" """#);
         }
     }
+}
+
+#[test]
+fn a_descriptor_that_the_git_rules_served_does_not_change_a_mode() {
+    needs!(PYTHON);
+    let lab = Lab::new().given(r#"cd "$WT"; git commit -q --allow-empty -m first"#);
+    let run = lab.jail(
+        "",
+        r#"python3 -c 'import os, sys
+for path in sys.argv[1:]: os.fchmod(os.open(path, os.O_WRONLY | os.O_APPEND), 0o777)' b "$MAIN/.git/logs/refs/heads/task""#,
+    );
+    assert_eq!(run.each("operation"), ["chmod"], "{}", run.stderr);
+    lab.sh(r#"test -x b -a ! -x "$MAIN/.git/logs/refs/heads/task""#);
 }

@@ -99,6 +99,11 @@ impl Delegating for Claude {
         prefix::is_prefix(program).then(|| prefix::command(script))
     }
 
+    fn is_hook_call(&self, arguments: &[OsString]) -> bool {
+        arguments.first().is_some_and(|program| prefix::is_hook_program(program))
+            && arguments.iter().skip(1).all(|word| word == "hook")
+    }
+
     /// Its scratch directory, and the file in which each command leaves its last directory.
     fn scratch_paths(&self) -> Vec<PathBuf> {
         let bases = directory("CLAUDE_CODE_TMPDIR").into_iter().chain([std::env::temp_dir()]);

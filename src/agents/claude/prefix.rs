@@ -20,6 +20,17 @@ pub fn is_prefix(program: impl AsRef<OsStr>) -> bool {
     program.as_ref().as_bytes().rsplit_once_str(MARK).is_some_and(|(_, name)| !name.contains(&b'/'))
 }
 
+/// The same kind of mark, for the hook. A Claude Code that does not know a hook's `args` runs the program without them.
+const HOOK_MARK: &str = "/.//";
+
+pub fn hook_program(binary: &str) -> String {
+    binary.rsplit_once('/').map(|(dir, name)| format!("{dir}{HOOK_MARK}{name}")).unwrap_or_default()
+}
+
+pub fn is_hook_program(program: &OsStr) -> bool {
+    program.as_bytes().rsplit_once_str(HOOK_MARK).is_some_and(|(_, name)| !name.contains(&b'/'))
+}
+
 /// Holds the prefix that the user had before wtjail's took its place.
 pub const NEXT_PREFIX: &str = "WTJAIL_NEXT_SHELL_PREFIX";
 

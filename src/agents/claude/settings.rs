@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Map, Value, json};
 
 use super::files::settings_files;
-use super::prefix::{NEXT_PREFIX, is_prefix, prefix_for};
+use super::prefix::{NEXT_PREFIX, hook_program, is_prefix, prefix_for};
 use super::saving;
 use crate::agents::Launching;
 use crate::model::bytes::as_path;
@@ -31,6 +31,10 @@ const EVENTS: [&str; 8] = [
     "PostToolUse",
     "PostToolUseFailure",
 ];
+
+/// These tools change no file and run no command of the model's.
+const ONLY_LOOK: [&str; 8] =
+    ["Read", "Glob", "Grep", "TodoWrite", "TaskCreate", "TaskUpdate", "TaskList", "ToolSearch"];
 
 #[derive(Clone, Default, PartialEq)]
 pub struct Settings(Map<String, Value>);
@@ -87,6 +91,34 @@ impl Settings {
         variables.insert(PREFIX.into(), json!(prefix_for(binary)));
         variables.extend(users_prefix.map(|prefix| (NEXT_PREFIX.into(), json!(prefix))));
         Ok(())
+    }
+
+    /// Has the hook that `add` put in start with no shell, and not at all for the tools that it has nothing to say of.
+    fn make_cheap(&mut self, binary: &str, launch: &Launching<'_>) {
+        let hook = json!({"type": "command", "command": hook_program(binary), "args": ["hook"]});
+        let all_but = |is_needed: &dyn Fn(&str) -> bool| {
+            let spared: Vec<_> = ONLY_LOOK.into_iter().filter(|tool| !is_needed(tool)).collect();
+            json!(format!("^(?!({})$).", spared.join("|")))
+        };
+        for (event, groups) in self.0.get_mut("hooks").and_then(Value::as_object_mut).into_iter().flatten() {
+            let Some(groups) = groups.as_array_mut() else { continue };
+            if remove_hook(groups, binary) {
+                let mut group = json!({"hooks": [hook]});
+                if event == "PreToolUse" {
+                    group["matcher"] =
+                        all_but(&|tool| (launch.has_rule_for)(tool) || (launch.hides_files && tool == "Read"));
+                } else if event.starts_with("PostToolUse") {
+                    group["matcher"] = all_but(&|tool| launch.hides_files && tool == "Grep");
+                }
+                groups.push(group);
+            }
+        }
+    }
+
+    fn has_hook(&self, binary: &str) -> bool {
+        let mut without = self.clone();
+        without.remove(binary);
+        without.0.get("hooks") != self.0.get("hooks")
     }
 
     pub fn remove(&mut self, binary: &str) {
@@ -175,8 +207,8 @@ pub fn set_installed(file: &Path, wanted: bool) -> Result<bool> {
 ///
 /// Claude reads only its last `--settings`, so the user's is merged into wtjail's.
 pub fn add_to_command(launch: &mut Launching<'_>) -> Result<()> {
-    let (arguments, start, tmpdir) = (&mut *launch.arguments, launch.directory, launch.tmpdir);
-    let given = take_option(arguments)?;
+    let (start, tmpdir) = (launch.directory, launch.tmpdir);
+    let given = take_option(launch.arguments)?;
     let is_file = given.as_ref().is_some_and(|value| !value.as_bytes().trim_ascii_start().starts_with(b"{"));
     let content = match given {
         Some(file) if is_file => fs::File::open(start.join(&file))
@@ -197,7 +229,13 @@ pub fn add_to_command(launch: &mut Launching<'_>) -> Result<()> {
     // Claude Code would run both hooks, and each would make a worktree.
     let has_own = in_files.iter().chain([&settings]).any(Settings::makes_worktrees);
     let more_events: &[&str] = if has_own { &[] } else { &[CREATE_WORKTREE] };
-    settings.add(&binary()?, more_events).map_err(|error| error.at("Claude's --settings"))?;
+    let binary = binary()?;
+    settings.add(&binary, more_events).map_err(|error| error.at("Claude's --settings"))?;
+    // Claude Code runs an installed hook and this one as one only if they are written alike.
+    if shell_word(&binary) == binary && !in_files.iter().any(|file| file.has_hook(&binary)) {
+        settings.make_cheap(&binary, launch);
+    }
+    let arguments = &mut *launch.arguments;
     // The agent can set this in its worktree's settings, which would turn the hook off for the next run.
     settings.0.insert("disableAllHooks".into(), json!(false));
     let mut value = OsString::from(Value::Object(settings.0).to_string());

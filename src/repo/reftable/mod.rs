@@ -41,7 +41,7 @@ impl TableCache {
                 let table = match known.table(name) {
                     Some(table) => table,
                     None => match read(&path)? {
-                        Some(content) => Arc::new(Table::parse(content, self.hash).map_err(|e| e.at(show(&path)))?),
+                        Some(content) => Arc::new(Table::open(content, self.hash).map_err(|e| e.at(show(&path)))?),
                         None => continue 'reload,
                     },
                 };
@@ -69,16 +69,24 @@ impl Stack {
         self.tables.iter().find(|(listed, _)| **listed == *name).map(|(_, table)| Arc::clone(table))
     }
 
-    pub fn get(&self, name: &[u8]) -> Option<&RefValue> {
-        self.tables.iter().rev().find_map(|(_, table)| table.refs.get(name))?.as_ref()
+    pub fn get(&self, name: &[u8]) -> Result<Option<RefValue>> {
+        for (_, table) in self.tables.iter().rev() {
+            if let Some(value) = table.refs_around(name)?.get(name) {
+                return Ok(value.clone());
+            }
+        }
+        Ok(None)
     }
 
-    pub fn list(&self, prefix: &[u8]) -> Vec<(Bytes, RefTarget)> {
+    pub fn list(&self, prefix: &[u8]) -> Result<Vec<(Bytes, RefTarget)>> {
         let mut merged = BTreeMap::new();
         for (_, table) in &self.tables {
-            merged.extend(table.refs.range(Bytes::from(prefix)..).take_while(|(name, _)| name.starts_with(prefix)));
+            merged.extend(table.refs()?.range(Bytes::from(prefix)..).take_while(|(name, _)| name.starts_with(prefix)));
         }
-        merged.into_iter().filter_map(|(name, value)| Some((name.clone(), value.as_ref()?.target.clone()))).collect()
+        Ok(merged
+            .into_iter()
+            .filter_map(|(name, value)| Some((name.clone(), value.as_ref()?.target.clone())))
+            .collect())
     }
 
     /// The log of one ref, oldest entry first.
@@ -97,13 +105,13 @@ impl Stack {
         let mut named = BTreeSet::new();
         let mut logged = BTreeSet::new();
         for (_, table) in self.tables[shared..].iter().chain(&other.tables[shared..]) {
-            named.extend(table.refs.keys());
+            named.extend(table.refs()?.keys());
             logged.extend(table.logs()?.keys());
         }
         let mut different = Vec::new();
         for &name in named.union(&logged) {
-            let [before, after] = [self, other].map(|stack| stack.get(name).map(|value| &value.target));
-            if before != after || (logged.contains(name) && self.log(name)? != other.log(name)?) {
+            let [before, after] = [self, other].map(|stack| stack.get(name).map(|value| Some(value?.target)));
+            if before? != after? || (logged.contains(name) && self.log(name)? != other.log(name)?) {
                 different.push(name.clone());
             }
         }
@@ -147,7 +155,7 @@ mod tests {
     impl Fixture {
         fn stack(&self, height: usize) -> Stack {
             let table = |at: usize| {
-                (Bytes(at.to_string().into()), Arc::new(Table::parse(self.tables[at].into(), self.hash).unwrap()))
+                (Bytes(at.to_string().into()), Arc::new(Table::open(self.tables[at].into(), self.hash).unwrap()))
             };
             Stack { tables: (0..height).map(table).collect() }
         }
@@ -161,9 +169,21 @@ mod tests {
     fn refs_are_read_from_every_block() {
         for fixture in FIXTURES {
             let stack = fixture.stack(1);
-            assert_eq!(stack.get(b"HEAD").unwrap().target, RefTarget::Symbolic(MAIN.into()));
-            assert_eq!(stack.list(b"refs/tags/").len(), 20);
-            assert_eq!(short(stack.get(b"refs/tags/t20").unwrap().target.id().unwrap()), fixture.tag);
+            assert_eq!(stack.get(b"HEAD").unwrap().unwrap().target, RefTarget::Symbolic(MAIN.into()));
+            assert_eq!(stack.list(b"refs/tags/").unwrap().len(), 20);
+            assert_eq!(short(stack.get(b"refs/tags/t20").unwrap().unwrap().target.id().unwrap()), fixture.tag);
+        }
+    }
+
+    #[test]
+    fn one_block_gives_the_same_answers_as_the_whole_table() {
+        for fixture in FIXTURES {
+            let (searched, listed) = (fixture.stack(1), fixture.stack(1).list(b"").unwrap());
+            for (name, target) in listed {
+                assert_eq!(searched.get(&name).unwrap().unwrap().target, target);
+                assert_eq!(searched.get(&[&name, &b"-"[..]].concat()), Ok(None));
+            }
+            assert_eq!(searched.get(b""), Ok(None));
         }
     }
 
@@ -171,10 +191,10 @@ mod tests {
     fn a_later_table_moves_and_deletes_refs() {
         for fixture in FIXTURES {
             let (before, after) = (fixture.stack(1), fixture.stack(2));
-            assert_eq!(short(after.get(MAIN).unwrap().target.id().unwrap()), fixture.commits[1]);
-            assert_ne!(before.get(MAIN).unwrap().stamp, after.get(MAIN).unwrap().stamp);
-            assert_eq!(after.get(GONE), None);
-            assert_eq!(after.list(b"refs/heads/").len(), 1);
+            assert_eq!(short(after.get(MAIN).unwrap().unwrap().target.id().unwrap()), fixture.commits[1]);
+            assert_ne!(before.get(MAIN).unwrap().unwrap().stamp, after.get(MAIN).unwrap().unwrap().stamp);
+            assert_eq!(after.get(GONE).unwrap(), None);
+            assert_eq!(after.list(b"refs/heads/").unwrap().len(), 1);
             // HEAD's log follows its branch.
             assert_eq!(before.differences(&after).unwrap(), [&b"HEAD"[..], GONE, MAIN].map(Bytes::from));
         }
@@ -200,7 +220,8 @@ mod tests {
                     assert!(Table::parse(table[..at].into(), hash).is_err(), "cut at {at}");
                     let mut damaged = table.to_vec();
                     damaged[at] ^= 0x81;
-                    let _ = Table::parse(damaged, hash).map(|table| table.logs().is_ok());
+                    let _ = Table::open(damaged, hash)
+                        .map(|table| (table.refs_around(MAIN).is_ok(), table.refs().is_ok(), table.logs().is_ok()));
                 }
             }
         }

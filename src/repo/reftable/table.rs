@@ -1,6 +1,8 @@
 //! Decoding one reftable file. A jail may have written it, so no length in it is trusted.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::OnceLock;
 
 use gix::ObjectId;
@@ -19,10 +21,15 @@ const MAX_KEY: usize = 8 << 10;
 /// Each ref's log entries by update index. `None` deletes an entry of an older table.
 type Logs = BTreeMap<Bytes, BTreeMap<u64, Option<LogEntry>>>;
 
+/// `None` deletes a ref of an older table.
+type Refs = BTreeMap<Bytes, Option<RefValue>>;
+
 #[derive(Debug)]
 pub struct Table {
-    /// `None` deletes a ref of an older table.
-    pub refs: BTreeMap<Bytes, Option<RefValue>>,
+    /// Where in `body` each block of refs is. A launch needs a few refs of what may be a million.
+    blocks: Vec<Range<usize>>,
+    refs: OnceLock<Option<Refs>>,
+    first_update: u64,
     /// Everything before the footer.
     body: Vec<u8>,
     header: usize,
@@ -37,8 +44,35 @@ fn damaged() -> Error {
 }
 
 impl Table {
+    /// Checks every ref in it, as one that a jail has written needs.
     pub fn parse(content: Vec<u8>, hash: gix::hash::Kind) -> Result<Self> {
+        let table = Self::open(content, hash)?;
+        table.refs()?;
+        Ok(table)
+    }
+
+    /// Checks only its frame. Damage within shows when that part is read.
+    pub fn open(content: Vec<u8>, hash: gix::hash::Kind) -> Result<Self> {
         Self::decode(content, hash).ok_or_else(damaged)
+    }
+
+    pub fn refs(&self) -> Result<&Refs> {
+        self.refs.get_or_init(|| self.decode_refs(&self.blocks)).as_ref().ok_or_else(damaged)
+    }
+
+    /// The part of `refs` that would have `name`.
+    pub fn refs_around(&self, name: &[u8]) -> Result<Cow<'_, Refs>> {
+        if self.refs.get().is_some() || self.blocks.len() < 2 {
+            return self.refs().map(Cow::Borrowed);
+        }
+        // A block's first record shares nothing with an earlier one.
+        let first_name = |block: &Range<usize>| {
+            let mut reader = Reader(self.body.get(block.clone())?);
+            let (_shared, length_and_kind) = (reader.varint()?, reader.varint()?);
+            reader.take(length_and_kind >> 3)
+        };
+        let after = self.blocks.partition_point(|block| first_name(block) <= Some(name)).max(1);
+        self.decode_refs(&self.blocks[after - 1..after]).map(Cow::Owned).ok_or_else(damaged)
     }
 
     pub fn logs(&self) -> Result<&Logs> {
@@ -61,8 +95,14 @@ impl Table {
             0 => (body.get(header) == Some(&LOG_BLOCK)).then_some(header),
             offset => Some(usize::try_from(offset).ok()?),
         };
-        let mut table = Self { refs: BTreeMap::new(), body, header, hash, log_start, logs: OnceLock::new() };
-        table.refs = table.decode_refs(first_update)?.into_iter().collect();
+        let (refs, logs) = Default::default();
+        let mut table = Self { blocks: Vec::new(), refs, first_update, body, header, hash, log_start, logs };
+        let mut at = header;
+        while table.body.get(at) == Some(&REF_BLOCK) {
+            let block = at + BLOCK_HEADER..at + BLOCK_HEADER + table.block_length(at)?;
+            at = block.end + table.body.get(block.end..)?.iter().take_while(|&&padding| padding == 0).count();
+            table.blocks.push(block);
+        }
         Some(table)
     }
 
@@ -72,14 +112,11 @@ impl Table {
         usize::try_from(Reader(self.body.get(at + 1..)?).number(3)?).ok()?.checked_sub(counted)
     }
 
-    fn decode_refs(&self, first_update: u64) -> Option<Vec<(Bytes, Option<RefValue>)>> {
+    fn decode_refs(&self, blocks: &[Range<usize>]) -> Option<Refs> {
         let mut refs = Vec::new();
-        let mut at = self.header;
-        while self.body.get(at) == Some(&REF_BLOCK) {
-            let length = self.block_length(at)?;
-            at += BLOCK_HEADER;
-            each_record(self.body.get(at..at + length)?, |name, kind, reader| {
-                let stamp = Some(first_update.checked_add(reader.varint()?)? as i64);
+        for block in blocks {
+            each_record(self.body.get(block.clone())?, |name, kind, reader| {
+                let stamp = Some(self.first_update.checked_add(reader.varint()?)? as i64);
                 let target = match kind {
                     0 => None,
                     1 => Some(RefTarget::Id(reader.id(self.hash)?)),
@@ -93,11 +130,9 @@ impl Table {
                 refs.push((Bytes::from(name), target.map(|target| RefValue { target, stamp })));
                 Some(())
             })?;
-            at += length;
-            at += self.body.get(at..)?.iter().take_while(|&&padding| padding == 0).count();
         }
         // Git searches by bisection, so it would read a table that is out of order differently.
-        refs.is_sorted_by(|one, next| one.0 < next.0).then_some(refs)
+        refs.is_sorted_by(|one, next| one.0 < next.0).then(|| refs.into_iter().collect())
     }
 
     fn decode_logs(&self) -> Option<Logs> {

@@ -413,3 +413,24 @@ fn it_works_under_guarded_with_only_its_api_in_reach() {
     }
     assert_eq!(refused(&lab), ["bad.test:80", "home/.aws/credentials", "home/.claude/.credentials.json"]);
 }
+
+#[test]
+fn the_hook_sees_a_read_only_when_a_rule_is_about_it() {
+    needs!(PINNED, PYTHON, USER_NAMESPACES, Program("strace"));
+    let lab = lab();
+    let read = json!({"name": "Read", "input": {"file_path": "$WT/b"}});
+    let hook_calls = |calls: Value| {
+        let traced = format!(r#"strace -fo "$LAB/calls" --seccomp-bpf -e trace=execve {JAILED} {CLAUDE}"#);
+        let seen = converse(&lab, &json!({"main": calls}), &traced)["main"].to_string();
+        let calls = std::fs::read_to_string(lab.expand("$LAB/calls")).unwrap();
+        (calls.matches(r#", "hook"]"#).count(), seen)
+    };
+    let without = hook_calls(json!([])).0;
+    assert_eq!(hook_calls(json!([[read]])).0, without);
+    assert_eq!(hook_calls(json!([[bash("true")]])).0, without + 2);
+    lab.write(
+        "$MAIN/.wtjail.toml",
+        "[[rule]]\nid = 'b'\ntool_name = 'Read'\nseverity = 'block'\nmessage = 'Do not read that.'",
+    );
+    assert!(hook_calls(json!([[read]])).1.contains("Do not read that."));
+}
