@@ -12,6 +12,12 @@ say() { printf '\n== %s\n' "$*" >&2; }
 die() { printf '%s: %s\n' "${0##*/}" "$*" >&2; exit 1; }
 as_root() { if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi; }
 
+# Builds the binary that the packages hold, unless WTJAIL_BINARY names another, and prints its path.
+shipped_binary() {
+  [ -n "${WTJAIL_BINARY-}" ] || ci/dist "$(uname -m)" >&2 || return
+  echo "${WTJAIL_BINARY:-$target/$(uname -m)-unknown-linux-gnu/release/wtjail}"
+}
+
 # need_debian PACKAGE...
 need_debian() {
   local package missing=()

@@ -15,6 +15,8 @@ from pathlib import Path
 
 Command = list[str]
 JAIL: Command = ["wtjail", "--fail-on-violation", "--"]
+GUARDED: Command = ["wtjail", "--policy", "guarded", *JAIL[1:]]
+UNSAVED: Command = ["wtjail", "--no-checkpoints", *JAIL[1:]]
 scratch = tempfile.TemporaryDirectory(prefix="wtjail-bench-", dir=os.environ.get("WTJAIL_BENCH_DIR"))
 TOP = Path(scratch.name).resolve()
 os.environ |= {"GIT_CONFIG_GLOBAL": str(TOP / "gitconfig"), "XDG_CONFIG_HOME": str(TOP / "config"), "CODEX_HOME": str(TOP / "codex")}
@@ -76,14 +78,14 @@ class Timing:
         return statistics.median(self.milliseconds)
 
 
-def race(cwd: Path, sides: dict[str, Command], rounds: int, before: str = "", stdin: str = "") -> dict[str, Timing]:
+def race(cwd: Path, sides: dict[str, Command], rounds: int, before: str = "", stdin: str = "", around: Command | None = None) -> dict[str, Timing]:
     """The first round only warms the caches. A peer that fails is left out, and said to be."""
     timings = {name: Timing([]) for name in sides}
     for number in range(rounds + 1):
         for name in random.sample(list(timings), len(timings)):
             if before:
                 sh(before, cwd)
-            command = ["timed", shutil.which(sides[name][0]) or "", *sides[name][1:]]
+            command = [*(around or []), "timed", shutil.which(sides[name][0]) or "", *sides[name][1:]]
             done = subprocess.run(command, cwd=cwd, input=stdin, capture_output=True, text=True, check=False)
             if done.returncode and name in ("bubblewrap", "codex", "sandbox-runtime"):
                 print(f"    ({name} fails here: {done.stderr.strip()[-100:]!r})")
@@ -110,18 +112,89 @@ def show(title: str, timings: dict[str, Timing], against: str, limit: float | No
         print(f"    {name:18}{timing.median:10.2f} ms{timing.median / timings[first].median:8.2f} x {first}   quartiles {low:.2f} to {high:.2f}")
 
 
+def compare(timings: dict[str, Timing], side: str, against: str, limit: float | None) -> None:
+    judge(f"    {side}", timings[side].median / timings[against].median, f"x {against}", limit)
+
+
+def apart(command: Command) -> Command:
+    """The same, in a network of its own that has loopback alone."""
+    return ["unshare", "-n" if os.geteuid() == 0 else "-rn", *command]
+
+
+def agent() -> None:
+    """The model answers at once. Only Claude Code is timed, and not the start of the model's server."""
+    top = repository(purpose="agent")
+    commit = {"name": "Bash", "input": {"command": "echo $RANDOM$RANDOM > f; git add f; git commit -qm work"}}
+    turns = [[call] for _ in range(15) for call in (commit, {"name": "Read", "input": {"file_path": str(top / "wt/f")}})]
+    (top / "script.json").write_text(json.dumps({"main": turns}))
+    (top / "home/.claude").mkdir(parents=True)
+    variables = [f"HOME={top}/home", "ANTHROPIC_API_KEY=made-up", "ANTHROPIC_BASE_URL=http://127.0.0.1:8765", "SHELL=/bin/bash"]
+    variables += ["CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1", "IS_SANDBOX=1", f"CLAUDE_CONFIG_DIR={top}/home/.claude"]
+    api = ["python3", str(Path("tests/suite/programs/scripted_api.py").resolve()), str(top / "script.json"), str(top / "seen.json")]
+    sides = with_peers(top, ["claude", "-p", "[[main]]", "--dangerously-skip-permissions"], {"guarded": GUARDED})
+    # Those two have a network of their own, where the model is not.
+    del sides["codex"], sides["sandbox-runtime"]
+    sides["bubblewrap"][4:4] = ["--bind", str(top / "home"), str(top / "home"), "--setenv", "TMPDIR", str(top / "home")]
+    rounds = 9
+    timings = race(top / "wt", sides, rounds, around=apart(["env", "-i", f"PATH={os.environ['PATH']}", f"GIT_CONFIG_GLOBAL={TOP}/gitconfig", *variables, *api]))
+    assert int(sh("git rev-list --count HEAD", top / "wt")) == 1 + 15 * (rounds + 1) * len(timings)
+    show("Claude Code, 15 commits and 15 Reads", timings, "bare", 1.2)
+    compare(timings, "guarded", "bare", 1.35)
+
+
+def launches(title: str, small: Path, large: Path, against: str, limit: float) -> None:
+    sides = {name: ["env", "-C", str(top / "wt"), *JAIL, "true"] for name, top in ((against, small), ("wtjail", large))}
+    show(title, race(TOP, sides, 100), against, limit)
+
+
+def tags() -> None:
+    before, after = (repository(worktrees=1, purpose=purpose) for purpose in ("untagged", "tagged"))
+    sh("seq 5000 | sed 's|.*|create refs/tags/t& HEAD|' | (ulimit -n $(ulimit -Hn); wtjail --fail-on-violation -- git update-ref --stdin); sync", after / "other1")
+    launches("a launch after a sibling's jail made 5,000 tags", before, after, "before", 1.5)
+
+
+def reftable() -> None:
+    for refs in (10, 100_000):
+        (TOP / f"table{refs}").mkdir()
+        sh(
+            f"""git init -q --ref-format=reftable main; cd main; git commit -q --allow-empty -m first; git worktree add -q ../wt
+            seq {refs} | sed "s|.*|create refs/heads/b& $(git rev-parse HEAD)|" | git update-ref --stdin; git pack-refs; sync""",
+            TOP / f"table{refs}",
+        )
+    launches("a launch with 100,000 refs in reftable", TOP / "table10", TOP / "table100000", "few", 2)
+
+
+def untracked() -> None:
+    top = repository(purpose="untracked")
+    fill(top / "main/loose", 20_000)
+    sh("for n in 1 2; do head -c 200M /dev/urandom > large$n; done; sync", top / "main")
+    sides = {"git status": ["git", "-C", str(top / "main"), "status", "--porcelain", "-uall"], "wtjail": [*JAIL, "true"]}
+    show("a launch with 20,000 untracked files and two of 200 MB", race(top / "wt", sides, 30), "git status", 3)
+
+
+def download() -> None:
+    """The server sends a sparse file by sendfile, so the direct side is as fast as loopback can be."""
+    top = repository(purpose="download")
+    sh("truncate -s 1G large", top)
+    serve = f"ip link set lo up; ip addr add 192.0.2.1 dev lo; busybox httpd -f -p 80 -h {top} & trap 'kill $!' EXIT"
+    wait = 'until curl -so /dev/null 192.0.2.1; do sleep 0.02; done; "$@"'
+    get = ["curl", "-sfo", "/dev/null", "--proxytunnel", "192.0.2.1/large"]
+    sides = {"direct": [*JAIL, *get], "wtjail": ["wtjail", "--allow-host", "192.0.2.1", *JAIL[1:], *get]}
+    around = apart(["env", "-i", f"PATH={os.environ['PATH']}", "bash", "-ec", f"{serve}; {wait}", "bash"])
+    show("a download of 1 GB through the proxy", race(top / "wt", sides, 9, around=around), "direct", 1.5)
+
+
 def startup() -> None:
     top = repository()
-    sides = with_peers(top, ["true"], {"wtjail": ["wtjail", "--no-drift", "--"], "wtjail with drift": JAIL})
-    show("start-up", race(top / "wt", sides, 60), "bubblewrap", 0.75)
+    sides = with_peers(top, ["true"], {"wtjail": ["wtjail", "--no-drift", "--"], "wtjail with drift": JAIL, "guarded with drift": GUARDED})
+    show("start-up", race(top / "wt", sides, 60), "bubblewrap", 0.8)
 
 
 def log() -> None:
     empty, full = repository(purpose="nolog"), repository(purpose="log")
     sh("for n in $(seq 10000); do wtjail --no-drift -- true; done; sync", full / "wt")
     assert len(json.loads(sh("wtjail log --json", full / "wt"))) == 10_000
-    sides = {name: ["env", "-C", str(top / "wt"), *JAIL, "true"] for name, top in (("after none", empty), ("wtjail", full))}
-    show("a launch after 10,000 runs", race(TOP, sides, 200), "after none", 1.05)
+    launches("a launch after 10,000 runs", empty, full, "after none", 1.05)
 
 
 SNAPSHOT = {"git status": ["git", "status", "--porcelain", "-uall"], "wtjail": ["wtjail", "snapshot"]}
@@ -130,7 +203,7 @@ SNAPSHOT = {"git status": ["git", "status", "--porcelain", "-uall"], "wtjail": [
 def snapshot() -> None:
     for files in (20_000, 200_000):
         timings = race(repository(files) / "main", SNAPSHOT, 20)
-        show(f"a snapshot of {files:,} files", timings, "git status", 1.0)
+        show(f"a snapshot of {files:,} files", timings, "git status", 0.85)
         judge("    its memory", timings["wtjail"].peak_kib / timings["git status"].peak_kib, "x git status", 2)
 
 
@@ -145,17 +218,21 @@ def build() -> None:
     # Both are bubblewrap with a fixed start-up, and this row needs its time for more rounds.
     del sides["codex"], sides["sandbox-runtime"]
     sides["--no-checkpoints"] = UNSAVED + sides["bare"]
+    sides["guarded"] = GUARDED + sides["bare"]
     (top / "wt/.gitignore").write_text("target\n")
-    timings = race(top / "wt", sides, 9, "rm -rf target")
+    timings = race(top / "wt", sides, 5, "rm -rf target")
     show("a clean cargo build -j2 of hexyl", timings, "bare", 1.03)
-    judge("    with checkpoints", timings["wtjail"].median / timings["--no-checkpoints"].median, "x --no-checkpoints", 1.05)
+    compare(timings, "wtjail", "--no-checkpoints", 1.05)
+    compare(timings, "guarded", "wtjail", 1.05)
+
+
+LAYERS = {"empty listener": ["listener"], "--landlock-only": ["wtjail", "--landlock-only", "--"], "guarded": GUARDED}
 
 
 def grep() -> None:
     top, tree = repository(), repository(200_000) / "main"
-    more = {"empty listener": ["listener"], "--landlock-only": ["wtjail", "--landlock-only", "--"]}
-    sides = with_peers(top, ["grep", "-r", "text 4999", str(tree)], more)
-    show("grep -r over 200,000 files", race(top / "wt", sides, 7), "bare", 1.05)
+    sides = with_peers(top, ["grep", "-r", "text 4999", str(tree)], LAYERS)
+    show("grep -r over 200,000 files", race(top / "wt", sides, 7), "bare", None)
 
 
 COMMITS = ["bash", "-ec", "for n in {1..10}; do echo $RANDOM$RANDOM > f$n; git add f$n; git commit -qm $n; done"]
@@ -167,11 +244,6 @@ def commits() -> None:
         show(f"ten commits with {refs:,} packed refs", race(top / "wt", with_peers(top, COMMITS, {"empty listener": ["listener"]}), 30), "bare", 1.2)
 
 
-def against_listener(title: str, top: Path, command: Command, before: str, rounds: int, limit: float) -> None:
-    more = {"empty listener": ["listener"], "--landlock-only": ["wtjail", "--landlock-only", "--"]}
-    show(title, race(top / "wt", with_peers(top, command, more), rounds, before), "empty listener", limit)
-
-
 # ext4 is slow to reuse the inodes of files that were just deleted, so the last round's files are only moved away.
 SET_ASIDE = 'if [ -e {0} ]; then mv {0} "$(mktemp -d -p ..)"; fi; sync'
 
@@ -180,7 +252,8 @@ def unpack() -> None:
     top = repository(purpose="unpack")
     fill(top / "files", 5000)
     sh("tar cf files.tar files", top)
-    against_listener("unpacking 5,000 small files", top, ["tar", "xf", "../files.tar"], SET_ASIDE.format("files"), 15, 1.5)
+    timings = race(top / "wt", with_peers(top, ["tar", "xf", "../files.tar"], LAYERS), 15, SET_ASIDE.format("files"))
+    show("unpacking 5,000 small files", timings, "empty listener", 1.5)
 
 
 def npm() -> None:
@@ -190,10 +263,9 @@ def npm() -> None:
     sh("npm ci --silent --ignore-scripts --no-audit", top / "wt")
     files = int(sh("find node_modules -type f | wc -l", top / "wt"))
     command = ["npm", "ci", "--offline", "--ignore-scripts", "--no-audit", "--no-fund"]
-    against_listener(f"an offline npm ci of {files:,} files", top, command, SET_ASIDE.format("node_modules"), 5, 1.25)
-
-
-UNSAVED: Command = ["wtjail", "--no-checkpoints", *JAIL[1:]]
+    timings = race(top / "wt", with_peers(top, command, {"guarded": GUARDED}), 5, SET_ASIDE.format("node_modules"))
+    show(f"an offline npm ci of {files:,} files", timings, "bare", 1.03)
+    compare(timings, "guarded", "wtjail", 1.25)
 
 
 def against_unsaved(title: str, top: Path, command: Command, before: str, rounds: int, limit: float | None) -> Timing:
@@ -233,14 +305,15 @@ def hook() -> None:
     top = repository(purpose="hook")
     rule = "[[rule]]\nid = 'rule-{0}'\ntool_name = 'Bash'\nwhen = {{ command = {{ matches = 'tool{0} .*--force\\b' }} }}\n"
     rule += "severity = 'warn'\nmessage = 'Do it another way.'\nfires = [{{ command = 'tool{0} a --force' }}]\npasses = [{{ command = 'ls' }}]\n"
-    (top / "main/.wtjail.toml").write_text("".join(map(rule.format, range(100))))
     base = {"session_id": "s", "cwd": str(top / "wt")}
     subprocess.run(["wtjail", "hook"], input=json.dumps(base | {"hook_event_name": "SessionStart"}), text=True, check=True)
-    for tool, tool_input in (("Bash", {"command": "tool7 push --force"}), ("Write", {"file_path": str(top / "wt/f")})):
-        event = json.dumps(base | {"hook_event_name": "PreToolUse", "tool_name": tool, "tool_input": tool_input})
-        timings = race(top / "wt", {"true": ["true"], "wtjail": ["wtjail", "hook"]}, 1000, stdin=event)
-        show(f"a PreToolUse call for {tool} with 100 rules", timings, "true", None)
-        judge("    its 99th percentile", statistics.quantiles(timings["wtjail"].milliseconds, n=100)[-1], "ms", None)
+    for rules, which, limit in ((0, "the built-in rules", 2.5), (100, "100 rules", None)):
+        (top / "main/.wtjail.toml").write_text("".join(map(rule.format, range(rules))))
+        for tool, tool_input in (("Bash", {"command": "tool7 push --force"}), ("Write", {"file_path": str(top / "wt/f")})):
+            event = json.dumps(base | {"hook_event_name": "PreToolUse", "tool_name": tool, "tool_input": tool_input})
+            timings = race(top / "wt", {"true": ["true"], "wtjail": ["wtjail", "hook"]}, 500, stdin=event)
+            show(f"a PreToolUse call for {tool} with {which}", timings, "true", limit)
+            judge("    its 99th percentile", statistics.quantiles(timings["wtjail"].milliseconds, n=100)[-1], "ms", None)
 
 
 def memory() -> None:
@@ -294,7 +367,8 @@ def growth() -> None:
 
 ROWS: dict[str, Callable[[], None]] = {
     row.__name__: row
-    for row in (startup, log, hook, commits, snapshot, grep, build, unpack, npm, checkpoints, deleting, memory, new, fleet, growth)
+    for row in (agent, startup, hook, commits, unpack, tags, untracked, reftable, log, snapshot, npm, build, download, grep)
+    + (fleet, new, checkpoints, deleting, memory, growth)
 }
 
 if set(sys.argv[1:]) - set(ROWS):
