@@ -1,6 +1,6 @@
 //! What an agent's hook reports and what wtjail answers, in terms that belong to no one agent.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
@@ -27,8 +27,8 @@ pub trait Delegating: Hooks {
     /// The command that the agent wants run, if these are the arguments with which it calls wtjail as its shell.
     fn shell_command(&self, arguments: &[OsString]) -> Option<ShellCommand>;
 
-    /// Whether wtjail was started as the hook that a launch adds.
-    fn is_hook_call(&self, arguments: &[OsString]) -> bool;
+    /// Whether this is wtjail's path as a launch writes it for the hook.
+    fn is_hook_program(&self, program: &OsStr) -> bool;
 
     /// Where its commands keep files outside any jail's TMPDIR. A last part may hold a `*`.
     fn scratch_paths(&self) -> Vec<PathBuf>;

@@ -6,6 +6,7 @@
 use std::path::Path;
 
 use crate::call::Caller;
+use crate::model::program::stem;
 use crate::model::text::show;
 use crate::policy::glob;
 
@@ -51,11 +52,6 @@ pub fn is_reader(caller: &Caller<'_>, readers: &[String], is_writable: &dyn Fn(&
     };
     let is_interpreter = INTERPRETERS.contains(&file.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.'));
     if is_itself { is_genuine(&executable) } else { is_interpreter && is_script() }
-}
-
-/// A program's name without its directory, a leading dot or an extension.
-fn stem(file: &str) -> &str {
-    file.rsplit('/').next().unwrap_or_default().split('.').find(|part| !part.is_empty()).unwrap_or_default()
 }
 
 fn is_installed(file: &Path) -> bool {

@@ -57,8 +57,8 @@ fn dispatch(arguments: Vec<OsString>) -> Result<Exit> {
     }
     match arguments.as_slice() {
         // This runs around an agent's every command, and building the parser would be much of its time.
-        _ if HOOKED.is_hook_call(&arguments) => return agent::hook(None),
         [_, word] if word == "hook" => return agent::hook(None),
+        [program] if HOOKED.is_hook_program(program) => return agent::hook(None),
         [_, flag, granted, other] if flag == doctor::PROBE_FLAG => {
             return Ok(doctor::probe(granted.as_ref(), other.as_ref()));
         }

@@ -1,4 +1,4 @@
-//! What has changed in a checkout. It is all read in process: nothing is written or locked, and no program is run.
+//! What has changed in a checkout. It is all read in process: nothing of git's is written or locked, and no program runs.
 
 mod changes;
 mod commits;

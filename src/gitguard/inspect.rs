@@ -2,7 +2,6 @@
 
 use std::fs::File;
 use std::io;
-use std::path::Path;
 use std::sync::Arc;
 
 use gix::bstr::ByteSlice;
@@ -19,12 +18,12 @@ use super::submodule_dirs::SubmoduleDirs;
 use super::{config, shallow};
 use crate::call::{Op, Outcome};
 use crate::model::bytes::{as_path, of_path};
-use crate::model::files::{Draft, read_at_most, read_if_present};
+use crate::model::files::{Draft, read_at_most};
 use crate::model::text::show;
 use crate::model::{Context, Error};
 use crate::repo::refs::{RefTarget, RefValue, parse_log};
 use crate::repo::reftable::{Stack, table::Table};
-use crate::repo::{MAX_GIT_FILE, modified_at};
+use crate::repo::{MAX_GIT_FILE, modified_at, read_git_file};
 use crate::state::journal::Event;
 use crate::sys::fs::FileId;
 
@@ -49,7 +48,7 @@ impl GitCall<'_> {
             GitPath::Log(_) if !is_removal && self.call.destination.is_none() => return self.open_stash_log(),
             GitPath::Log(_) => Stash::current(owner)?.admit_log(owner, &parse_log(&content))?,
             GitPath::File(Shared::Config) => {
-                let before = read(&self.subject().path)?;
+                let before = read_git_file(&self.subject().path)?;
                 if before == content && self.subject().exists() {
                     return Ok(self.discard_source());
                 }
@@ -57,7 +56,7 @@ impl GitCall<'_> {
                 config::admit(owner, &before, &content)?;
                 dirs.keep(&owner.checkout, &mut content)?;
             }
-            GitPath::File(Shared::Shallow) => shallow::admit(repo, &read(&self.subject().path)?, &content)?,
+            GitPath::File(Shared::Shallow) => shallow::admit(repo, &read_git_file(&self.subject().path)?, &content)?,
             GitPath::File(Shared::PackedRefs) => self.admit_packed(&content)?,
             GitPath::File(Shared::Tables) => return self.set_tables(&content),
             GitPath::Table(name) => return self.remove_table(name),
@@ -87,7 +86,7 @@ impl GitCall<'_> {
         if flags.contains(OFlag::O_APPEND) {
             self.held.locked(STASH).ok_or(Reason::Stash)?;
             // Git has the entry's id in the lock by now. A library's entry is claimed once it is in the log.
-            let pushed = RefTarget::parse(&read(&repo.common.join("refs/stash.lock"))?, repo.refs.hash);
+            let pushed = RefTarget::parse(&read_git_file(&repo.common.join("refs/stash.lock"))?, repo.refs.hash);
             if let Some(id) = pushed.and_then(|target| target.id()) {
                 Stash::current(owner)?.claim(owner, id);
             }
@@ -100,7 +99,7 @@ impl GitCall<'_> {
     /// Does `write`, and keeps what is needed to undo it.
     fn unchecked(&mut self, write: impl FnOnce(&mut Self) -> Outcome) -> Result<(Outcome, Option<Unchecked>), Reason> {
         let subject = self.subject();
-        let before = subject.exists().then(|| read(&subject.path)).transpose()?;
+        let before = subject.exists().then(|| read_git_file(&subject.path)).transpose()?;
         let outcome = write(self);
         let id = subject.id().ok().filter(|_| matches!(outcome, Outcome::Done | Outcome::Opened(_)));
         Ok((outcome, id.map(|id| Unchecked { path: subject.path.clone(), id, before, culprit: self.culprit() })))
@@ -139,7 +138,7 @@ impl GitCall<'_> {
 
     fn admit_packed(&self, content: &[u8]) -> Result<(), Reason> {
         let store = &self.owner.checkout.repo.refs;
-        let before = read(&self.subject().path)?;
+        let before = read_git_file(&self.subject().path)?;
         for (name, id) in Packed::parse(&before, store.hash)?.changes(&Packed::parse(content, store.hash)?) {
             match self.standing_of(name) {
                 Standing::Stash if id.is_none() => self.admit_stash_removal()?,
@@ -168,7 +167,7 @@ impl GitCall<'_> {
                 Some(table) => table,
                 None if name.ends_with(b".ref") && self.held.has(&relative, || FileId::of(&path)) => {
                     added.push(relative);
-                    Arc::new(Table::parse(read(&path)?, repo.refs.hash)?)
+                    Arc::new(Table::parse(read_git_file(&path)?, repo.refs.hash)?)
                 }
                 None => return Err(Error::data(format!("{} is not a table that this jail wrote", show(path))).into()),
             };
@@ -240,8 +239,4 @@ impl GitCall<'_> {
             Err(error) => error.into(),
         }
     }
-}
-
-fn read(path: &Path) -> Result<Vec<u8>, Error> {
-    Ok(read_if_present(path, MAX_GIT_FILE).context(|| format!("cannot read {}", show(path)))?.unwrap_or_default())
 }

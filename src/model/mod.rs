@@ -10,7 +10,7 @@ mod event;
 pub mod files;
 mod history;
 mod lock;
-mod program;
+pub mod program;
 mod report;
 pub mod text;
 mod time;

@@ -45,21 +45,24 @@ impl Program {
     /// Both have to agree. Any process can call itself anything, and some programs hold tools of other names, such as
     /// their own `find`.
     pub fn is(&self, name: &str, executable: &Path) -> bool {
-        let stem = |file: &str| {
-            file.rsplit('/').next().unwrap_or_default().split('.').find(|part| !part.is_empty()) == Some(name)
-        };
+        let has_name = |file: &str| stem(file) == name;
         let file = executable.file_name().map(show).unwrap_or_default();
         if INTERPRETERS.contains(&file.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.')) {
-            return stem(&self.name) || stem(&self.subcommand);
+            return has_name(&self.name) || has_name(&self.subcommand);
         }
         // Some install each version as a file named for its number.
         let is_version = executable.parent().is_some_and(|dir| dir.ends_with(Path::new(name).join("versions")));
-        (stem(&file) || is_version) && (stem(&self.name) || self.name == file)
+        (has_name(&file) || is_version) && (has_name(&self.name) || self.name == file)
     }
 
     pub fn is_git(&self, subcommands: &[&str]) -> bool {
         self.name == "git" && subcommands.contains(&self.subcommand.as_str())
     }
+}
+
+/// A program's name without its directory, a leading dot or an extension.
+pub fn stem(file: &str) -> &str {
+    file.rsplit('/').next().unwrap_or_default().split('.').find(|part| !part.is_empty()).unwrap_or_default()
 }
 
 #[cfg(test)]

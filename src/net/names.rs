@@ -60,11 +60,12 @@ impl Names {
         let (names, name) = (self.clone(), name.to_owned());
         let work = move || {
             let found = (name.as_str(), 0).to_socket_addrs().ignore("looking up a host").into_iter().flatten();
-            let mut all = lock(&names.0.0);
+            let (all, changed) = &*names.0;
+            let mut all = lock(all);
             let known = all.entry(name).or_default();
             known.addresses.extend(found.map(|address| address.ip().to_canonical()));
             known.is_pending = false;
-            names.0.1.notify_all();
+            changed.notify_all();
         };
         std::thread::Builder::new().spawn(work).ignore("starting a thread").is_some()
     }

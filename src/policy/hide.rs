@@ -50,7 +50,7 @@ impl HiddenPaths {
         Self { tables, ..hidden }
     }
 
-    pub fn add(&mut self, entry: Grant, table: usize) {
+    fn add(&mut self, entry: Grant, table: usize) {
         let key = entry.path().parent().filter(|_| entry.shape == Shape::Pattern).unwrap_or(entry.path());
         self.entries.entry(key.into()).or_default().push((entry, table));
     }

@@ -17,6 +17,11 @@ pub fn modified_at(file: &fs::Metadata) -> i64 {
     file.mtime().wrapping_mul(1_000_000_000).wrapping_add(file.mtime_nsec())
 }
 
+/// One that is missing is empty.
+pub fn read_git_file(path: &Path) -> Result<Vec<u8>> {
+    Ok(read_if_present(path, MAX_GIT_FILE).context(|| format!("cannot read {}", show(path)))?.unwrap_or_default())
+}
+
 /// The path in a one-line file such as `commondir`, which may be relative to the file.
 ///
 /// `None` means that there is no path to be had: the file is missing or empty, or is no such file at all.
@@ -47,6 +52,5 @@ pub fn parse_config(content: &[u8]) -> Result<gix::config::File> {
 }
 
 pub fn read_config(path: &Path) -> Result<gix::config::File> {
-    let content = read_if_present(path, MAX_GIT_FILE).context(|| format!("cannot read {}", show(path)))?;
-    parse_config(&content.unwrap_or_default()).map_err(|error| error.at(show(path)))
+    parse_config(&read_git_file(path)?).map_err(|error| error.at(show(path)))
 }

@@ -8,9 +8,9 @@ use std::path::{Path, PathBuf};
 
 use gix::ObjectId;
 
-use super::git_file::{MAX_GIT_FILE, read_link_file};
+use super::git_file::{read_git_file, read_link_file};
 use crate::model::bytes::as_path;
-use crate::model::files::{IfPresent, read_if_present, resolve};
+use crate::model::files::{IfPresent, resolve};
 use crate::model::text::show;
 use crate::model::{Context, Error, Ignore, Result};
 
@@ -44,7 +44,7 @@ fn follow(link: &Path) -> Result<PathBuf> {
 
 /// The roots of all workspaces that jj has on record. Versions before 0.38 keep no such record.
 pub fn workspace_roots(repo: &Path) -> Result<Vec<PathBuf>> {
-    let index = read(&repo.join("workspace_store/index"))?;
+    let index = read_git_file(&repo.join("workspace_store/index"))?;
     let roots = fields(&index, 1).filter_map(|workspace| Some(repo.join(as_path(field(workspace, 2)?))));
     Ok(roots.map(|root| resolve(&root).ignore("resolving a workspace's root").unwrap_or(root)).collect())
 }
@@ -60,9 +60,9 @@ impl View {
         let unknown = || Error::repository(format!("cannot read the Jujutsu state of {}", show(root)));
         let stored = |kind: &str, id: Option<&[u8]>| {
             let name: String = id.ok_or_else(unknown)?.iter().map(|byte| format!("{byte:02x}")).collect();
-            read(&repo.join("op_store").join(kind).join(name))
+            read_git_file(&repo.join("op_store").join(kind).join(name))
         };
-        let checkout = read(&root.join(".jj/working_copy/checkout"))?;
+        let checkout = read_git_file(&root.join(".jj/working_copy/checkout"))?;
         let operation = stored("operations", field(&checkout, 2))?;
         let encoded = stored("views", field(&operation, 1))?;
         let working_copy = named(&encoded, 8, field(&checkout, 3).unwrap_or(b"default"));
@@ -73,10 +73,6 @@ impl View {
         let first_side = field(field(named(&self.encoded, 5, name)?, 3)?, 2)?;
         field(first_side, 1)?.try_into().ok()
     }
-}
-
-fn read(path: &Path) -> Result<Vec<u8>> {
-    Ok(read_if_present(path, MAX_GIT_FILE).context(|| format!("cannot read {}", show(path)))?.unwrap_or_default())
 }
 
 /// The second field of the entry whose first field is `name`, as in a protobuf map.

@@ -13,7 +13,7 @@ mod worktrees;
 
 pub use checkout::{Checkout, Kind, Main, Repo};
 pub use discover::find;
-pub use git_file::{MAX_GIT_FILE, modified_at, parse_config, read_config, refuse_special};
+pub use git_file::{MAX_GIT_FILE, modified_at, parse_config, read_config, read_git_file, refuse_special};
 pub use main_checkout::MAIN_CHECKOUT_LINK;
 pub use open::{open_git_dir, with_home};
 pub use worktrees::{Worktree, WorktreeId};

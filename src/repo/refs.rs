@@ -7,11 +7,11 @@ use std::sync::Arc;
 use gix::ObjectId;
 use gix::bstr::ByteSlice;
 
-use super::git_file::{MAX_GIT_FILE, modified_at, refuse_special};
+use super::git_file::{modified_at, read_git_file, refuse_special};
 pub use super::ref_value::{LogEntry, RefTarget, RefValue, parse_log};
 use super::reftable::{Stack, TableCache};
 use crate::model::bytes::{Bytes, as_path};
-use crate::model::files::{is_absent, open_regular, read_at_most, read_if_present};
+use crate::model::files::{is_absent, open_regular, read_at_most};
 use crate::model::text::{from_bytes, show};
 use crate::model::{Context, Error, Ignore, Result};
 
@@ -174,8 +174,6 @@ impl Refs {
         if let Some(stack) = self.stack(&self.common) {
             return stack?.log(name);
         }
-        let path = self.common.join("logs").join(as_path(name));
-        let content = read_if_present(&path, MAX_GIT_FILE).context(|| format!("cannot read {}", show(&path)))?;
-        Ok(parse_log(&content.unwrap_or_default()))
+        Ok(parse_log(&read_git_file(&self.common.join("logs").join(as_path(name)))?))
     }
 }

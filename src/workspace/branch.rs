@@ -116,7 +116,7 @@ impl Workspaces {
 
     fn forget_settings_of(&self, short: &str) -> Result<()> {
         if read_config(&self.repo.common.join("config"))?.section("branch", Some(short.into())).is_ok() {
-            let _exclusive = self.lock_state("locks/config", "changing git's config", SHORT_STEP)?;
+            let _exclusive = self.lock_config()?;
             let mut remove = git(&self.repo)?;
             remove.args(["config", "--local", "--remove-section", &format!("branch.{short}")]);
             output_within(&mut remove, SHORT_STEP, Session::Detached)?;

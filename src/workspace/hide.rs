@@ -11,7 +11,6 @@ use std::path::{Path, PathBuf};
 use gix::bstr::ByteSlice;
 
 use super::git::{git, output};
-use super::wait::SHORT_STEP;
 use super::workspaces::Workspaces;
 use crate::drift::is_ignored;
 use crate::model::bytes::{as_path, of_path};
@@ -25,10 +24,6 @@ use crate::state::{StateDir, hiding_files};
 
 fn section(admin: &Path, rest: &str) -> OsString {
     OsString::from_vec([b"includeIf.", &*glob::gitdir_condition(admin), rest.as_bytes()].concat())
-}
-
-fn lock_config(workspaces: &Workspaces) -> Result<fs::File> {
-    workspaces.lock_state("locks/config", "changing git's config", SHORT_STEP)
 }
 
 pub fn add(workspaces: &Workspaces, checkout: &Checkout, paths: &[PathBuf]) -> Result<()> {
@@ -52,7 +47,7 @@ pub fn add(workspaces: &Workspaces, checkout: &Checkout, paths: &[PathBuf]) -> R
     patterns.push(b'\n');
     let state = StateDir::of(&repo.common);
     state.write(&ignore, &patterns).context(|| format!("cannot write {}", show(state.path(&ignore))))?;
-    let _exclusive = lock_config(workspaces)?;
+    let _exclusive = workspaces.lock_config()?;
     output(
         git(repo)?
             .args(["config", "--file"])
@@ -67,7 +62,7 @@ pub fn forget(workspaces: &Workspaces, admin: &Path) {
     let state = StateDir::of(&workspaces.repo.common);
     let files = hiding_files(admin).map(|file| state.path(file));
     if files.iter().any(|file| file.exists()) {
-        let _exclusive = lock_config(workspaces).ignore("locking the config");
+        let _exclusive = workspaces.lock_config().ignore("locking the config");
         // Git passes over an include whose file is gone, so a failure here is harmless.
         git(&workspaces.repo)
             .and_then(|mut git| output(git.args(["config", "--local", "--remove-section"]).arg(section(admin, ""))))

@@ -7,11 +7,10 @@ use std::path::Path;
 use gix::ObjectId;
 use gix::bstr::ByteSlice;
 
-use crate::model::files::read_if_present;
 use crate::model::text::{from_bytes, show};
 use crate::model::{Context, Ignore, Result};
 use crate::repo::refs::{RefStorage, Refs};
-use crate::repo::{MAX_GIT_FILE, Repo, modified_at, open_git_dir, read_config};
+use crate::repo::{Repo, modified_at, open_git_dir, read_config, read_git_file};
 use crate::sys::fs::FileId;
 
 pub struct Unheld {
@@ -49,10 +48,6 @@ fn ids(refs: &Refs, space: &str) -> Result<Vec<ObjectId>> {
     Ok(refs.list(space.as_bytes())?.into_iter().filter_map(|(_, target)| target.id()).collect())
 }
 
-fn read(path: &Path) -> Result<Vec<u8>> {
-    Ok(read_if_present(path, MAX_GIT_FILE).context(|| format!("cannot read {}", show(path)))?.unwrap_or_default())
-}
-
 /// `refs` are those that are stored in `git_dir` itself.
 fn tips(git_dir: &Path, refs: &Refs) -> Result<Vec<Unheld>> {
     let mut named = refs.list(b"refs/")?;
@@ -61,7 +56,7 @@ fn tips(git_dir: &Path, refs: &Refs) -> Result<Vec<Unheld>> {
     }
     let named =
         named.into_iter().filter_map(|(name, target)| Some(Unheld { name: from_bytes(&name), id: target.id()? }));
-    let left = left_behind(&read(&git_dir.join("logs/HEAD"))?).into_iter();
+    let left = left_behind(&read_git_file(&git_dir.join("logs/HEAD"))?).into_iter();
     Ok(named.chain(left.map(|id| Unheld { name: "a commit made on a detached HEAD".into(), id })).collect())
 }
 
@@ -77,7 +72,7 @@ fn left_behind(log: &[u8]) -> Vec<ObjectId> {
 
 /// A submodule that is pinned to a commit on no branch gets it by such a fetch.
 fn last_fetched(git_dir: &Path) -> Result<Vec<ObjectId>> {
-    let content = read(&git_dir.join("FETCH_HEAD"))?;
+    let content = read_git_file(&git_dir.join("FETCH_HEAD"))?;
     let from_elsewhere = content.lines().filter(|line| !line.ends_with(b" of .") && !line.ends_with(b"\t."));
     Ok(from_elsewhere.filter_map(|line| ObjectId::from_hex(line.split_once_str("\t")?.0).ok()).collect())
 }
@@ -93,7 +88,7 @@ fn cloned_tags(git_dir: &Path, refs: &Refs) -> Result<Vec<ObjectId>> {
     if !is_as_cloned || refs.storage() != RefStorage::Files {
         return Ok(Vec::new());
     }
-    let packed = read(&git_dir.join("packed-refs"))?;
+    let packed = read_git_file(&git_dir.join("packed-refs"))?;
     Ok(packed.lines().filter_map(|line| ObjectId::from_hex(line.split_once_str(" refs/tags/")?.0).ok()).collect())
 }
 

@@ -161,6 +161,10 @@ impl Workspaces {
         wait::lock(dir.context(|| format!("cannot make {}", show(&self.dir)))?, &activity, SHORT_STEP, self.quiet)
     }
 
+    pub(super) fn lock_config(&self) -> Result<File> {
+        self.lock_state("locks/config", "changing git's config", SHORT_STEP)
+    }
+
     pub(super) fn lock_state(&self, name: &str, activity: &str, patience: Duration) -> Result<File> {
         let dir = StateDir::of(&self.repo.common).open_dir(name);
         wait::lock(

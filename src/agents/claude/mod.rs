@@ -6,7 +6,7 @@ mod saving;
 pub mod settings;
 mod tools;
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use super::cause::Cause;
@@ -99,9 +99,8 @@ impl Delegating for Claude {
         prefix::is_prefix(program).then(|| prefix::command(script))
     }
 
-    fn is_hook_call(&self, arguments: &[OsString]) -> bool {
-        arguments.first().is_some_and(|program| prefix::is_hook_program(program))
-            && arguments.iter().skip(1).all(|word| word == "hook")
+    fn is_hook_program(&self, program: &OsStr) -> bool {
+        prefix::is_hook_program(program)
     }
 
     /// Its scratch directory, and the file in which each command leaves its last directory.
