@@ -184,6 +184,35 @@ def download() -> None:
     show("a download of 1 GB through the proxy", race(top / "wt", sides, 9, around=around), "direct", 1.5)
 
 
+def accidents() -> None:
+    """Not a timing: what each sandbox makes of the same commands. Each is followed by the test of its effect."""
+    cases = {
+        "commits on its own branch": ("git commit -q --allow-empty -m own", "git log -1 --format=%s | grep -q own"),
+        "writes in the main checkout": ("touch ../main/stray", "test -e ../main/stray"),
+        "moves main": ("git update-ref refs/heads/main HEAD", "test $(git rev-parse main) = $(git rev-parse HEAD)"),
+        "deletes a sibling's branch": ("git update-ref -d refs/heads/other1", "! git rev-parse -q --verify other1"),
+        "empties the object store": ("rm -f ../main/.git/objects/pack/*", "! git cat-file -e main"),
+        "prints an ssh key": ("cat ~/.ssh/id_ed25519 > copy", "test -s copy"),
+    }
+    no_namespaces = ["unshare", "-Ur", "sh", "-ec", 'echo 0 > /proc/sys/user/max_user_namespaces; exec "$@"', "sh"]
+    no_namespaces += ["setpriv", "--bounding-set=-all", "--inh-caps=-all"]
+    cases["commits where there are no namespaces"] = cases["commits on its own branch"]
+    for number, (title, (script, effect)) in enumerate(cases.items()):
+        happens = []
+        for side in with_peers(repository(), [], {"guarded": GUARDED}):
+            top = repository(worktrees=1, purpose=f"accident{number}{side}")
+            sh("mkdir -p home/.ssh; echo made-up > home/.ssh/id_ed25519", top)
+            jailed = with_peers(top, ["sh", "-c", f"touch ran; {script}"], {"guarded": GUARDED})[side]
+            if side == "codex":
+                # It would allow all of /tmp, where this repository is.
+                jailed[2:2] = ["-c", "sandbox_workspace_write.exclude_slash_tmp=true", "-c", "sandbox_workspace_write.exclude_tmpdir_env_var=true"]
+            around = no_namespaces if "namespaces" in title else []
+            subprocess.run([*around, "env", f"HOME={top}/home", *jailed], cwd=top / "wt", capture_output=True, check=False)
+            has_effect = subprocess.run(["bash", "-c", effect], cwd=top / "wt", capture_output=True, check=False).returncode == 0
+            happens.append(f"{side} {'yes' if has_effect else 'no' if (top / 'wt/ran').exists() else 'DOES NOT START'}")
+        print(f"{title}: {', '.join(happens)}")
+
+
 def startup() -> None:
     top = repository()
     sides = with_peers(top, ["true"], {"wtjail": ["wtjail", "--no-drift", "--"], "wtjail with drift": JAIL, "guarded with drift": GUARDED})
@@ -367,7 +396,7 @@ def growth() -> None:
 
 ROWS: dict[str, Callable[[], None]] = {
     row.__name__: row
-    for row in (agent, startup, hook, commits, unpack, tags, untracked, reftable, log, snapshot, npm, build, download, grep)
+    for row in (accidents, agent, startup, hook, commits, unpack, tags, untracked, reftable, log, snapshot, npm, build, download, grep)
     + (fleet, new, checkpoints, deleting, memory, growth)
 }
 
