@@ -7,8 +7,8 @@ use std::path::Path;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::protocol::{InnerJail, JailInfo, Request, Update, receive, send};
@@ -40,10 +40,9 @@ pub fn is_in_jail() -> bool {
 }
 
 pub fn describe() -> Result<Option<JailInfo>> {
-    let read = |answer: Value| {
-        if answer.get("spec").is_some() { JailInfo::deserialize(answer) } else { released::jail_info(answer) }
-    };
-    ask(&Request::Describe)?.map(read).transpose().context(|| OTHER_VERSION)
+    let of_older_broker =
+        |_| ask::<Value>(&Request::Describe)?.map(released::jail_info).transpose().context(|| OTHER_VERSION);
+    ask(&Request::Describe).or_else(of_older_broker)
 }
 
 pub fn violations() -> Result<Option<(Vec<Violation>, u64)>> {
