@@ -76,7 +76,7 @@ fn with_names(shell: Shell, script: &str) -> String {
         }
         Shell::Fish => script.to_owned() + &FISH_NAMES.replace("COMMANDS", &commands.join(" ")),
         _ => {
-            let is_name = |line: &str| line.contains(":name -- ") || line.starts_with("'--new=");
+            let is_name = |line: &str| line.contains(":name -- ") || line.contains("--new=[");
             let completed = |line: &str| {
                 if is_name(line) { line.replace(":_default'", ":_wtjail_names'") } else { line.to_owned() }
             };
