@@ -74,7 +74,11 @@ fn with_names(shell: Shell, script: &str) -> String {
             script.replace("complete -F _wtjail ", "complete -F _wtjail_with_names ")
                 + &BASH_NAMES.replace("COMMANDS", &commands.join("|"))
         }
-        Shell::Fish => script.to_owned() + &FISH_NAMES.replace("COMMANDS", &commands.join(" ")),
+        // clap_complete's test of the words so far fails while an option lacks its value, so it gets a harmless one.
+        Shell::Fish => {
+            script.replace("-- $cmd 2>/dev/null", "-- $cmd --quiet 2>/dev/null")
+                + &FISH_NAMES.replace("COMMANDS", &commands.join(" "))
+        }
         _ => {
             let is_name = |line: &str| line.contains(":name -- ") || line.contains("--new=[");
             let completed = |line: &str| {
