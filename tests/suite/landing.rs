@@ -198,7 +198,8 @@ fn commits_are_signed_if_git_says_so() {
 #[test]
 fn a_kill_at_any_moment_leaves_it_landed_or_not() {
     let (lab, mut random) = (Lab::new(), fastrand::Rng::with_seed(14));
-    operate(&lab, DRAFTS);
+    // A long run would set off git's gc, which takes the lab's fixed dates for old and drops the branch's log.
+    operate(&lab, &format!("git config gc.auto 0; git config maintenance.auto false; {DRAFTS}"));
     let mut longest = Duration::from_secs(60);
     for round in 0..=scale("WTJAIL_KILLS", 12) {
         let options = ["", "--squash", "--check true"][round as usize % 3];
