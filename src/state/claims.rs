@@ -14,6 +14,8 @@ const VERSION: u32 = 1;
 const BEFORE_WORKTREE: &[u8] = br#"{"key":{"by":"#;
 const AFTER_WORKTREE: &[u8] = br#","kind":"#;
 const MAX_LINE: u64 = 64 << 10;
+/// Later lines mostly replace earlier ones, so a long run parses them all now and then rather than keep them.
+const PARSE_EVERY: usize = 1024;
 
 #[derive(Clone, Copy, Debug, Deserialize, Eq, Hash, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -82,7 +84,7 @@ pub struct Claims {
 impl Claims {
     /// Takes in lines, and returns how many bytes they had.
     pub fn read(&mut self, mut source: impl BufRead) -> io::Result<u64> {
-        let (mut line, mut total) = (Vec::new(), 0);
+        let (mut line, mut total, before) = (Vec::new(), 0, self.lines);
         while source.by_ref().take(MAX_LINE).read_until(b'\n', &mut line)? > 0 {
             total += line.len() as u64;
             self.lines += 1;
@@ -107,6 +109,9 @@ impl Claims {
                 },
             }
             line.clear();
+        }
+        if before > 0 && before / PARSE_EVERY != self.lines / PARSE_EVERY {
+            self.parse_all();
         }
         Ok(total)
     }
@@ -158,5 +163,24 @@ impl Claims {
             }
         }
         content
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn other_worktrees_lines_do_not_pile_up_in_a_long_run() {
+        let key =
+            Key { by: WorktreeId { name: Bytes(b"other".into()), born: 1 }, kind: Kind::Ref, name: Bytes::default() };
+        let line = json_line(&Line { key: key.clone(), proof: Some(Proof::default()) });
+        let mut claims = Claims::default();
+        claims.read(&json_line(&Header { version: VERSION })[..]).unwrap();
+        for _ in 0..5 * PARSE_EVERY {
+            claims.read(&line[..]).unwrap();
+            assert!(claims.unread.values().map(Vec::len).sum::<usize>() <= PARSE_EVERY * line.len());
+        }
+        assert_eq!(claims.proofs[&key].len(), 2);
     }
 }
