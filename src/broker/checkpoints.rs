@@ -54,8 +54,11 @@ impl Checkpoints {
 
     /// Saves what `call` is about to destroy. Whatever goes wrong here, the call goes on.
     pub(super) fn before(&self, call: &Call, caller: &Caller<'_>) {
+        let Call { target, op, destination } = call;
+        // One that is being removed is still needed: `rm -r` may come to `node_modules` later.
+        let writes = matches!(op, Op::Open { .. } | Op::Truncate { .. }) || (op.changes_a_name() && *op != Op::Unlink);
+        let changes_ignores = writes && destination.as_ref().unwrap_or(target).path.ends_with(".gitignore");
         let save = || {
-            let Call { target, op, destination } = call;
             let state = &mut *lock(&self.state);
             let is_at_stake = self.relative(&target.path).is_some_and(|path| !state.saver.leaves_out(path));
             match (op, destination) {
@@ -88,12 +91,11 @@ impl Checkpoints {
                 }
                 _ => {}
             }
-            // One that is being removed is still needed: `rm -r` may come to `node_modules` later.
-            if *op != Op::Unlink && destination.as_ref().unwrap_or(target).path.ends_with(".gitignore") {
+            if changes_ignores {
                 state.saver.forget_ignores();
             }
         };
-        if call.op.changes_a_name() || matches!(call.op, Op::Open { .. } | Op::Truncate { .. }) {
+        if changes_ignores || may_destroy(call) {
             catch_unwind(AssertUnwindSafe(save)).map_err(|_| "it panicked").ignore("saving for undo");
         }
     }
@@ -126,6 +128,15 @@ impl Checkpoints {
     /// What the report should say.
     pub(super) fn close(&self) -> Vec<String> {
         lock(&self.state).saver.close()
+    }
+}
+
+/// An install or a build mostly makes new files, and those need no look at the ignore rules.
+fn may_destroy(call: &Call) -> bool {
+    match call.op {
+        Op::Open { .. } => call.target.exists(),
+        Op::Truncate { .. } | Op::Unlink | Op::Rmdir | Op::Rename { .. } => true,
+        _ => false,
     }
 }
 

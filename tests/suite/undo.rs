@@ -94,6 +94,13 @@ fn a_command_that_loses_nothing_makes_no_checkpoint() {
 }
 
 #[test]
+fn an_ignore_file_counts_as_soon_as_it_is_made() {
+    let lab = Lab::new().given("mkdir -p app/built; echo one > app/built/a; echo two > app/built/b");
+    lab.works("rm app/built/a; echo built/ > app/.gitignore; rm app/built/b");
+    assert_eq!(causes(&lab), ["rm app/built/a"]);
+}
+
+#[test]
 fn repeating_it_goes_further_back_and_what_it_replaced_is_kept() {
     let lab = Lab::new();
     lab.works("for version in 1 2 3; do echo $version > f; done; echo other > g; rm g");
