@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
-use std::sync::{Condvar, Mutex};
+use std::sync::{Condvar, Mutex, OnceLock};
 
 use gix::index::entry::{Flags, Mode};
 use gix::index::{Entry, State};
@@ -56,7 +56,7 @@ pub fn compare(
     untracked: Untracked<'_>,
 ) -> Result<Vec<Difference>> {
     let queue = Queue { jobs: Mutex::new((vec![(Vec::new(), index.entries())], 0)), changed: Condvar::new() };
-    let worktrees: HashSet<PathBuf> = checkout.repo.worktrees()?.into_iter().map(|worktree| worktree.root).collect();
+    let worktrees = OnceLock::new();
     let work = || {
         let repo = repo.to_thread_local();
         let mut reader = Reader::new(checkout, &repo, index, submodule_id)?;
@@ -111,7 +111,8 @@ impl<'a> Queue<'a> {
 struct Walker<'a, 'repo> {
     checkout: &'a Checkout,
     index: &'a State,
-    worktrees: &'a HashSet<PathBuf>,
+    /// Read at the first untracked directory, since `list` walks every worktree.
+    worktrees: &'a OnceLock<Result<HashSet<PathBuf>>>,
     scrutiny: Scrutiny,
     reader: Reader<'repo>,
     found: Vec<Difference>,
@@ -182,11 +183,12 @@ impl<'a> Walker<'a, '_> {
     }
 
     /// Whether the untracked directory `dir` is a worktree of this repository, or its git dir.
-    fn is_apart(&self, dir: &Path) -> bool {
+    fn is_apart(&self, dir: &Path) -> Result<bool> {
         let repo = &self.checkout.repo;
         let is_doomed = dir.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(DOOMED.as_bytes()));
-        self.worktrees.contains(dir)
-            || self.scrutiny == Scrutiny::AsGit && (is_doomed || repo.has_worktree_at(dir) || dir == repo.common)
+        let read = || Ok(repo.worktrees()?.into_iter().map(|worktree| worktree.root).collect());
+        Ok(self.worktrees.get_or_init(read).as_ref().map_err(Error::clone)?.contains(dir)
+            || self.scrutiny == Scrutiny::AsGit && (is_doomed || repo.has_worktree_at(dir) || dir == repo.common))
     }
 
     fn missing(&mut self, entry: &Entry) {
@@ -218,7 +220,7 @@ impl<'a> Walker<'a, '_> {
         }
         if is_dir {
             let absolute = self.checkout.root.join(as_path(&path));
-            if self.is_apart(&absolute) {
+            if self.is_apart(&absolute)? {
                 return Ok(None);
             }
             let is_store =
