@@ -46,7 +46,10 @@ impl Signals {
 
     /// Gives a forked child the signal state that wtjail was started with.
     pub fn restore(&self) {
-        set_ignored(libc::SIGCHLD, self.ignored_children);
+        // The call is trapped, so it is made only when it changes something.
+        if self.ignored_children {
+            set_ignored(libc::SIGCHLD, true);
+        }
         let _ = self.mask_before.thread_set_mask();
     }
 

@@ -71,7 +71,9 @@ fn streams_and_exit_status_pass_through() {
         state='grep -E "^(Sig(Blk|Ign)|Umask)" /proc/self/status; ulimit -n'
         trap '' USR1
         umask 027
-        same "$(wtjail -- sh -ec "$state")" "$(sh -ec "$state")""#);
+        same "$(wtjail -- sh -ec "$state")" "$(sh -ec "$state")"
+        ignored() { env --ignore-signal=CHLD "$@" grep SigIgn /proc/self/status; }
+        same "$(ignored wtjail --)" "$(ignored)""#);
 }
 
 #[test]
