@@ -18,6 +18,7 @@ mod workspace;
 use std::ffi::OsString;
 use std::process::ExitCode;
 
+use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{CommandFactory, FromArgMatches};
 use nix::sys::resource::{Resource, setrlimit};
 
@@ -71,7 +72,7 @@ fn dispatch(arguments: Vec<OsString>) -> Result<Exit> {
             if error.use_stderr() {
                 launch::forget_reports_in(&arguments);
             }
-            return usage(&error);
+            return usage(&error, arguments.get(1));
         }
     };
     let is_yes = match cli.subcommand {
@@ -101,19 +102,33 @@ fn dispatch(arguments: Vec<OsString>) -> Result<Exit> {
     Ok(Exit::code(if is_yes { 0 } else { 1 }))
 }
 
-fn usage(error: &clap::Error) -> Result<Exit> {
-    use clap::error::{ContextKind, ErrorKind};
+/// `first` is the first argument, where a subcommand would be.
+fn usage(error: &clap::Error, first: Option<&OsString>) -> Result<Exit> {
     let text = error.render().to_string();
     if !error.use_stderr() {
         return output::raw(text.as_bytes()).map(|()| Exit::code(0));
     }
     let text = text.strip_prefix("error: ").map_or(text.clone(), |rest| format!("wtjail: {rest}"));
     text.lines().for_each(|line| print_error(for_terminal(line)));
-    let is_word = |word: &clap::error::ContextValue| !word.to_string().starts_with('-');
-    if error.kind() == ErrorKind::InvalidSubcommand
-        || error.kind() == ErrorKind::UnknownArgument && error.get(ContextKind::InvalidArg).is_some_and(is_word)
+    let stray = error.get(ContextKind::InvalidArg).filter(|_| error.kind() == ErrorKind::UnknownArgument);
+    let word = stray.map(ToString::to_string).filter(|word| !word.starts_with('-'));
+    if let Some(meant) =
+        word.as_deref().filter(|word| first.is_some_and(|first| first == word)).and_then(subcommand_like)
     {
+        print_error(format_args!("A similar subcommand is:  wtjail {meant}"));
+    }
+    if word.is_some() || error.kind() == ErrorKind::InvalidSubcommand {
         print_error("To jail a command, put -- before it:  wtjail -- COMMAND");
     }
     Ok(Exit::code(CANNOT_START))
+}
+
+/// Clap suggests none where a command may follow `--`, so it is asked again with the subcommands alone.
+fn subcommand_like(word: &str) -> Option<String> {
+    let names = command().get_subcommands().cloned().collect::<Vec<_>>();
+    let error = clap::Command::new("wtjail").subcommands(names).try_get_matches_from(["wtjail", word]).err()?;
+    match error.get(ContextKind::SuggestedSubcommand)? {
+        ContextValue::Strings(similar) => similar.last().cloned(),
+        _ => None,
+    }
 }

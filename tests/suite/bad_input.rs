@@ -59,6 +59,8 @@ fn options_that_are_wrong_or_contradict_each_other() {
     }
     lab.sh(r#"fails 'wtjail -- COMMAND' wtjail touch ran
         test ! -e ran
+        fails 'similar subcommand is:  wtjail list' wtjail lsit
+        exits 125 wtjail --quiet lsit 2> "$LAB/said"; exits 1 grep similar "$LAB/said"
         fails Usage wtjail
         says --new wtjail --help
         same $last 0
