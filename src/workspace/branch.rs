@@ -17,7 +17,7 @@ use crate::repo::{Checkout, read_config};
 
 /// The first entry in the log of a branch that wtjail made. It goes with the branch, which the record does not.
 const MADE: &str = "branch: Created by wtjail";
-pub(super) const NOT_MADE: &str = "wtjail did not make it";
+pub(super) const NOT_MADE: &str = "nothing shows that wtjail made it";
 const HEADS: &[u8] = b"refs/heads/";
 
 pub(super) fn full_name(short: &[u8]) -> Bytes {

@@ -140,7 +140,7 @@ fn it_lands_on_the_branch_that_the_work_was_made_from_wherever_that_is() {
         git switch -qc elsewhere; wtjail snapshot > "$LAB/before"
         wtjail land first; git cat-file -e main:first
         wtjail land stacked; test -s "$SIB/stacked"; same "$(git -C "$SIB" status -s)" ""
-        says 'did not make it' wtjail land own; git cat-file -e other:own
+        says 'nothing shows that wtjail made it' wtjail land own; git cat-file -e other:own
         wtjail drift "$LAB/before"
         git switch -q main; (cd "$WT"; commit); wtjail land wt; test -s work -a -d "$WT"; git rev-parse task
         work kept 'echo x > kept'; wtjail land kept --keep --squash; wtjail exists kept
