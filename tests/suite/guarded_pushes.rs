@@ -6,6 +6,11 @@ use crate::needs::needs;
 const DAEMON: &str = r#"git daemon --listen=127.0.0.1 --export-all --enable=receive-pack --base-path="$LAB" 2> /dev/null &
     url=git://127.0.0.1"#;
 const HTTP: &str = r#"url=http://127.0.0.1:8000"#;
+const HTTPS: &str = r#"openssl req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=forge \
+        -addext subjectAltName=IP:127.0.0.1 -keyout "$LAB/key" -out "$LAB/certificate" 2> /dev/null
+    cat "$LAB/key" "$LAB/certificate" > "$LAB/both"; python3 "$LAB/forge.py" "$LAB" 8443 "$LAB/both" &
+    echo https://user:made-up@127.0.0.1:8443 >> ~/.git-credentials; git config http.sslCAInfo "$LAB/certificate"
+    url=https://127.0.0.1:8443"#;
 const SSH: &str = r#"mkdir ~/.ssh; ssh-keygen -qt ed25519 -N '' -f ~/.ssh/id; ssh-keygen -qt ed25519 -N '' -f "$LAB/host"
     printf '%s\n' 'ListenAddress 127.0.0.1' "HostKey $LAB/host" "AuthorizedKeysFile $HOME/.ssh/id.pub" 'StrictModes no' \
         'PidFile none' > "$LAB/sshd_config"
@@ -76,6 +81,12 @@ fn the_rule_holds_over_the_git_protocol() {
 fn the_rule_holds_over_http() {
     needs!(APART, PYTHON, Program("git-lfs"));
     with_server(HTTP, THE_RULE);
+}
+
+#[test]
+fn the_rule_holds_over_https() {
+    needs!(APART, PYTHON, Program("git-lfs"), Program("openssl"));
+    with_server(HTTPS, THE_RULE);
 }
 
 #[test]

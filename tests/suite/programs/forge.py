@@ -1,11 +1,12 @@
 """Serves the repositories under ROOT with git http-backend and git-lfs, behind a password, on loopback.
 
-    forge.py ROOT PORT
+    forge.py ROOT PORT [KEY_AND_CERTIFICATE]
 """
 
 import base64
 import json
 import os
+import ssl
 import subprocess
 import sys
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -52,4 +53,9 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
 
-ThreadingHTTPServer(("127.0.0.1", PORT), Handler).serve_forever()
+server = ThreadingHTTPServer(("127.0.0.1", PORT), Handler)
+if len(sys.argv) > 3:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(sys.argv[3])
+    server.socket = context.wrap_socket(server.socket, server_side=True)
+server.serve_forever()
