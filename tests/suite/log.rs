@@ -37,6 +37,17 @@ fn the_log_has_what_the_report_has() {
 }
 
 #[test]
+fn a_log_of_version_1_is_still_understood() {
+    let lab = Lab::new().given("wtjail -- true");
+    let dir = lab.sh(&format!(r#"{LOG}; echo "$dir""#));
+    lab.write(&format!("{dir}/8f5b677ed9.jsonl"), &lab.expand(include_str!("../fixtures/v1/log.jsonl")));
+    let run = &runs(&lab, "--run 8f5b677ed9")[0];
+    assert_eq!((&run["run"]["state"], &run["exit"]["code"]), (&json!("ended"), &json!(3)));
+    assert_eq!(run["meta_root_state_drift"], false);
+    assert_eq!(column(&run["violations"], "path"), [lab.expand("$MAIN/stray")]);
+}
+
+#[test]
 fn a_run_is_there_while_it_runs_and_after_its_launcher_was_killed() {
     let lab = Lab::new();
     let mut jail = lab.start("", r#"touch "$MAIN/x" || cat"#);
