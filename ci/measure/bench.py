@@ -109,7 +109,7 @@ def show(title: str, timings: dict[str, Timing], against: str, limit: float | No
     first = next(iter(timings))
     for name, timing in timings.items():
         low, _, high = statistics.quantiles(timing.milliseconds, method="inclusive")
-        print(f"    {name:18}{timing.median:10.2f} ms{timing.median / timings[first].median:8.2f} x {first}   quartiles {low:.2f} to {high:.2f}")
+        print(f"    {name:25}{timing.median:10.2f} ms{timing.median / timings[first].median:8.2f} x {first}   quartiles {low:.2f} to {high:.2f}")
 
 
 def compare(timings: dict[str, Timing], side: str, against: str, limit: float | None) -> None:
@@ -131,7 +131,11 @@ def agent() -> None:
     variables = [f"HOME={top}/home", "ANTHROPIC_API_KEY=made-up", "ANTHROPIC_BASE_URL=http://127.0.0.1:8765", "SHELL=/bin/bash"]
     variables += ["CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1", "IS_SANDBOX=1", f"CLAUDE_CONFIG_DIR={top}/home/.claude"]
     api = ["python3", str(Path("tests/suite/programs/scripted_api.py").resolve()), str(top / "script.json"), str(top / "seen.json")]
-    sides = with_peers(top, ["claude", "-p", "[[main]]", "--dangerously-skip-permissions"], {"guarded": GUARDED})
+    claude = ["claude", "-p", "[[main]]", "--dangerously-skip-permissions"]
+    sides = with_peers(top, claude, {"guarded": GUARDED})
+    # The least that any jail with a broker and these two hooks can cost.
+    idle = [{"matcher": "Bash", "hooks": [{"type": "command", "command": shutil.which("true"), "args": []}]}]
+    sides["empty listener and hooks"] = ["listener", *claude, "--settings", json.dumps({"hooks": {"PreToolUse": idle, "PostToolUse": idle}})]
     # Those two have a network of their own, where the model is not.
     del sides["codex"], sides["sandbox-runtime"]
     sides["bubblewrap"][4:4] = ["--bind", str(top / "home"), str(top / "home"), "--setenv", "TMPDIR", str(top / "home")]
@@ -292,7 +296,7 @@ def npm() -> None:
     sh("npm ci --silent --ignore-scripts --no-audit", top / "wt")
     files = int(sh("find node_modules -type f | wc -l", top / "wt"))
     command = ["npm", "ci", "--offline", "--ignore-scripts", "--no-audit", "--no-fund"]
-    timings = race(top / "wt", with_peers(top, command, {"guarded": GUARDED}), 5, SET_ASIDE.format("node_modules"))
+    timings = race(top / "wt", with_peers(top, command, {"guarded": GUARDED, "empty listener": ["listener"]}), 5, SET_ASIDE.format("node_modules"))
     show(f"an offline npm ci of {files:,} files", timings, "bare", 1.03)
     compare(timings, "guarded", "wtjail", 1.25)
 
