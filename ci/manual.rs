@@ -43,11 +43,16 @@ complete -c wtjail -n "__fish_wtjail_needs_command" -l new -x -a "(wtjail list -
 "#;
 
 fn main() -> io::Result<()> {
-    let share = PathBuf::from(std::env::args_os().nth(1).ok_or_else(|| io::Error::other("usage: manual DIRECTORY"))?);
+    let share = PathBuf::from(
+        std::env::args_os()
+            .nth(1)
+            .ok_or_else(|| io::Error::other("usage: manual DIRECTORY"))?,
+    );
     for (shell, path) in COMPLETIONS {
         let mut script = Vec::new();
         clap_complete::generate(shell, &mut for_completion(), "wtjail", &mut script);
-        create(&share.join(path))?.write_all(with_names(shell, &String::from_utf8_lossy(&script)).as_bytes())?;
+        create(&share.join(path))?
+            .write_all(with_names(shell, &String::from_utf8_lossy(&script)).as_bytes())?;
     }
     let mut command = wtjail::command().disable_help_subcommand(true);
     command.build();
@@ -60,15 +65,27 @@ fn for_completion() -> Command {
     let whole = wtjail::command();
     Command::new("wtjail")
         .version(env!("CARGO_PKG_VERSION"))
-        .args(whole.get_arguments().filter(|argument| !argument.is_last_set()))
+        .args(
+            whole
+                .get_arguments()
+                .filter(|argument| !argument.is_last_set()),
+        )
         .subcommands(whole.get_subcommands())
 }
 
 /// Adds the worktrees' names, which only the repository knows, wherever a command takes one.
 fn with_names(shell: Shell, script: &str) -> String {
     let whole = wtjail::command();
-    let takes_name = |command: &&Command| command.get_positionals().any(|argument| argument.get_id() == "name");
-    let commands: Vec<_> = whole.get_subcommands().filter(takes_name).map(Command::get_name).collect();
+    let takes_name = |command: &&Command| {
+        command
+            .get_positionals()
+            .any(|argument| argument.get_id() == "name")
+    };
+    let commands: Vec<_> = whole
+        .get_subcommands()
+        .filter(takes_name)
+        .map(Command::get_name)
+        .collect();
     match shell {
         Shell::Bash => {
             script.replace("complete -F _wtjail ", "complete -F _wtjail_with_names ")
@@ -82,9 +99,16 @@ fn with_names(shell: Shell, script: &str) -> String {
         _ => {
             let is_name = |line: &str| line.contains(":name -- ") || line.contains("--new=[");
             let completed = |line: &str| {
-                if is_name(line) { line.replace(":_default'", ":_wtjail_names'") } else { line.to_owned() }
+                if is_name(line) {
+                    line.replace(":_default'", ":_wtjail_names'")
+                } else {
+                    line.to_owned()
+                }
             };
-            let script = script.split_inclusive('\n').map(completed).collect::<String>();
+            let script = script
+                .split_inclusive('\n')
+                .map(completed)
+                .collect::<String>();
             script.replacen("\n_wtjail() {", &format!("{ZSH_NAMES}\n_wtjail() {{"), 1)
         }
     }
@@ -98,13 +122,19 @@ fn create(path: &Path) -> io::Result<File> {
 /// One page for `command`, and one for each subcommand below it.
 fn write_pages(command: &Command, dir: &Path) -> io::Result<()> {
     // An empty date must be quoted, or the next field takes its place.
-    let man = Man::new(command.clone()).date(r#""""#).source(concat!("wtjail ", env!("CARGO_PKG_VERSION")));
+    let man = Man::new(command.clone())
+        .date(r#""""#)
+        .source(concat!("wtjail ", env!("CARGO_PKG_VERSION")));
     let page = &mut create(&dir.join(man.get_filename()))?;
     man.render_title(page)?;
     man.render_name_section(page)?;
     // clap_mangen's own synopsis ignores a custom usage, and so would leave out the `--` before the command.
     let usage = command.clone().render_usage().to_string();
-    verbatim(page, "SYNOPSIS", usage.trim_start_matches("Usage:").lines().map(str::trim))?;
+    verbatim(
+        page,
+        "SYNOPSIS",
+        usage.trim_start_matches("Usage:").lines().map(str::trim),
+    )?;
     man.render_options_section(page)?;
     if command.has_subcommands() {
         man.render_subcommands_section(page)?;
@@ -112,11 +142,18 @@ fn write_pages(command: &Command, dir: &Path) -> io::Result<()> {
     if let Some(notes) = command.get_after_help() {
         verbatim(page, "NOTES", notes.to_string().lines())?;
     }
-    command.get_subcommands().filter(|below| !below.is_hide_set()).try_for_each(|below| write_pages(below, dir))
+    command
+        .get_subcommands()
+        .filter(|below| !below.is_hide_set())
+        .try_for_each(|below| write_pages(below, dir))
 }
 
 /// A section whose lines and columns stay as they are.
-fn verbatim<'a>(page: &mut dyn Write, heading: &str, lines: impl Iterator<Item = &'a str>) -> io::Result<()> {
+fn verbatim<'a>(
+    page: &mut dyn Write,
+    heading: &str,
+    lines: impl Iterator<Item = &'a str>,
+) -> io::Result<()> {
     let mut roff = Roff::new();
     roff.control("SH", [heading]).control("nf", []);
     for line in lines {

@@ -29,13 +29,23 @@ fn run(command: &[String]) -> Result<bool> {
     let names = ["worker-1", "worker-2", "worker-3", "worker-4"];
     let outcomes = thread::scope(|scope| {
         let threads = names.map(|name| scope.spawn(|| work(name, command, spec.clone())));
-        threads.map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        threads.map(|thread| {
+            thread
+                .join()
+                .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        })
     });
     let mut all_well = true;
     for (name, report) in names.into_iter().zip(outcomes) {
         let report = report?;
-        let (files, refused) = (report.changes.map_or(0, |changes| changes.files.len()), report.violations.len());
-        println!("{name}: {}; files changed: {files}; refused: {refused}", report.exit);
+        let (files, refused) = (
+            report.changes.map_or(0, |changes| changes.files.len()),
+            report.violations.len(),
+        );
+        println!(
+            "{name}: {}; files changed: {files}; refused: {refused}",
+            report.exit
+        );
         all_well &= report.exit.succeeded() && report.meta_root_state_drift == Some(false);
     }
     Ok(all_well)

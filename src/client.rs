@@ -8,10 +8,11 @@ use std::sync::mpsc::{Receiver, channel};
 
 use nix::unistd::Pid;
 
-use crate::model::text::show;
-use crate::model::{Context, Error, Event, EventKind, History, Ignore, Report, Result, RunState};
-use crate::policy::Spec;
-use crate::sys::process::{pass_descriptor, send_signal};
+use crate::core::base::text::show;
+use crate::core::base::{Context, Error, Ignore, Result};
+use crate::core::sys::process::{pass_descriptor, send_signal};
+use crate::report::{Event, EventKind, History, Report, RunState};
+use crate::spec::Spec;
 use crate::workspace::git::give_spec;
 
 /// A command to run in a jail.
@@ -32,8 +33,15 @@ impl Job {
     }
 
     /// The same, where `launcher` says which binary to run, and with which environment and standard streams.
-    pub fn with_launcher(launcher: Command, command: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
-        Self { launcher, command: command.into_iter().map(Into::into).collect(), spec: None }
+    pub fn with_launcher(
+        launcher: Command,
+        command: impl IntoIterator<Item = impl Into<OsString>>,
+    ) -> Self {
+        Self {
+            launcher,
+            command: command.into_iter().map(Into::into).collect(),
+            spec: None,
+        }
     }
 
     /// Starts in `dir`, which chooses the repository and the worktree.
@@ -69,23 +77,45 @@ impl Job {
     ///
     /// If the binary cannot be run. A jail that cannot start is an error of [`Worker::wait`].
     pub fn spawn(self) -> Result<Worker> {
-        let Self { mut launcher, command, spec } = self;
-        spec.iter().try_for_each(|spec| give_spec(&mut launcher, spec))?;
+        let Self {
+            mut launcher,
+            command,
+            spec,
+        } = self;
+        spec.iter()
+            .try_for_each(|spec| give_spec(&mut launcher, spec))?;
         let (reader, writer) = std::io::pipe().context(|| "cannot make a pipe")?;
         let (sender, events) = channel();
         // The broker waits while the pipe is full, so it is emptied whether or not the caller takes the events.
         let read = move || {
-            for line in BufReader::new(reader).split(b'\n').map_while(std::io::Result::ok) {
-                if let Some(event) = serde_json::from_slice::<Event>(&line).ignore("reading an event") {
+            for line in BufReader::new(reader)
+                .split(b'\n')
+                .map_while(std::io::Result::ok)
+            {
+                if let Some(event) =
+                    serde_json::from_slice::<Event>(&line).ignore("reading an event")
+                {
                     sender.send(event).ignore("handing over an event");
                 }
             }
         };
-        std::thread::Builder::new().spawn(read).context(|| "cannot start a thread")?;
+        std::thread::Builder::new()
+            .spawn(read)
+            .context(|| "cannot start a thread")?;
         let number = pass_descriptor(&mut launcher, writer.into());
-        launcher.arg(format!("--client-fd={number}")).args(["--quiet", "--"]).args(command);
-        let process = launcher.spawn().context(|| format!("cannot run {}", show(launcher.get_program())))?;
-        Ok(Worker { process, events, history: None, failure: None })
+        launcher
+            .arg(format!("--client-fd={number}"))
+            .args(["--quiet", "--"])
+            .args(command);
+        let process = launcher
+            .spawn()
+            .context(|| format!("cannot run {}", show(launcher.get_program())))?;
+        Ok(Worker {
+            process,
+            events,
+            history: None,
+            failure: None,
+        })
     }
 }
 
@@ -124,8 +154,14 @@ impl Worker {
         self.by_ref().for_each(drop);
         let status = self.process.wait().context(|| "cannot wait for wtjail")?;
         let Some(mut history) = self.history else {
-            let unexplained = || Error::program(format!("wtjail ended with {status} before the command started"));
-            return Err(self.failure.unwrap_or_else(|| unexplained().remedy("its stderr says why")));
+            let unexplained = || {
+                Error::program(format!(
+                    "wtjail ended with {status} before the command started"
+                ))
+            };
+            return Err(self
+                .failure
+                .unwrap_or_else(|| unexplained().remedy("its stderr says why")));
         };
         if history.run.state == RunState::Running {
             history.run.state = RunState::Lost;

@@ -9,20 +9,24 @@ use nix::errno::Errno;
 
 use crate::agents::HOOKED;
 use crate::agents::claude::settings::Settings;
-use crate::broker::protocol;
-use crate::call::decode::{Memory, decode};
-use crate::call::syscalls;
-use crate::drift::Snapshot;
-use crate::gitguard::{config, packed::Packed, path::GitPath, shallow};
-use crate::model::{History, Program};
+use crate::channel::protocol;
+use crate::core::call::decode::{Memory, decode};
+use crate::core::call::{Program, syscalls};
+use crate::core::git::packed::Packed;
+use crate::core::git::path::GitPath;
+use crate::core::git::{config, shallow};
+use crate::core::ledger::claims::Claims;
+use crate::core::ledger::journal::JournalState;
+use crate::core::repo::refs::{RefStorage, RefTarget, parse_log};
+use crate::core::repo::reftable::table::Table;
 use crate::net::http;
+use crate::observers::drift::Snapshot;
 use crate::policy::config::{Author, Config};
 use crate::policy::toml_file::TomlFile;
-use crate::policy::{builtin, expand, limits, load, touches};
-use crate::repo::refs::{RefStorage, RefTarget, parse_log};
-use crate::repo::{jj, reftable::table::Table};
+use crate::policy::{builtin, expand, load, touches};
+use crate::report::History;
 use crate::rules;
-use crate::state::{claims::Claims, journal::RunState};
+use crate::spec::limits;
 
 pub struct Target {
     pub name: &'static str,
@@ -59,7 +63,9 @@ targets! {
 
 /// The text before the first NUL, and the text after it.
 fn two_texts(data: &[u8]) -> [&str; 2] {
-    std::str::from_utf8(data).map_or(["", ""], |text| text.split_once('\0').unwrap_or((text, "")).into())
+    std::str::from_utf8(data).map_or(["", ""], |text| {
+        text.split_once('\0').unwrap_or((text, "")).into()
+    })
 }
 
 fn policy(data: &[u8]) {
@@ -67,9 +73,12 @@ fn policy(data: &[u8]) {
 }
 
 fn config_and_rules(data: &[u8]) {
-    let Ok(file) = TomlFile::decode(String::new(), data.into()) else { return };
-    let _ = Config::default()
-        .merge(file, Author::User, &mut |file, written| drop(rules::entry(file, written).rule.map(|rule| rule.test())));
+    let Ok(file) = TomlFile::decode(String::new(), data.into()) else {
+        return;
+    };
+    let _ = Config::default().merge(file, Author::User, &mut |file, written| {
+        drop(rules::entry(file, written).rule.map(|rule| rule.test()))
+    });
 }
 
 fn memory(data: &[u8]) {
@@ -86,11 +95,21 @@ fn words(data: &[u8]) {
         limits::parse_size(one),
         limits::parse_duration(one),
     );
-    let _ = (Program::from_command_line(data), crate::model::text::for_terminal(one));
-    let _ = crate::policy::host::checked(one);
-    let first = |written| touches::normalise(written, Path::new("/nonexistent")).ok()?.pop();
+    let _ = (
+        Program::from_command_line(data),
+        crate::core::base::text::for_terminal(one),
+    );
+    let _ = crate::spec::host::checked(one);
+    let first = |written| {
+        touches::normalise(written, Path::new("/nonexistent"))
+            .ok()?
+            .pop()
+    };
     if let Some((one, other)) = first(one).zip(first(other)) {
-        assert_eq!(touches::overlap(&one, &other).is_some(), touches::overlap(&other, &one).is_some());
+        assert_eq!(
+            touches::overlap(&one, &other).is_some(),
+            touches::overlap(&other, &one).is_some()
+        );
     }
 }
 
@@ -99,7 +118,9 @@ fn hook_event(data: &[u8]) {
 }
 
 fn claude_settings(data: &[u8]) {
-    let Ok(mut settings) = Settings::parse(data) else { return };
+    let Ok(mut settings) = Settings::parse(data) else {
+        return;
+    };
     if settings.add("/wtjail", &[]).is_ok() {
         let once = settings.clone();
         assert!(settings.add("/wtjail", &[]).is_ok() && settings == once);
@@ -113,15 +134,16 @@ fn stored_state(mut data: &[u8]) {
         .next()
         .map(Snapshot::parse)
         .map(|snapshot| snapshot.map(|one| one.drift_to(&one, None)));
-    let _ = crate::checkpoint::Checkpoint::parse(data).map(|checkpoint| checkpoint.is_undone());
-    let (events, _) = crate::log::parse_events(data);
+    let _ = crate::observers::checkpoint::Checkpoint::parse(data)
+        .map(|checkpoint| checkpoint.is_undone());
+    let (events, _) = crate::observers::log::parse_events(data);
     if let Some(mut history) = events.first().and_then(History::starting_with) {
         events.iter().for_each(|event| history.apply(event));
     }
     let mut claims = Claims::default();
     let _ = (
         claims.read(data).map(|_| claims.parse_all()),
-        RunState::parse(data),
+        JournalState::parse(data),
         protocol::receive::<protocol::Request>(&mut data),
     );
 }
@@ -132,27 +154,50 @@ fn system_call(data: &[u8]) {
     impl Memory for Flat<'_> {
         fn read(&self, address: u64, buffer: &mut [u8]) -> Result<(), Errno> {
             let rest = self.0.get(address as usize..).ok_or(Errno::EFAULT)?;
-            buffer.iter_mut().zip(rest.iter().cycle()).for_each(|(to, from)| *to = *from);
+            buffer
+                .iter_mut()
+                .zip(rest.iter().cycle())
+                .for_each(|(to, from)| *to = *from);
             Ok(())
         }
     }
-    let Some((&which, rest)) = data.split_first() else { return };
-    let registers = rest.as_chunks().0.first_chunk::<6>().map(|words| words.map(u64::from_le_bytes));
-    if let Some(((_, subject, form), registers)) = syscalls::trapped().nth(usize::from(which % 64)).zip(registers) {
-        let _ = (decode(subject, form, &registers, &Flat(data)), form.is_covered(&registers, false));
+    let Some((&which, rest)) = data.split_first() else {
+        return;
+    };
+    let registers = rest
+        .as_chunks()
+        .0
+        .first_chunk::<6>()
+        .map(|words| words.map(u64::from_le_bytes));
+    if let Some(((_, subject, form), registers)) = syscalls::trapped()
+        .nth(usize::from(which % 64))
+        .zip(registers)
+    {
+        let _ = (
+            decode(subject, form, &registers, &Flat(data)),
+            form.is_covered(&registers, false),
+        );
     }
 }
 
 fn git_path(data: &[u8]) {
     for path in data.split(|&byte| byte == 0) {
-        let _ = [RefStorage::Files, RefStorage::Tables].map(|storage| GitPath::parse(path, storage).reference());
+        let _ = [RefStorage::Files, RefStorage::Tables]
+            .map(|storage| GitPath::parse(path, storage).reference());
     }
 }
 
 fn git_text(data: &[u8]) {
     for part in data.split(|&byte| byte == 0) {
-        assert!(Packed::parse(part, Sha1).map_or(true, |packed| packed.changes(&packed).is_empty()));
-        let _ = (RefTarget::parse(part, Sha1), parse_log(part), shallow::parse(part), config::Settings::parse(part));
+        assert!(
+            Packed::parse(part, Sha1).map_or(true, |packed| packed.changes(&packed).is_empty())
+        );
+        let _ = (
+            RefTarget::parse(part, Sha1),
+            parse_log(part),
+            shallow::parse(part),
+            config::Settings::parse(part),
+        );
     }
 }
 
@@ -160,31 +205,56 @@ fn git_text(data: &[u8]) {
 fn reftable(data: &[u8]) {
     let header = [&b"REFT\x01"[..], &[0; 19]].concat();
     let footer = [&header[..], &[0; 40]].concat();
-    let framed = [&header[..], data, &footer, &crc32fast::hash(&footer).to_be_bytes()].concat();
+    let framed = [
+        &header[..],
+        data,
+        &footer,
+        &crc32fast::hash(&footer).to_be_bytes(),
+    ]
+    .concat();
     for (content, hash) in [(framed, Sha1), (data.into(), Sha1), (data.into(), Sha256)] {
-        let _ = Table::open(content, hash)
-            .map(|table| (table.refs_around(b"refs/a").is_ok(), table.refs().is_ok(), table.logs().is_ok()));
+        let _ = Table::open(content, hash).map(|table| {
+            (
+                table.refs_around(b"refs/a").is_ok(),
+                table.refs().is_ok(),
+                table.logs().is_ok(),
+            )
+        });
     }
 }
 
 /// Whatever the client sends, the request that is passed on goes to the host that was judged.
 fn proxy_request(mut data: &[u8]) {
-    let Ok(head) = http::read_head(&mut data) else { return };
+    let Ok(head) = http::read_head(&mut data) else {
+        return;
+    };
     let _ = http::response(&head);
-    if let Ok(http::Request { host, port, plain: Some(plain) }) = http::Request::parse(&head) {
+    if let Ok(http::Request {
+        host,
+        port,
+        plain: Some(plain),
+    }) = http::Request::parse(&head)
+    {
         let _ = plain.body.copy(&mut data, &mut std::io::sink());
         assert!(
-            http::Request::parse(&plain.head(Some(""))).map_or(true, |again| (again.host, again.port) == (host, port))
+            http::Request::parse(&plain.head(Some("")))
+                .map_or(true, |again| (again.host, again.port) == (host, port))
         );
     }
 }
 
 fn push_packet(data: &[u8]) {
-    let _ = crate::gitguard::packet::parse(data);
+    let _ = crate::core::git::packet::parse(data);
 }
 
 fn protobuf(data: &[u8]) {
-    assert!(jj::fields(data, 1).flat_map(|inner| jj::fields(inner, 1)).map(<[u8]>::len).sum::<usize>() <= data.len());
+    assert!(
+        crate::discover::jj::fields(data, 1)
+            .flat_map(|inner| crate::discover::jj::fields(inner, 1))
+            .map(<[u8]>::len)
+            .sum::<usize>()
+            <= data.len()
+    );
 }
 
 #[test]
@@ -194,7 +264,10 @@ fn no_mutation_of_a_sample_panics() {
         for _ in 0..500 {
             let mut data = target.sample.to_vec();
             for _ in 0..random.usize(..4) {
-                let (at, other) = (random.usize(..data.len()), target.sample[random.usize(..target.sample.len())]);
+                let (at, other) = (
+                    random.usize(..data.len()),
+                    target.sample[random.usize(..target.sample.len())],
+                );
                 match random.u8(..4) {
                     0 => data[at] = random.u8(..),
                     1 => data[at] = other,

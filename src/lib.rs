@@ -20,37 +20,40 @@
 //! ```
 
 mod agents;
-mod broker;
-mod call;
-mod checkpoint;
+mod assembly;
+mod channel;
 mod cli;
 mod client;
-mod confine;
+mod core;
+mod discover;
 mod doctor;
-mod drift;
+mod env;
+mod explain;
 #[cfg(any(test, fuzzing))]
 #[doc(hidden)]
 pub mod fuzz;
-mod gitguard;
 mod hook;
-mod log;
-mod model;
 mod net;
+mod observers;
 mod policy;
-mod repo;
+mod processes;
+mod report;
 mod rules;
 mod run;
+mod spec;
 mod state;
-mod sys;
+mod status;
+mod supervise;
+mod undo;
+mod wording;
 mod workspace;
 
+pub use self::core::base::{Error, ErrorKind, Result};
+pub use self::core::terms::{Answer, Grant, Network, Origin, Quiet, RunId, Shape, Zone};
 pub use cli::{command, main};
 pub use client::{Job, Worker};
-pub use model::{
-    Allowed, Changed, Changes, Commit, Drift, Ending, Enforcement, Error, ErrorKind, Event, EventKind, Exit, Mode,
-    PathDrift, PathState, Process, Report, Result, Run, RunId, RunState, Start, Time, Violation, Zone,
+pub use report::{
+    Allowed, Changed, Changes, Commit, Drift, Ending, Enforcement, Event, EventKind, Exit, Mode,
+    PathDrift, PathState, Process, Report, Run, RunState, Start, Time, Violation,
 };
-pub use policy::limits::Limits;
-pub use policy::{
-    Answer, Grant, Hide, Network, Origin, Policy, Pushes, Quiet, Reserve, Retention, Setting, Shape, Spec,
-};
+pub use spec::{Hide, Limits, Policy, Pushes, Reserve, Retention, Setting, Spec};

@@ -1,12 +1,14 @@
 //! On whose behalf a process in an agent's jail runs, as a variable that it inherits.
 
-use crate::model::files::digest;
+use crate::core::base::files::digest;
 
 /// Stands for the main agent or for one subagent.
 pub type AgentTag = u64;
 
 pub fn tag_of(subagent: Option<&str>) -> AgentTag {
-    subagent.and_then(|id| AgentTag::from_str_radix(&digest(id.as_bytes()), 16).ok()).unwrap_or_default()
+    subagent
+        .and_then(|id| AgentTag::from_str_radix(&digest(id.as_bytes()), 16).ok())
+        .unwrap_or_default()
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -30,7 +32,11 @@ impl Cause {
     pub fn parse(value: &[u8]) -> Option<Self> {
         match value {
             b"program" => Some(Self::Program),
-            tag => std::str::from_utf8(tag).ok()?.parse().ok().map(Self::Command),
+            tag => std::str::from_utf8(tag)
+                .ok()?
+                .parse()
+                .ok()
+                .map(Self::Command),
         }
     }
 }

@@ -12,15 +12,27 @@ struct Wrapper {
     operands: usize,
 }
 
-const fn wrapper(words: &'static [&'static str], with_value: &'static [&'static str], operands: usize) -> Wrapper {
-    Wrapper { words, with_value, operands }
+const fn wrapper(
+    words: &'static [&'static str],
+    with_value: &'static [&'static str],
+    operands: usize,
+) -> Wrapper {
+    Wrapper {
+        words,
+        with_value,
+        operands,
+    }
 }
 
 const OF_PACKAGE_RUNNERS: &[&str] = &["-p", "--package", "--registry", "--cache", "--prefix"];
 
 /// Each passes on all that follows the program's name. `npm exec` does so only after `--`.
 const WRAPPERS: [Wrapper; 22] = [
-    wrapper(&["env"], &["-u", "--unset", "-C", "--chdir", "-a", "--argv0"], 0),
+    wrapper(
+        &["env"],
+        &["-u", "--unset", "-C", "--chdir", "-a", "--argv0"],
+        0,
+    ),
     wrapper(&["timeout"], &["-k", "--kill-after", "-s", "--signal"], 1),
     wrapper(&["nice"], &["-n", "--adjustment"], 0),
     wrapper(&["ionice"], &["-c", "--class", "-n", "--classdata"], 0),
@@ -47,7 +59,8 @@ const WRAPPERS: [Wrapper; 22] = [
 impl Wrapper {
     /// How many words of `command` are this wrapper's, if it starts with it.
     fn length_in(&self, command: &[OsString]) -> Option<usize> {
-        let ((name, subcommand), (first, rest)) = (self.words.split_first()?, command.split_first()?);
+        let ((name, subcommand), (first, rest)) =
+            (self.words.split_first()?, command.split_first()?);
         if Path::new(first).file_name()? != *name || rest.get(..subcommand.len())? != subcommand {
             return None;
         }
@@ -68,7 +81,10 @@ impl Wrapper {
 /// The program's place in `command`. It is past the end if the wrappers name none.
 pub fn program_index(command: &[OsString]) -> usize {
     let mut index = 0;
-    while let Some(length) = WRAPPERS.iter().find_map(|wrapper| wrapper.length_in(command.get(index..)?)) {
+    while let Some(length) = WRAPPERS
+        .iter()
+        .find_map(|wrapper| wrapper.length_in(command.get(index..)?))
+    {
         index += length;
     }
     index
@@ -87,13 +103,24 @@ mod tests {
                 .and_then(|word| crate::agents::of_program(word))
                 .map(|agent| agent.name())
         };
-        assert_eq!(agent("/bin/env -u codex A=1 timeout -k 1 5m nice -n 5 claude -p x"), Some("claude"));
-        assert_eq!(agent("npx -y @anthropic-ai/claude-code@latest"), Some("claude"));
+        assert_eq!(
+            agent("/bin/env -u codex A=1 timeout -k 1 5m nice -n 5 claude -p x"),
+            Some("claude")
+        );
+        assert_eq!(
+            agent("npx -y @anthropic-ai/claude-code@latest"),
+            Some("claude")
+        );
         assert_eq!(agent("pnpm dlx @openai/codex@1.2 exec"), Some("codex"));
         assert_eq!(agent("bunx --bun @google/gemini-cli"), Some("gemini"));
-        for other in
-            ["timeout 5 grep claude", "pnpm add claude", "npm exec claude", "env -u claude", "env -u", "timeout"]
-        {
+        for other in [
+            "timeout 5 grep claude",
+            "pnpm add claude",
+            "npm exec claude",
+            "env -u claude",
+            "env -u",
+            "timeout",
+        ] {
             assert_eq!(agent(other), None, "{other}");
         }
     }

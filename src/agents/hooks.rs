@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::Adapter;
-use crate::model::Result;
+use crate::core::base::Result;
 
 /// An agent that calls `wtjail hook`.
 pub trait Hooks: Adapter {

@@ -14,10 +14,10 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use crate::model::Result;
-use crate::model::bytes::of_path;
-use crate::model::env::{directory, directory_or};
-use crate::model::files::resolve;
+use crate::core::base::Result;
+use crate::core::base::bytes::of_path;
+use crate::core::base::files::resolve;
+use crate::env::{directory, directory_or};
 pub use command::program_index;
 use hooks::{Delegating, Hooks};
 use saving::{Kept, Saving};
@@ -125,8 +125,13 @@ pub const ALL: [&dyn Adapter; 5] = [
         profile: include_str!("../../policies/opencode.toml"),
         package: "opencode-ai",
         homes: || {
-            let bases = [("XDG_DATA_HOME", ".local/share"), ("XDG_STATE_HOME", ".local/state")];
-            bases.map(|(name, usual)| Some(directory_or(name, usual)?.join("opencode"))).into()
+            let bases = [
+                ("XDG_DATA_HOME", ".local/share"),
+                ("XDG_STATE_HOME", ".local/state"),
+            ];
+            bases
+                .map(|(name, usual)| Some(directory_or(name, usual)?.join("opencode")))
+                .into()
         },
     },
     &Plain {
@@ -142,18 +147,26 @@ pub const HOOKED: &dyn Delegating = &claude::Claude;
 
 /// The agent that `wtjail hook --agent NAME` answers.
 pub fn hooked(name: &str) -> Option<&'static dyn Hooks> {
-    [HOOKED as &dyn Hooks, &codex::Codex].into_iter().find(|agent| agent.name() == name)
+    [HOOKED as &dyn Hooks, &codex::Codex]
+        .into_iter()
+        .find(|agent| agent.name() == name)
 }
 
 /// The agent that `program` names, as a command or as a package with any version.
 pub fn of_program(program: &OsStr) -> Option<&'static dyn Adapter> {
     let name = Path::new(program).file_name()?.to_str()?;
-    let name = name.strip_suffix(".exe").or_else(|| name.strip_suffix(".js")).unwrap_or(name);
+    let name = name
+        .strip_suffix(".exe")
+        .or_else(|| name.strip_suffix(".js"))
+        .unwrap_or(name);
     let is_package = |package: &str| {
-        let version = program.to_str().and_then(|program| program.strip_prefix(package));
+        let version = program
+            .to_str()
+            .and_then(|program| program.strip_prefix(package));
         version.is_some_and(|version| version.is_empty() || version.starts_with('@'))
     };
-    ALL.into_iter().find(|agent| agent.name() == name || is_package(agent.package()))
+    ALL.into_iter()
+        .find(|agent| agent.name() == name || is_package(agent.package()))
 }
 
 /// The word of `command` that chooses a profile.
@@ -165,9 +178,18 @@ pub fn program_in(command: &[OsString]) -> Option<&OsString> {
 pub fn profile_for(path: &Path) -> Option<&'static str> {
     let holds = |home: PathBuf| {
         let rest = of_path(path).strip_prefix(of_path(&home));
-        path.starts_with(&home) || rest.is_some_and(|rest| rest.starts_with(b".lock") || rest.starts_with(b".tmp"))
+        path.starts_with(&home)
+            || rest.is_some_and(|rest| rest.starts_with(b".lock") || rest.starts_with(b".tmp"))
     };
-    ALL.into_iter().find(|agent| agent.homes().iter().flat_map(|home| resolve(home)).any(holds)).map(Adapter::name)
+    ALL.into_iter()
+        .find(|agent| {
+            agent
+                .homes()
+                .iter()
+                .flat_map(|home| resolve(home))
+                .any(holds)
+        })
+        .map(Adapter::name)
 }
 
 /// What to tell the user when `program` is refused, if it is one that starts an agent's own sandbox.

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value};
 
-use crate::model::Result;
+use crate::core::base::Result;
 
 /// Settings that wtjail holds for an agent, and gives to its later jailed runs alone.
 pub type Kept = Map<String, Value>;
@@ -21,10 +21,10 @@ pub trait Saving: Sync {
 
     /// Takes what may be saved of a change, and returns the file's new content if it is to have any.
     /// An error refuses the whole change.
-    fn review(&self, change: &Change<'_>, kept: &mut Kept) -> Result<Option<Vec<u8>>>;
+    fn review(&self, change: &SettingsChange<'_>, kept: &mut Kept) -> Result<Option<Vec<u8>>>;
 }
 
-pub struct Change<'a> {
+pub struct SettingsChange<'a> {
     pub before: &'a [u8],
     pub after: &'a [u8],
     /// A file in a checkout stays as it is, so all that is saved of it has to be kept.

@@ -4,13 +4,16 @@ use serde::Serialize;
 
 use super::args::{Allow, Format, Land};
 use super::here::checkout_of;
-use crate::broker::Jail;
-use crate::model::text::{counted, print_error, show, warn};
-use crate::model::{Allowed, Error, Result};
+use crate::assembly::Assembly;
+use crate::core::base::text::{print_error, show};
+use crate::core::base::{Error, Result};
+use crate::core::repo::Repo;
+use crate::core::sys::seccomp::is_confined;
 use crate::policy::config::Config;
-use crate::policy::{Selection, Spec, Widening, load, save};
-use crate::repo::{Checkout, Repo};
-use crate::sys::seccomp::is_confined;
+use crate::policy::{Selection, load, save};
+use crate::report::Allowed;
+use crate::spec::{Spec, Widening};
+use crate::wording::{counted, warn};
 use crate::workspace::land::{Landing, Refusal, Style};
 use crate::workspace::{Workspaces, steer};
 
@@ -30,8 +33,12 @@ impl Desk {
             .remedy("ask the user to run it outside"));
         }
         let repo = checkout_of(None)?.repo;
-        let config = Config::load(Some(repo.meta_root()))?;
-        Ok(Self { workspaces: Workspaces::of(repo.clone(), config.workspace.clone(), false)?, repo, config })
+        let config = Config::load(Some(repo.main_checkout()))?;
+        Ok(Self {
+            workspaces: Workspaces::of(repo.clone(), config.workspace.clone(), false)?,
+            repo,
+            config,
+        })
     }
 
     /// Where jails of this name may be: a workspace that is still being set up counts, and so does the main checkout.
@@ -40,11 +47,13 @@ impl Desk {
             return Ok(Some(checkout.root));
         }
         let mut named = self.workspaces.roots()?;
-        named.push(self.repo.meta_root().to_owned());
+        named.push(self.repo.main_checkout().to_owned());
         named.retain(|root| root.file_name().map(show).as_deref() == Some(name));
         if named.len() > 1 {
-            return Err(Error::usage(format!("{} worktrees are named {name}", named.len()))
-                .remedy("rename one with git worktree move"));
+            return Err(
+                Error::usage(format!("{} worktrees are named {name}", named.len()))
+                    .remedy("rename one with git worktree move"),
+            );
         }
         Ok(named.pop())
     }
@@ -62,29 +71,70 @@ struct Granted<'a> {
 
 pub fn allow(options: &Allow) -> Result<bool> {
     let (desk, name) = (Desk::open("allow")?, &options.name);
-    let unknown = || Error::usage(format!("there is no worktree named {name}")).remedy("see them all:  wtjail list");
-    let checkout = Checkout::at(&desk.root_of(name)?.ok_or_else(unknown)?)?.ok_or_else(unknown)?;
-    let paths = options.paths.iter().map(|path| load::allowed(path)).collect::<Result<_>>()?;
-    let widening = Widening { paths, refs: options.refs.clone(), hosts: options.hosts.clone() };
+    let unknown = || {
+        Error::usage(format!("there is no worktree named {name}"))
+            .remedy("see them all:  wtjail list")
+    };
+    let checkout = crate::discover::checkout_at(&desk.root_of(name)?.ok_or_else(unknown)?)?
+        .ok_or_else(unknown)?;
+    let paths = options
+        .paths
+        .iter()
+        .map(|path| load::allowed(path))
+        .collect::<Result<_>>()?;
+    let widening = Widening {
+        paths,
+        refs: options.refs.clone(),
+        hosts: options.hosts.clone(),
+    };
     // What a launch would refuse must not be saved, or every later launch would fail.
     let usual = Spec::load(&Selection::default(), &desk.config)?;
-    Jail::consult(&checkout, widening.applied_to(&usual), None)?;
-    let saved = options.save.then(|| save::save(desk.repo.meta_root(), &widening)).transpose()?.map(show);
+    Assembly::consult(&checkout, widening.applied_to(&usual), None)?;
+    let saved = options
+        .save
+        .then(|| save::save(desk.repo.main_checkout(), &widening))
+        .transpose()?
+        .map(show);
     let jails = steer::allow(&desk.repo, &checkout.root, &widening);
-    let jails =
-        jails.map_err(|error| if saved.is_some() { error.at("it is saved for later jails, but") } else { error })?;
-    let granted = Granted { name, allowed: widening.described(), jails, saved };
+    let jails = jails.map_err(|error| {
+        if saved.is_some() {
+            error.at("it is saved for later jails, but")
+        } else {
+            error
+        }
+    })?;
+    let granted = Granted {
+        name,
+        allowed: widening.described(),
+        jails,
+        saved,
+    };
     let is_done = jails > 0 || granted.saved.is_some();
     if !is_done {
-        warn(format!("no jail is running in {name}; to keep this for later ones, add --save"));
+        warn(format!(
+            "no jail is running in {name}; to keep this for later ones, add --save"
+        ));
     }
     if granted.saved.is_some() && !options.hosts.is_empty() && usual.policy.hosts.is_none() {
-        warn("this project had no list of hosts, so from now on its jails reach only those that are saved or passed");
+        warn(
+            "this project had no list of hosts, so from now on its jails reach only those that are saved or passed",
+        );
     }
     let listed = granted.allowed.listed();
-    let live = (jails > 0).then(|| format!("allowed {listed} for {} in {name}", counted(jails, "running jail")));
-    let kept = granted.saved.as_ref().map(|file| format!("saved {listed} in {file}"));
-    options.format.print(&granted, || live.into_iter().chain(kept).collect()).map(|()| is_done)
+    let live = (jails > 0).then(|| {
+        format!(
+            "allowed {listed} for {} in {name}",
+            counted(jails, "running jail")
+        )
+    });
+    let kept = granted
+        .saved
+        .as_ref()
+        .map(|file| format!("saved {listed} in {file}"));
+    options
+        .format
+        .print(&granted, || live.into_iter().chain(kept).collect())
+        .map(|()| is_done)
 }
 
 #[derive(Serialize)]
@@ -96,11 +146,22 @@ struct Stopped<'a> {
 
 pub fn stop(name: &str, format: Format) -> Result<bool> {
     let desk = Desk::open("stop")?;
-    let jails = desk.root_of(name)?.map_or(Ok(0), |root| steer::stop(&desk.repo, &root))?;
+    let jails = desk
+        .root_of(name)?
+        .map_or(Ok(0), |root| steer::stop(&desk.repo, &root))?;
     if jails == 0 {
         warn(format!("no jail is running in {name}"));
     }
-    format.print(&Stopped { name, stopped: jails > 0, jails }, Vec::new).map(|()| jails > 0)
+    format
+        .print(
+            &Stopped {
+                name,
+                stopped: jails > 0,
+                jails,
+            },
+            Vec::new,
+        )
+        .map(|()| jails > 0)
 }
 
 #[derive(Default, Serialize)]
@@ -113,10 +174,16 @@ struct Outcome {
 
 pub fn land(options: &Land) -> Result<bool> {
     let (desk, name) = (Desk::open("land")?, &options.name);
-    let with_spec = |command| Spec::load(&options.grants.selection(None), &desk.config).map(|spec| (command, spec));
+    let with_spec = |command| {
+        Spec::load(&options.grants.selection(None), &desk.config).map(|spec| (command, spec))
+    };
     let landing = Landing {
         name,
-        style: if options.squash { Style::Squash } else { Style::Merge },
+        style: if options.squash {
+            Style::Squash
+        } else {
+            Style::Merge
+        },
         message: options.message.as_deref(),
         check: options.check.as_deref().map(with_spec).transpose()?,
         keeps_workspace: options.keep,
@@ -124,18 +191,34 @@ pub fn land(options: &Land) -> Result<bool> {
     };
     let (why, conflicts) = match desk.workspaces.land(&landing) {
         Ok(landed) => {
-            let outcome = Outcome { landed: true, commit: Some(landed.commit().to_string()), ..Outcome::default() };
-            let line = format!("{name} has landed on {}, at {}", landed.target(), landed.commit().to_hex_with_len(7));
+            let outcome = Outcome {
+                landed: true,
+                commit: Some(landed.commit().to_string()),
+                ..Outcome::default()
+            };
+            let line = format!(
+                "{name} has landed on {}, at {}",
+                landed.target(),
+                landed.commit().to_hex_with_len(7)
+            );
             return options.format.print(&outcome, || vec![line]).map(|()| true);
         }
         Err(Refusal::Failed(error)) => return Err(error),
         Err(Refusal::No { why, conflicts }) => (why, conflicts),
         Err(Refusal::Overtaken) => (
-            Error::repository("a branch moved each time that it was merged").remedy("land it again when it is quiet"),
+            Error::repository("a branch moved each time that it was merged")
+                .remedy("land it again when it is quiet"),
             Vec::new(),
         ),
     };
-    let outcome = Outcome { reason: Some(why.message.clone()), conflicts, ..Outcome::default() };
-    print_error(format_args!("wtjail: {}", why.at(format!("{name} was not landed"))));
+    let outcome = Outcome {
+        reason: Some(why.message.clone()),
+        conflicts,
+        ..Outcome::default()
+    };
+    print_error(format_args!(
+        "wtjail: {}",
+        why.at(format!("{name} was not landed"))
+    ));
     options.format.print(&outcome, Vec::new).map(|()| false)
 }

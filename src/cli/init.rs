@@ -8,10 +8,12 @@ use serde::Serialize;
 use super::args::Format;
 use super::here::checkout_of;
 use super::inspect::diagnosis_lines;
-use crate::doctor::{self, Diagnosis};
-use crate::model::text::{show, warn};
-use crate::model::{Context, Ignore, Result};
+use crate::core::base::text::show;
+use crate::core::base::{Context, Ignore, Result};
+use crate::doctor;
+use crate::doctor::Diagnosis;
 use crate::policy::config::REPO_FILE;
+use crate::wording::warn;
 use crate::workspace::Inferred;
 
 #[derive(Serialize)]
@@ -32,25 +34,68 @@ struct Chosen {
 
 pub fn run(format: Format) -> Result<bool> {
     let here = checkout_of(None)?;
-    let path = here.repo.meta_root().join(REPO_FILE);
+    let path = here.repo.main_checkout().join(REPO_FILE);
     if path.symlink_metadata().is_ok() {
         warn(format!(
             "{} is there already, and stays as it is; for what this command turns on, add:  policy = [\"guarded\"]",
             show(&path)
         ));
-        return format.print(&Outcome { created: false, path: show(path), chosen: None }, Vec::new).map(|()| false);
+        return format
+            .print(
+                &Outcome {
+                    created: false,
+                    path: show(path),
+                    chosen: None,
+                },
+                Vec::new,
+            )
+            .map(|()| false);
     }
-    let (set_up, failed) = (Inferred::of(&here.repo)?, || format!("cannot write {}", show(&path)));
-    let written = File::create_new(&path).context(failed)?.write_all(content(&set_up).as_bytes());
-    written.inspect_err(|_| _ = std::fs::remove_file(&path).ignore("removing half a file")).context(failed)?;
-    let chosen = Chosen { policy: ["guarded"], set_up, doctor: doctor::examine(Some(&here)) };
-    let lines =
-        [vec![format!("wrote {}", show(&path))], described(&chosen.set_up), diagnosis_lines(&chosen.doctor)].concat();
-    format.print(&Outcome { created: true, path: show(path), chosen: Some(chosen) }, || lines).map(|()| true)
+    let (set_up, failed) = (Inferred::of(&here.repo)?, || {
+        format!("cannot write {}", show(&path))
+    });
+    let written = File::create_new(&path)
+        .context(failed)?
+        .write_all(content(&set_up).as_bytes());
+    written
+        .inspect_err(|_| _ = std::fs::remove_file(&path).ignore("removing half a file"))
+        .context(failed)?;
+    let chosen = Chosen {
+        policy: ["guarded"],
+        set_up,
+        doctor: doctor::examine(Some(&here)),
+    };
+    let lines = [
+        vec![format!("wrote {}", show(&path))],
+        described(&chosen.set_up),
+        diagnosis_lines(&chosen.doctor),
+    ]
+    .concat();
+    format
+        .print(
+            &Outcome {
+                created: true,
+                path: show(path),
+                chosen: Some(chosen),
+            },
+            || lines,
+        )
+        .map(|()| true)
 }
 
-fn described(Inferred { post_create, symlinks }: &Inferred) -> Vec<String> {
-    let listed = |list: &[String], none: &str| if list.is_empty() { none.to_owned() } else { list.join(", ") };
+fn described(
+    Inferred {
+        post_create,
+        symlinks,
+    }: &Inferred,
+) -> Vec<String> {
+    let listed = |list: &[String], none: &str| {
+        if list.is_empty() {
+            none.to_owned()
+        } else {
+            list.join(", ")
+        }
+    };
     vec![
         "  policy: guarded, for own pushes only, secrets hidden, and servers outside the jail closed".into(),
         format!("  each new workspace runs: {}", listed(post_create, "nothing, as no known lock file is committed")),
@@ -59,7 +104,12 @@ fn described(Inferred { post_create, symlinks }: &Inferred) -> Vec<String> {
     ]
 }
 
-fn content(Inferred { post_create, symlinks }: &Inferred) -> String {
+fn content(
+    Inferred {
+        post_create,
+        symlinks,
+    }: &Inferred,
+) -> String {
     let setting = |key: &str, list: &[String], example: &str| match list {
         [] => format!("# {key} = [\"{example}\"]"),
         _ => format!("{key} = {}", toml_edit::Array::from_iter(list)),

@@ -8,12 +8,17 @@ use serde::Serialize;
 use super::args::Format;
 use super::here::checkout_of;
 use super::output;
-use crate::broker::client;
-use crate::doctor::{self, Diagnosis, Status};
-use crate::drift::{Memory, Snapshot};
-use crate::model::files::read_at_most;
-use crate::model::text::{counted, json_line, show};
-use crate::model::{Context, Drift, Error, Result, Violation};
+use crate::channel::client;
+use crate::core::base::files::read_at_most;
+use crate::core::base::text::show;
+use crate::core::base::{Context, Error, Result};
+use crate::core::store::lines::json_line;
+use crate::doctor;
+use crate::doctor::{Diagnosis, Status};
+use crate::observers::drift::Snapshot;
+use crate::report::{Drift, Violation};
+use crate::status::HashCaching;
+use crate::wording::counted;
 
 #[derive(Serialize)]
 struct Comparison<'a> {
@@ -29,7 +34,11 @@ struct Refused<'a> {
 }
 
 pub fn snapshot() -> Result<bool> {
-    output::raw(&json_line(&Snapshot::take(&checkout_of(None)?.repo, Memory::Consult)?)).map(|()| true)
+    output::raw(&json_line(&Snapshot::take(
+        &checkout_of(None)?.repo,
+        HashCaching::Consult,
+    )?))
+    .map(|()| true)
 }
 
 pub fn drift(file: &Path, format: Format) -> Result<bool> {
@@ -39,24 +48,47 @@ pub fn drift(file: &Path, format: Format) -> Result<bool> {
         File::open(file).and_then(|file| read_at_most(file, Snapshot::MAX_SIZE))
     };
     let before = Snapshot::parse(&content.context(|| format!("cannot read {}", show(file)))?);
-    let mut before = before.map_err(|error| error.at(show(file)).remedy("take one with:  wtjail snapshot > FILE"))?;
+    let mut before = before.map_err(|error| {
+        error
+            .at(show(file))
+            .remedy("take one with:  wtjail snapshot > FILE")
+    })?;
     // The worktree that took the snapshot may be gone by now.
-    let repo = checkout_of(None).or_else(|_| checkout_of(Some(before.meta_root.as_path())))?.repo;
+    let repo = checkout_of(None)
+        .or_else(|_| checkout_of(Some(before.meta_root.as_path())))?
+        .repo;
     if before.git_dir.as_path() != repo.common {
-        return Err(Error::usage(format!("{} is a snapshot of another repository, {}", show(file), before.meta_root))
-            .remedy(format!("this one is {}; run wtjail drift in the other", show(repo.meta_root()))));
+        return Err(Error::usage(format!(
+            "{} is a snapshot of another repository, {}",
+            show(file),
+            before.meta_root
+        ))
+        .remedy(format!(
+            "this one is {}; run wtjail drift in the other",
+            show(repo.main_checkout())
+        )));
     }
-    let mut after = Snapshot::take(&repo, Memory::Consult)?;
+    let mut after = Snapshot::take(&repo, HashCaching::Consult)?;
     for own in file.canonicalize().iter() {
         before.leave_out(own);
         after.leave_out(own);
     }
     let drift = before.drift_to(&after, Some(&repo));
     format.print(
-        &Comparison { meta_root: show(repo.meta_root()), meta_root_state_drift: drift.happened(), drift: &drift },
+        &Comparison {
+            meta_root: show(repo.main_checkout()),
+            meta_root_state_drift: drift.happened(),
+            drift: &drift,
+        },
         || {
-            let details = drift.lines(usize::MAX).into_iter().map(|line| format!("  - {line}"));
-            [format!("meta_root_state_drift: {}", drift.happened())].into_iter().chain(details).collect()
+            let details = drift
+                .lines(usize::MAX)
+                .into_iter()
+                .map(|line| format!("  - {line}"));
+            [format!("meta_root_state_drift: {}", drift.happened())]
+                .into_iter()
+                .chain(details)
+                .collect()
         },
     )?;
     Ok(!drift.happened())
@@ -64,13 +96,23 @@ pub fn drift(file: &Path, format: Format) -> Result<bool> {
 
 pub fn violations(format: Format) -> Result<bool> {
     let (violations, dropped) = client::violations()?.ok_or_else(|| {
-        Error::usage("this is not inside a jail with a broker").remedy("from outside, use:  wtjail log")
+        Error::usage("this is not inside a jail with a broker")
+            .remedy("from outside, use:  wtjail log")
     })?;
-    format.print(&Refused { violations: &violations, violations_dropped: dropped }, || {
-        let mut lines = output::violation_lines(&violations);
-        lines.extend((dropped > 0).then(|| format!("and {}", counted(dropped as usize, "more violation"))));
-        lines
-    })?;
+    format.print(
+        &Refused {
+            violations: &violations,
+            violations_dropped: dropped,
+        },
+        || {
+            let mut lines = output::violation_lines(&violations);
+            lines.extend(
+                (dropped > 0)
+                    .then(|| format!("and {}", counted(dropped as usize, "more violation"))),
+            );
+            lines
+        },
+    )?;
     Ok(true)
 }
 
@@ -87,8 +129,13 @@ pub fn diagnosis_lines(diagnosis: &Diagnosis) -> Vec<String> {
             Status::Limited => "limited",
             Status::Failed => "FAILED",
         };
-        let remedies = check.remedies.iter().map(|remedy| [String::new(), String::new(), format!("-> {remedy}")]);
-        [[status.into(), check.name.into(), check.detail.clone()]].into_iter().chain(remedies)
+        let remedies = check
+            .remedies
+            .iter()
+            .map(|remedy| [String::new(), String::new(), format!("-> {remedy}")]);
+        [[status.into(), check.name.into(), check.detail.clone()]]
+            .into_iter()
+            .chain(remedies)
     });
     output::table(rows)
 }

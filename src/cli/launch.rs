@@ -10,38 +10,70 @@ use nix::fcntl::OFlag;
 
 use super::args::{self, Grants, Place, Run};
 use super::here::{checkout_of, current_dir};
-use crate::broker::client;
-use crate::confine::landlock_abi;
-use crate::model::bytes::as_path;
-use crate::model::files::read_at_most;
-use crate::model::text::{json_line, shell_word, show, warn};
-use crate::model::{Context, Deadline, Error, Event, EventKind, Exit, Ignore, Mode, Result, RunId, Time};
+use crate::channel::client;
+use crate::core::base::bytes::as_path;
+use crate::core::base::files::read_at_most;
+use crate::core::base::text::show;
+use crate::core::base::{Context, Error, Ignore, Result};
+use crate::core::confine::landlock_abi;
+use crate::core::repo::{Checkout, CheckoutKind, Main};
+use crate::core::store::lines::json_line;
+use crate::core::sys::fs::{close_on_exec, descriptor_flags, duplicate};
+use crate::core::terms::{Network, RunId};
 use crate::policy::config::Config;
-use crate::policy::{Network, Selection, Spec, touches};
-use crate::repo::{self, Checkout, Kind, Main};
+use crate::policy::{Selection, touches};
+use crate::report::{Event, EventKind, Exit, Mode, Time};
 use crate::rules;
 use crate::run::{DriftCheck, Launch, Orphans, Outputs, Places, forget_report};
-use crate::sys::fs::{close_on_exec, descriptor_flags, duplicate};
+use crate::spec::Spec;
+use crate::supervise::Deadline;
+use crate::wording::{shell_word, warn};
 use crate::workspace::{Existing, Workspaces};
 
 pub fn run(run: Run) -> Result<Exit> {
     run.report.iter().for_each(|path| forget_report(path));
     // These come first, while their numbers cannot be those of wtjail's own descriptors.
     let given = Given {
-        client: run.client_fd.map(|fd| take_descriptor("--client-fd", fd)).transpose()?,
+        client: run
+            .client_fd
+            .map(|fd| take_descriptor("--client-fd", fd))
+            .transpose()?,
         report: run.report_fd.map(take_report_descriptor).transpose()?,
-        spec: run.spec_fd.map(|fd| take_descriptor("--spec-fd", fd)).transpose()?,
+        spec: run
+            .spec_fd
+            .map(|fd| take_descriptor("--spec-fd", fd))
+            .transpose()?,
     };
-    let Some(mut client) = given.client.as_ref().map(File::try_clone).transpose().context(|| "--client-fd")? else {
+    let Some(mut client) = given
+        .client
+        .as_ref()
+        .map(File::try_clone)
+        .transpose()
+        .context(|| "--client-fd")?
+    else {
         return prepare(run, given)?.run();
     };
-    let name = run.new.as_ref().map(ToString::to_string).unwrap_or_default();
+    let name = run
+        .new
+        .as_ref()
+        .map(ToString::to_string)
+        .unwrap_or_default();
     // The client waits for the end of its pipe, so the copy must not stay open while orphans are kept.
     let is_kept = matches!(run.orphans, args::Orphans::Keep);
     let mut tell = |error: &Error| {
-        let kind = EventKind::Failed { error: error.clone() };
-        let event = Event { run: RunId::random(), name: name.clone(), time: Time::now(), caller: None, kind };
-        client.write_all(&json_line(&event)).ignore("telling the client");
+        let kind = EventKind::Failed {
+            error: error.clone(),
+        };
+        let event = Event {
+            run: RunId::random(),
+            name: name.clone(),
+            time: Time::now(),
+            caller: None,
+            kind,
+        };
+        client
+            .write_all(&json_line(&event))
+            .ignore("telling the client");
     };
     let launch = prepare(run, given).inspect_err(&mut tell)?;
     if is_kept {
@@ -68,21 +100,35 @@ fn take_descriptor(option: &str, fd: RawFd) -> Result<File> {
 }
 
 fn take_report_descriptor(fd: RawFd) -> Result<File> {
-    if !descriptor_flags(fd).is_ok_and(|flags| flags.intersects(OFlag::O_ACCMODE) && !flags.contains(OFlag::O_CLOEXEC))
+    if !descriptor_flags(fd)
+        .is_ok_and(|flags| flags.intersects(OFlag::O_ACCMODE) && !flags.contains(OFlag::O_CLOEXEC))
     {
-        return Err(Error::usage(format!("--report-fd {fd} is not open for writing"))
-            .remedy(format!("open it, as in:  wtjail --report-fd {fd} -- COMMAND {fd}> FILE")));
+        return Err(
+            Error::usage(format!("--report-fd {fd} is not open for writing")).remedy(format!(
+                "open it, as in:  wtjail --report-fd {fd} -- COMMAND {fd}> FILE"
+            )),
+        );
     }
     take_descriptor("--report-fd", fd)
 }
 
 /// For a command line that cannot be parsed: it must not leave an earlier run's report either.
 pub fn forget_reports_in(arguments: &[OsString]) {
-    let options: Vec<_> =
-        arguments.iter().map(|word| word.as_encoded_bytes()).take_while(|word| word != b"--").collect();
-    let separate = options.windows(2).filter(|pair| pair[0] == b"--report").map(|pair| pair[1]);
-    let joined = options.iter().filter_map(|word| word.strip_prefix(b"--report="));
-    separate.chain(joined).for_each(|path| forget_report(as_path(path)));
+    let options: Vec<_> = arguments
+        .iter()
+        .map(|word| word.as_encoded_bytes())
+        .take_while(|word| word != b"--")
+        .collect();
+    let separate = options
+        .windows(2)
+        .filter(|pair| pair[0] == b"--report")
+        .map(|pair| pair[1]);
+    let joined = options
+        .iter()
+        .filter_map(|word| word.strip_prefix(b"--report="));
+    separate
+        .chain(joined)
+        .for_each(|path| forget_report(as_path(path)));
 }
 
 /// Checks the options, and makes the workspace if one was asked for.
@@ -92,37 +138,67 @@ fn prepare(run: Run, given: Given) -> Result<Launch> {
         ("--branch", run.start.branch.is_some()),
         ("--no-fetch", run.start.no_fetch),
     ];
-    if let Some((option, _)) = of_new.into_iter().find(|(_, is_given)| *is_given && run.new.is_none()) {
+    if let Some((option, _)) = of_new
+        .into_iter()
+        .find(|(_, is_given)| *is_given && run.new.is_none())
+    {
         return Err(Error::usage(format!("{option} goes with --new NAME")));
     }
     let mut checkout = match run.new {
         Some(_) => checkout_of(None)?,
         None => run.place.checkout(run.command.first())?,
     };
-    let config = Config::load(Some(checkout.repo.meta_root()))?;
-    let read_spec = |file| Spec::parse(&read_at_most(file, Spec::MAX_SIZE).context(|| "cannot read the spec")?);
+    let config = Config::load(Some(checkout.repo.main_checkout()))?;
+    let read_spec =
+        |file| Spec::parse(&read_at_most(file, Spec::MAX_SIZE).context(|| "cannot read the spec")?);
     let given_spec = given.spec.map(read_spec).transpose()?;
-    let spec_for = |program| given_spec.clone().map_or_else(|| run.spec(program, &config), Ok);
+    let spec_for = |program| {
+        given_spec
+            .clone()
+            .map_or_else(|| run.spec(program, &config), Ok)
+    };
     let spec = spec_for(crate::agents::program_in(&run.command))?;
     let (report, events) = (run.report.as_deref(), run.events.as_deref());
     // A set-up jail, and one inside another, is part of a run that has been told.
     let is_own_run = (given_spec.is_none() || given.client.is_some()) && !client::is_in_jail();
-    let warnings = if is_own_run { rules::mistakes(checkout.repo.meta_root()) } else { Vec::new() };
+    let warnings = if is_own_run {
+        rules::mistakes(checkout.repo.main_checkout())
+    } else {
+        Vec::new()
+    };
     let deadline = Deadline::for_step("opening its report or its events file", spec.timeout)?;
-    let outputs = Outputs::open(Places { report, report_fd: given.report, events, client: given.client })?;
+    let outputs = Outputs::open(Places {
+        report,
+        report_fd: given.report,
+        events,
+        client: given.client,
+    })?;
     drop(deadline);
-    let declared =
-        |root: &Path| run.touches.iter().map(|glob| touches::normalise(glob, root)).collect::<Result<Vec<_>>>();
+    let declared = |root: &Path| {
+        run.touches
+            .iter()
+            .map(|glob| touches::normalise(glob, root))
+            .collect::<Result<Vec<_>>>()
+    };
     let directory = match &run.new {
         Some(name) => {
             // A mistake that can be seen now should leave no workspace behind.
             landlock_abi().and(declared(&checkout.root))?;
             let workspaces = Workspaces::of(checkout.repo, config.workspace.clone(), run.quiet)?;
             // Set-up commands have no use for an agent's own files.
-            checkout = workspaces.create(name, &run.start.for_workspace(), Existing::Reuse, &spec_for(None)?)?;
+            checkout = workspaces.create(
+                name,
+                &run.start.for_workspace(),
+                Existing::Reuse,
+                &spec_for(None)?,
+            )?;
             Some(checkout.root.clone())
         }
-        None => run.place.worktree.as_ref().and_then(|_| replacement_directory(&checkout, run.quiet)),
+        None => run
+            .place
+            .worktree
+            .as_ref()
+            .and_then(|_| replacement_directory(&checkout, run.quiet)),
     };
     Ok(Launch {
         directory,
@@ -150,14 +226,18 @@ fn prepare(run: Run, given: Given) -> Result<Launch> {
 fn replacement_directory(checkout: &Checkout, quiet: bool) -> Option<PathBuf> {
     let here = current_dir();
     let belongs = |here: &PathBuf| {
-        here.starts_with(&checkout.root) && repo::find(here).is_ok_and(|found| found.root == checkout.root)
+        here.starts_with(&checkout.root)
+            && crate::discover::find(here).is_ok_and(|found| found.root == checkout.root)
     };
     if here.as_ref().is_ok_and(belongs) {
         return None;
     }
     if !quiet {
         let here = here.map_or("the current directory".into(), show);
-        warn(format!("{here} is outside the worktree, so the command starts in {}", show(&checkout.root)));
+        warn(format!(
+            "{here} is outside the worktree, so the command starts in {}",
+            show(&checkout.root)
+        ));
     }
     Some(checkout.root.clone())
 }
@@ -188,15 +268,24 @@ impl Place {
                 format!("make one and run there:  wtjail --new NAME -- {program}"),
                 format!("or jail it as it is:     wtjail --in-place -- {program}"),
             ],
-            None => ["name a worktree with --worktree PATH".into(), "or take this one with --in-place".into()],
+            None => [
+                "name a worktree with --worktree PATH".into(),
+                "or take this one with --in-place".into(),
+            ],
         };
         let mistake = |what: &str| {
-            Error::usage(format!("{} is {what}, not a linked worktree", show(&checkout.root))).remedy(elsewhere)
+            Error::usage(format!(
+                "{} is {what}, not a linked worktree",
+                show(&checkout.root)
+            ))
+            .remedy(elsewhere)
         };
         match (&checkout.kind, &checkout.repo.main) {
-            (Kind::Main, Main::Checkout(_)) if self.in_place => Ok(checkout),
-            (Kind::Main, Main::Checkout(_)) => Err(mistake("the main checkout").remedy(here)),
-            (Kind::Main, _) => Err(mistake("a git directory")),
+            (CheckoutKind::Main, Main::Checkout(_)) if self.in_place => Ok(checkout),
+            (CheckoutKind::Main, Main::Checkout(_)) => {
+                Err(mistake("the main checkout").remedy(here))
+            }
+            (CheckoutKind::Main, _) => Err(mistake("a git directory")),
             _ => Ok(checkout),
         }
     }
@@ -204,7 +293,9 @@ impl Place {
 
 impl Grants {
     pub fn is_empty(&self) -> bool {
-        [&self.policy, &self.allow, &self.allow_read].iter().all(|list| list.is_empty())
+        [&self.policy, &self.allow, &self.allow_read]
+            .iter()
+            .all(|list| list.is_empty())
             && self.allow_env.is_empty()
             && self.allow_host.is_empty()
     }

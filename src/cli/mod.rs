@@ -22,10 +22,13 @@ use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{CommandFactory, FromArgMatches};
 use nix::sys::resource::{Resource, setrlimit};
 
-use crate::agents::{self, HOOKED};
-use crate::model::text::{for_terminal, print_error};
-use crate::model::{Error, Exit, Ignore, Result};
-use crate::{doctor, sys};
+use crate::agents;
+use crate::agents::HOOKED;
+use crate::core::base::text::{for_terminal, print_error};
+use crate::core::base::{Error, Ignore, Result};
+use crate::core::sys;
+use crate::doctor;
+use crate::report::Exit;
 use args::{Cli, Command, HookCommand, PolicyCommand, RulesCommand};
 
 const CANNOT_START: i32 = 125;
@@ -38,10 +41,12 @@ pub fn command() -> clap::Command {
 /// Runs wtjail with this process's arguments. It may fork, so call it before any thread is started.
 pub fn main() -> ExitCode {
     let outcome = std::panic::catch_unwind(|| dispatch(std::env::args_os().collect()));
-    let exit = outcome.unwrap_or_else(|_| Err(Error::bug("this is a bug in wtjail"))).unwrap_or_else(|error| {
-        print_error(format_args!("wtjail: {error}"));
-        Exit::code(CANNOT_START)
-    });
+    let exit = outcome
+        .unwrap_or_else(|_| Err(Error::bug("this is a bug in wtjail")))
+        .unwrap_or_else(|error| {
+            print_error(format_args!("wtjail: {error}"));
+            Exit::code(CANNOT_START)
+        });
     if let Some(signal) = exit.signal {
         // The command has dumped its own core, if that was wanted.
         setrlimit(Resource::RLIMIT_CORE, 0, 0)
@@ -77,15 +82,33 @@ fn dispatch(arguments: Vec<OsString>) -> Result<Exit> {
     };
     let is_yes = match cli.subcommand {
         None => return launch::run(cli.run),
-        Some(Command::Hook { action: None, agent, .. }) => return agent::hook(agent.as_deref()),
-        Some(Command::Hook { action: Some(HookCommand::Install(file)), .. }) => agent::set_installed(file, true),
-        Some(Command::Hook { action: Some(HookCommand::Uninstall(file)), .. }) => agent::set_installed(file, false),
+        Some(Command::Hook {
+            action: None,
+            agent,
+            ..
+        }) => return agent::hook(agent.as_deref()),
+        Some(Command::Hook {
+            action: Some(HookCommand::Install(file)),
+            ..
+        }) => agent::set_installed(file, true),
+        Some(Command::Hook {
+            action: Some(HookCommand::Uninstall(file)),
+            ..
+        }) => agent::set_installed(file, false),
         Some(Command::Rules(RulesCommand::List(format))) => agent::list_rules(format),
         Some(Command::Rules(RulesCommand::Test(format))) => agent::test_rules(format),
-        Some(Command::Check { paths, place, grants, format }) => policy::check(&paths, &place, &grants, format),
-        Some(Command::Policy(PolicyCommand::Show { command, place, grants, format })) => {
-            policy::show(agents::program_in(&command), &place, &grants, format)
-        }
+        Some(Command::Check {
+            paths,
+            place,
+            grants,
+            format,
+        }) => policy::check(&paths, &place, &grants, format),
+        Some(Command::Policy(PolicyCommand::Show {
+            command,
+            place,
+            grants,
+            format,
+        })) => policy::show(agents::program_in(&command), &place, &grants, format),
         Some(Command::Snapshot(_)) => inspect::snapshot(),
         Some(Command::Drift { snapshot, format }) => inspect::drift(&snapshot, format),
         Some(Command::Log(options)) => log::run(&options),
@@ -108,12 +131,21 @@ fn usage(error: &clap::Error, first: Option<&OsString>) -> Result<Exit> {
     if !error.use_stderr() {
         return output::raw(text.as_bytes()).map(|()| Exit::code(0));
     }
-    let text = text.strip_prefix("error: ").map_or(text.clone(), |rest| format!("wtjail: {rest}"));
-    text.lines().for_each(|line| print_error(for_terminal(line)));
-    let stray = error.get(ContextKind::InvalidArg).filter(|_| error.kind() == ErrorKind::UnknownArgument);
-    let word = stray.map(ToString::to_string).filter(|word| !word.starts_with('-'));
-    if let Some(meant) =
-        word.as_deref().filter(|word| first.is_some_and(|first| first == word)).and_then(subcommand_like)
+    let text = text
+        .strip_prefix("error: ")
+        .map_or(text.clone(), |rest| format!("wtjail: {rest}"));
+    text.lines()
+        .for_each(|line| print_error(for_terminal(line)));
+    let stray = error
+        .get(ContextKind::InvalidArg)
+        .filter(|_| error.kind() == ErrorKind::UnknownArgument);
+    let word = stray
+        .map(ToString::to_string)
+        .filter(|word| !word.starts_with('-'));
+    if let Some(meant) = word
+        .as_deref()
+        .filter(|word| first.is_some_and(|first| first == word))
+        .and_then(subcommand_like)
     {
         print_error(format_args!("A similar subcommand is:  wtjail {meant}"));
     }
@@ -126,7 +158,10 @@ fn usage(error: &clap::Error, first: Option<&OsString>) -> Result<Exit> {
 /// Clap suggests none where a command may follow `--`, so it is asked again with the subcommands alone.
 fn subcommand_like(word: &str) -> Option<String> {
     let names = command().get_subcommands().cloned().collect::<Vec<_>>();
-    let error = clap::Command::new("wtjail").subcommands(names).try_get_matches_from(["wtjail", word]).err()?;
+    let error = clap::Command::new("wtjail")
+        .subcommands(names)
+        .try_get_matches_from(["wtjail", word])
+        .err()?;
     match error.get(ContextKind::SuggestedSubcommand)? {
         ContextValue::Strings(similar) => similar.last().cloned(),
         _ => None,

@@ -6,9 +6,10 @@ use std::path::Path;
 use serde::Serialize;
 
 use super::args::Format;
-use crate::model::bytes::of_path;
-use crate::model::text::{for_terminal, from_bytes, show};
-use crate::model::{Context, Result, Violation};
+use crate::core::base::bytes::of_path;
+use crate::core::base::text::{for_terminal, from_bytes, show};
+use crate::core::base::{Context, Result};
+use crate::report::Violation;
 
 pub fn raw(content: &[u8]) -> Result<()> {
     let mut stdout = std::io::stdout().lock();
@@ -25,7 +26,10 @@ impl Format {
         let text = if self.json {
             serde_json::to_string_pretty(value).context(|| "cannot write JSON")? + "\n"
         } else {
-            lines().iter().map(|line| for_terminal(line) + "\n").collect()
+            lines()
+                .iter()
+                .map(|line| for_terminal(line) + "\n")
+                .collect()
         };
         raw(text.as_bytes())
     }
@@ -44,20 +48,47 @@ pub fn text_of_file(content: &[u8]) -> Result<()> {
     if !std::io::stdout().is_terminal() {
         return raw(content);
     }
-    let escape = |line: &str| line.split('\t').map(for_terminal).collect::<Vec<_>>().join("\t");
-    raw(from_bytes(content).split('\n').map(escape).collect::<Vec<_>>().join("\n").as_bytes())
+    let escape = |line: &str| {
+        line.split('\t')
+            .map(for_terminal)
+            .collect::<Vec<_>>()
+            .join("\t")
+    };
+    raw(from_bytes(content)
+        .split('\n')
+        .map(escape)
+        .collect::<Vec<_>>()
+        .join("\n")
+        .as_bytes())
 }
 
 pub fn violation_lines(violations: &[Violation]) -> Vec<String> {
-    violations.iter().map(Violation::lines).flat_map(|[what, hint]| [what, format!("  hint: {hint}")]).collect()
+    violations
+        .iter()
+        .map(Violation::lines)
+        .flat_map(|[what, hint]| [what, format!("  hint: {hint}")])
+        .collect()
 }
 
 /// Lines whose columns are aligned.
 pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> Vec<String> {
-    let rows: Vec<_> = rows.into_iter().map(|row| row.map(|cell| for_terminal(&cell).into_owned())).collect();
-    let widths: [usize; N] =
-        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count().min(80)).max().unwrap_or(0));
-    let line =
-        |row: &[String; N]| row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect::<String>();
-    rows.iter().map(|row| line(row).trim_end().to_owned()).collect()
+    let rows: Vec<_> = rows
+        .into_iter()
+        .map(|row| row.map(|cell| for_terminal(&cell).into_owned()))
+        .collect();
+    let widths: [usize; N] = std::array::from_fn(|column| {
+        rows.iter()
+            .map(|row| row[column].chars().count().min(80))
+            .max()
+            .unwrap_or(0)
+    });
+    let line = |row: &[String; N]| {
+        row.iter()
+            .zip(widths)
+            .map(|(cell, width)| format!("{cell:width$}  "))
+            .collect::<String>()
+    };
+    rows.iter()
+        .map(|row| line(row).trim_end().to_owned())
+        .collect()
 }

@@ -5,12 +5,15 @@ use serde::Serialize;
 use super::args::{Format, Making, Named, Remove, WorkspaceCommand};
 use super::here::checkout_of;
 use super::{list, output};
-use crate::model::text::{counted, from_bytes, print_error, show};
-use crate::model::{Changes, Error, Result};
+use crate::core::base::text::{from_bytes, print_error, show};
+use crate::core::base::{Error, Result};
+use crate::core::repo::Checkout;
 use crate::policy::config::Config;
-use crate::policy::{Retention, Spec};
-use crate::repo::Checkout;
-use crate::workspace::{self, Caution, Existing, Workspaces};
+use crate::report::Changes;
+use crate::spec::{Retention, Spec};
+use crate::wording::counted;
+use crate::workspace;
+use crate::workspace::{Caution, Existing, Workspaces};
 
 /// The JSON of `new`, `restore` and `path`.
 #[derive(Serialize)]
@@ -46,11 +49,20 @@ struct Missing<'a> {
 
 pub fn run(command: WorkspaceCommand) -> Result<bool> {
     let here = checkout_of(None)?;
-    let config = Config::load(Some(here.repo.meta_root()))?;
+    let config = Config::load(Some(here.repo.main_checkout()))?;
     let workspaces = |quiet| Workspaces::of(here.repo.clone(), config.workspace.clone(), quiet);
-    let make = |Making { named, start, quiet, grants }, existing| {
+    let make = |Making {
+                    named,
+                    start,
+                    quiet,
+                    grants,
+                },
+                existing| {
         let spec = Spec::load(&grants.selection(None), &config)?;
-        print_place(&workspaces(quiet)?.create(&named.name, &start.for_workspace(), existing, &spec)?, &named)
+        print_place(
+            &workspaces(quiet)?.create(&named.name, &start.for_workspace(), existing, &spec)?,
+            &named,
+        )
     };
     match command {
         WorkspaceCommand::New(making) => make(making, Existing::Refuse),
@@ -60,26 +72,61 @@ pub fn run(command: WorkspaceCommand) -> Result<bool> {
             None => {
                 let why = missing(&named.name);
                 print_error(format_args!("wtjail: {why}"));
-                named.format.print(&Missing { exists: false, reason: &why.message }, Vec::new).map(|()| false)
+                named
+                    .format
+                    .print(
+                        &Missing {
+                            exists: false,
+                            reason: &why.message,
+                        },
+                        Vec::new,
+                    )
+                    .map(|()| false)
             }
         },
         WorkspaceCommand::Exists(Named { name, format }) => {
-            let path = workspaces(false)?.find(&name)?.map(|checkout| show(checkout.root));
-            let existence = Existence { name: name.as_str(), exists: path.is_some(), path };
-            format.print(&existence, Vec::new).map(|()| existence.exists)
+            let path = workspaces(false)?
+                .find(&name)?
+                .map(|checkout| show(checkout.root));
+            let existence = Existence {
+                name: name.as_str(),
+                exists: path.is_some(),
+                path,
+            };
+            format
+                .print(&existence, Vec::new)
+                .map(|()| existence.exists)
         }
-        WorkspaceCommand::List { names: true, format } => {
-            let names: Vec<_> =
-                workspaces(true)?.roots()?.iter().filter_map(|root| root.file_name()).map(show).collect();
+        WorkspaceCommand::List {
+            names: true,
+            format,
+        } => {
+            let names: Vec<_> = workspaces(true)?
+                .roots()?
+                .iter()
+                .filter_map(|root| root.file_name())
+                .map(show)
+                .collect();
             format.print(&names, || names.clone()).map(|()| true)
         }
         WorkspaceCommand::List { format, .. } => {
             let listed = workspace::list(&workspaces(false)?)?;
-            if format.json { format.print(&listed, Vec::new) } else { list::print(&listed) }.map(|()| true)
+            if format.json {
+                format.print(&listed, Vec::new)
+            } else {
+                list::print(&listed)
+            }
+            .map(|()| true)
         }
-        WorkspaceCommand::Changes { name, patch, format } => {
+        WorkspaceCommand::Changes {
+            name,
+            patch,
+            format,
+        } => {
             let checkout = match &name {
-                Some(name) => workspaces(false)?.find_any(name)?.ok_or_else(|| missing(name))?,
+                Some(name) => workspaces(false)?
+                    .find_any(name)?
+                    .ok_or_else(|| missing(name))?,
                 None => here.clone(),
             };
             let print = if patch { print_patch } else { print_changes };
@@ -89,12 +136,27 @@ pub fn run(command: WorkspaceCommand) -> Result<bool> {
     }
 }
 
-fn print_changes(checkout: &Checkout, default_branch: Option<String>, format: Format) -> Result<()> {
+fn print_changes(
+    checkout: &Checkout,
+    default_branch: Option<String>,
+    format: Format,
+) -> Result<()> {
     let changes = workspace::changes(checkout, default_branch)?;
-    let totals = format!("{}, {}", counted(changes.commits, "commit"), counted(changes.files.len(), "file"));
-    let heading = format!("{}: {totals}", changes.branch.as_deref().unwrap_or("no branch"));
-    format
-        .print(&changes, || [heading].into_iter().chain(changes.files.iter().map(|file| format!("  {file}"))).collect())
+    let totals = format!(
+        "{}, {}",
+        counted(changes.commits, "commit"),
+        counted(changes.files.len(), "file")
+    );
+    let heading = format!(
+        "{}: {totals}",
+        changes.branch.as_deref().unwrap_or("no branch")
+    );
+    format.print(&changes, || {
+        [heading]
+            .into_iter()
+            .chain(changes.files.iter().map(|file| format!("  {file}")))
+            .collect()
+    })
 }
 
 fn print_patch(checkout: &Checkout, default_branch: Option<String>, format: Format) -> Result<()> {
@@ -106,7 +168,13 @@ fn print_patch(checkout: &Checkout, default_branch: Option<String>, format: Form
     }
     let (changes, patch) = workspace::patch(checkout, default_branch)?;
     if format.json {
-        format.print(&WithPatch { changes, patch: from_bytes(&patch) }, Vec::new)
+        format.print(
+            &WithPatch {
+                changes,
+                patch: from_bytes(&patch),
+            },
+            Vec::new,
+        )
     } else {
         output::text_of_file(&patch)
     }
@@ -114,10 +182,24 @@ fn print_patch(checkout: &Checkout, default_branch: Option<String>, format: Form
 
 /// One name gets one object in JSON, and anything else an array. A workspace that is kept does not hold up the others.
 fn remove(workspaces: &Workspaces, options: Remove, retention: Retention) -> Result<bool> {
-    let names = if options.merged { workspaces.merged()? } else { options.name };
-    let (caution, is_one) =
-        (if options.force { Caution::Force } else { Caution::KeepWork }, names.len() == 1 && !options.merged);
-    let remove = if options.delete_branch { Workspaces::remove_with_branch } else { Workspaces::remove };
+    let names = if options.merged {
+        workspaces.merged()?
+    } else {
+        options.name
+    };
+    let (caution, is_one) = (
+        if options.force {
+            Caution::Force
+        } else {
+            Caution::KeepWork
+        },
+        names.len() == 1 && !options.merged,
+    );
+    let remove = if options.delete_branch {
+        Workspaces::remove_with_branch
+    } else {
+        Workspaces::remove
+    };
     let mut rows = Vec::new();
     for name in &names {
         let (path, reason) = match remove(workspaces, name, caution, retention)? {
@@ -127,9 +209,17 @@ fn remove(workspaces: &Workspaces, options: Remove, retention: Retention) -> Res
                 (None, Some(why.message))
             }
         };
-        rows.push(Removal { name: name.as_str(), removed: path.is_some(), path, reason });
+        rows.push(Removal {
+            name: name.as_str(),
+            removed: path.is_some(),
+            path,
+            reason,
+        });
     }
-    let removed = rows.iter().filter(|row| row.removed && options.merged).map(|row| format!("removed {}", row.name));
+    let removed = rows
+        .iter()
+        .filter(|row| row.removed && options.merged)
+        .map(|row| format!("removed {}", row.name));
     match rows.first().filter(|_| is_one) {
         Some(one) => options.format.print(one, Vec::new),
         None => options.format.print(&rows, || removed.collect()),
@@ -145,7 +235,14 @@ pub fn missing(name: impl std::fmt::Display) -> Error {
 fn print_place(checkout: &Checkout, named: &Named) -> Result<bool> {
     let (name, path) = (named.name.as_str(), &checkout.root);
     if named.format.json {
-        named.format.print(&Place { name, path: show(path), branch: checkout.short_branch()? }, Vec::new)?;
+        named.format.print(
+            &Place {
+                name,
+                path: show(path),
+                branch: checkout.short_branch()?,
+            },
+            Vec::new,
+        )?;
     } else {
         output::path(path)?;
     }

@@ -1,16 +1,18 @@
 //! The path gate: an isolated agent's edits stay in its worktree, and its own tools read no secret.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::confinement::spec_for;
-use crate::broker::protocol::JailInfo;
-use crate::broker::{Jail, client};
-use crate::model::files::resolve;
-use crate::model::text::{for_terminal, show};
-use crate::model::{Context, Error, Ignore, Result, Violation};
+use crate::assembly::Assembly;
+use crate::channel::client;
+use crate::channel::protocol::JailInfo;
+use crate::core::base::files::resolve;
+use crate::core::base::text::{for_terminal, show};
+use crate::core::base::{Context, Error, Ignore, Result};
+use crate::core::repo::Checkout;
 use crate::policy::config::Config;
-use crate::policy::{Plan, Policy, Spec};
-use crate::repo::Checkout;
+use crate::report::Violation;
+use crate::spec::Spec;
 
 /// Why an edit of the file that `paths` may mean is denied, if it is.
 pub fn judge(
@@ -26,13 +28,20 @@ pub fn judge(
     }
     // An edit shows what it replaces, so a secret is closed to it too.
     let hides = jail.is_some_and(|jail| !jail.spec.policy.hide.is_empty());
-    if !hides && places.iter().all(|path| is_plainly_inside(checkout, path)) {
+    if !hides
+        && places
+            .iter()
+            .all(|path| crate::assembly::is_plainly_inside(checkout, path))
+    {
         return Ok(None);
     }
     let jail = consult(checkout, jail, spec_for(jail, config)?)?;
     Ok(places
         .iter()
-        .find_map(|path| jail.check(path, "open", agent).or_else(|| jail.check_read(path, agent)))
+        .find_map(|path| {
+            jail.check(path, "open", agent)
+                .or_else(|| jail.check_read(path, agent))
+        })
         .map(deny))
 }
 
@@ -49,18 +58,22 @@ pub fn judge_read(
         return Ok(None);
     }
     let (places, jail) = (resolved(paths)?, consult(checkout, jail, spec)?);
-    Ok(places.iter().find_map(|path| jail.check_read(path, agent)).map(deny))
+    Ok(places
+        .iter()
+        .find_map(|path| jail.check_read(path, agent))
+        .map(deny))
 }
 
 fn resolved(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
-    let resolved = |path: &PathBuf| resolve(path).context(|| format!("cannot resolve {}", show(path)));
+    let resolved =
+        |path: &PathBuf| resolve(path).context(|| format!("cannot resolve {}", show(path)));
     let mut places = paths.iter().map(resolved).collect::<Result<Vec<_>>>()?;
     places.dedup();
     Ok(places)
 }
 
-fn consult(checkout: &Checkout, running: Option<&JailInfo>, spec: Spec) -> Result<Jail> {
-    let jail = Jail::consult(checkout, spec, running.and_then(JailInfo::tmpdir))?;
+fn consult(checkout: &Checkout, running: Option<&JailInfo>, spec: Spec) -> Result<Assembly> {
+    let jail = Assembly::consult(checkout, spec, running.and_then(JailInfo::tmpdir))?;
     running.inspect(|running| jail.steer_through(running.root.as_path()));
     Ok(jail)
 }
@@ -72,15 +85,12 @@ fn deny(violation: Violation) -> String {
     reason
 }
 
-/// Nearly every edit is in the worktree. That needs no policy, and of the other worktrees only those on the way.
-fn is_plainly_inside(checkout: &Checkout, path: &Path) -> bool {
-    let on_the_way = path.ancestors().take_while(|dir| *dir != checkout.root);
-    let siblings: Vec<_> = on_the_way.filter(|dir| checkout.repo.has_worktree_at(dir)).map(Path::to_owned).collect();
-    Plan::new(checkout.clone(), &siblings, &Policy::default(), None).is_ok_and(|plan| plan.is_writable(path))
-}
-
 /// A violation, for the agent that caused it.
 pub fn explain(violation: &Violation) -> String {
     let [what, hint] = violation.lines();
-    for_terminal(&format!("{what}. Your worktree is {}. Hint: {hint}", violation.worktree_root)).into_owned()
+    for_terminal(&format!(
+        "{what}. Your worktree is {}. Hint: {hint}",
+        violation.worktree_root
+    ))
+    .into_owned()
 }

@@ -20,15 +20,15 @@ use gix::bstr::ByteSlice;
 use nix::unistd::geteuid;
 
 use crate::agents::hooks::{HookEvent, Moment};
-use crate::broker::protocol::JailInfo;
-use crate::model::bytes::of_path;
-use crate::model::env::state_dir;
-use crate::model::files::{
+use crate::channel::protocol::JailInfo;
+use crate::core::base::bytes::of_path;
+use crate::core::base::files::{
     IfPresent, digest, is_draft_name, read_if_present, remove_tree, unique_name, write_atomically,
 };
-use crate::model::text::{from_bytes, show};
-use crate::model::{Context, Ignore, Result};
-use crate::repo::{self, Kind};
+use crate::core::base::text::{from_bytes, show};
+use crate::core::base::{Context, Ignore, Result};
+use crate::core::repo::CheckoutKind;
+use crate::env::state_dir;
 
 /// The format's version is in the directory's name.
 const DIR: &str = "agents-v1";
@@ -39,11 +39,14 @@ const KEPT_FOR: Duration = Duration::from_secs(30 * 86_400);
 /// The innermost linked worktree that holds `dir`. One that is broken still counts, so that its writes are denied.
 pub fn worktree_around(dir: &Path) -> Option<PathBuf> {
     let dir = dir.ancestors().find_map(|dir| dir.canonicalize().ok())?;
-    match repo::find(&dir) {
-        Ok(checkout) => (checkout.kind != Kind::Main).then_some(checkout.root),
+    match crate::discover::find(&dir) {
+        Ok(checkout) => (checkout.kind != CheckoutKind::Main).then_some(checkout.root),
         Err(_) => {
             let root = dir.ancestors().find(|dir| dir.join(".git").exists())?;
-            read_if_present(&root.join(".git"), 1 << 20).ok()??.contains_str("/worktrees/").then(|| root.to_owned())
+            read_if_present(&root.join(".git"), 1 << 20)
+                .ok()??
+                .contains_str("/worktrees/")
+                .then(|| root.to_owned())
         }
     }
 }
@@ -88,18 +91,29 @@ impl Sessions {
 
     /// `relative` in each place that is this user's own.
     fn existing<'a>(&'a self, relative: &'a Path) -> impl Iterator<Item = PathBuf> + 'a {
-        self.places.iter().filter(|place| is_own(place)).map(move |place| place.join(DIR).join(relative))
+        self.places
+            .iter()
+            .filter(|place| is_own(place))
+            .map(move |place| place.join(DIR).join(relative))
     }
 
     fn write(&self, relative: &Path, write: impl Fn(&Path) -> io::Result<()>) -> Result<()> {
         let attempt = |place: &PathBuf| {
-            let (path, failed) =
-                (place.join(DIR).join(relative), || format!("cannot keep the hook's state in {}", show(place)));
+            let (path, failed) = (place.join(DIR).join(relative), || {
+                format!("cannot keep the hook's state in {}", show(place))
+            });
             let make = |dir: &Path| DirBuilder::new().recursive(true).mode(0o700).create(dir);
             make(place)
-                .and_then(|()| if is_own(place) { Ok(()) } else { Err(io::Error::other("it is another user's")) })
+                .and_then(|()| {
+                    if is_own(place) {
+                        Ok(())
+                    } else {
+                        Err(io::Error::other("it is another user's"))
+                    }
+                })
                 .context(failed)?;
-            retry(|| make(path.parent().unwrap_or(place)).and_then(|()| write(&path))).context(failed)
+            retry(|| make(path.parent().unwrap_or(place)).and_then(|()| write(&path)))
+                .context(failed)
         };
         let mut outcome = Ok(());
         for place in &self.places {
@@ -112,13 +126,20 @@ impl Sessions {
     }
 
     fn recorded(&self, event: &HookEvent) -> Option<Isolation> {
-        let target = self.existing(&record(event)).find_map(|link| link.read_link().ok())?;
-        Some(if target.is_absolute() { Isolation::In(target) } else { Isolation::Free })
+        let target = self
+            .existing(&record(event))
+            .find_map(|link| link.read_link().ok())?;
+        Some(if target.is_absolute() {
+            Isolation::In(target)
+        } else {
+            Isolation::Free
+        })
     }
 
     /// An agent with no start on record goes by where it is now.
     pub fn isolation(&self, event: &HookEvent) -> Isolation {
-        self.recorded(event).unwrap_or_else(|| Isolation::at(&event.cwd))
+        self.recorded(event)
+            .unwrap_or_else(|| Isolation::at(&event.cwd))
     }
 
     /// Records where an agent starts.
@@ -126,7 +147,9 @@ impl Sessions {
         match self.recorded(event) {
             // These are no new start, and come with whatever directory the agent has drifted to.
             Some(known) if matches!(event.moment, Moment::SessionCompacted) => return Ok(known),
-            Some(Isolation::In(root)) if event.subagent.is_some() && root.exists() => return Ok(Isolation::In(root)),
+            Some(Isolation::In(root)) if event.subagent.is_some() && root.exists() => {
+                return Ok(Isolation::In(root));
+            }
             _ if event.subagent.is_none() => self.prune(),
             _ => {}
         }
@@ -146,51 +169,76 @@ impl Sessions {
     }
 
     pub fn keep_snapshot(&self, event: &HookEvent, content: &[u8]) -> Result<()> {
-        self.write(&record(event).with_extension("snapshot"), |path| write_atomically(path, 0o600, content))
+        self.write(&record(event).with_extension("snapshot"), |path| {
+            write_atomically(path, 0o600, content)
+        })
     }
 
     pub fn snapshot(&self, event: &HookEvent, limit: u64) -> Option<Vec<u8>> {
-        self.existing(&record(event).with_extension("snapshot")).find_map(|path| read_if_present(&path, limit).ok()?)
+        self.existing(&record(event).with_extension("snapshot"))
+            .find_map(|path| read_if_present(&path, limit).ok()?)
     }
 
     pub fn mark_live(&self, event: &HookEvent, root: &Path) -> Result<()> {
-        self.write(&live(root).join(marker(event)), |path| File::create(path).map(drop))
+        self.write(&live(root).join(marker(event)), |path| {
+            File::create(path).map(drop)
+        })
     }
 
     pub fn unmark(&self, event: &HookEvent, root: &Path) {
         for dir in self.existing(&live(root)) {
-            fs::remove_file(dir.join(marker(event))).if_present().ignore("removing a subagent's marker");
+            fs::remove_file(dir.join(marker(event)))
+                .if_present()
+                .ignore("removing a subagent's marker");
             remove_if_empty(&dir);
         }
     }
 
     pub fn has_live(&self) -> bool {
-        self.existing("live".as_ref()).any(|dir| entries(&dir).next().is_some())
+        self.existing("live".as_ref())
+            .any(|dir| entries(&dir).next().is_some())
     }
 
     /// A name for the subagent that is at work in `root`.
     pub fn live_in(&self, root: &Path) -> Option<String> {
-        self.existing(&live(root)).flat_map(|dir| entries(&dir)).filter_map(|marker| marker.file_name().map(show)).min()
+        self.existing(&live(root))
+            .flat_map(|dir| entries(&dir))
+            .filter_map(|marker| marker.file_name().map(show))
+            .min()
     }
 
     pub fn mark_ended(&self, event: &HookEvent, root: &Path) -> Result<()> {
-        self.write(&session(event).join("ended").join(name_of(event.subagent.as_deref())), |path| {
-            fs::remove_file(path).if_present().and_then(|_| symlink(root, path))
-        })
+        self.write(
+            &session(event)
+                .join("ended")
+                .join(name_of(event.subagent.as_deref())),
+            |path| {
+                fs::remove_file(path)
+                    .if_present()
+                    .and_then(|_| symlink(root, path))
+            },
+        )
     }
 
     /// The worktrees of the subagents that have stopped since this was last asked, and have not gone on.
     pub fn take_ended(&self, event: &HookEvent) -> Vec<PathBuf> {
         let ended = session(event).join("ended");
         let links = self.existing(&ended).flat_map(|dir| entries(&dir));
-        let roots = links.filter_map(|link| link.read_link().ok().filter(|_| fs::remove_file(&link).is_ok()));
+        let roots = links.filter_map(|link| {
+            link.read_link()
+                .ok()
+                .filter(|_| fs::remove_file(&link).is_ok())
+        });
         roots.filter(|root| self.live_in(root).is_none()).collect()
     }
 
     pub fn add_news(&self, event: &HookEvent, text: &str) -> Result<()> {
-        self.write(&session(event).join("news").join(name_of(event.subagent.as_deref())), |path| {
-            write_atomically(path, 0o600, text.as_bytes())
-        })
+        self.write(
+            &session(event)
+                .join("news")
+                .join(name_of(event.subagent.as_deref())),
+            |path| write_atomically(path, 0o600, text.as_bytes()),
+        )
     }
 
     /// The main agent gets all the news. A subagent gets only that of one which it has just waited for.
@@ -202,10 +250,17 @@ impl Sessions {
             (None, _) => true,
         };
         let news = session(event).join("news");
-        let waiting = self.existing(&news).flat_map(|dir| entries(&dir)).filter(is_for_it);
+        let waiting = self
+            .existing(&news)
+            .flat_map(|dir| entries(&dir))
+            .filter(is_for_it);
         // Of two events that read one item, only one can remove it.
         waiting
-            .filter_map(|path| fs::read(&path).ok().filter(|_| fs::remove_file(&path).is_ok()))
+            .filter_map(|path| {
+                fs::read(&path)
+                    .ok()
+                    .filter(|_| fs::remove_file(&path).is_ok())
+            })
             .map(|text| from_bytes(&text))
             .collect()
     }
@@ -213,7 +268,12 @@ impl Sessions {
     pub fn end_session(&self, event: &HookEvent) {
         let own = name_of(Some(&event.session));
         self.existing(&session(event)).for_each(|dir| forget(&dir));
-        self.drop_markers(|marker| marker.file_name().map(show).is_some_and(|name| name.starts_with(&own)));
+        self.drop_markers(|marker| {
+            marker
+                .file_name()
+                .map(show)
+                .is_some_and(|name| name.starts_with(&own))
+        });
     }
 
     fn prune(&self) {
@@ -231,7 +291,9 @@ impl Sessions {
 
     fn drop_markers(&self, is_done: impl Fn(&Path) -> bool) {
         for dir in self.existing("live".as_ref()).flat_map(|dir| entries(&dir)) {
-            entries(&dir).filter(|marker| is_done(marker)).for_each(|marker| forget(&marker));
+            entries(&dir)
+                .filter(|marker| is_done(marker))
+                .for_each(|marker| forget(&marker));
             remove_if_empty(&dir);
         }
     }
@@ -253,7 +315,9 @@ fn forget(path: &Path) {
 
 fn remove_if_empty(dir: &Path) {
     if entries(dir).next().is_none() {
-        fs::remove_dir(dir).if_present().ignore("removing the hook's old state");
+        fs::remove_dir(dir)
+            .if_present()
+            .ignore("removing the hook's old state");
     }
 }
 
@@ -262,7 +326,11 @@ fn is_own(dir: &Path) -> bool {
 }
 
 fn entries(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path())
+    fs::read_dir(dir)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path())
 }
 
 fn name_of(id: Option<&str>) -> String {
@@ -282,5 +350,9 @@ fn live(root: &Path) -> PathBuf {
 }
 
 fn marker(event: &HookEvent) -> String {
-    format!("{}-{}", name_of(Some(&event.session)), name_of(event.subagent.as_deref()))
+    format!(
+        "{}-{}",
+        name_of(Some(&event.session)),
+        name_of(event.subagent.as_deref())
+    )
 }

@@ -7,4 +7,4 @@ mod relay;
 mod upstream;
 
 pub use names::{Names, is_link_local};
-pub use proxy::{Denial, Gate, Proxy};
+pub use proxy::{Gate, HostDenial, Proxy};

@@ -5,9 +5,9 @@ use std::net::{IpAddr, ToSocketAddrs};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use crate::model::files::read_if_present;
-use crate::model::text::from_bytes;
-use crate::model::{Ignore, lock};
+use crate::core::base::files::read_if_present;
+use crate::core::base::text::from_bytes;
+use crate::core::base::{Ignore, lock};
 
 /// A name is not looked up again sooner than this.
 const FRESH_FOR: Duration = Duration::from_secs(2);
@@ -26,10 +26,18 @@ pub struct Names(Arc<(Mutex<HashMap<String, Known>>, Condvar)>);
 
 impl Names {
     /// Whether one of `names` has an address that `is_wanted`, looking them all up at once if none is known to.
-    pub fn any_has(&self, names: &[&str], patience: Duration, is_wanted: impl Fn(&IpAddr) -> bool) -> bool {
+    pub fn any_has(
+        &self,
+        names: &[&str],
+        patience: Duration,
+        is_wanted: impl Fn(&IpAddr) -> bool,
+    ) -> bool {
         let (all, changed) = &*self.0;
         let has = |all: &HashMap<String, Known>| {
-            names.iter().filter_map(|name| all.get(*name)).any(|known| known.addresses.iter().any(&is_wanted))
+            names
+                .iter()
+                .filter_map(|name| all.get(*name))
+                .any(|known| known.addresses.iter().any(&is_wanted))
         };
         let mut all = lock(all);
         if has(&all) {
@@ -47,36 +55,65 @@ impl Names {
             }
         }
         // Where lookups hang, only the first one is waited for in full.
-        let is_awaited =
-            |known: &Known| known.is_pending && (is_new || known.asked.is_some_and(|asked| asked.elapsed() < patience));
-        let waits = |all: &mut HashMap<String, Known>| {
-            !has(all) && names.iter().filter_map(|name| all.get(*name)).any(is_awaited)
+        let is_awaited = |known: &Known| {
+            known.is_pending
+                && (is_new || known.asked.is_some_and(|asked| asked.elapsed() < patience))
         };
-        has(&changed.wait_timeout_while(all, patience, waits).unwrap_or_else(PoisonError::into_inner).0)
+        let waits = |all: &mut HashMap<String, Known>| {
+            !has(all)
+                && names
+                    .iter()
+                    .filter_map(|name| all.get(*name))
+                    .any(is_awaited)
+        };
+        has(&changed
+            .wait_timeout_while(all, patience, waits)
+            .unwrap_or_else(PoisonError::into_inner)
+            .0)
     }
 
     /// Returns whether it has begun.
     fn look_up(&self, name: &str) -> bool {
         let (names, name) = (self.clone(), name.to_owned());
         let work = move || {
-            let found = (name.as_str(), 0).to_socket_addrs().ignore("looking up a host").into_iter().flatten();
+            let found = (name.as_str(), 0)
+                .to_socket_addrs()
+                .ignore("looking up a host")
+                .into_iter()
+                .flatten();
             let (all, changed) = &*names.0;
             let mut all = lock(all);
             let known = all.entry(name).or_default();
-            known.addresses.extend(found.map(|address| address.ip().to_canonical()));
+            known
+                .addresses
+                .extend(found.map(|address| address.ip().to_canonical()));
             known.is_pending = false;
             changed.notify_all();
         };
-        std::thread::Builder::new().spawn(work).ignore("starting a thread").is_some()
+        std::thread::Builder::new()
+            .spawn(work)
+            .ignore("starting a thread")
+            .is_some()
     }
 
     /// Whether the machine asks `address` for names. It is read each time, since a laptop changes networks.
     pub fn is_server(address: IpAddr) -> bool {
-        let text = read_if_present("/etc/resolv.conf".as_ref(), 1 << 20).ignore("reading resolv.conf").flatten();
+        let text = read_if_present("/etc/resolv.conf".as_ref(), 1 << 20)
+            .ignore("reading resolv.conf")
+            .flatten();
         let is_it = |line: &str| {
-            line.strip_prefix("nameserver")?.split_whitespace().next()?.split('%').next()?.parse::<IpAddr>().ok()
+            line.strip_prefix("nameserver")?
+                .split_whitespace()
+                .next()?
+                .split('%')
+                .next()?
+                .parse::<IpAddr>()
+                .ok()
         };
-        from_bytes(&text.unwrap_or_default()).lines().filter_map(is_it).any(|server| server.to_canonical() == address)
+        from_bytes(&text.unwrap_or_default())
+            .lines()
+            .filter_map(is_it)
+            .any(|server| server.to_canonical() == address)
     }
 }
 

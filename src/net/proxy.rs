@@ -14,8 +14,8 @@ use super::http::{self, Request};
 use super::names::{Names, is_link_local};
 use super::relay::pour;
 use super::upstream::Upstreams;
-use crate::model::{Context, Ignore, Result};
-use crate::policy::host::Host;
+use crate::core::base::{Context, Ignore, Result};
+use crate::spec::host::Host;
 
 const HEAD_WITHIN: Duration = Duration::from_secs(30);
 const CONNECT_WITHIN: Duration = Duration::from_secs(10);
@@ -24,7 +24,7 @@ const LOOKUP_WITHIN: Duration = Duration::from_secs(1);
 const LOOPBACK: &str = "localhost,127.0.0.1,::1";
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Denial {
+pub enum HostDenial {
     Unlisted,
     LinkLocal,
     UsersProxy,
@@ -34,7 +34,7 @@ pub enum Denial {
 pub trait Gate: Send + Sync {
     fn admits(&self, client: SocketAddr, host: &Host, port: u16) -> bool;
     /// Reports a refusal, and returns what the client is told.
-    fn refuse(&self, client: SocketAddr, host: &Host, port: u16, denial: Denial) -> String;
+    fn refuse(&self, client: SocketAddr, host: &Host, port: u16, denial: HostDenial) -> String;
 }
 
 pub struct Proxy {
@@ -53,17 +53,28 @@ impl Proxy {
         let failed = || "cannot start the proxy for the list of hosts, on loopback";
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).context(failed)?;
         let port = listener.local_addr().context(failed)?.port();
-        Ok(Self { listener, port, upstreams: Upstreams::of_user()?, names: Names::default() })
+        Ok(Self {
+            listener,
+            port,
+            upstreams: Upstreams::of_user()?,
+            names: Names::default(),
+        })
     }
 
     /// The variables that send a jail's programs here.
     pub fn variables(&self) -> Vec<(String, String)> {
         let url = format!("http://127.0.0.1:{}", self.port);
-        let pairs = [("http_proxy", &*url), ("https_proxy", &url), ("all_proxy", &url), ("no_proxy", LOOPBACK)];
-        let both = pairs
-            .into_iter()
-            .flat_map(|(name, value)| [name.into(), name.to_uppercase()].map(|name| (name, value.to_owned())));
-        both.chain([("NODE_USE_ENV_PROXY".into(), "1".into())]).collect()
+        let pairs = [
+            ("http_proxy", &*url),
+            ("https_proxy", &url),
+            ("all_proxy", &url),
+            ("no_proxy", LOOPBACK),
+        ];
+        let both = pairs.into_iter().flat_map(|(name, value)| {
+            [name.into(), name.to_uppercase()].map(|name| (name, value.to_owned()))
+        });
+        both.chain([("NODE_USE_ENV_PROXY".into(), "1".into())])
+            .collect()
     }
 
     pub fn is_users_proxy(&self, host: &Host, port: u16) -> bool {
@@ -77,37 +88,62 @@ impl Proxy {
         let (proxy, clients) = (Arc::clone(self), Arc::new(()));
         let accept = move || {
             loop {
-                let accepted =
-                    (Arc::strong_count(&clients) <= most).then(|| proxy.listener.accept().ignore("accepting a client"));
+                let accepted = (Arc::strong_count(&clients) <= most)
+                    .then(|| proxy.listener.accept().ignore("accepting a client"));
                 let Some((client, address)) = accepted.flatten() else {
                     thread::sleep(Duration::from_millis(10));
                     continue;
                 };
-                let (proxy, gate, counted) = (Arc::clone(&proxy), Arc::clone(&gate), Arc::clone(&clients));
+                let (proxy, gate, counted) =
+                    (Arc::clone(&proxy), Arc::clone(&gate), Arc::clone(&clients));
                 let serve = move || {
-                    proxy.serve(&client, address, &*gate).ignore("serving a client");
+                    proxy
+                        .serve(&client, address, &*gate)
+                        .ignore("serving a client");
                     drop(counted);
                 };
-                thread::Builder::new().spawn(serve).ignore("starting a thread");
+                thread::Builder::new()
+                    .spawn(serve)
+                    .ignore("starting a thread");
             }
         };
         thread::Builder::new().spawn(accept).map(drop)
     }
 
-    fn serve(&self, mut client: &TcpStream, address: SocketAddr, gate: &dyn Gate) -> io::Result<()> {
+    fn serve(
+        &self,
+        mut client: &TcpStream,
+        address: SocketAddr,
+        gate: &dyn Gate,
+    ) -> io::Result<()> {
         let mut early = BufReader::new(Hurried(client, Instant::now() + HEAD_WITHIN));
         let request = http::read_head(&mut early).and_then(|head| Request::parse(&head));
-        let opened = request.map_err(|error| Failure("400 Bad Request", error.to_string())).and_then(|request| {
-            let deny = |denial| Failure("403 Forbidden", gate.refuse(address, &request.host, request.port, denial));
-            if self.is_users_proxy(&request.host, request.port) {
-                return Err(deny(Denial::UsersProxy));
-            } else if !gate.admits(address, &request.host, request.port) {
-                return Err(deny(Denial::Unlisted));
-            }
-            let unreachable = |error| Failure("502 Bad Gateway", format!("cannot reach {}: {error}", request.host));
-            let server = self.connect(&request).map_err(unreachable)?.ok_or_else(|| deny(Denial::LinkLocal))?;
-            Ok((request, server))
-        });
+        let opened = request
+            .map_err(|error| Failure("400 Bad Request", error.to_string()))
+            .and_then(|request| {
+                let deny = |denial| {
+                    Failure(
+                        "403 Forbidden",
+                        gate.refuse(address, &request.host, request.port, denial),
+                    )
+                };
+                if self.is_users_proxy(&request.host, request.port) {
+                    return Err(deny(HostDenial::UsersProxy));
+                } else if !gate.admits(address, &request.host, request.port) {
+                    return Err(deny(HostDenial::Unlisted));
+                }
+                let unreachable = |error| {
+                    Failure(
+                        "502 Bad Gateway",
+                        format!("cannot reach {}: {error}", request.host),
+                    )
+                };
+                let server = self
+                    .connect(&request)
+                    .map_err(unreachable)?
+                    .ok_or_else(|| deny(HostDenial::LinkLocal))?;
+                Ok((request, server))
+            });
         client.set_read_timeout(None)?;
         match opened {
             Ok((request, server)) => self.pass_on(&request, early.buffer(), client, &server),
@@ -119,23 +155,33 @@ impl Proxy {
                 )?;
                 // Closing with some of the request unread would reset the connection, and lose the answer.
                 client.shutdown(Shutdown::Write)?;
-                io::copy(&mut Hurried(client, Instant::now() + LOOKUP_WITHIN), &mut io::sink()).map(drop)
+                io::copy(
+                    &mut Hurried(client, Instant::now() + LOOKUP_WITHIN),
+                    &mut io::sink(),
+                )
+                .map(drop)
             }
         }
     }
 
     /// `None` if the name leads to a link-local address.
     fn connect(&self, Request { host, port, plain }: &Request) -> io::Result<Option<TcpStream>> {
-        let addresses =
-            |host: &Host, port| Ok::<Vec<_>, io::Error>((host.to_string(), port).to_socket_addrs()?.collect());
+        let addresses = |host: &Host, port| {
+            Ok::<Vec<_>, io::Error>((host.to_string(), port).to_socket_addrs()?.collect())
+        };
         let addresses = match (self.upstreams.towards(host, plain.is_none()), host) {
-            (Some(_), Host::Name(name)) if self.names.any_has(&[name], LOOKUP_WITHIN, is_link_local) => {
+            (Some(_), Host::Name(name))
+                if self.names.any_has(&[name], LOOKUP_WITHIN, is_link_local) =>
+            {
                 return Ok(None);
             }
             (Some(upstream), _) => addresses(&upstream.host, upstream.port)?,
             // The addresses that are looked at are the ones that are used.
             (None, _) => match addresses(host, *port)? {
-                found if matches!(host, Host::Name(_)) && found.iter().any(|found| is_link_local(&found.ip())) => {
+                found
+                    if matches!(host, Host::Name(_))
+                        && found.iter().any(|found| is_link_local(&found.ip())) =>
+                {
                     return Ok(None);
                 }
                 found => found,
@@ -156,7 +202,9 @@ impl Proxy {
         mut client: &TcpStream,
         mut server: &TcpStream,
     ) -> io::Result<()> {
-        [client, server].iter().try_for_each(|stream| stream.set_nodelay(true))?;
+        [client, server]
+            .iter()
+            .try_for_each(|stream| stream.set_nodelay(true))?;
         let upstream = self
             .upstreams
             .towards(&request.host, request.plain.is_none())
@@ -166,7 +214,10 @@ impl Proxy {
             // That proxy's answer goes to the client as it is.
             (None, Some(lines)) => {
                 let target = request.host.and_port(request.port);
-                server.write_all(format!("CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n{lines}\r\n").as_bytes())?;
+                server.write_all(
+                    format!("CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n{lines}\r\n")
+                        .as_bytes(),
+                )?;
             }
             (None, None) => client.write_all(b"HTTP/1.1 200 Connection established\r\n\r\n")?,
         }
@@ -176,13 +227,23 @@ impl Proxy {
             client.write_all(&head)?;
             // After a refusal, that proxy could take what the client sends next for another request.
             if http::response(&head)?.0 / 100 != 2 {
-                return server.shutdown(Shutdown::Write).and_then(|()| pour(&answer, client));
+                return server
+                    .shutdown(Shutdown::Write)
+                    .and_then(|()| pour(&answer, client));
             }
         }
-        let end_both = |_: &io::Error| [client, server].iter().for_each(|stream| drop(stream.shutdown(Shutdown::Both)));
+        let end_both = |_: &io::Error| {
+            [client, server]
+                .iter()
+                .for_each(|stream| drop(stream.shutdown(Shutdown::Both)))
+        };
         let send = || match &request.plain {
-            Some(plain) => plain.body.copy(&mut BufReader::new(early.chain(client)), &mut { server }),
-            None => { server }.write_all(early).and_then(|()| pour(&BufReader::new(client), server)),
+            Some(plain) => plain
+                .body
+                .copy(&mut BufReader::new(early.chain(client)), &mut { server }),
+            None => { server }
+                .write_all(early)
+                .and_then(|()| pour(&BufReader::new(client), server)),
         };
         let mut receive = || {
             while request.plain.is_some() {
@@ -207,7 +268,8 @@ struct Hurried<'a>(&'a TcpStream, Instant);
 impl Read for Hurried<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         // A timeout of zero is refused, which ends it too.
-        self.0.set_read_timeout(Some(self.1.saturating_duration_since(Instant::now())))?;
+        self.0
+            .set_read_timeout(Some(self.1.saturating_duration_since(Instant::now())))?;
         self.0.read(buffer)
     }
 }

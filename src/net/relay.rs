@@ -5,7 +5,7 @@ use std::net::{Shutdown, TcpStream};
 
 use nix::fcntl::{FcntlArg, SpliceFFlags, fcntl, splice};
 
-use crate::model::Ignore;
+use crate::core::base::Ignore;
 
 const BLOCK: usize = 1 << 20;
 
@@ -14,7 +14,14 @@ pub fn pour(from: &BufReader<&TcpStream>, mut to: &TcpStream) -> io::Result<()> 
     to.write_all(from.buffer())?;
     let ((reader, writer), mut total) = (io::pipe()?, 0);
     loop {
-        let mut left = splice(from.get_ref(), None, &writer, None, BLOCK, SpliceFFlags::empty())?;
+        let mut left = splice(
+            from.get_ref(),
+            None,
+            &writer,
+            None,
+            BLOCK,
+            SpliceFFlags::empty(),
+        )?;
         if left == 0 {
             return to.shutdown(Shutdown::Write);
         }

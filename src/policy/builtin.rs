@@ -21,7 +21,9 @@ pub const INSTALL: &str = include_str!("../../policies/install.toml");
 pub const RULES: &str = include_str!("../../policies/rules.toml");
 
 fn all() -> impl Iterator<Item = (&'static str, &'static str)> {
-    GENERAL.into_iter().chain(agents::ALL.map(|agent| (agent.name(), agent.profile())))
+    GENERAL
+        .into_iter()
+        .chain(agents::ALL.map(|agent| (agent.name(), agent.profile())))
 }
 
 pub fn names() -> impl Iterator<Item = &'static str> {
@@ -29,5 +31,7 @@ pub fn names() -> impl Iterator<Item = &'static str> {
 }
 
 pub fn text(name: &str) -> Option<&'static str> {
-    all().find(|(known, _)| *known == name).map(|(_, text)| text)
+    all()
+        .find(|(known, _)| *known == name)
+        .map(|(_, text)| text)
 }

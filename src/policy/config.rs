@@ -11,11 +11,13 @@ use toml::de::{DeTable, DeValue};
 use super::builtin;
 use super::expand::expand;
 use super::file::Text;
-use super::glob::ref_glob;
-use super::retention::{Retention, WrittenRetention};
 use super::toml_file::TomlFile;
-use crate::model::bytes::as_path;
-use crate::model::{Error, Result, env};
+use crate::core::base::bytes::as_path;
+use crate::core::base::glob::ref_glob;
+use crate::core::base::{Error, Result};
+use crate::env;
+use crate::spec::Retention;
+use crate::spec::retention::WrittenRetention;
 
 pub const REPO_FILE: &str = ".wtjail.toml";
 
@@ -116,15 +118,22 @@ impl Config {
         meta_root: Option<&Path>,
         take: &mut dyn FnMut(&TomlFile, WrittenRule<'_>),
     ) -> (Self, Option<Error>) {
-        let mut config = Self { meta_root: meta_root.map(Path::to_owned), ..Self::default() };
+        let mut config = Self {
+            meta_root: meta_root.map(Path::to_owned),
+            ..Self::default()
+        };
         let mut first_mistake = None;
         let files = [
             (user_dir().map(|dir| dir.join("config.toml")), Author::User),
-            (meta_root.map(|root| root.join(REPO_FILE)), Author::Repository),
+            (
+                meta_root.map(|root| root.join(REPO_FILE)),
+                Author::Repository,
+            ),
         ];
         for (path, author) in files {
             let file = path.map_or(Ok(None), |path| TomlFile::read(&path));
-            let merged = file.and_then(|file| file.map_or(Ok(()), |file| config.merge(file, author, take)));
+            let merged =
+                file.and_then(|file| file.map_or(Ok(()), |file| config.merge(file, author, take)));
             first_mistake = first_mistake.or(merged.err());
         }
         (config, first_mistake)
@@ -136,12 +145,18 @@ impl Config {
         author: Author,
         take: &mut dyn FnMut(&TomlFile, WrittenRule<'_>),
     ) -> Result<()> {
-        let parsed = DeTable::parse(&file.text).ok().map(|table| split_rules(&file, table, take));
+        let parsed = DeTable::parse(&file.text)
+            .ok()
+            .map(|table| split_rules(&file, table, take));
         let mut written = match parsed {
             Some(written) => written?,
             None => {
                 blank_broken_rules(&mut file, take);
-                split_rules(&file, DeTable::parse(&file.text).map_err(|error| file.explain(&error))?, take)?
+                split_rules(
+                    &file,
+                    DeTable::parse(&file.text).map_err(|error| file.explain(&error))?,
+                    take,
+                )?
             }
         };
         file.check_version(written.version.take())?;
@@ -179,25 +194,42 @@ impl Config {
                     .at(file.place(span.start)))
             });
         }
-        let [mut write, mut policies] =
-            [written.write, written.policy].map(|list| list.map(Spanned::into_inner).unwrap_or_default());
+        let [mut write, mut policies] = [written.write, written.policy]
+            .map(|list| list.map(Spanned::into_inner).unwrap_or_default());
         let mut hosts: Option<Vec<Text>> = None;
         for (path, project) in written.project {
-            if Some(project_path(path.get_ref()).map_err(|error| error.at(file.place(path.span().start)))?)
-                == self.meta_root
+            if Some(
+                project_path(path.get_ref())
+                    .map_err(|error| error.at(file.place(path.span().start)))?,
+            ) == self.meta_root
             {
                 write.extend(project.write);
                 policies.extend(project.policy);
-                project.hosts.into_iter().for_each(|more| hosts.get_or_insert_default().extend(more));
+                project
+                    .hosts
+                    .into_iter()
+                    .for_each(|more| hosts.get_or_insert_default().extend(more));
                 for glob in project.refs {
-                    let mistake =
-                        |why| Error::config(format!("`{}`: {why}", glob.get_ref())).at(file.place(glob.span().start));
-                    self.allowed_refs.push(ref_glob(glob.get_ref()).map_err(mistake)?);
+                    let mistake = |why| {
+                        Error::config(format!("`{}`: {why}", glob.get_ref()))
+                            .at(file.place(glob.span().start))
+                    };
+                    self.allowed_refs
+                        .push(ref_glob(glob.get_ref()).map_err(mistake)?);
                 }
             }
         }
-        self.retention = written.checkpoints.map(Spanned::into_inner).unwrap_or_default().read(&file)?;
-        self.user_grants = Some(UserGrants { file, policies, write, hosts });
+        self.retention = written
+            .checkpoints
+            .map(Spanned::into_inner)
+            .unwrap_or_default()
+            .read(&file)?;
+        self.user_grants = Some(UserGrants {
+            file,
+            policies,
+            write,
+            hosts,
+        });
         Ok(())
     }
 }
@@ -206,8 +238,10 @@ impl Config {
 pub(super) fn project_path(written: &str) -> Result<PathBuf> {
     let path = as_path(&expand(written, &env::variable)?.unwrap_or_default()).to_owned();
     if path.is_relative() {
-        return Err(Error::config(format!("`{written}` is not the path of a main checkout"))
-            .remedy("write it in full, as in [project.\"~/src/app\"]"));
+        return Err(
+            Error::config(format!("`{written}` is not the path of a main checkout"))
+                .remedy("write it in full, as in [project.\"~/src/app\"]"),
+        );
     }
     Ok(path.canonicalize().unwrap_or(path))
 }
@@ -224,7 +258,8 @@ fn split_rules(
             single => take(file, Ok(Spanned::new(span, single))),
         }
     }
-    ConfigFile::deserialize(toml::de::Deserializer::from(table)).map_err(|error| file.explain(&error))
+    ConfigFile::deserialize(toml::de::Deserializer::from(table))
+        .map_err(|error| file.explain(&error))
 }
 
 /// Bad syntax inside a rule costs that rule alone. The lines of the rest keep their numbers.
@@ -235,14 +270,33 @@ fn blank_broken_rules(file: &mut TomlFile, take: &mut dyn FnMut(&TomlFile, Writt
         match DeTable::parse(section).err().filter(|_| is_rule) {
             None => kept.push_str(section),
             Some(error) => {
-                let id =
-                    section.lines().find_map(|line| line.trim().strip_prefix("id")?.trim_start().strip_prefix('='));
-                let id = id.unwrap_or("without an id").trim().trim_matches(['"', '\'']);
-                let offset = error.span().map_or(0, |span| span.start).min(section.trim_end().len());
-                let line = line + section.bytes().take(offset).filter(|&byte| byte == b'\n').count();
+                let id = section.lines().find_map(|line| {
+                    line.trim()
+                        .strip_prefix("id")?
+                        .trim_start()
+                        .strip_prefix('=')
+                });
+                let id = id
+                    .unwrap_or("without an id")
+                    .trim()
+                    .trim_matches(['"', '\'']);
+                let offset = error
+                    .span()
+                    .map_or(0, |span| span.start)
+                    .min(section.trim_end().len());
+                let line = line
+                    + section
+                        .bytes()
+                        .take(offset)
+                        .filter(|&byte| byte == b'\n')
+                        .count();
                 take(
                     file,
-                    Err(Error::config(format!("{}:{line}: rule {id}: {}", file.name, error.message().trim_end()))),
+                    Err(Error::config(format!(
+                        "{}:{line}: rule {id}: {}",
+                        file.name,
+                        error.message().trim_end()
+                    ))),
                 );
                 kept.push_str(&"\n".repeat(length));
             }
@@ -257,9 +311,13 @@ fn sections(text: &str) -> Vec<(&str, bool)> {
     let mut sections = Vec::new();
     let (mut start, mut at, mut is_rule) = (0, 0, false);
     for line in text.split_inclusive('\n') {
-        let code = Some(line.trim_start()).filter(|code| code.starts_with('[')).and_then(|code| code.split('#').next());
+        let code = Some(line.trim_start())
+            .filter(|code| code.starts_with('['))
+            .and_then(|code| code.split('#').next());
         let header = code.map(|code| code.trim().trim_matches(['[', ']', ' ']));
-        if let Some(name) = header.filter(|name| !name.starts_with("rule.") && name.starts_with(char::is_alphabetic)) {
+        if let Some(name) = header
+            .filter(|name| !name.starts_with("rule.") && name.starts_with(char::is_alphabetic))
+        {
             sections.push((&text[start..at], is_rule));
             (start, is_rule) = (at, name == "rule");
         }

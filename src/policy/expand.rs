@@ -1,6 +1,6 @@
 //! `~`, `$NAME`, `${NAME}`, `${NAME:-fallback}` and `${NAME[0]}` in a path that a user wrote.
 
-use crate::model::{Error, Result};
+use crate::core::base::{Error, Result};
 
 const MAX_NESTING: usize = 16;
 
@@ -18,18 +18,27 @@ pub fn expand(text: &str, lookup: Lookup<'_>) -> Result<Option<Vec<u8>>> {
 fn expand_nested(text: &str, lookup: Lookup<'_>, depth: usize) -> Result<Option<Vec<u8>>> {
     // `NAME[0]` is the first entry of a list such as GOPATH.
     let value_of = |name: &str| match name.strip_suffix("[0]") {
-        Some(list) => lookup(list)?.split(|&byte| byte == b':').find(|entry| !entry.is_empty()).map(<[u8]>::to_vec),
+        Some(list) => lookup(list)?
+            .split(|&byte| byte == b':')
+            .find(|entry| !entry.is_empty())
+            .map(<[u8]>::to_vec),
         None => lookup(name),
     };
     let required = |name: &str| {
         value_of(name).ok_or_else(|| {
-            Error::config(format!("`{text}` needs the variable {name}, which is not set"))
-                .remedy(format!("set it, or give a fallback:  ${{{name}:-PATH}}"))
+            Error::config(format!(
+                "`{text}` needs the variable {name}, which is not set"
+            ))
+            .remedy(format!("set it, or give a fallback:  ${{{name}:-PATH}}"))
         })
     };
     let (mut expanded, mut rest) = match text.strip_prefix('~') {
         Some(rest) if rest.is_empty() || rest.starts_with('/') => (required("HOME")?, rest),
-        Some(_) => return Err(Error::config(format!("`{text}`: only your own home can be written with ~"))),
+        Some(_) => {
+            return Err(Error::config(format!(
+                "`{text}`: only your own home can be written with ~"
+            )));
+        }
         None => (Vec::new(), text),
     };
     while let Some((literal, after)) = rest.split_once('$') {
@@ -44,7 +53,9 @@ fn expand_nested(text: &str, lookup: Lookup<'_>, depth: usize) -> Result<Option<
             (_, None) => required(name)?,
             (_, Some(fallback)) => match value_of(name) {
                 Some(value) => value,
-                None if depth == MAX_NESTING => return Err(Error::config("variables are nested too deeply")),
+                None if depth == MAX_NESTING => {
+                    return Err(Error::config("variables are nested too deeply"));
+                }
                 None => match expand_nested(fallback, lookup, depth + 1)? {
                     Some(value) if !value.is_empty() => value,
                     _ => return Ok(None),
@@ -59,15 +70,23 @@ fn expand_nested(text: &str, lookup: Lookup<'_>, depth: usize) -> Result<Option<
 /// Splits what follows a `$` into the name, the fallback and the remaining text.
 fn reference(text: &str) -> Option<(&str, Option<&str>, &str)> {
     fn name(text: &str) -> Option<(&str, &str)> {
-        let end = text.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(text.len());
+        let end = text
+            .find(|c: char| !c.is_ascii_alphanumeric() && c != '_')
+            .unwrap_or(text.len());
         (end > 0).then(|| text.split_at(end))
     }
     if let Some(rest) = text.strip_prefix('$') {
         return Some(("$", None, rest));
     }
-    let Some(braced) = text.strip_prefix('{') else { return name(text).map(|(name, rest)| (name, None, rest)) };
+    let Some(braced) = text.strip_prefix('{') else {
+        return name(text).map(|(name, rest)| (name, None, rest));
+    };
     let (name, rest) = name(braced)?;
-    let (name, rest) = if rest.starts_with("[0]") { braced.split_at(name.len() + "[0]".len()) } else { (name, rest) };
+    let (name, rest) = if rest.starts_with("[0]") {
+        braced.split_at(name.len() + "[0]".len())
+    } else {
+        (name, rest)
+    };
     if let Some(rest) = rest.strip_prefix('}') {
         return Some((name, None, rest));
     }
@@ -86,7 +105,10 @@ mod tests {
 
     fn expanded(text: &str) -> Result<Option<String>> {
         let lookup = |name: &str| {
-            [("HOME", "/home/u"), ("A", "/a"), ("L", ":/l:/m")].iter().find(|v| v.0 == name).map(|v| v.1.into())
+            [("HOME", "/home/u"), ("A", "/a"), ("L", ":/l:/m")]
+                .iter()
+                .find(|v| v.0 == name)
+                .map(|v| v.1.into())
         };
         expand(text, &lookup).map(|bytes| bytes.map(|bytes| String::from_utf8(bytes).unwrap()))
     }

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::limits::WrittenLimits;
-use super::merged::Pushes;
-use super::quiet::Answer;
+use crate::core::terms::Answer;
+use crate::spec::Pushes;
+use crate::spec::limits::WrittenLimits;
 
 pub type Text = Spanned<String>;
 

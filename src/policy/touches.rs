@@ -3,9 +3,8 @@
 use std::collections::{HashSet, VecDeque};
 use std::path::Path;
 
-use super::glob;
-use crate::model::text::from_bytes;
-use crate::model::{Error, Result};
+use crate::core::base::text::from_bytes;
+use crate::core::base::{Error, Result, glob};
 
 const MAX_LENGTH: usize = 1024;
 const MAX_ALTERNATIVES: usize = 256;
@@ -16,7 +15,11 @@ pub fn normalise(written: &str, root: &Path) -> Result<Vec<String>> {
         Error::usage(format!("--touches `{written}` {why}"))
             .remedy("write a glob from the worktree's root, such as 'src/**'")
     };
-    let inside = Path::new(written).strip_prefix(root).ok().and_then(Path::to_str).map(|rest| format!("./{rest}"));
+    let inside = Path::new(written)
+        .strip_prefix(root)
+        .ok()
+        .and_then(Path::to_str)
+        .map(|rest| format!("./{rest}"));
     let mut pending = vec![inside.unwrap_or_else(|| written.to_owned())];
     let mut globs = Vec::new();
     while let Some(text) = pending.pop() {
@@ -26,10 +29,17 @@ pub fn normalise(written: &str, root: &Path) -> Result<Vec<String>> {
         if let Some((start, rest)) = text.rsplit_once('{')
             && let Some((choices, end)) = rest.split_once('}')
         {
-            pending.extend(choices.split(',').map(|choice| [start, choice, end].concat()));
+            pending.extend(
+                choices
+                    .split(',')
+                    .map(|choice| [start, choice, end].concat()),
+            );
             continue;
         }
-        let mut parts: Vec<_> = text.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
+        let mut parts: Vec<_> = text
+            .split('/')
+            .filter(|part| !matches!(*part, "" | "."))
+            .collect();
         if text.trim().is_empty() || text.starts_with('/') || parts.contains(&"..") {
             return Err(mistake("is blank or leads out of the worktree"));
         }
@@ -42,7 +52,9 @@ pub fn normalise(written: &str, root: &Path) -> Result<Vec<String>> {
 }
 
 pub fn covers(globs: &[String], file: &str) -> bool {
-    globs.iter().any(|glob| glob::matches_path(glob.as_bytes(), file.as_bytes()))
+    globs
+        .iter()
+        .any(|glob| glob::matches_path(glob.as_bytes(), file.as_bytes()))
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -62,12 +74,21 @@ fn steps(glob: &[u8]) -> Vec<Step<'_>> {
     while let Some(&byte) = glob.get(at) {
         let rest = &glob[at..];
         let stars = rest.iter().take_while(|&&byte| byte == b'*').count();
-        let first_member = if matches!(rest.get(1), Some(b'!' | b'^')) { 2 } else { 1 };
-        let class_end =
-            rest.iter().skip(first_member + 1).position(|&byte| byte == b']').map(|end| end + first_member + 2);
+        let first_member = if matches!(rest.get(1), Some(b'!' | b'^')) {
+            2
+        } else {
+            1
+        };
+        let class_end = rest
+            .iter()
+            .skip(first_member + 1)
+            .position(|&byte| byte == b']')
+            .map(|end| end + first_member + 2);
         let (step, length) = match (byte, class_end) {
             (b'*', _)
-                if stars > 1 && (at == 0 || glob[at - 1] == b'/') && matches!(rest.get(stars), None | Some(b'/')) =>
+                if stars > 1
+                    && (at == 0 || glob[at - 1] == b'/')
+                    && matches!(rest.get(stars), None | Some(b'/')) =>
             {
                 steps.extend((stars < rest.len()).then_some(Step::MaybeSkip));
                 (Step::Anything, stars)
@@ -117,10 +138,30 @@ pub fn overlap(one: &str, other: &str) -> Option<String> {
         if (left, right, in_name) == (one.len(), other.len(), true) {
             return Some(from_bytes(&path));
         }
-        pending.extend(skips(&one, left).into_iter().map(|left| (left, right, path.clone())));
-        pending.extend(skips(&other, right).into_iter().map(|right| (left, right, path.clone())));
-        let read = |byte| Some((after(&one, left, byte)?, after(&other, right, byte)?, [&path[..], &[byte]].concat()));
-        pending.extend((b'x'..=b'z').chain(b'a'..=b'w').chain(1..=255).filter(|&byte| byte != b'/').find_map(read));
+        pending.extend(
+            skips(&one, left)
+                .into_iter()
+                .map(|left| (left, right, path.clone())),
+        );
+        pending.extend(
+            skips(&other, right)
+                .into_iter()
+                .map(|right| (left, right, path.clone())),
+        );
+        let read = |byte| {
+            Some((
+                after(&one, left, byte)?,
+                after(&other, right, byte)?,
+                [&path[..], &[byte]].concat(),
+            ))
+        };
+        pending.extend(
+            (b'x'..=b'z')
+                .chain(b'a'..=b'w')
+                .chain(1..=255)
+                .filter(|&byte| byte != b'/')
+                .find_map(read),
+        );
         pending.extend(read(b'/').filter(|_| in_name));
     }
     None
@@ -136,16 +177,25 @@ mod tests {
         let names = ["a", "b", "ab", "ba", "aa"];
         let mut paths: Vec<String> = names.map(String::from).into();
         for _ in 0..2 {
-            paths =
-                paths.iter().flat_map(|path| names.map(|name| format!("{path}/{name}"))).chain(paths.clone()).collect();
+            paths = paths
+                .iter()
+                .flat_map(|path| names.map(|name| format!("{path}/{name}")))
+                .chain(paths.clone())
+                .collect();
         }
         let parts = ["a", "b", "*", "**", "a*", "*b", "?", "[ab]", "[!a]", "??"];
-        let mut glob =
-            || (0..random.usize(1..4)).map(|_| parts[random.usize(..parts.len())]).collect::<Vec<_>>().join("/");
+        let mut glob = || {
+            (0..random.usize(1..4))
+                .map(|_| parts[random.usize(..parts.len())])
+                .collect::<Vec<_>>()
+                .join("/")
+        };
         for _ in 0..1500 {
             let (one, other) = (glob(), glob());
-            let both =
-                |path: &str| covers(std::slice::from_ref(&one), path) && covers(std::slice::from_ref(&other), path);
+            let both = |path: &str| {
+                covers(std::slice::from_ref(&one), path)
+                    && covers(std::slice::from_ref(&other), path)
+            };
             match overlap(&one, &other) {
                 Some(example) => assert!(both(&example), "{one} and {other}: {example}"),
                 None => assert!(!paths.iter().any(|path| both(path)), "{one} and {other}"),
@@ -157,7 +207,14 @@ mod tests {
     fn directories_braces_and_dots() {
         let root = Path::new(env!("CARGO_MANIFEST_DIR"));
         assert_eq!(normalise("./src", root).unwrap(), ["src/**"]);
-        assert_eq!(normalise("new//{a,b}/", root).unwrap(), ["new/b/**", "new/a/**"]);
-        assert!(["", " ", "../x", "/etc"].iter().all(|text| normalise(text, root).is_err()));
+        assert_eq!(
+            normalise("new//{a,b}/", root).unwrap(),
+            ["new/b/**", "new/a/**"]
+        );
+        assert!(
+            ["", " ", "../x", "/etc"]
+                .iter()
+                .all(|text| normalise(text, root).is_err())
+        );
     }
 }

@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 
 use regex_lite::{Regex, RegexBuilder};
 
-use crate::model::{Error, Result};
+use crate::core::base::{Error, Result};
 
 const MAX_LENGTH: usize = 4 << 10;
 const MAX_COMPILED: usize = 1 << 20;
@@ -17,16 +17,27 @@ pub struct Pattern {
 impl Pattern {
     pub fn new(text: String) -> Result<Self> {
         if text.len() > MAX_LENGTH {
-            return Err(Error::config(format!("a pattern is over the limit of {} KiB", MAX_LENGTH >> 10)));
+            return Err(Error::config(format!(
+                "a pattern is over the limit of {} KiB",
+                MAX_LENGTH >> 10
+            )));
         }
-        Ok(Self { text, compiled: OnceCell::new() })
+        Ok(Self {
+            text,
+            compiled: OnceCell::new(),
+        })
     }
 
     pub fn compiled(&self) -> Result<&Regex> {
-        let compile = || RegexBuilder::new(&self.text).size_limit(MAX_COMPILED).build();
-        let compiled = self
-            .compiled
-            .get_or_init(|| compile().map_err(|error| Error::config(format!("the pattern `{}`: {error}", self.text))));
+        let compile = || {
+            RegexBuilder::new(&self.text)
+                .size_limit(MAX_COMPILED)
+                .build()
+        };
+        let compiled = self.compiled.get_or_init(|| {
+            compile()
+                .map_err(|error| Error::config(format!("the pattern `{}`: {error}", self.text)))
+        });
         compiled.as_ref().map_err(Error::clone)
     }
 

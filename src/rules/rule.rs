@@ -3,11 +3,19 @@
 use serde_json::{Map, Value};
 
 use super::predicate::Predicate;
-use crate::model::{Error, Result};
-use crate::policy::glob;
+use crate::core::base::{Error, Result, glob};
 use crate::policy::toml_file::unknown_key;
 
-const KEYS: [&str; 8] = ["id", "tool_name", "when", "severity", "message", "see", "fires", "passes"];
+const KEYS: [&str; 8] = [
+    "id",
+    "tool_name",
+    "when",
+    "severity",
+    "message",
+    "see",
+    "fires",
+    "passes",
+];
 
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
 pub enum Severity {
@@ -41,7 +49,11 @@ impl Rule {
         let Value::Object(mut fields) = written else {
             return Err(Error::config("a rule is a table, as under [[rule]]"));
         };
-        let id = fields.get("id").and_then(Value::as_str).unwrap_or("without an id").to_owned();
+        let id = fields
+            .get("id")
+            .and_then(Value::as_str)
+            .unwrap_or("without an id")
+            .to_owned();
         Self::from_fields(&mut fields).map_err(|error| error.at(format_args!("rule {id}")))
     }
 
@@ -52,7 +64,9 @@ impl Rule {
         let mut take = |key: &str| fields.get_mut(key).map(Value::take);
         let text = |key: &str, value: Option<Value>| match value {
             Some(Value::String(text)) if !text.trim().is_empty() => Ok(text),
-            Some(_) => Err(Error::config(format!("`{key}` must be some text in quotes"))),
+            Some(_) => Err(Error::config(format!(
+                "`{key}` must be some text in quotes"
+            ))),
             None => Err(Error::config(format!("`{key}` is missing"))),
         };
         let list = |value: Option<Value>| match value {
@@ -61,7 +75,11 @@ impl Rule {
         };
         let mut tools = Vec::new();
         for names in list(take("tool_name")) {
-            tools.extend(text("tool_name", Some(names))?.split('|').map(|name| name.trim().to_owned()));
+            tools.extend(
+                text("tool_name", Some(names))?
+                    .split('|')
+                    .map(|name| name.trim().to_owned()),
+            );
         }
         Ok(Self {
             id: text("id", take("id"))?,
@@ -72,7 +90,11 @@ impl Rule {
             severity: match text("severity", take("severity"))?.as_str() {
                 "warn" => Severity::Warn,
                 "block" => Severity::Block,
-                other => return Err(Error::config(format!("`severity` is \"warn\" or \"block\", not \"{other}\""))),
+                other => {
+                    return Err(Error::config(format!(
+                        "`severity` is \"warn\" or \"block\", not \"{other}\""
+                    )));
+                }
             },
             message: text("message", take("message"))?,
             see: take("see").map(|see| text("see", Some(see))).transpose()?,
@@ -82,9 +104,10 @@ impl Rule {
     }
 
     pub fn applies_to(&self, tool: &str) -> bool {
-        self.tools
-            .iter()
-            .any(|name| name == tool || (name.contains('*') && glob::matches_name(name.as_bytes(), tool.as_bytes())))
+        self.tools.iter().any(|name| {
+            name == tool
+                || (name.contains('*') && glob::matches_name(name.as_bytes(), tool.as_bytes()))
+        })
     }
 
     /// A rule with a broken pattern never fires, even where the pattern stands under `not`.
@@ -93,11 +116,17 @@ impl Rule {
     }
 
     pub fn validate(&self) -> Result<()> {
-        self.when.validate().map_err(|error| error.at(format_args!("rule {}", self.id)))
+        self.when
+            .validate()
+            .map_err(|error| error.at(format_args!("rule {}", self.id)))
     }
 
     pub fn advice(&self) -> String {
-        let see = self.see.as_ref().map(|see| format!(" (see: {see})")).unwrap_or_default();
+        let see = self
+            .see
+            .as_ref()
+            .map(|see| format!(" (see: {see})"))
+            .unwrap_or_default();
         format!("[{}] {}{see}", self.id, self.message.trim())
     }
 
@@ -107,17 +136,32 @@ impl Rule {
             return vec![error];
         }
         let mut failures = Vec::new();
-        for (key, examples, should_fire) in [("fires", &self.fires, true), ("passes", &self.passes, false)] {
+        for (key, examples, should_fire) in [
+            ("fires", &self.fires, true),
+            ("passes", &self.passes, false),
+        ] {
             // A rule without a condition passes only on other tools, which an example cannot name.
             let is_needed = should_fire || !self.when.is_always();
-            failures.extend((examples.is_empty() && is_needed).then(|| format!("it has no example under `{key}`")));
-            let wrong = examples.iter().filter(|example| !example.is_object() || self.fires_on(example) != should_fire);
-            failures.extend(wrong.map(|example| match (example.is_object(), should_fire) {
-                (false, _) => format!("{example} under `{key}` is not a table of the tool's input"),
-                (_, true) => format!("it does not fire on {example}"),
-                (_, false) => format!("it fires on {example}, which should pass"),
-            }));
+            failures.extend(
+                (examples.is_empty() && is_needed)
+                    .then(|| format!("it has no example under `{key}`")),
+            );
+            let wrong = examples
+                .iter()
+                .filter(|example| !example.is_object() || self.fires_on(example) != should_fire);
+            failures.extend(
+                wrong.map(|example| match (example.is_object(), should_fire) {
+                    (false, _) => {
+                        format!("{example} under `{key}` is not a table of the tool's input")
+                    }
+                    (_, true) => format!("it does not fire on {example}"),
+                    (_, false) => format!("it fires on {example}, which should pass"),
+                }),
+            );
         }
-        failures.into_iter().map(|failure| Error::config(format!("rule {}: {failure}", self.id))).collect()
+        failures
+            .into_iter()
+            .map(|failure| Error::config(format!("rule {}: {failure}", self.id)))
+            .collect()
     }
 }

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use crate::broker::Broker;
-use crate::confine::supervise::Operator;
-use crate::log::Recorder;
-use crate::model::{Error, EventKind, Result};
-use crate::policy::Widening;
+use crate::assembly::Broker;
+use crate::core::base::{Error, Result};
+use crate::observers::log::Recorder;
+use crate::report::EventKind;
+use crate::spec::Widening;
 use crate::state::mailbox::Mailbox;
+use crate::supervise::Operator;
 
 pub struct Requests {
     pub mailbox: Option<Mailbox>,
@@ -17,8 +18,10 @@ pub struct Requests {
 
 impl Requests {
     fn widen(&self, widening: &Widening) -> Result<()> {
-        let fixed =
-            || Error::usage("a jail with --landlock-only cannot be widened").remedy("start it again with --allow");
+        let fixed = || {
+            Error::usage("a jail with --landlock-only cannot be widened")
+                .remedy("start it again with --allow")
+        };
         self.broker.as_ref().ok_or_else(fixed)?.widen(widening)?;
         self.recorder.emit(EventKind::Allowed(widening.described()));
         Ok(())
@@ -27,6 +30,8 @@ impl Requests {
 
 impl Operator for Requests {
     fn attend(&self) -> bool {
-        self.mailbox.as_ref().is_some_and(|mailbox| mailbox.attend(|widening| self.widen(&widening)))
+        self.mailbox
+            .as_ref()
+            .is_some_and(|mailbox| mailbox.attend(|widening| self.widen(&widening)))
     }
 }

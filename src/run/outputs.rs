@@ -8,10 +8,12 @@ use std::path::{Path, PathBuf};
 use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2};
 use nix::sys::stat::{Mode, umask};
 
-use crate::log::Sinks;
-use crate::model::files::{Draft, read_if_present, resolve};
-use crate::model::text::{show, warn};
-use crate::model::{Context, Error, Ignore, Report, Result};
+use crate::core::base::files::{Draft, read_if_present, resolve};
+use crate::core::base::text::show;
+use crate::core::base::{Context, Error, Ignore, Result};
+use crate::observers::log::Sinks;
+use crate::report::Report;
+use crate::wording::warn;
 
 #[derive(Default)]
 pub struct Outputs {
@@ -36,35 +38,61 @@ pub struct Places<'a> {
 
 /// Removes an earlier run's report, so that a launch which fails or is killed cannot be taken for that run.
 pub fn forget_report(path: &Path) {
-    let Some(path) = path.canonicalize().ok().filter(|_| !names_descriptor(path)) else { return };
+    let Some(path) = path.canonicalize().ok().filter(|_| !names_descriptor(path)) else {
+        return;
+    };
     // Anything else in that place is the user's, and may have been named by mistake.
-    let content = read_if_present(&path, 1 << 30).ok().flatten().unwrap_or_default();
+    let content = read_if_present(&path, 1 << 30)
+        .ok()
+        .flatten()
+        .unwrap_or_default();
     if serde_json::from_slice::<Report>(&content).is_ok() {
-        fs::remove_file(&path).or_else(|_| fs::write(&path, "")).ignore("removing an earlier report");
+        fs::remove_file(&path)
+            .or_else(|_| fs::write(&path, ""))
+            .ignore("removing an earlier report");
     }
 }
 
 fn names_descriptor(path: &Path) -> bool {
     let is_in = |dir| std::path::absolute(path).is_ok_and(|path| path.starts_with(dir));
-    ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc"].into_iter().any(is_in)
+    ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc"]
+        .into_iter()
+        .any(is_in)
 }
 
 impl Outputs {
-    pub fn open(Places { report, report_fd, events, client }: Places<'_>) -> Result<Self> {
-        let mut outputs = Self { has_client: client.is_some(), ..Self::default() };
+    pub fn open(
+        Places {
+            report,
+            report_fd,
+            events,
+            client,
+        }: Places<'_>,
+    ) -> Result<Self> {
+        let mut outputs = Self {
+            has_client: client.is_some(),
+            ..Self::default()
+        };
         outputs.sinks.client = client;
-        outputs.streams.extend(report_fd.map(|file| ("--report-fd".to_owned(), file)));
+        outputs
+            .streams
+            .extend(report_fd.map(|file| ("--report-fd".to_owned(), file)));
         let unwritable = |option: &str, path: &Path, error: io::Error| {
             Error::caused_by(format!("{option} {} cannot be written", show(path)), error)
                 .remedy("name a file in a directory that exists and that you can write to")
         };
         if let Some(path) = report {
-            outputs.open_report(path).map_err(|error| unwritable("--report", path, error))?;
+            outputs
+                .open_report(path)
+                .map_err(|error| unwritable("--report", path, error))?;
         }
         if let Some(path) = events {
-            let resolved = path.canonicalize().or_else(|_| resolve(&std::path::absolute(path)?));
+            let resolved = path
+                .canonicalize()
+                .or_else(|_| resolve(&std::path::absolute(path)?));
             if outputs.file.is_some() && resolved.as_ref().ok() == outputs.file.as_ref() {
-                return Err(Error::usage("--events and --report name the same file").remedy("give each its own"));
+                return Err(Error::usage("--events and --report name the same file")
+                    .remedy("give each its own"));
             }
             let file = File::options()
                 .append(true)
@@ -82,7 +110,8 @@ impl Outputs {
             || fs::metadata(path).is_ok_and(|found| !found.is_file())
             || path.as_os_str().as_encoded_bytes().ends_with(b"/")
         {
-            self.streams.push((show(path), File::options().append(true).open(path)?));
+            self.streams
+                .push((show(path), File::options().append(true).open(path)?));
         } else {
             let resolved = resolve(&std::path::absolute(path)?)?;
             draft_beside(&resolved, b"")?;
@@ -113,14 +142,22 @@ impl Outputs {
             }
         };
         if let Some(path) = &self.file {
-            let content = [serde_json::to_vec_pretty(report).unwrap_or_default(), b"\n".into()].concat();
+            let content = [
+                serde_json::to_vec_pretty(report).unwrap_or_default(),
+                b"\n".into(),
+            ]
+            .concat();
             complain(
                 &show(path),
-                draft_beside(path, &content).and_then(|draft| draft.place(path.file_name().unwrap_or_default())),
+                draft_beside(path, &content)
+                    .and_then(|draft| draft.place(path.file_name().unwrap_or_default())),
             );
         }
         for (name, stream) in &self.streams {
-            complain(name, { stream }.write_all(&crate::model::text::json_line(report)));
+            complain(
+                name,
+                { stream }.write_all(&crate::core::store::lines::json_line(report)),
+            );
         }
     }
 }
@@ -138,5 +175,10 @@ fn draft_beside(path: &Path, content: &[u8]) -> io::Result<Draft<OwnedFd>> {
         umask(mask);
         mask
     });
-    Draft::new(dir, Draft::<OwnedFd>::fresh_name(), 0o666 & !mask.bits(), content)
+    Draft::new(
+        dir,
+        Draft::<OwnedFd>::fresh_name(),
+        0o666 & !mask.bits(),
+        content,
+    )
 }

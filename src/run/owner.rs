@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use super::settings::Launch;
 use super::tmpdir::{self, Tmpdir};
-use crate::broker::Broker;
-use crate::broker::client::Registration;
-use crate::broker::protocol::JailInfo;
-use crate::gitguard::{Announcement, GitGuard};
-use crate::model::{Ignore, Result};
+use crate::assembly::Broker;
+use crate::channel::client::Registration;
+use crate::channel::protocol::JailInfo;
+use crate::core::base::{Ignore, Result};
+use crate::core::git::{Announcement, GitGuard};
 use crate::net::Proxy;
 
 /// Who judges the jail's calls, beside Landlock.
@@ -41,29 +41,51 @@ impl Owner {
     /// Joins the repository's running jails, and makes the TMPDIR.
     pub fn new(launch: &Launch, judge: &Judge, announcement: &Announcement) -> Result<Self> {
         let Launch { checkout, spec, .. } = launch;
-        let (tmpdir, is_tmpdir_private) = (launch.tmpdir.choose(checkout)?, launch.tmpdir == Tmpdir::Private);
-        let proxy = (spec.policy.hosts.is_some() && matches!(judge, Judge::OwnBroker)).then(Proxy::bind).transpose()?;
+        let (tmpdir, is_tmpdir_private) = (
+            launch.tmpdir.choose(checkout)?,
+            launch.tmpdir == Tmpdir::Private,
+        );
+        let proxy = (spec.policy.hosts.is_some() && matches!(judge, Judge::OwnBroker))
+            .then(Proxy::bind)
+            .transpose()?;
         // The journal names the TMPDIR before it exists, so that a kill cannot leave it behind.
         let guard = match judge {
             Judge::EnclosingBroker(_) => GitGuard::consult(checkout, spec)?,
-            _ => GitGuard::enter(checkout, spec, announcement, is_tmpdir_private.then_some(&tmpdir), None)?,
+            _ => GitGuard::enter(
+                checkout,
+                spec,
+                announcement,
+                is_tmpdir_private.then_some(&tmpdir),
+                None,
+            )?,
         };
-        let owner = Self { guard: Arc::new(guard), tmpdir, is_tmpdir_private, broker: None, proxy, registration: None };
+        let owner = Self {
+            guard: Arc::new(guard),
+            tmpdir,
+            is_tmpdir_private,
+            broker: None,
+            proxy,
+            registration: None,
+        };
         launch.tmpdir.make(&owner.tmpdir)?;
         Ok(owner)
     }
 
     /// Call it when the jail's last process has gone. A second call does nothing.
     pub fn close(&mut self) -> Result<()> {
-        self.broker.take().inspect(|broker| broker.close_inner_jails());
+        self.broker
+            .take()
+            .inspect(|broker| broker.close_inner_jails());
         self.registration = None;
         let private: Option<&Path> = self.is_tmpdir_private.then_some(&self.tmpdir);
-        self.guard.close(private, || private.into_iter().for_each(tmpdir::remove))
+        self.guard
+            .close(private, || private.into_iter().for_each(tmpdir::remove))
     }
 }
 
 impl Drop for Owner {
     fn drop(&mut self) {
-        self.close().ignore("closing the run, whose journal stays for the next");
+        self.close()
+            .ignore("closing the run, whose journal stays for the next");
     }
 }

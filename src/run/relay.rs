@@ -9,11 +9,13 @@ use nix::sys::prctl::set_pdeathsig;
 use nix::sys::signal::Signal;
 use nix::unistd::{ForkResult, Pid, getppid, setsid};
 
-use crate::confine::descriptors;
-use crate::confine::supervise::{Signals, Supervisor};
-use crate::model::text::json_line;
-use crate::model::{Context, Error, Exit, Ignore, Result};
-use crate::sys::process::fork;
+use crate::core::base::{Context, Error, Ignore, Result};
+use crate::core::confine::descriptors;
+use crate::core::confine::signals::Signals;
+use crate::core::store::lines::json_line;
+use crate::core::sys::process::fork;
+use crate::report::Exit;
+use crate::supervise::Supervisor;
 
 pub enum Side {
     /// The launch has ended in this way.
@@ -42,14 +44,22 @@ pub fn split() -> Result<Side> {
     }
     let mut message = [0; 256];
     let length = reader.read(&mut message).unwrap_or(0);
-    Ok(Side::Front(serde_json::from_slice(&message[..length]).unwrap_or_else(|_| supervisor.exit())))
+    Ok(Side::Front(
+        serde_json::from_slice(&message[..length]).unwrap_or_else(|_| supervisor.exit()),
+    ))
 }
 
 impl Relay {
     /// Lets the front process end as `ending` says, and leaves its terminal, directory and descriptors.
     pub fn detach(mut self, ending: Exit) {
-        let _ = (set_pdeathsig(None), setsid(), std::env::set_current_dir("/"));
+        let _ = (
+            set_pdeathsig(None),
+            setsid(),
+            std::env::set_current_dir("/"),
+        );
         descriptors::release();
-        self.0.write_all(&json_line(&ending)).ignore("telling the front process");
+        self.0
+            .write_all(&json_line(&ending))
+            .ignore("telling the front process");
     }
 }

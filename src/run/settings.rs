@@ -5,9 +5,10 @@ use std::path::PathBuf;
 
 use super::outputs::Outputs;
 use super::tmpdir::Tmpdir;
-use crate::model::{Drift, RunId};
-use crate::policy::Spec;
-use crate::repo::Checkout;
+use crate::core::repo::Checkout;
+use crate::core::terms::RunId;
+use crate::report::Drift;
+use crate::spec::Spec;
 
 /// The spec says what the jail may do. The rest is about this launch alone, and is not handed on to other jails.
 pub struct Launch {
@@ -54,7 +55,9 @@ impl DriftCheck {
         match self {
             Self::Skip | Self::Report => false,
             Self::Fail => drift.is_none_or(Drift::happened),
-            Self::FailIfUnexplained => drift.is_none_or(|drift| drift.happened() && !drift.only_commits),
+            Self::FailIfUnexplained => {
+                drift.is_none_or(|drift| drift.happened() && !drift.only_commits)
+            }
         }
     }
 }

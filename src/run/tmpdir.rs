@@ -6,12 +6,13 @@ use std::path::{Path, PathBuf};
 
 use nix::unistd::{AccessFlags, access};
 
-use crate::model::env::directory;
-use crate::model::files::remove_tree;
-use crate::model::text::{show, warn};
-use crate::model::{Context, Error, Result};
-use crate::repo::Checkout;
-use crate::state::new_tmpdir_name;
+use crate::core::base::files::remove_tree;
+use crate::core::base::text::show;
+use crate::core::base::{Context, Error, Result};
+use crate::core::repo::Checkout;
+use crate::core::store::new_tmpdir_name;
+use crate::env::directory;
+use crate::wording::warn;
 
 #[derive(Debug, PartialEq)]
 pub enum Tmpdir {
@@ -35,7 +36,9 @@ impl Tmpdir {
                 .mode(0o700)
                 .create(dir)
                 .context(|| format!("cannot make the private TMPDIR {}", show(dir)));
-            made.map_err(|error| error.remedy("set TMPDIR to a writable directory outside the repository"))?;
+            made.map_err(|error| {
+                error.remedy("set TMPDIR to a writable directory outside the repository")
+            })?;
         }
         Ok(())
     }
@@ -46,15 +49,23 @@ pub fn base(checkout: Option<&Checkout>) -> Result<PathBuf> {
     // In a checkout it would show up as a change, and tools would take their scratch files for the project's.
     let is_in_checkout = |dir: &Path| {
         checkout.is_some_and(|Checkout { repo, root, .. }| {
-            dir.starts_with(repo.meta_root())
+            dir.starts_with(repo.main_checkout())
                 || dir.starts_with(root)
                 || dir.ancestors().any(|dir| repo.has_worktree_at(dir))
         })
     };
     let fixed = |path: &str| Some(PathBuf::from(path));
-    let bases =
-        [directory("TMPDIR"), fixed("/tmp"), fixed("/var/tmp"), directory("XDG_RUNTIME_DIR"), fixed("/dev/shm")];
-    let mut bases = bases.into_iter().flatten().flat_map(|base| base.canonicalize());
+    let bases = [
+        directory("TMPDIR"),
+        fixed("/tmp"),
+        fixed("/var/tmp"),
+        directory("XDG_RUNTIME_DIR"),
+        fixed("/dev/shm"),
+    ];
+    let mut bases = bases
+        .into_iter()
+        .flatten()
+        .flat_map(|base| base.canonicalize());
     bases
         .find(|base| {
             base.is_dir() && access(base, AccessFlags::W_OK | AccessFlags::X_OK).is_ok() && !is_in_checkout(base)
@@ -68,7 +79,9 @@ pub fn base(checkout: Option<&Checkout>) -> Result<PathBuf> {
 }
 
 pub fn remove(dir: &Path) {
-    if let Err(error) = remove_tree(dir).context(|| format!("cannot remove the private TMPDIR {}", show(dir))) {
+    if let Err(error) =
+        remove_tree(dir).context(|| format!("cannot remove the private TMPDIR {}", show(dir)))
+    {
         warn(error.message);
     }
 }

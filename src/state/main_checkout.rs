@@ -3,17 +3,20 @@
 use std::fs;
 use std::os::unix::fs::symlink;
 
-use super::dir::StateDir;
-use crate::model::Ignore;
-use crate::model::files::IfPresent;
-use crate::repo::{Checkout, Kind, MAIN_CHECKOUT_LINK};
+use crate::core::base::Ignore;
+use crate::core::base::files::IfPresent;
+use crate::core::repo::{Checkout, CheckoutKind};
+use crate::core::store::StateDir;
+use crate::discover::MAIN_CHECKOUT_LINK;
 
 /// Leaves a way back from a separate git dir to its main checkout, which git does not.
 pub fn remember_main_checkout(checkout: &Checkout) {
     let common = &checkout.repo.common;
     let link = common.join(MAIN_CHECKOUT_LINK);
-    let is_separate =
-        checkout.kind == Kind::Main && !checkout.repo.bare && checkout.root != *common && !common.ends_with(".git");
+    let is_separate = checkout.kind == CheckoutKind::Main
+        && !checkout.repo.bare
+        && checkout.root != *common
+        && !common.ends_with(".git");
     // In a jail, trying would be a violation.
     if is_separate
         && link.read_link().ok().as_ref() != Some(&checkout.root)

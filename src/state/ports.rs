@@ -1,19 +1,21 @@
 //! Each worktree's block of ports, kept apart from those of all the user's other worktrees.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
+use std::fs::{self};
 use std::io::{self, ErrorKind};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, TcpListener};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::dir::{StateDir, open_directory};
-use super::lock::lock_soon;
-use crate::model::bytes::{Bytes, of_path};
-use crate::model::files::{digest, is_absent, read_if_present, write_atomically};
-use crate::model::text::json_line;
-use crate::model::{Ignore, env};
+use crate::core::base::Ignore;
+use crate::core::base::bytes::{Bytes, of_path};
+use crate::core::base::files::{digest, is_absent, read_if_present, write_atomically};
+use crate::core::store::lines::json_line;
+use crate::core::store::lock::LockMode;
+use crate::core::store::lock::lock_soon;
+use crate::core::store::{StateDir, open_directory};
+use crate::env;
 
 /// Below Kubernetes' node ports, and below those that the kernel hands to clients.
 const FIRST: u16 = 20_000;
@@ -32,15 +34,21 @@ struct Register {
 
 /// The user's own directory; or, where that cannot be written, as in many containers, the repository's.
 fn places(common: &Path) -> impl Iterator<Item = PathBuf> {
-    env::state_dir().into_iter().chain([StateDir::of(common).path("")])
+    env::state_dir()
+        .into_iter()
+        .chain([StateDir::of(common).path("")])
 }
 
 /// The blocks that have been given out.
-pub struct Known(Vec<Register>);
+pub struct KnownPorts(Vec<Register>);
 
-impl Known {
+impl KnownPorts {
     pub fn read(common: &Path) -> Self {
-        Self(places(common).filter_map(|dir| Register::read(&dir).ignore("reading the ports")).collect())
+        Self(
+            places(common)
+                .filter_map(|dir| Register::read(&dir).ignore("reading the ports"))
+                .collect(),
+        )
     }
 
     pub fn of(&self, root: &Path) -> Option<u16> {
@@ -51,7 +59,10 @@ impl Known {
 /// The first port of the worktree at `root`, which is given a block if it has none.
 pub fn assign(common: &Path, root: &Path) -> u16 {
     let stored = || places(common).find_map(|dir| assign_in(&dir, root).ignore("assigning ports"));
-    Known::read(common).of(root).or_else(stored).unwrap_or_else(|| by_path(root))
+    KnownPorts::read(common)
+        .of(root)
+        .or_else(stored)
+        .unwrap_or_else(|| by_path(root))
 }
 
 /// The block that the path chooses, for when nothing can be stored. It may be taken.
@@ -66,14 +77,23 @@ fn assign_in(dir: &Path, root: &Path) -> io::Result<u16> {
     }
     fs::create_dir_all(dir)?;
     let exclusive = open_directory(dir)?;
-    lock_soon(&exclusive, File::try_lock)?;
+    lock_soon(&exclusive, LockMode::Exclusive)?;
     let mut register = Register::read(dir)?;
     if let Some(port) = register.port_of(root) {
         return Ok(port);
     }
-    register.blocks.retain(|_, root| !root.as_path().symlink_metadata().is_err_and(|error| is_absent(&error)));
-    let is_usable = |first: &u16| !register.blocks.contains_key(first) && (*first..first + BLOCK_SIZE).all(is_free);
-    let port = candidates(root).find(is_usable).ok_or_else(|| io::Error::other("every block is taken"))?;
+    register.blocks.retain(|_, root| {
+        !root
+            .as_path()
+            .symlink_metadata()
+            .is_err_and(|error| is_absent(&error))
+    });
+    let is_usable = |first: &u16| {
+        !register.blocks.contains_key(first) && (*first..first + BLOCK_SIZE).all(is_free)
+    };
+    let port = candidates(root)
+        .find(is_usable)
+        .ok_or_else(|| io::Error::other("every block is taken"))?;
     register.blocks.insert(port, root.into());
     write_atomically(&dir.join(FILE), 0o644, &json_line(&register)).map(|()| port)
 }
@@ -85,8 +105,9 @@ fn candidates(root: &Path) -> impl Iterator<Item = u16> {
 }
 
 fn is_free(port: u16) -> bool {
-    let is_taken =
-        |any: IpAddr| TcpListener::bind((any, port)).is_err_and(|error| error.kind() == ErrorKind::AddrInUse);
+    let is_taken = |any: IpAddr| {
+        TcpListener::bind((any, port)).is_err_and(|error| error.kind() == ErrorKind::AddrInUse)
+    };
     !is_taken(Ipv4Addr::UNSPECIFIED.into()) && !is_taken(Ipv6Addr::UNSPECIFIED.into())
 }
 
@@ -94,14 +115,26 @@ impl Register {
     /// A damaged file counts as empty: nothing in it is worth more than working ports.
     fn read(dir: &Path) -> io::Result<Self> {
         let content = read_if_present(&dir.join(FILE), 16 << 20)?;
-        match content.and_then(|content| serde_json::from_slice(&content).ignore("reading the ports")) {
-            Some(register @ Self { version: VERSION, .. }) => Ok(register),
+        match content
+            .and_then(|content| serde_json::from_slice(&content).ignore("reading the ports"))
+        {
+            Some(
+                register @ Self {
+                    version: VERSION, ..
+                },
+            ) => Ok(register),
             Some(_) => Err(io::Error::other("a newer wtjail wrote them")),
-            None => Ok(Self { version: VERSION, blocks: BTreeMap::new() }),
+            None => Ok(Self {
+                version: VERSION,
+                blocks: BTreeMap::new(),
+            }),
         }
     }
 
     fn port_of(&self, root: &Path) -> Option<u16> {
-        self.blocks.iter().find(|(_, owner)| owner.as_path() == root).map(|(port, _)| *port)
+        self.blocks
+            .iter()
+            .find(|(_, owner)| owner.as_path() == root)
+            .map(|(port, _)| *port)
     }
 }

@@ -8,8 +8,8 @@ use std::time::{Duration, SystemTime};
 
 use nix::unistd::geteuid;
 
-use super::dir::StateDir;
-use crate::model::files::IfPresent;
+use crate::core::base::files::IfPresent;
+use crate::core::store::StateDir;
 
 /// What the smallest file takes of a disk.
 pub const BLOCK: u64 = 4096;
@@ -26,7 +26,11 @@ pub struct PrivateDir {
 impl PrivateDir {
     pub fn of(common: &Path, parent: &'static str) -> Self {
         let state = StateDir::of(common);
-        Self { path: state.path(parent).join(geteuid().to_string()), state, parent }
+        Self {
+            path: state.path(parent).join(geteuid().to_string()),
+            state,
+            parent,
+        }
     }
 
     pub fn make(&self) -> io::Result<()> {
@@ -44,7 +48,9 @@ impl PrivateDir {
     pub fn exists(&self) -> io::Result<bool> {
         match fs::symlink_metadata(&self.path).if_present()? {
             Some(found) if !found.is_dir() => Err(io::Error::other("it is not a directory")),
-            Some(found) if found.uid() != geteuid().as_raw() => Err(io::Error::other("it is another user's")),
+            Some(found) if found.uid() != geteuid().as_raw() => {
+                Err(io::Error::other("it is another user's"))
+            }
             found => Ok(found.is_some()),
         }
     }
@@ -55,7 +61,11 @@ impl PrivateDir {
     /// that was added, and the time of the last pruning as its own.
     pub fn is_due_after(&self, added: u64, every: u64) -> io::Result<bool> {
         let mut options = File::options();
-        options.append(true).create(true).mode(0o600).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK);
+        options
+            .append(true)
+            .create(true)
+            .mode(0o600)
+            .custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK);
         let mut tally = options.open(self.path.join("since-pruning"))?;
         let (found, added) = (tally.metadata()?, added.div_ceil(BLOCK));
         let pruned_at = found.modified()?;

@@ -9,13 +9,15 @@ use super::name::{Name, is_branch_name};
 use super::record::{Base, Stage, WorkspaceRecord};
 use super::workspaces::{Occupant, Workspaces};
 use super::{fetch, share};
-use crate::drift::is_emptied;
-use crate::model::bytes::{Bytes, of_path};
-use crate::model::files::{remove_tree, write_atomically};
-use crate::model::text::{from_bytes, show, warn};
-use crate::model::{Context, Deadline, Error, Ignore, Result};
-use crate::policy::Spec;
-use crate::repo::Checkout;
+use crate::core::base::bytes::{Bytes, of_path};
+use crate::core::base::files::{remove_tree, write_atomically};
+use crate::core::base::text::{from_bytes, show};
+use crate::core::base::{Context, Error, Ignore, Result};
+use crate::core::repo::Checkout;
+use crate::spec::Spec;
+use crate::status::is_emptied;
+use crate::supervise::Deadline;
+use crate::wording::warn;
 
 /// An index that someone began with `git add`, after the checkout was killed, lacks the commit's other files.
 const STAGE_MISSING: &str = "git diff-index --cached --diff-filter=D --name-only -z HEAD \
@@ -50,19 +52,38 @@ struct Made {
 
 impl Workspaces {
     /// `spec` is that of the jails of hooks and `post_create` commands.
-    pub fn create(&self, name: &Name, start: &Start, existing: Existing, spec: &Spec) -> Result<Checkout> {
+    pub fn create(
+        &self,
+        name: &Name,
+        start: &Start,
+        existing: Existing,
+        spec: &Spec,
+    ) -> Result<Checkout> {
         let checkout = self.make_or_reuse(name, start, existing, spec)?;
         if !self.quiet {
-            self.surprises(&checkout).ignore("comparing the branch").into_iter().flatten().for_each(warn);
+            self.surprises(&checkout)
+                .ignore("comparing the branch")
+                .into_iter()
+                .flatten()
+                .for_each(warn);
         }
         Ok(checkout)
     }
 
-    fn make_or_reuse(&self, name: &Name, start: &Start, existing: Existing, spec: &Spec) -> Result<Checkout> {
+    fn make_or_reuse(
+        &self,
+        name: &Name,
+        start: &Start,
+        existing: Existing,
+        spec: &Spec,
+    ) -> Result<Checkout> {
         let entries = share::entries(&self.settings)?;
         let deadline = Deadline::for_step("making the workspace", spec.timeout)?;
         let _exclusive = self.lock(name)?;
-        let (earlier, path) = (WorkspaceRecord::read(&self.repo, name)?, self.path_of(name)?);
+        let (earlier, path) = (
+            WorkspaceRecord::read(&self.repo, name)?,
+            self.path_of(name)?,
+        );
         let stage = earlier.as_ref().and_then(|record| record.stage);
         match (self.find(name)?, existing) {
             (Some(checkout), Existing::Reuse) => return self.reuse(checkout, start),
@@ -70,7 +91,11 @@ impl Workspaces {
                 let checkout = self.reuse(checkout, start)?;
                 drop(deadline);
                 if is_emptied(&checkout)? {
-                    let written = WrittenWorktree { root: &checkout.root, spec }.run(&[
+                    let written = WrittenWorktree {
+                        root: &checkout.root,
+                        spec,
+                    }
+                    .run(&[
                         "sh",
                         "-c",
                         &format!("{STAGE_MISSING} && {WRITE_MISSING}"),
@@ -80,10 +105,15 @@ impl Workspaces {
                 return Ok(checkout);
             }
             (Some(_), Existing::Refuse) => {
-                return Err(Error::repository(format!("the workspace {name} already exists, at {}", show(&path)))
-                    .remedy(format!("run in it:  wtjail --new {name} -- COMMAND")));
+                return Err(Error::repository(format!(
+                    "the workspace {name} already exists, at {}",
+                    show(&path)
+                ))
+                .remedy(format!("run in it:  wtjail --new {name} -- COMMAND")));
             }
-            (None, Existing::Refuse) if stage.is_none() && (has_content(&path) || self.admin_of(&path)?.is_some()) => {
+            (None, Existing::Refuse)
+                if stage.is_none() && (has_content(&path) || self.admin_of(&path)?.is_some()) =>
+            {
                 return Err(Error::repository(format!(
                     "the name {name} is taken by a damaged or deleted workspace, at {}",
                     show(&path)
@@ -108,24 +138,32 @@ impl Workspaces {
         {
             self.note(format!("{}; going on with what is here", error.message));
         }
-        let remembered = earlier.clone().filter(|_| existing != Existing::Refuse || stage.is_some());
+        let remembered = earlier
+            .clone()
+            .filter(|_| existing != Existing::Refuse || stage.is_some());
         let mut record = self.plan(name, &path, start, remembered)?;
         record.stage = stage;
         self.note_where_branch_is_from(&mut record, earlier.as_ref())?;
         let mut made = Made::default();
-        let finished = self.check_out(name, &mut record, &mut made, spec).and_then(|checkout| {
-            self.share(&checkout, &entries)?;
-            // Each set-up command has the whole timeout to itself.
-            drop(deadline);
-            self.run_set_up(&checkout, spec)?;
-            record.stage = None;
-            record.write(&self.repo, name).map(|()| checkout)
-        });
+        let finished = self
+            .check_out(name, &mut record, &mut made, spec)
+            .and_then(|checkout| {
+                self.share(&checkout, &entries)?;
+                // Each set-up command has the whole timeout to itself.
+                drop(deadline);
+                self.run_set_up(&checkout, spec)?;
+                record.stage = None;
+                record.write(&self.repo, name).map(|()| checkout)
+            });
         finished.inspect_err(|_| self.undo(name, &record, &made, earlier))
     }
 
     fn reuse(&self, checkout: Checkout, start: &Start) -> Result<Checkout> {
-        let now = checkout.git_dir().map(|git_dir| self.repo.branch_at(git_dir)).transpose()?.flatten();
+        let now = checkout
+            .git_dir()
+            .map(|git_dir| self.repo.branch_at(git_dir))
+            .transpose()?
+            .flatten();
         match &start.branch {
             Some(wanted) if now.as_deref() != Some(format!("refs/heads/{wanted}").as_bytes()) => {
                 Err(Error::repository(format!(
@@ -145,34 +183,66 @@ impl Workspaces {
         start: &Start,
         remembered: Option<WorkspaceRecord>,
     ) -> Result<WorkspaceRecord> {
-        let was_on = self.admin_of(path)?.and_then(|admin| self.repo.branch_at(&admin).ok()?);
-        let was_on = was_on.and_then(|name| String::from_utf8(name.strip_prefix(b"refs/heads/")?.to_vec()).ok());
-        let (old_branch, old_base) = remembered.map_or((None, None), |record| (Some(record.branch), record.base));
-        let branch = start.branch.clone().or(was_on).or(old_branch).unwrap_or_else(|| name.to_string());
+        let was_on = self
+            .admin_of(path)?
+            .and_then(|admin| self.repo.branch_at(&admin).ok()?);
+        let was_on = was_on
+            .and_then(|name| String::from_utf8(name.strip_prefix(b"refs/heads/")?.to_vec()).ok());
+        let (old_branch, old_base) =
+            remembered.map_or((None, None), |record| (Some(record.branch), record.base));
+        let branch = start
+            .branch
+            .clone()
+            .or(was_on)
+            .or(old_branch)
+            .unwrap_or_else(|| name.to_string());
         if !is_branch_name(&branch) {
-            return Err(Error::usage(format!("`{branch}` is not a valid name for a branch"))
-                .remedy("choose another with --branch"));
+            return Err(
+                Error::usage(format!("`{branch}` is not a valid name for a branch"))
+                    .remedy("choose another with --branch"),
+            );
         }
-        let base = start.base.as_deref().map(|written| self.resolve_base(written)).transpose()?;
+        let base = start
+            .base
+            .as_deref()
+            .map(|written| self.resolve_base(written))
+            .transpose()?;
         Ok(WorkspaceRecord::new(path.into(), branch, base.or(old_base)))
     }
 
     fn resolve_base(&self, written: &str) -> Result<Base> {
         let parse = |option: &str, revision: &str| {
-            output(git(&self.repo)?.args(["rev-parse", "--verify", option, "--end-of-options", revision]))
+            output(git(&self.repo)?.args([
+                "rev-parse",
+                "--verify",
+                option,
+                "--end-of-options",
+                revision,
+            ]))
         };
         let commit = parse("--quiet", &format!("{written}^{{commit}}"));
         let commit = commit.map_err(|_| {
-            Error::usage(format!("--base `{written}` names no commit")).remedy("give a branch, a tag or a commit")
+            Error::usage(format!("--base `{written}` names no commit"))
+                .remedy("give a branch, a tag or a commit")
         })?;
-        let reference = parse("--symbolic-full-name", written).ok().filter(|name| name.starts_with(b"refs/"));
-        Ok(Base { reference: reference.map(Bytes), commit: from_bytes(&commit) })
+        let reference = parse("--symbolic-full-name", written)
+            .ok()
+            .filter(|name| name.starts_with(b"refs/"));
+        Ok(Base {
+            reference: reference.map(Bytes),
+            commit: from_bytes(&commit),
+        })
     }
 
     fn start_point(&self, record: &WorkspaceRecord) -> Result<String> {
         let refs = &self.repo.refs;
         if let Some(base) = &record.base {
-            let now = base.reference.as_ref().map(|name| refs.id_of(name)).transpose()?.flatten();
+            let now = base
+                .reference
+                .as_ref()
+                .map(|name| refs.id_of(name))
+                .transpose()?
+                .flatten();
             return Ok(now.map_or(base.commit.clone(), |id| format!("{id}^{{commit}}")));
         }
         let configured = self.settings.default_branch.as_deref();
@@ -185,15 +255,24 @@ impl Workspaces {
         if configured.is_none() {
             tips.extend(refs.head_id(&self.repo.common)?);
         }
-        tips.first().map(ToString::to_string).ok_or_else(|| match configured {
-            Some(branch) => {
-                Error::config(format!("workspace.default_branch `{branch}` is no branch, here or on origin"))
-            }
-            None => Error::repository("the repository has no commit to start from").remedy("make a first commit"),
-        })
+        tips.first()
+            .map(ToString::to_string)
+            .ok_or_else(|| match configured {
+                Some(branch) => Error::config(format!(
+                    "workspace.default_branch `{branch}` is no branch, here or on origin"
+                )),
+                None => Error::repository("the repository has no commit to start from")
+                    .remedy("make a first commit"),
+            })
     }
 
-    fn check_out(&self, name: &Name, record: &mut WorkspaceRecord, made: &mut Made, spec: &Spec) -> Result<Checkout> {
+    fn check_out(
+        &self,
+        name: &Name,
+        record: &mut WorkspaceRecord,
+        made: &mut Made,
+        spec: &Spec,
+    ) -> Result<Checkout> {
         let failed = |path: &Path| format!("cannot make {}", show(path));
         let turn = self.turn_to_add()?;
         let path = self.path_of(name)?;
@@ -207,33 +286,48 @@ impl Workspaces {
             ))
             .remedy("move it, or choose another name"));
         }
-        let admin = self.admin_of(&path)?.filter(|admin| self.is_usable(admin, record));
+        let admin = self
+            .admin_of(&path)?
+            .filter(|admin| self.is_usable(admin, record));
         let resumes = record.stage == Some(Stage::Checkout);
         made.is_fresh = !has_content(&path) && admin.is_none();
         record.path = path.as_path().into();
-        record.stage = Some(if made.is_fresh || resumes { Stage::Checkout } else { Stage::Setup });
+        record.stage = Some(if made.is_fresh || resumes {
+            Stage::Checkout
+        } else {
+            Stage::Setup
+        });
         record.write(&self.repo, name)?;
         let fresh = match admin {
             // Its HEAD, its index and its submodules may hold work that is nowhere else.
             Some(admin) => {
-                fs::create_dir_all(&path).and_then(|()| link(&path, &admin)).context(|| failed(&path))?;
+                fs::create_dir_all(&path)
+                    .and_then(|()| link(&path, &admin))
+                    .context(|| failed(&path))?;
                 None
             }
             None => self.add_entry(&path, record, made)?,
         };
         drop(turn);
-        let checkout = self.checkout_at(&path).ok_or_else(|| Error::repository(failed(&path)))?;
+        let checkout = self
+            .checkout_at(&path)
+            .ok_or_else(|| Error::repository(failed(&path)))?;
         if let Some(fresh) = fresh {
             self.with_progress("checking out", || fresh.check_out())?;
         } else {
             let mut steps = Vec::new();
-            if !checkout.admin().is_some_and(|admin| admin.join("index").exists()) {
+            if !checkout
+                .admin()
+                .is_some_and(|admin| admin.join("index").exists())
+            {
                 steps.push("git read-tree HEAD");
             } else if resumes {
                 steps.push(STAGE_MISSING);
             }
             steps.extend([r#"rm -f -- "$@""#, WRITE_MISSING]);
-            let mut command = ["sh", "-c", &steps.join(" && "), "sh"].map(OsString::from).to_vec();
+            let mut command = ["sh", "-c", &steps.join(" && "), "sh"]
+                .map(OsString::from)
+                .to_vec();
             if resumes {
                 command.extend(self.half_written(&path)?.into_iter().map(OsString::from));
             }
@@ -249,29 +343,55 @@ impl Workspaces {
     /// Whether an admin dir that outlived its link can be used as it is.
     fn is_usable(&self, admin: &Path, record: &WorkspaceRecord) -> bool {
         let wanted = format!("refs/heads/{}", record.branch);
-        self.repo.refs.head_id(admin).is_ok_and(|head| head.is_some())
-            && self.repo.branch_at(admin).is_ok_and(|branch| branch.is_none_or(|branch| *branch == *wanted.as_bytes()))
+        self.repo
+            .refs
+            .head_id(admin)
+            .is_ok_and(|head| head.is_some())
+            && self
+                .repo
+                .branch_at(admin)
+                .is_ok_and(|branch| branch.is_none_or(|branch| *branch == *wanted.as_bytes()))
     }
 
     /// Registers `path` as a worktree on the record's branch, and writes no file but `.git`.
     /// It is fresh only if the directory was empty.
-    fn add_entry(&self, path: &Path, record: &WorkspaceRecord, made: &mut Made) -> Result<Option<FreshWorktree>> {
-        self.admin_of(path)?.iter().try_for_each(|stale| self.remove_admin(stale))?;
-        if self.repo.refs.get(format!("refs/heads/{}", record.branch).as_bytes())?.is_none() {
+    fn add_entry(
+        &self,
+        path: &Path,
+        record: &WorkspaceRecord,
+        made: &mut Made,
+    ) -> Result<Option<FreshWorktree>> {
+        self.admin_of(path)?
+            .iter()
+            .try_for_each(|stale| self.remove_admin(stale))?;
+        if self
+            .repo
+            .refs
+            .get(format!("refs/heads/{}", record.branch).as_bytes())?
+            .is_none()
+        {
             self.make_branch(&record.branch, &self.start_point(record)?)?;
-            made.branch_at =
-                self.repo.refs.id_of(format!("refs/heads/{}", record.branch).as_bytes())?.map(|id| id.to_string());
+            made.branch_at = self
+                .repo
+                .refs
+                .id_of(format!("refs/heads/{}", record.branch).as_bytes())?
+                .map(|id| id.to_string());
         }
         let add = |at: &Path| FreshWorktree::add(&self.repo, at, &record.branch);
         if made.is_fresh {
             return add(path).map(Some);
         }
         // Git adds a worktree only in an empty directory, so one is made beside it and its link is moved over.
-        let beside = path.with_file_name(format!(".{}.restoring", show(path.file_name().unwrap_or_default())));
+        let beside = path.with_file_name(format!(
+            ".{}.restoring",
+            show(path.file_name().unwrap_or_default())
+        ));
         let temporary = beside.join(path.file_name().unwrap_or_default());
         self.discard(&temporary)?;
         let linked = add(&temporary).and_then(|_| {
-            let admin = self.admin_of(&temporary)?.ok_or_else(|| Error::repository("git made no worktree"))?;
+            let admin = self
+                .admin_of(&temporary)?
+                .ok_or_else(|| Error::repository("git made no worktree"))?;
             link(path, &admin).context(|| format!("cannot link {}", show(path)))
         });
         remove_tree(&beside).ignore("removing the temporary worktree");
@@ -283,12 +403,17 @@ impl Workspaces {
         let repo = self.repo.open()?;
         let config = repo.config_snapshot();
         Ok(config.string("core.hooksPath").is_some()
-            || ["hook", "includeIf"].iter().any(|name| config.plumbing().sections_by_name(name).is_some())
+            || ["hook", "includeIf"]
+                .iter()
+                .any(|name| config.plumbing().sections_by_name(name).is_some())
             || self.repo.common.join("hooks/post-checkout").exists())
     }
 
     pub(super) fn run_set_up(&self, checkout: &Checkout, spec: &Spec) -> Result<()> {
-        let worktree = WrittenWorktree { root: &checkout.root, spec };
+        let worktree = WrittenWorktree {
+            root: &checkout.root,
+            spec,
+        };
         if self.may_have_checkout_hook()? {
             let none = self.repo.refs.hash.null();
             let head = checkout
@@ -308,7 +433,9 @@ impl Workspaces {
                 &head.to_string(),
                 "1",
             ];
-            worktree.run(&hook).map_err(|error| error.at("the post-checkout hook failed"))?;
+            worktree
+                .run(&hook)
+                .map_err(|error| error.at("the post-checkout hook failed"))?;
         }
         for command in self.settings.post_create.iter().flatten() {
             if std::io::IsTerminal::is_terminal(&std::io::stderr()) {
@@ -322,30 +449,58 @@ impl Workspaces {
     }
 
     /// Takes back a failed making. A directory that had files before stays, to be finished by the next try.
-    fn undo(&self, name: &Name, record: &WorkspaceRecord, made: &Made, earlier: Option<WorkspaceRecord>) {
+    fn undo(
+        &self,
+        name: &Name,
+        record: &WorkspaceRecord,
+        made: &Made,
+        earlier: Option<WorkspaceRecord>,
+    ) {
         if !made.is_fresh || self.discard(record.path.as_path()).is_err() {
             return;
         }
         if made.branch_at.is_some() {
             git(&self.repo)
-                .and_then(|mut git| output(git.args(["update-ref", "-d"]).arg(format!("refs/heads/{}", record.branch))))
+                .and_then(|mut git| {
+                    output(
+                        git.args(["update-ref", "-d"])
+                            .arg(format!("refs/heads/{}", record.branch)),
+                    )
+                })
                 .ignore("deleting the new branch");
         }
         match earlier.filter(|earlier| earlier.stage.is_none()) {
-            Some(earlier) => drop(earlier.write(&self.repo, name).ignore("putting the record back")),
-            None => drop(WorkspaceRecord::forget(&self.repo, name).ignore("forgetting the workspace")),
+            Some(earlier) => drop(
+                earlier
+                    .write(&self.repo, name)
+                    .ignore("putting the record back"),
+            ),
+            None => {
+                drop(WorkspaceRecord::forget(&self.repo, name).ignore("forgetting the workspace"))
+            }
         }
     }
 }
 
 fn has_content(path: &Path) -> bool {
-    fs::read_dir(path).map_or_else(|_| path.symlink_metadata().is_ok(), |mut entries| entries.next().is_some())
+    fs::read_dir(path).map_or_else(
+        |_| path.symlink_metadata().is_ok(),
+        |mut entries| entries.next().is_some(),
+    )
 }
 
 /// Writes the files that tie `root` and `admin` together.
 fn link(root: &Path, admin: &Path) -> std::io::Result<()> {
     let dot_git = root.join(".git");
     write_atomically(&admin.join("commondir"), 0o644, b"../..\n")?;
-    write_atomically(&admin.join("gitdir"), 0o644, &[of_path(&dot_git), b"\n"].concat())?;
-    write_atomically(&dot_git, 0o644, &[b"gitdir: ", of_path(admin), b"\n"].concat())
+    write_atomically(
+        &admin.join("gitdir"),
+        0o644,
+        &[of_path(&dot_git), b"\n"].concat(),
+    )?;
+    write_atomically(
+        &dot_git,
+        0o644,
+        &[b"gitdir: ", of_path(admin), b"\n"].concat(),
+    )
 }

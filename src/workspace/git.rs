@@ -12,12 +12,13 @@ use gix::bstr::ByteSlice;
 use nix::unistd::Pid;
 
 use super::wait::{self, LONG_STEP, SHORT_STEP};
-use crate::model::files::{memory_file, read_at_most};
-use crate::model::text::{from_bytes, json_line};
-use crate::model::{Context, Error, Ignore, Result, debug};
-use crate::policy::Spec;
-use crate::repo::{LOCATION_VARIABLES, Repo};
-use crate::sys::process::{in_own_session, pass_descriptor, send_signal, tie_to_parent};
+use crate::core::base::files::{memory_file, read_at_most};
+use crate::core::base::text::from_bytes;
+use crate::core::base::{Context, Error, Ignore, Result, debug};
+use crate::core::repo::{LOCATION_VARIABLES, Repo};
+use crate::core::store::lines::json_line;
+use crate::core::sys::process::{in_own_session, pass_descriptor, send_signal, tie_to_parent};
+use crate::spec::Spec;
 
 /// Time for git to remove its locks.
 const GRACE: Duration = Duration::from_secs(1);
@@ -28,7 +29,12 @@ pub struct FreshWorktree(PathBuf);
 impl FreshWorktree {
     /// Adds a worktree on `branch` in the empty directory `root`, and writes no file there but `.git`.
     pub fn add(repo: &Repo, root: &Path, branch: &str) -> Result<Self> {
-        output(git(repo)?.args(["worktree", "add", "--quiet", "--no-checkout"]).arg(root).arg(branch))?;
+        output(
+            git(repo)?
+                .args(["worktree", "add", "--quiet", "--no-checkout"])
+                .arg(root)
+                .arg(branch),
+        )?;
         Ok(Self(root.to_owned()))
     }
 
@@ -36,7 +42,13 @@ impl FreshWorktree {
     pub fn check_out(self) -> Result<()> {
         // Unlike `git reset`, this takes no lock outside the admin dir, which a kill could leave behind.
         let mut git = without_hooks(unconfined(&self.0), &setting_names(unconfined(&self.0))?);
-        git.args(["read-tree", "-u", "--reset", "--no-recurse-submodules", "HEAD"]);
+        git.args([
+            "read-tree",
+            "-u",
+            "--reset",
+            "--no-recurse-submodules",
+            "HEAD",
+        ]);
         output_within(&mut git, LONG_STEP, Session::Shared).map(drop)
     }
 }
@@ -52,11 +64,19 @@ impl WrittenWorktree<'_> {
     pub fn run(&self, command: &[impl AsRef<OsStr>]) -> Result<()> {
         let mut wtjail = Command::new("/proc/self/exe");
         give_spec(&mut wtjail, self.spec)?;
-        wtjail.current_dir(self.root).env("PWD", self.root).args(["--no-drift", "--"]).args(command);
+        wtjail
+            .current_dir(self.root)
+            .env("PWD", self.root)
+            .args(["--no-drift", "--"])
+            .args(command);
         tie_to_parent(wtjail.stdin(Stdio::null()).stdout(std::io::stderr()));
         debug!("running {wtjail:?}");
         let status = wtjail.status().context(|| "cannot start a jail")?;
-        if status.success() { Ok(()) } else { Err(Error::program(format!("it ended with {status}"))) }
+        if status.success() {
+            Ok(())
+        } else {
+            Err(Error::program(format!("it ended with {status}")))
+        }
     }
 }
 
@@ -70,7 +90,14 @@ pub fn give_spec(command: &mut Command, spec: &Spec) -> Result<()> {
 
 fn unconfined(dir: &Path) -> Command {
     let mut git = Command::new("git");
-    git.current_dir(dir).args(["-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false"]).stdin(Stdio::null());
+    git.current_dir(dir)
+        .args([
+            "-c",
+            "core.hooksPath=/dev/null",
+            "-c",
+            "core.fsmonitor=false",
+        ])
+        .stdin(Stdio::null());
     for name in LOCATION_VARIABLES {
         git.env_remove(name);
     }
@@ -87,20 +114,26 @@ fn setting_names(mut git: Command) -> Result<Vec<u8>> {
 /// Unlike `-c`, this takes a key with `=` in it.
 fn set(git: &mut Command, key: &[&[u8]], value: &str) {
     let variable = format!("WTJAIL_VALUE_{}", value.to_uppercase());
-    git.arg(OsStr::from_bytes(&[b"--config-env=", &*key.concat(), b"=", variable.as_bytes()].concat()));
+    git.arg(OsStr::from_bytes(
+        &[b"--config-env=", &*key.concat(), b"=", variable.as_bytes()].concat(),
+    ));
     git.env(variable, value);
 }
 
 /// `core.hooksPath` does not stop the hooks that git's config defines, so each of those is turned off by its name.
 fn without_hooks(mut git: Command, settings: &[u8]) -> Command {
-    let hooks = settings.split_str("\0").filter(|key| key.starts_with(b"hook."));
-    hooks.filter_map(|key| key.strip_suffix(b".event")).for_each(|hook| set(&mut git, &[hook, b".enabled"], "false"));
+    let hooks = settings
+        .split_str("\0")
+        .filter(|key| key.starts_with(b"hook."));
+    hooks
+        .filter_map(|key| key.strip_suffix(b".event"))
+        .for_each(|hook| set(&mut git, &[hook, b".enabled"], "false"));
     git
 }
 
 /// An unconfined git in the meta-root, for a command that runs no hook in any case.
 pub(super) fn in_meta_root(repo: &Repo) -> Command {
-    let mut git = unconfined(repo.meta_root());
+    let mut git = unconfined(repo.main_checkout());
     if repo.bare {
         git.arg("--git-dir").arg(&repo.common);
     }
@@ -109,7 +142,10 @@ pub(super) fn in_meta_root(repo: &Repo) -> Command {
 
 /// An unconfined git in the meta-root, without hooks.
 pub(super) fn git(repo: &Repo) -> Result<Command> {
-    Ok(without_hooks(in_meta_root(repo), &setting_names(in_meta_root(repo))?))
+    Ok(without_hooks(
+        in_meta_root(repo),
+        &setting_names(in_meta_root(repo))?,
+    ))
 }
 
 /// What becomes of filter programs other than git-lfs. Their commands may name a script in the directory.
@@ -131,20 +167,42 @@ pub(super) struct OverFiles<'a> {
 
 impl<'a> OverFiles<'a> {
     pub fn new(repo: &'a Repo, root: &'a Path) -> Result<Self> {
-        Ok(Self { repo, root, settings: setting_names(in_meta_root(repo))? })
+        Ok(Self {
+            repo,
+            root,
+            settings: setting_names(in_meta_root(repo))?,
+        })
     }
 
     pub fn git(&self, index: &Path, filters: Filters) -> Command {
         let mut git = without_hooks(unconfined(self.root), &self.settings);
-        git.arg("--git-dir").arg(&self.repo.common).arg("--work-tree").arg(self.root).env("GIT_INDEX_FILE", index);
+        git.arg("--git-dir")
+            .arg(&self.repo.common)
+            .arg("--work-tree")
+            .arg(self.root)
+            .env("GIT_INDEX_FILE", index);
         // A split index would leave its larger part in the git directory.
         git.args(["-c", "core.splitIndex=false"]);
-        let keys = self.settings.split_str("\0").filter(|key| key.starts_with(b"filter.") && filters != Filters::Run);
-        for (filter, _) in keys.filter_map(|key| key.rsplit_once_str(".")).filter(|(name, _)| *name != b"filter.lfs") {
+        let keys = self
+            .settings
+            .split_str("\0")
+            .filter(|key| key.starts_with(b"filter.") && filters != Filters::Run);
+        for (filter, _) in keys
+            .filter_map(|key| key.rsplit_once_str("."))
+            .filter(|(name, _)| *name != b"filter.lfs")
+        {
             for program in [".clean", ".smudge", ".process"] {
                 set(&mut git, &[filter, program.as_bytes()], "");
             }
-            set(&mut git, &[filter, b".required"], if filters == Filters::Fail { "true" } else { "false" });
+            set(
+                &mut git,
+                &[filter, b".required"],
+                if filters == Filters::Fail {
+                    "true"
+                } else {
+                    "false"
+                },
+            );
         }
         git
     }
@@ -157,15 +215,28 @@ pub(super) fn with_input<'a>(git: &'a mut Command, input: &[u8]) -> Result<&'a m
 
 fn holding(content: &[u8]) -> std::io::Result<File> {
     let mut file = memory_file("input")?;
-    file.write_all(content).and_then(|()| file.rewind()).map(|()| file)
+    file.write_all(content)
+        .and_then(|()| file.rewind())
+        .map(|()| file)
 }
 
 /// Runs git with its hooks, as the agent that called wtjail would have: in the meta-root, or from inside a jail.
 pub(super) fn run_as_caller(dir: &Path, arguments: &[&OsStr]) -> Result<()> {
     let mut git = Command::new("git");
-    git.current_dir(dir).args(arguments).stdin(Stdio::null()).stdout(std::io::stderr());
-    let status = finish(git.spawn().context(|| "cannot run git")?, LONG_STEP, Session::Shared)?;
-    if status.success() { Ok(()) } else { Err(Error::program(format!("git ended with {status}"))) }
+    git.current_dir(dir)
+        .args(arguments)
+        .stdin(Stdio::null())
+        .stdout(std::io::stderr());
+    let status = finish(
+        git.spawn().context(|| "cannot run git")?,
+        LONG_STEP,
+        Session::Shared,
+    )?;
+    if status.success() {
+        Ok(())
+    } else {
+        Err(Error::program(format!("git ended with {status}")))
+    }
 }
 
 pub fn version() -> Result<String> {
@@ -187,11 +258,19 @@ pub(super) fn output(git: &mut Command) -> Result<Vec<u8>> {
     output_within(git, SHORT_STEP, Session::Shared)
 }
 
-pub(super) fn output_within(git: &mut Command, patience: Duration, session: Session) -> Result<Vec<u8>> {
+pub(super) fn output_within(
+    git: &mut Command,
+    patience: Duration,
+    session: Session,
+) -> Result<Vec<u8>> {
     let failed = || "cannot run git";
     // Not pipes: an ssh master or a filter's daemon that stays behind would keep them open.
-    let (stdout, stderr) = (memory_file("stdout").context(failed)?, memory_file("stderr").context(failed)?);
-    git.stdout(stdout.try_clone().context(failed)?).stderr(stderr.try_clone().context(failed)?);
+    let (stdout, stderr) = (
+        memory_file("stdout").context(failed)?,
+        memory_file("stderr").context(failed)?,
+    );
+    git.stdout(stdout.try_clone().context(failed)?)
+        .stderr(stderr.try_clone().context(failed)?);
     if session != Session::Detached {
         tie_to_parent(git);
     }
@@ -199,12 +278,21 @@ pub(super) fn output_within(git: &mut Command, patience: Duration, session: Sess
         in_own_session(git);
     }
     debug!("running git {:?}", git.get_args().collect::<Vec<_>>());
-    let child = git.spawn().context(failed).map_err(|error| error.remedy("install git 2.36 or later"))?;
+    let child = git
+        .spawn()
+        .context(failed)
+        .map_err(|error| error.remedy("install git 2.36 or later"))?;
     let status = finish(child, patience, session)?;
     let mut file = if status.success() { stdout } else { stderr };
-    let mut said = file.rewind().and_then(|()| read_at_most(file, 1 << 30)).context(|| "cannot read git's output")?;
+    let mut said = file
+        .rewind()
+        .and_then(|()| read_at_most(file, 1 << 30))
+        .context(|| "cannot read git's output")?;
     if !status.success() {
-        return Err(Error::program(format!("git: {}", complaint(&said).unwrap_or_else(|| status.to_string()))));
+        return Err(Error::program(format!(
+            "git: {}",
+            complaint(&said).unwrap_or_else(|| status.to_string())
+        )));
     }
     said.pop_if(|last| *last == b'\n');
     Ok(said)
@@ -215,18 +303,32 @@ fn finish(mut git: Child, patience: Duration, session: Session) -> Result<ExitSt
     if let Some(status) = wait::until(Instant::now() + patience, || git.try_wait().transpose()) {
         return status.context(|| "cannot wait for git");
     }
-    let target = Pid::from_raw(if session == Session::Shared { git.id() as i32 } else { -(git.id() as i32) });
+    let target = Pid::from_raw(if session == Session::Shared {
+        git.id() as i32
+    } else {
+        -(git.id() as i32)
+    });
     send_signal(target, libc::SIGTERM);
     // It is reaped only afterwards, so that its id cannot have gone to another.
     std::thread::sleep(GRACE);
     send_signal(target, libc::SIGKILL);
-    wait::until(Instant::now() + GRACE, || git.try_wait().ignore("reaping git")?);
-    Err(Error::program(format!("git took more than {:.0} s", patience.as_secs_f32())))
+    wait::until(Instant::now() + GRACE, || {
+        git.try_wait().ignore("reaping git")?
+    });
+    Err(Error::program(format!(
+        "git took more than {:.0} s",
+        patience.as_secs_f32()
+    )))
 }
 
 /// The line of git's stderr that says what went wrong.
 fn complaint(stderr: &[u8]) -> Option<String> {
     let text = from_bytes(stderr);
-    let named = text.lines().find_map(|line| line.strip_prefix("fatal: ").or_else(|| line.strip_prefix("error: ")));
-    named.or_else(|| text.lines().next_back()).map(str::to_owned)
+    let named = text.lines().find_map(|line| {
+        line.strip_prefix("fatal: ")
+            .or_else(|| line.strip_prefix("error: "))
+    });
+    named
+        .or_else(|| text.lines().next_back())
+        .map(str::to_owned)
 }

@@ -12,23 +12,34 @@ use gix::bstr::ByteSlice;
 
 use super::git::{git, output};
 use super::workspaces::Workspaces;
-use crate::drift::is_ignored;
-use crate::model::bytes::{as_path, of_path};
-use crate::model::env::directory_or;
-use crate::model::files::{IfPresent, read_if_present};
-use crate::model::text::show;
-use crate::model::{Context, Ignore, Result};
-use crate::policy::glob;
-use crate::repo::{Checkout, MAX_GIT_FILE};
-use crate::state::{StateDir, hiding_files};
+use crate::core::base::bytes::{as_path, of_path};
+use crate::core::base::files::{IfPresent, read_if_present};
+use crate::core::base::text::show;
+use crate::core::base::{Context, Ignore, Result, glob};
+use crate::core::repo::{Checkout, MAX_GIT_FILE};
+use crate::core::store::{StateDir, hiding_files};
+use crate::env::directory_or;
+use crate::status::is_ignored;
 
 fn section(admin: &Path, rest: &str) -> OsString {
-    OsString::from_vec([b"includeIf.", &*glob::gitdir_condition(admin), rest.as_bytes()].concat())
+    OsString::from_vec(
+        [
+            b"includeIf.",
+            &*glob::gitdir_condition(admin),
+            rest.as_bytes(),
+        ]
+        .concat(),
+    )
 }
 
 pub fn add(workspaces: &Workspaces, checkout: &Checkout, paths: &[PathBuf]) -> Result<()> {
-    let Some(admin) = checkout.admin() else { return Ok(()) };
-    if paths.iter().all(|path| is_ignored(checkout, path).is_ok_and(|ignored| ignored)) {
+    let Some(admin) = checkout.admin() else {
+        return Ok(());
+    };
+    if paths
+        .iter()
+        .all(|path| is_ignored(checkout, path).is_ok_and(|ignored| ignored))
+    {
         return Ok(());
     }
     let (repo, [config, ignore]) = (&checkout.repo, hiding_files(admin));
@@ -36,17 +47,22 @@ pub fn add(workspaces: &Workspaces, checkout: &Checkout, paths: &[PathBuf]) -> R
     let users = output(git(repo)?.args(["config", "--path", "core.excludesFile"]))
         .ignore("looking up core.excludesFile, which need not be set")
         .map(|path| checkout.root.join(as_path(&path)));
-    let users = users.or_else(|| Some(directory_or("XDG_CONFIG_HOME", ".config")?.join("git/ignore")));
+    let users =
+        users.or_else(|| Some(directory_or("XDG_CONFIG_HOME", ".config")?.join("git/ignore")));
     // Git too goes on without a file that it cannot read.
     let mut patterns = users
-        .and_then(|path| read_if_present(&path, MAX_GIT_FILE).ignore("reading the user's ignore file")?)
+        .and_then(|path| {
+            read_if_present(&path, MAX_GIT_FILE).ignore("reading the user's ignore file")?
+        })
         .unwrap_or_default();
     for path in paths {
         patterns.extend([b"\n/", &*glob::escape(of_path(path)).replace(" ", "\\ ")].concat());
     }
     patterns.push(b'\n');
     let state = StateDir::of(&repo.common);
-    state.write(&ignore, &patterns).context(|| format!("cannot write {}", show(state.path(&ignore))))?;
+    state
+        .write(&ignore, &patterns)
+        .context(|| format!("cannot write {}", show(state.path(&ignore))))?;
     let _exclusive = workspaces.lock_config()?;
     output(
         git(repo)?
@@ -55,7 +71,13 @@ pub fn add(workspaces: &Workspaces, checkout: &Checkout, paths: &[PathBuf]) -> R
             .arg("core.excludesFile")
             .arg(state.path(&ignore)),
     )?;
-    output(git(repo)?.args(["config", "--local"]).arg(section(admin, ".path")).arg(state.path(&config))).map(drop)
+    output(
+        git(repo)?
+            .args(["config", "--local"])
+            .arg(section(admin, ".path"))
+            .arg(state.path(&config)),
+    )
+    .map(drop)
 }
 
 pub fn forget(workspaces: &Workspaces, admin: &Path) {
@@ -65,10 +87,17 @@ pub fn forget(workspaces: &Workspaces, admin: &Path) {
         let _exclusive = workspaces.lock_config().ignore("locking the config");
         // Git passes over an include whose file is gone, so a failure here is harmless.
         git(&workspaces.repo)
-            .and_then(|mut git| output(git.args(["config", "--local", "--remove-section"]).arg(section(admin, ""))))
+            .and_then(|mut git| {
+                output(
+                    git.args(["config", "--local", "--remove-section"])
+                        .arg(section(admin, "")),
+                )
+            })
             .ignore("removing an include");
         for file in files {
-            fs::remove_file(file).if_present().ignore("removing a file that hid shared paths");
+            fs::remove_file(file)
+                .if_present()
+                .ignore("removing a file that hid shared paths");
         }
     }
 }

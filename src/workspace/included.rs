@@ -7,23 +7,32 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use super::git::{git, output};
-use crate::model::Result;
-use crate::model::bytes::as_path;
-use crate::model::files::{open_regular, resolve};
-use crate::model::text::{show, warn};
-use crate::repo::Repo;
+use crate::core::base::Result;
+use crate::core::base::bytes::as_path;
+use crate::core::base::files::{open_regular, resolve};
+use crate::core::base::text::show;
+use crate::core::repo::Repo;
+use crate::wording::warn;
 
 const LIST: &str = ".worktreeinclude";
 
 /// Copies them from the main checkout into the new worktree at `root`.
 pub fn copy(repo: &Repo, root: &Path) -> Result<()> {
-    let main = repo.meta_root();
+    let main = repo.main_checkout();
     if repo.bare || !main.join(LIST).is_file() {
         return Ok(());
     }
     let untracked = |options: &[&str]| -> Result<HashSet<PathBuf>> {
-        let names = output(git(repo)?.args(["ls-files", "-z", "--others", "--ignored"]).args(options))?;
-        Ok(names.split(|&byte| byte == 0).filter(|name| !name.is_empty()).map(|name| as_path(name).into()).collect())
+        let names = output(
+            git(repo)?
+                .args(["ls-files", "-z", "--others", "--ignored"])
+                .args(options),
+        )?;
+        Ok(names
+            .split(|&byte| byte == 0)
+            .filter(|name| !name.is_empty())
+            .map(|name| as_path(name).into())
+            .collect())
     };
     let ignored = untracked(&["--exclude-standard", "--directory"])?;
     for name in untracked(&["--exclude-from", LIST])? {
@@ -44,6 +53,13 @@ fn copy_file(from: &Path, to: &Path) -> io::Result<()> {
     }
     to.parent().map_or(Ok(()), fs::create_dir_all)?;
     let mut source = open_regular(from)?;
-    io::copy(&mut source, &mut File::options().write(true).create_new(true).mode(found.mode() & 0o777).open(to)?)
-        .map(drop)
+    io::copy(
+        &mut source,
+        &mut File::options()
+            .write(true)
+            .create_new(true)
+            .mode(found.mode() & 0o777)
+            .open(to)?,
+    )
+    .map(drop)
 }

@@ -5,9 +5,9 @@ use serde::{Deserialize, Serialize};
 
 use super::git::{Session, git, output_within};
 use super::wait::LONG_STEP;
-use crate::model::{Context, Result};
+use crate::core::base::{Context, Result};
+use crate::core::repo::{Main, Repo};
 use crate::policy::builtin;
-use crate::repo::{Main, Repo};
 
 #[derive(Serialize)]
 pub struct Inferred {
@@ -30,7 +30,11 @@ impl Inferred {
     pub fn of(repo: &Repo) -> Result<Self> {
         Ok(Self {
             post_create: install_commands(repo)?,
-            symlinks: if repo.main == Main::Bare { Vec::new() } else { env_files(repo)? },
+            symlinks: if repo.main == Main::Bare {
+                Vec::new()
+            } else {
+                env_files(repo)?
+            },
         })
     }
 }
@@ -38,22 +42,51 @@ impl Inferred {
 /// A lock file counts only if it is committed, since a workspace would lack it otherwise.
 fn install_commands(repo: &Repo) -> Result<Vec<String>> {
     let (objects, failed) = (repo.open()?, || "cannot read the main checkout's commit");
-    let Some(head) = repo.refs.head_id(&repo.common)? else { return Ok(Vec::new()) };
-    let tree = objects.find_commit(head).context(failed)?.tree().context(failed)?;
-    let Installers { groups } =
-        toml::from_str(builtin::INSTALL).context(|| "the built-in list of lock files is damaged")?;
-    let fits = |installer: &Installer| installer.files.iter().all(|file| tree.find_entry(file.as_str()).is_some());
-    Ok(groups.into_iter().filter_map(|group| group.into_iter().find(fits)).map(|installer| installer.command).collect())
+    let Some(head) = repo.refs.head_id(&repo.common)? else {
+        return Ok(Vec::new());
+    };
+    let tree = objects
+        .find_commit(head)
+        .context(failed)?
+        .tree()
+        .context(failed)?;
+    let Installers { groups } = toml::from_str(builtin::INSTALL)
+        .context(|| "the built-in list of lock files is damaged")?;
+    let fits = |installer: &Installer| {
+        installer
+            .files
+            .iter()
+            .all(|file| tree.find_entry(file.as_str()).is_some())
+    };
+    Ok(groups
+        .into_iter()
+        .filter_map(|group| group.into_iter().find(fits))
+        .map(|installer| installer.command)
+        .collect())
 }
 
 /// Those for production are left out: no worker should get them without being meant to.
 fn env_files(repo: &Repo) -> Result<Vec<String>> {
     let mut list = git(repo)?;
-    list.args(["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"]);
+    list.args([
+        "ls-files",
+        "-z",
+        "--others",
+        "--ignored",
+        "--exclude-standard",
+        "--directory",
+    ]);
     let ignored = output_within(&mut list, LONG_STEP, Session::Shared)?;
     let is_wanted = |path: &&str| {
         let name = path.rsplit('/').next().unwrap_or_default();
-        (name == ".env" || name.starts_with(".env.")) && !name.contains("prod") && !path.contains('\n')
+        (name == ".env" || name.starts_with(".env."))
+            && !name.contains("prod")
+            && !path.contains('\n')
     };
-    Ok(ignored.split_str("\0").flat_map(std::str::from_utf8).filter(is_wanted).map(str::to_owned).collect())
+    Ok(ignored
+        .split_str("\0")
+        .flat_map(std::str::from_utf8)
+        .filter(is_wanted)
+        .map(str::to_owned)
+        .collect())
 }

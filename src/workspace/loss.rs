@@ -7,11 +7,11 @@ use gix::ObjectId;
 
 use super::history::{self, Unheld};
 use super::workspaces::Workspaces;
-use crate::drift::{Uncommitted, inventory};
-use crate::model::files::entries;
-use crate::model::text::show;
-use crate::model::{Context, Error, Result};
-use crate::repo::{Checkout, Kind, Repo};
+use crate::core::base::files::entries;
+use crate::core::base::text::show;
+use crate::core::base::{Context, Error, Result};
+use crate::core::repo::{Checkout, CheckoutKind, Repo};
+use crate::status::{Uncommitted, inventory};
 
 /// Every path is absolute.
 pub enum Loss {
@@ -41,14 +41,31 @@ impl Loss {
 impl fmt::Display for Loss {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::File(path) | Self::Truncation(path) => write!(out, "{} has uncommitted work", show(path)),
-            Self::Staged { path, blob } => write!(out, "{} has uncommitted work in the index, as {blob}", show(path)),
+            Self::File(path) | Self::Truncation(path) => {
+                write!(out, "{} has uncommitted work", show(path))
+            }
+            Self::Staged { path, blob } => write!(
+                out,
+                "{} has uncommitted work in the index, as {blob}",
+                show(path)
+            ),
             Self::Deletion(path) => write!(out, "the deletion of {} is uncommitted", show(path)),
-            Self::History { git_dir, unheld: Unheld { name, id } } => {
-                write!(out, "no branch or tag elsewhere is known to hold {id}, which is {name} in {}", show(git_dir))
+            Self::History {
+                git_dir,
+                unheld: Unheld { name, id },
+            } => {
+                write!(
+                    out,
+                    "no branch or tag elsewhere is known to hold {id}, which is {name} in {}",
+                    show(git_dir)
+                )
             }
             Self::Operation(path) => {
-                write!(out, "a rebase or merge has stopped, and may keep uncommitted work in {}", show(path))
+                write!(
+                    out,
+                    "a rebase or merge has stopped, and may keep uncommitted work in {}",
+                    show(path)
+                )
             }
             Self::Unknown(error) => out.write_str(&error.message),
         }
@@ -58,9 +75,16 @@ impl fmt::Display for Loss {
 impl Workspaces {
     /// All that would be lost with the directory `path`, its admin dir, and those of the worktrees inside it.
     pub(super) fn losses(&self, path: &Path) -> Result<Vec<Loss>> {
-        let mut audit = Audit { repo: &self.repo, found: Vec::new() };
+        let mut audit = Audit {
+            repo: &self.repo,
+            found: Vec::new(),
+        };
         let own = self.admin_of(path)?;
-        let inside = self.repo.worktrees()?.into_iter().filter(|worktree| worktree.root.starts_with(path));
+        let inside = self
+            .repo
+            .worktrees()?
+            .into_iter()
+            .filter(|worktree| worktree.root.starts_with(path));
         let inside = inside.filter(|worktree| Some(&worktree.admin) != own.as_ref());
         let mut worktrees = vec![(path.to_owned(), own.clone())];
         worktrees.extend(inside.map(|worktree| (worktree.root, Some(worktree.admin))));
@@ -101,7 +125,10 @@ impl Audit<'_> {
                 Uncommitted::Truncation => Loss::Truncation(path),
             });
         }
-        found.submodules.iter().for_each(|root| self.step(|audit| audit.submodule(root)));
+        found
+            .submodules
+            .iter()
+            .for_each(|root| self.step(|audit| audit.submodule(root)));
         Ok(())
     }
 
@@ -113,21 +140,36 @@ impl Audit<'_> {
                 show(root)
             )));
         }
-        let Some(admin) = admin.filter(|admin| admin.join("index").symlink_metadata().is_ok()) else { return Ok(()) };
-        let kind = Kind::Linked { admin: admin.to_owned() };
-        self.checkout(&Checkout { repo: self.repo.clone(), root: root.to_owned(), kind })
+        let Some(admin) = admin.filter(|admin| admin.join("index").symlink_metadata().is_ok())
+        else {
+            return Ok(());
+        };
+        let kind = CheckoutKind::Linked {
+            admin: admin.to_owned(),
+        };
+        self.checkout(&Checkout {
+            repo: self.repo.clone(),
+            root: root.to_owned(),
+            kind,
+        })
     }
 
     fn submodule(&mut self, root: &Path) -> Result<()> {
-        match Checkout::at(root)? {
+        match crate::discover::checkout_at(root)? {
             // Git shows nothing that lies in a submodule which is not checked out.
-            None => self.found.extend(entries(root)?.iter().map(|entry| Loss::File(entry.path()))),
+            None => self
+                .found
+                .extend(entries(root)?.iter().map(|entry| Loss::File(entry.path()))),
             // Each worktree of this repository has its own turn.
             Some(inner) if inner.repo.common == self.repo.common && inner.admin().is_some() => {}
-            Some(inner) if inner.kind == Kind::Main => {
+            Some(inner) if inner.kind == CheckoutKind::Main => {
                 self.checkout(&inner)?;
                 // One that lies in an admin dir is checked with that, whether or not it is checked out.
-                if !inner.repo.common.starts_with(self.repo.common.join("worktrees")) {
+                if !inner
+                    .repo
+                    .common
+                    .starts_with(self.repo.common.join("worktrees"))
+                {
                     self.repository(&inner.repo.common, None)?;
                     self.modules(&inner.repo.common, None)?;
                 }
@@ -147,13 +189,16 @@ impl Audit<'_> {
         let mut pending = vec![PathBuf::from("modules")];
         while let Some(relative) = pending.pop() {
             let dir = git_dir.join(&relative);
-            let (dirs, files): (Vec<_>, Vec<_>) =
-                entries(&dir)?.into_iter().partition(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+            let (dirs, files): (Vec<_>, Vec<_>) = entries(&dir)?
+                .into_iter()
+                .partition(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
             // A submodule's name can have slashes, and the directories that those make hold no files.
             if files.is_empty() {
                 pending.extend(dirs.iter().map(|entry| relative.join(entry.file_name())));
             } else {
-                self.step(|audit| audit.repository(&dir, twin.map(|twin| twin.join(&relative)).as_deref()));
+                self.step(|audit| {
+                    audit.repository(&dir, twin.map(|twin| twin.join(&relative)).as_deref())
+                });
                 pending.push(relative.join("modules"));
             }
         }
@@ -163,18 +208,28 @@ impl Audit<'_> {
     /// A whole repository that goes with the workspace.
     fn repository(&mut self, git_dir: &Path, twin: Option<&Path>) -> Result<()> {
         if !entries(&git_dir.join("worktrees"))?.is_empty() {
-            return Err(Error::repository(format!("{} has worktrees of its own", show(git_dir))));
+            return Err(Error::repository(format!(
+                "{} has worktrees of its own",
+                show(git_dir)
+            )));
         }
         self.history(git_dir, history::of_repository(git_dir, twin)?)
     }
 
     fn history(&mut self, git_dir: &Path, unheld: Vec<Unheld>) -> Result<()> {
         for state in ["rebase-merge", "rebase-apply", "MERGE_HEAD"].map(|name| git_dir.join(name)) {
-            if state.try_exists().context(|| format!("cannot read {}", show(&state)))? {
+            if state
+                .try_exists()
+                .context(|| format!("cannot read {}", show(&state)))?
+            {
                 self.found.push(Loss::Operation(state));
             }
         }
-        self.found.extend(unheld.into_iter().map(|unheld| Loss::History { git_dir: git_dir.to_owned(), unheld }));
+        self.found
+            .extend(unheld.into_iter().map(|unheld| Loss::History {
+                git_dir: git_dir.to_owned(),
+                unheld,
+            }));
         Ok(())
     }
 }

@@ -4,8 +4,8 @@ use std::fmt;
 use std::path::Path;
 use std::str::FromStr;
 
-use crate::model::text::shell_word;
-use crate::repo::Main;
+use crate::core::repo::Main;
+use crate::wording::shell_word;
 
 const MAX_LENGTH: usize = 200;
 
@@ -29,9 +29,20 @@ impl Name {
         let is_bare = *main == Main::Bare;
         // A bare repository is often hidden in the directory that has the project's name.
         let is_hidden = |name: &std::ffi::OsStr| is_bare && (name == ".git" || name == ".bare");
-        let name = meta_root.iter().rfind(|name| !is_hidden(name)).unwrap_or_default().to_string_lossy();
-        let name = name.strip_suffix(".git").filter(|_| is_bare).unwrap_or(&name);
-        Self(Some(made_safe(name)).filter(|safe| !safe.is_empty()).unwrap_or_else(|| "project".into()))
+        let name = meta_root
+            .iter()
+            .rfind(|name| !is_hidden(name))
+            .unwrap_or_default()
+            .to_string_lossy();
+        let name = name
+            .strip_suffix(".git")
+            .filter(|_| is_bare)
+            .unwrap_or(&name);
+        Self(
+            Some(made_safe(name))
+                .filter(|safe| !safe.is_empty())
+                .unwrap_or_else(|| "project".into()),
+        )
     }
 }
 
@@ -42,21 +53,32 @@ impl FromStr for Name {
         if (1..=MAX_LENGTH).contains(&text.len()) && text.chars().all(is_safe) {
             return Ok(Self(text.to_owned()));
         }
-        let (rule, safe) = (format!("a name is 1 to {MAX_LENGTH} letters, digits, _ and -"), made_safe(text));
+        let (rule, safe) = (
+            format!("a name is 1 to {MAX_LENGTH} letters, digits, _ and -"),
+            made_safe(text),
+        );
         if safe.is_empty() || !is_branch_name(text) {
             return Err(rule);
         }
-        Err(format!("{rule}; for a workspace on that branch, write:  {safe} --branch {}", shell_word(text)))
+        Err(format!(
+            "{rule}; for a workspace on that branch, write:  {safe} --branch {}",
+            shell_word(text)
+        ))
     }
 }
 
 fn made_safe(text: &str) -> String {
-    let safe: String = text.chars().take(MAX_LENGTH).map(|c| if is_safe(c) { c } else { '-' }).collect();
+    let safe: String = text
+        .chars()
+        .take(MAX_LENGTH)
+        .map(|c| if is_safe(c) { c } else { '-' })
+        .collect();
     safe.trim_matches('-').to_owned()
 }
 
 pub(super) fn is_branch_name(text: &str) -> bool {
-    let is_valid = gix::validate::reference::name(format!("refs/heads/{text}").as_str().into()).is_ok();
+    let is_valid =
+        gix::validate::reference::name(format!("refs/heads/{text}").as_str().into()).is_ok();
     is_valid && !text.starts_with('-') && text != "HEAD" && text != "@"
 }
 

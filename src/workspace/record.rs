@@ -5,12 +5,13 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::name::Name;
-use crate::model::bytes::Bytes;
-use crate::model::files::read_if_present;
-use crate::model::text::{json_line, show};
-use crate::model::{Context, Error, Result};
-use crate::repo::{Checkout, Repo};
-use crate::state::StateDir;
+use crate::core::base::bytes::Bytes;
+use crate::core::base::files::read_if_present;
+use crate::core::base::text::show;
+use crate::core::base::{Context, Error, Result};
+use crate::core::repo::{Checkout, Repo};
+use crate::core::store::StateDir;
+use crate::core::store::lines::json_line;
 
 const VERSION: u32 = 1;
 
@@ -52,13 +53,23 @@ fn file(name: &Name) -> PathBuf {
 
 impl WorkspaceRecord {
     pub fn new(path: Bytes, branch: String, base: Option<Base>) -> Self {
-        Self { version: VERSION, path, branch, base, stage: None, default_branch: None, made_branch: false }
+        Self {
+            version: VERSION,
+            path,
+            branch,
+            base,
+            stage: None,
+            default_branch: None,
+            made_branch: false,
+        }
     }
 
     /// That of the workspace which `checkout` is, if it is one.
     pub fn of(checkout: &Checkout) -> Result<Option<Self>> {
-        let record =
-            Name::of_worktree(&checkout.root).map(|name| Self::read(&checkout.repo, &name)).transpose()?.flatten();
+        let record = Name::of_worktree(&checkout.root)
+            .map(|name| Self::read(&checkout.repo, &name))
+            .transpose()?
+            .flatten();
         Ok(record.filter(|record| record.path.as_path() == checkout.root))
     }
 
@@ -66,11 +77,21 @@ impl WorkspaceRecord {
         let path = StateDir::of(&repo.common).path(file(name));
         let failed = || format!("cannot read {}", show(&path));
         let parse = |content: Vec<u8>| match serde_json::from_slice(&content).context(failed)? {
-            record @ Self { version: VERSION, .. } => Ok(record),
-            _ => Err(Error::data(format!("{} is from a newer wtjail", show(&path)))),
+            record @ Self {
+                version: VERSION, ..
+            } => Ok(record),
+            _ => Err(Error::data(format!(
+                "{} is from a newer wtjail",
+                show(&path)
+            ))),
         };
-        let record = read_if_present(&path, 1 << 20).context(failed)?.map(parse).transpose();
-        record.map_err(|error| error.remedy("removing that file loses only the workspace's --base and --branch"))
+        let record = read_if_present(&path, 1 << 20)
+            .context(failed)?
+            .map(parse)
+            .transpose();
+        record.map_err(|error| {
+            error.remedy("removing that file loses only the workspace's --base and --branch")
+        })
     }
 
     pub fn write(&self, repo: &Repo, name: &Name) -> Result<()> {
@@ -80,8 +101,11 @@ impl WorkspaceRecord {
     }
 
     pub fn forget(repo: &Repo, name: &Name) -> Result<()> {
-        StateDir::of(&repo.common)
-            .remove(file(name))
-            .context(|| format!("cannot remove the record of {name} in {}", show(&repo.common)))
+        StateDir::of(&repo.common).remove(file(name)).context(|| {
+            format!(
+                "cannot remove the record of {name} in {}",
+                show(&repo.common)
+            )
+        })
     }
 }

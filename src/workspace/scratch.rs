@@ -5,24 +5,32 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 use std::process::Command;
 
-use crate::model::bytes::of_path;
-use crate::model::files::{remove_tree, unique_name};
-use crate::model::text::show;
-use crate::model::{Context, Ignore, Result};
-use crate::repo::Repo;
+use crate::core::base::bytes::of_path;
+use crate::core::base::files::{remove_tree, unique_name};
+use crate::core::base::text::show;
+use crate::core::base::{Context, Ignore, Result};
+use crate::core::repo::Repo;
 
 /// It is removed when it is dropped.
 pub(super) struct Scratch(pub PathBuf);
 
 impl Scratch {
     pub fn new(repo: &Repo) -> Result<Self> {
-        let dir = std::path::absolute(std::env::temp_dir()).context(|| "cannot find the temporary directory")?;
+        let dir = std::path::absolute(std::env::temp_dir())
+            .context(|| "cannot find the temporary directory")?;
         let failed = || format!("cannot write in {}", show(&dir));
         let path = dir.join(format!("wtjail-objects-{}", unique_name()));
-        DirBuilder::new().mode(0o700).create(&path).context(failed)?;
+        DirBuilder::new()
+            .mode(0o700)
+            .create(&path)
+            .context(failed)?;
         let scratch = Self(path);
         fs::create_dir(scratch.0.join("info")).context(failed)?;
-        fs::write(scratch.0.join("info/alternates"), of_path(&repo.common.join("objects"))).context(failed)?;
+        fs::write(
+            scratch.0.join("info/alternates"),
+            of_path(&repo.common.join("objects")),
+        )
+        .context(failed)?;
         Ok(scratch)
     }
 

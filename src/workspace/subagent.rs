@@ -8,11 +8,12 @@ use super::git::{WrittenWorktree, run_as_caller};
 use super::included;
 use super::name::Name;
 use super::wait::{self, LONG_STEP};
-use crate::drift::inventory;
-use crate::model::text::{show, warn};
-use crate::model::{Context, Error, Result};
-use crate::policy::Spec;
-use crate::repo::{self, Checkout, Kind};
+use crate::core::base::text::show;
+use crate::core::base::{Context, Error, Result};
+use crate::core::repo::{Checkout, CheckoutKind};
+use crate::spec::Spec;
+use crate::status::inventory;
+use crate::wording::warn;
 
 const BRANCH_PREFIX: &str = "worktree-";
 
@@ -25,11 +26,15 @@ pub enum Asker<'a> {
 
 /// Makes it in `dir`, which is inside `parent`, on a new branch from that checkout's commit.
 pub fn create(parent: &Checkout, dir: &Path, name: &str, asker: Asker<'_>) -> Result<PathBuf> {
-    let name: Name =
-        name.replace(['/', '.'], "-").parse().map_err(|why| Error::usage(format!("the worktree `{name}`: {why}")))?;
+    let name: Name = name
+        .replace(['/', '.'], "-")
+        .parse()
+        .map_err(|why| Error::usage(format!("the worktree `{name}`: {why}")))?;
     let failed = || format!("cannot write in {}", show(dir));
     // Two of git's `worktree add` at once can trip over each other's half-made entries.
-    let opened = fs::create_dir_all(dir).and_then(|()| File::open(dir)).context(failed)?;
+    let opened = fs::create_dir_all(dir)
+        .and_then(|()| File::open(dir))
+        .context(failed)?;
     let _exclusive = wait::lock(opened, "making a subagent's worktree", LONG_STEP, false)?;
     if !dir.join(".gitignore").exists() {
         fs::write(dir.join(".gitignore"), "*\n").context(failed)?;
@@ -39,12 +44,24 @@ pub fn create(parent: &Checkout, dir: &Path, name: &str, asker: Asker<'_>) -> Re
         return Ok(path);
     }
     let branch = format!("{BRANCH_PREFIX}{name}");
-    let mut command = ["git", "worktree", "add", "--quiet", "--no-track", "-b", &branch].map(OsStr::new).to_vec();
+    let mut command = [
+        "git",
+        "worktree",
+        "add",
+        "--quiet",
+        "--no-track",
+        "-b",
+        &branch,
+    ]
+    .map(OsStr::new)
+    .to_vec();
     command.push(path.as_os_str());
     let added = match asker {
-        Asker::Unconfined(spec) if parent.kind != Kind::Main => {
-            WrittenWorktree { root: &parent.root, spec: &spec()? }.run(&command)
+        Asker::Unconfined(spec) if parent.kind != CheckoutKind::Main => WrittenWorktree {
+            root: &parent.root,
+            spec: &spec()?,
         }
+        .run(&command),
         _ => run_as_caller(&parent.root, &command[1..]),
     };
     added.map_err(|error| error.at(format_args!("cannot make the worktree {}", show(&path))))?;
@@ -54,11 +71,20 @@ pub fn create(parent: &Checkout, dir: &Path, name: &str, asker: Asker<'_>) -> Re
 
 /// Removes one that `create` made, with its branch, if it holds no work that its parent lacks. Call it only in a jail.
 pub fn remove_if_unchanged(root: &Path) -> Result<bool> {
-    let (Some(checkout), Some(dir), Some(name)) = (Checkout::at(root)?, root.parent(), root.file_name()) else {
+    let (Some(checkout), Some(dir), Some(name)) = (
+        crate::discover::checkout_at(root)?,
+        root.parent(),
+        root.file_name(),
+    ) else {
         return Ok(false);
     };
-    let (branch, parent) = (format!("{BRANCH_PREFIX}{}", show(name)), repo::find(dir)?);
-    if checkout.short_branch()?.as_ref() != Some(&branch) || !inventory(&checkout)?.uncommitted.is_empty() {
+    let (branch, parent) = (
+        format!("{BRANCH_PREFIX}{}", show(name)),
+        crate::discover::find(dir)?,
+    );
+    if checkout.short_branch()?.as_ref() != Some(&branch)
+        || !inventory(&checkout)?.uncommitted.is_empty()
+    {
         return Ok(false);
     }
     let _exclusive = wait::lock(
@@ -68,9 +94,17 @@ pub fn remove_if_unchanged(root: &Path) -> Result<bool> {
         false,
     )?;
     let branch = format!("refs/heads/{branch}");
-    if run_as_caller(&parent.root, &["merge-base", "--is-ancestor", &branch, "HEAD"].map(OsStr::new)).is_err() {
+    if run_as_caller(
+        &parent.root,
+        &["merge-base", "--is-ancestor", &branch, "HEAD"].map(OsStr::new),
+    )
+    .is_err()
+    {
         return Ok(false);
     }
-    run_as_caller(&parent.root, &["worktree".as_ref(), "remove".as_ref(), root.as_os_str()])?;
+    run_as_caller(
+        &parent.root,
+        &["worktree".as_ref(), "remove".as_ref(), root.as_os_str()],
+    )?;
     run_as_caller(&parent.root, &["update-ref", "-d", &branch].map(OsStr::new)).map(|()| true)
 }

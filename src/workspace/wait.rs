@@ -4,8 +4,8 @@ use std::fs::{File, TryLockError};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use crate::model::text::warn;
-use crate::model::{Context, Error, Result};
+use crate::core::base::{Context, Error, Result};
+use crate::wording::warn;
 
 /// For a step that writes a few of git's own files, with room for a queue of them on a busy machine.
 pub const SHORT_STEP: Duration = Duration::from_secs(60);
@@ -19,7 +19,10 @@ pub fn until<T>(deadline: Instant, mut attempt: impl FnMut() -> Option<T>) -> Op
     loop {
         match attempt() {
             None if Instant::now() < deadline => {
-                sleep((started.elapsed() / 16).clamp(Duration::from_micros(200), Duration::from_millis(20)));
+                sleep(
+                    (started.elapsed() / 16)
+                        .clamp(Duration::from_micros(200), Duration::from_millis(20)),
+                );
             }
             result => return result,
         }
@@ -36,15 +39,23 @@ pub fn lock(file: File, activity: &str, patience: Duration, quiet: bool) -> Resu
     let (started, seconds) = (Instant::now(), patience.as_secs());
     let locked = until(started + SILENCE.min(patience), attempt).or_else(|| {
         if !quiet {
-            warn(format!("waiting up to {seconds} s for another wtjail that is {activity}"));
+            warn(format!(
+                "waiting up to {seconds} s for another wtjail that is {activity}"
+            ));
         }
         until(started + patience, attempt)
     });
     let gave_up = || {
-        Error::repository(format!("gave up after {seconds} s of waiting for another wtjail that is {activity}"))
-            .remedy("if it is stopped or stuck, continue it or end it; lslocks shows which process it is")
+        Error::repository(format!(
+            "gave up after {seconds} s of waiting for another wtjail that is {activity}"
+        ))
+        .remedy(
+            "if it is stopped or stuck, continue it or end it; lslocks shows which process it is",
+        )
     };
-    locked.ok_or_else(gave_up)?.context(|| "cannot take a lock")?;
+    locked
+        .ok_or_else(gave_up)?
+        .context(|| "cannot take a lock")?;
     Ok(file)
 }
 
@@ -55,8 +66,20 @@ mod tests {
     #[test]
     fn a_lock_that_stays_held_is_given_up() {
         let dir = tempfile::tempdir().unwrap();
-        let take = || lock(File::open(&dir).unwrap(), "busy", Duration::from_millis(20), true);
+        let take = || {
+            lock(
+                File::open(&dir).unwrap(),
+                "busy",
+                Duration::from_millis(20),
+                true,
+            )
+        };
         let _held = take().unwrap();
-        assert!(take().unwrap_err().message.ends_with("another wtjail that is busy"));
+        assert!(
+            take()
+                .unwrap_err()
+                .message
+                .ends_with("another wtjail that is busy")
+        );
     }
 }

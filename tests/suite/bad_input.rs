@@ -55,7 +55,9 @@ fn options_that_are_wrong_or_contradict_each_other() {
         ("--base main", "--new"),
         ("--nonsense", "--nonsense"),
     ] {
-        lab.sh(&format!("fails '{cause}' wtjail {options} -- touch ran; test ! -e ran"));
+        lab.sh(&format!(
+            "fails '{cause}' wtjail {options} -- touch ran; test ! -e ran"
+        ));
     }
     lab.sh(r#"fails 'wtjail -- COMMAND' wtjail touch ran
         test ! -e ran
@@ -71,7 +73,10 @@ fn options_that_are_wrong_or_contradict_each_other() {
 fn a_mistake_in_a_policy_has_its_file_and_line() {
     let lab = Lab::new();
     for (text, cause) in [
-        ("# mine\nwirte = []", "p.toml:2: unknown key `wirte`; the nearest known key is `write`"),
+        (
+            "# mine\nwirte = []",
+            "p.toml:2: unknown key `wirte`; the nearest known key is `write`",
+        ),
         ("write = '/x'", "p.toml:1"),
         ("write = [\n'']", "p.toml:2: a path is blank"),
         ("write = ['$UNSET/x']", "UNSET"),
@@ -81,14 +86,19 @@ fn a_mistake_in_a_policy_has_its_file_and_line() {
         (&"#".repeat(2 << 20), "limit of 1 MiB"),
     ] {
         lab.write("$LAB/p.toml", text);
-        lab.sh(&format!(r#"fails '{cause}' wtjail --policy "$LAB/p.toml" -- touch ran; test ! -e ran"#));
+        lab.sh(&format!(
+            r#"fails '{cause}' wtjail --policy "$LAB/p.toml" -- touch ran; test ! -e ran"#
+        ));
     }
 }
 
 #[test]
 fn a_policy_from_another_editor_just_works() {
     let lab = Lab::new();
-    lab.write("$LAB/p.toml", "\u{feff}extends = [\"strict\"]\r\nwrite = [\"~/data/\"]\r\n");
+    lab.write(
+        "$LAB/p.toml",
+        "\u{feff}extends = [\"strict\"]\r\nwrite = [\"~/data/\"]\r\n",
+    );
     lab.works_with(r#"--policy "$LAB/p.toml""#, "mkdir ~/data; touch ~/data/f");
 }
 
@@ -123,5 +133,8 @@ fn a_kernel_that_lacks_a_layer_stops_the_launch() {
         without listener wtjail --landlock-only -- touch ran
         test -e ran"#);
     let doctor = lab.json("$LAB/doctor");
-    assert_eq!((&doctor["ok"], doctor.get("landlock_abi")), (&Value::Bool(false), Some(&Value::Null)));
+    assert_eq!(
+        (&doctor["ok"], doctor.get("landlock_abi")),
+        (&Value::Bool(false), Some(&Value::Null))
+    );
 }

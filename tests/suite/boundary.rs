@@ -8,30 +8,45 @@ use crate::needs::needs;
 #[test]
 fn an_edit_by_absolute_path_does_not_land_in_the_meta_root() {
     let lab = Lab::new();
-    let run = lab.refuses(r#"for _ in 1 2; do echo x >> "$MAIN/src/a" || :; done"#, "$MAIN/src/a");
+    let run = lab.refuses(
+        r#"for _ in 1 2; do echo x >> "$MAIN/src/a" || :; done"#,
+        "$MAIN/src/a",
+    );
     let wanted = json!([{
         "code": "WORKTREE_PATH_VIOLATION", "path": lab.expand("$MAIN/src/a"), "worktree_root": lab.expand("$WT"), "zone": "meta_root",
         "operation": "open", "program": "bash", "count": 2, "hint": lab.expand("the same file in this worktree is $WT/src/a"),
     }]);
     assert_eq!(run.report["violations"], wanted);
-    assert!(run.stdout.is_empty() && run.stderr.contains("WORKTREE_PATH_VIOLATION") && !run.stderr.contains('\x1b'));
+    assert!(
+        run.stdout.is_empty()
+            && run.stderr.contains("WORKTREE_PATH_VIOLATION")
+            && !run.stderr.contains('\x1b')
+    );
 }
 
 #[test]
 fn the_meta_roots_branch_is_not_switched_under_the_operator() {
     let lab = Lab::new().given(r#"echo wip >> "$MAIN/b""#);
-    for script in
-        [r#"git -C "$MAIN" checkout other"#, r#"cd "$MAIN"; git switch other"#, r#"git -C "$MAIN" reset --hard"#]
-    {
-        lab.refuses(script, "$MAIN/.git/index.lock").hints("run git in this worktree");
+    for script in [
+        r#"git -C "$MAIN" checkout other"#,
+        r#"cd "$MAIN"; git switch other"#,
+        r#"git -C "$MAIN" reset --hard"#,
+    ] {
+        lab.refuses(script, "$MAIN/.git/index.lock")
+            .hints("run git in this worktree");
     }
 }
 
 #[test]
 fn files_do_not_leak_into_a_sibling_or_anywhere_else() {
     let lab = Lab::new();
-    assert_eq!(lab.refuses(r#"touch "$WT-other/test.py""#, "$SIB/test.py").each("zone"), ["sibling_worktree"]);
-    lab.refuses(r#"touch "$OUT/f""#, "$OUT/f").hints(&lab.expand("--allow $OUT"));
+    assert_eq!(
+        lab.refuses(r#"touch "$WT-other/test.py""#, "$SIB/test.py")
+            .each("zone"),
+        ["sibling_worktree"]
+    );
+    lab.refuses(r#"touch "$OUT/f""#, "$OUT/f")
+        .hints(&lab.expand("--allow $OUT"));
     let late = lab.start("", r#"cat; touch "$LAB/late/f""#);
     lab.sh(r#"git worktree add -q "$LAB/late""#);
     assert_eq!(lab.end(late).each("zone"), ["sibling_worktree"]);
@@ -43,7 +58,12 @@ fn with_links_up() -> Lab {
 
 #[track_caller]
 fn is_refused_as(lab: &Lab, script: &str, path: &str, operation: &str) {
-    assert_eq!(lab.refuses(script, &format!("$MAIN/{path}")).each("operation"), [operation], "{script}");
+    assert_eq!(
+        lab.refuses(script, &format!("$MAIN/{path}"))
+            .each("operation"),
+        [operation],
+        "{script}"
+    );
 }
 
 #[test]
@@ -73,14 +93,27 @@ fn calls_that_no_utility_makes_are_refused_too() {
     needs!(PYTHON);
     let lab = with_links_up();
     for (code, path, operation) in [
-        (r#"os.fchmod(os.open("up/b", os.O_RDONLY), 0o700)"#, "b", "chmod"),
+        (
+            r#"os.fchmod(os.open("up/b", os.O_RDONLY), 0o700)"#,
+            "b",
+            "chmod",
+        ),
         (r#"os.chown("up/b", 12345, -1)"#, "b", "chown"),
         (r#"os.utime("up/b", (1, 1))"#, "b", "utimes"),
         (r#"os.truncate("up/b", 0)"#, "b", "truncate"),
         (r#"os.open("up/b", os.O_RDONLY | os.O_TRUNC)"#, "b", "open"),
-        (r#"socket.socket(socket.AF_UNIX).bind("up/new")"#, "new", "bind"),
+        (
+            r#"socket.socket(socket.AF_UNIX).bind("up/new")"#,
+            "new",
+            "bind",
+        ),
     ] {
-        is_refused_as(&lab, &format!("python3 -c 'import os, socket; {code}'"), path, operation);
+        is_refused_as(
+            &lab,
+            &format!("python3 -c 'import os, socket; {code}'"),
+            path,
+            operation,
+        );
     }
 }
 
@@ -91,13 +124,21 @@ fn setting_an_extended_attribute_is_refused() {
         r#"python3 -c 'import os; os.setxattr(".", "user.x", b"1")'"#
     ));
     let lab = with_links_up();
-    is_refused_as(&lab, r#"python3 -c 'import os; os.setxattr("up/b", "user.x", b"1")'"#, "b", "setxattr");
+    is_refused_as(
+        &lab,
+        r#"python3 -c 'import os; os.setxattr("up/b", "user.x", b"1")'"#,
+        "b",
+        "setxattr",
+    );
     lab.sh(r#"python3 -c 'import os; assert "user.x" not in os.listxattr("up/b")'"#);
 }
 
 #[test]
 fn setting_a_files_flags_is_refused() {
-    needs!(Probe("chattr and file flags in TMPDIR", "touch f; chattr +d f; lsattr f"));
+    needs!(Probe(
+        "chattr and file flags in TMPDIR",
+        "touch f; chattr +d f; lsattr f"
+    ));
     let lab = with_links_up();
     let before = lab.sh("lsattr up/b");
     is_refused_as(&lab, "chattr +d up/b", "b", "chattr");
@@ -210,36 +251,57 @@ fn grants_open_what_they_name_and_no_more() {
 #[test]
 fn the_report_and_the_events_reach_their_places() {
     let lab = Lab::new();
-    let jail = lab.start(r#"--events "$LAB/events""#, r#"commit done; echo x > pending; touch "$OUT/f" || cat"#);
+    let jail = lab.start(
+        r#"--events "$LAB/events""#,
+        r#"commit done; echo x > pending; touch "$OUT/f" || cat"#,
+    );
     lab.sh(r#"await -s "$LAB/events""#);
     assert_eq!(lab.json("$LAB/events")["path"], lab.expand("$OUT/f"));
     let report = lab.end(jail).report;
-    assert_eq!(report["changes"], json!({"branch": "task", "commits": 1, "files": ["done", "pending"]}));
-    assert_eq!((&report["version"], &report["enforcement"]["mode"]), (&json!(1), &json!("broker")));
+    assert_eq!(
+        report["changes"],
+        json!({"branch": "task", "commits": 1, "files": ["done", "pending"]})
+    );
+    assert_eq!(
+        (&report["version"], &report["enforcement"]["mode"]),
+        (&json!(1), &json!("broker"))
+    );
     assert_eq!(report["exit"], json!({"code": 0, "signal": null}));
     lab.sh(r#"exits 127 wtjail --report-fd 5 -- no-such-program 5> "$LAB/fd""#);
     assert_eq!(lab.json("$LAB/fd")["exit"]["code"], 127);
-    lab.sh(r#"exits 123 wtjail --fail-on-violation -- sh -c 'touch "$OUT/f"; true'
+    lab.sh(
+        r#"exits 123 wtjail --fail-on-violation -- sh -c 'touch "$OUT/f"; true'
         exits 7 wtjail --fail-on-violation -- sh -c 'touch "$OUT/f"; exit 7'
         same "$(exits 1 wtjail -q -- sh -c 'touch "$OUT/f" 2> /dev/null' 2>&1)" ""
-        test ! -e "$OUT/f""#);
+        test ! -e "$OUT/f""#,
+    );
 }
 
 #[test]
 fn the_list_of_violations_is_bounded() {
     let run = Lab::new().jail("", r#"touch "$OUT"/{1..1200} 2> /dev/null"#);
-    assert_eq!(run.each("operation").len() as u64 + run.report["violations_dropped"].as_u64().unwrap(), 1200);
+    assert_eq!(
+        run.each("operation").len() as u64 + run.report["violations_dropped"].as_u64().unwrap(),
+        1200
+    );
     assert!((1..=1000).contains(&run.each("path").len()) && run.stderr.lines().count() < 20);
 }
 
 #[test]
 fn odd_names_work_and_are_escaped() {
     let lab = Lab::new().given(r#"git worktree add -q -b odd "$LAB/"$'caf\xe9 x'"#);
-    let run = lab.jail(r#"-q --worktree "$LAB/"$'caf\xe9 x'"#, r#"commit $'\xff'; touch "$MAIN/"$'\xfe'"#);
+    let run = lab.jail(
+        r#"-q --worktree "$LAB/"$'caf\xe9 x'"#,
+        r#"commit $'\xff'; touch "$MAIN/"$'\xfe'"#,
+    );
     assert_eq!(run.each("path"), [lab.expand(r"$MAIN/\xfe")]);
     assert_eq!(run.report["changes"]["files"], json!([r"\xff"]));
     let run = lab.jail("", r#"touch "$MAIN/"$'a\n\e[2J' 2> /dev/null || :"#);
-    assert!(run.stderr.contains(r"a\n\u{1b}[2J") && !run.stderr.contains('\x1b'), "{}", run.stderr);
+    assert!(
+        run.stderr.contains(r"a\n\u{1b}[2J") && !run.stderr.contains('\x1b'),
+        "{}",
+        run.stderr
+    );
 }
 
 #[test]
@@ -254,5 +316,9 @@ fn a_debugger_can_write_its_own_programs_memory() {
 #[test]
 fn wtjails_own_memory_cannot_be_written() {
     let run = Lab::new().jail("", "exec 5<> /proc/$PPID/mem");
-    assert!(run.code == Some(1) && run.stderr.contains("Permission denied"), "{}", run.stderr);
+    assert!(
+        run.code == Some(1) && run.stderr.contains("Permission denied"),
+        "{}",
+        run.stderr
+    );
 }

@@ -49,7 +49,10 @@ fn snapshot_and_drift_stand_in_for_a_launch() {
 
     let [mut partial, mut newer] = [lab.json("$LAB/s"), lab.json("$LAB/s")];
     partial.as_object_mut().unwrap().remove("head_ref").unwrap();
-    lab.feed("fails 'not a whole snapshot' wtjail drift -", &partial.to_string());
+    lab.feed(
+        "fails 'not a whole snapshot' wtjail drift -",
+        &partial.to_string(),
+    );
     newer["version"] = 2.into();
     lab.feed("fails 'version 2' wtjail drift -", &newer.to_string());
 }
@@ -59,18 +62,29 @@ fn a_jailed_command_can_ask_why() {
     let lab = Lab::new();
     lab.sh(r#"says "the same file in this worktree is $WT/x" wtjail -q -- sh -c 'touch "$MAIN/x" 2> /dev/null; env -i $(command -v wtjail) violations'
         fails 'not inside a jail' wtjail violations"#);
-    assert_eq!(lab.sh_json("wtjail -- wtjail violations --json")["violations"], json!([]));
+    assert_eq!(
+        lab.sh_json("wtjail -- wtjail violations --json")["violations"],
+        json!([])
+    );
 }
 
 #[test]
 fn policy_show_names_each_grants_file() {
     let lab = Lab::new().given(r#"echo "write = ['$OUT']" > p.toml"#);
     let show = |policy: &str| {
-        lab.sh_json(&format!("CLAUDE_CONFIG_DIR=$LAB/claude wtjail policy show --json --policy {policy} -- claude"))
+        lab.sh_json(&format!(
+            "CLAUDE_CONFIG_DIR=$LAB/claude wtjail policy show --json --policy {policy} -- claude"
+        ))
     };
     let grants = |shown: &Value, path: &str, source: &str| {
-        let is_wanted = |entry: &Value| entry["value"] == lab.expand(path) && entry["source"] == lab.expand(source);
-        shown.as_array().unwrap().iter().any(|entry| entry["kind"] == "write" && is_wanted(entry))
+        let is_wanted = |entry: &Value| {
+            entry["value"] == lab.expand(path) && entry["source"] == lab.expand(source)
+        };
+        shown
+            .as_array()
+            .unwrap()
+            .iter()
+            .any(|entry| entry["kind"] == "write" && is_wanted(entry))
     };
     let shown = show("p.toml");
     assert!(grants(&shown, "$OUT", "$WT/p.toml"), "{shown}");
@@ -79,7 +93,10 @@ fn policy_show_names_each_grants_file() {
     assert!(grants(&shown, "$WT", "the worktree"), "{shown}");
     let strict = show("strict");
     assert!(grants(&strict, "$WT", "the worktree"), "{strict}");
-    assert!(!grants(&strict, "$LAB/claude", "built-in claude"), "{strict}");
+    assert!(
+        !grants(&strict, "$LAB/claude", "built-in claude"),
+        "{strict}"
+    );
     lab.sh(r#"cd "$OUT"; says /dev/shm wtjail policy show"#);
 }
 
@@ -88,7 +105,10 @@ fn doctor_tries_each_layer_and_leaves_nothing() {
     let lab = Lab::new();
     let said = lab.sh_json("wtjail doctor --json");
     assert_eq!(said["ok"], true);
-    let checks: Vec<_> = column(&said["checks"], "name").into_iter().zip(column(&said["checks"], "status")).collect();
+    let checks: Vec<_> = column(&said["checks"], "name")
+        .into_iter()
+        .zip(column(&said["checks"], "status"))
+        .collect();
     for name in ["landlock", "listener", "memory", "yama", "file_system"] {
         assert!(checks.contains(&(name, "ok")), "{name}: {said}");
     }

@@ -57,7 +57,10 @@ fn runs(random: &mut fastrand::Rng, steps: &[&str]) -> Vec<String> {
         let step = steps[random.usize(..steps.len())]
             .replace('X', &random.u8(..3).to_string())
             .replace('Y', &random.u8(..3).to_string());
-        format!("{{ {}; }} 2>&1; echo $?\n", step.replace('N', &number.to_string()))
+        format!(
+            "{{ {}; }} 2>&1; echo $?\n",
+            step.replace('N', &number.to_string())
+        )
     };
     (0..90)
         .map(step)
@@ -75,13 +78,23 @@ fn jailed_git_does_what_bare_git_does() {
         for (jailed, bare) in formats().zip(formats()) {
             for script in runs(&mut fastrand::Rng::with_seed(seed), &EVERYDAY) {
                 let run = jailed.jail("", &script);
-                let [seen, wanted] =
-                    [(&jailed, run.stdout.trim_end().to_owned()), (&bare, bare.sh(&script))].map(|(lab, output)| {
-                        format!("{output}\n{}", lab.sh(&format!("{STATE}; {PACK}")))
-                            .replace(lab.root.to_str().unwrap(), "")
-                    });
-                let difference = seen.lines().zip(wanted.lines()).find(|(seen, wanted)| seen != wanted);
-                assert!(seen == wanted, "seed {seed}: {difference:?}\n{}", run.stderr);
+                let [seen, wanted] = [
+                    (&jailed, run.stdout.trim_end().to_owned()),
+                    (&bare, bare.sh(&script)),
+                ]
+                .map(|(lab, output)| {
+                    format!("{output}\n{}", lab.sh(&format!("{STATE}; {PACK}")))
+                        .replace(lab.root.to_str().unwrap(), "")
+                });
+                let difference = seen
+                    .lines()
+                    .zip(wanted.lines())
+                    .find(|(seen, wanted)| seen != wanted);
+                assert!(
+                    seen == wanted,
+                    "seed {seed}: {difference:?}\n{}",
+                    run.stderr
+                );
                 assert_eq!(run.each("path"), [""; 0], "seed {seed}");
             }
         }
@@ -93,8 +106,14 @@ fn accidents_among_everyday_work_change_nothing_of_anyone_elses() {
     for seed in 0..scale("WTJAIL_SEEDS", 2) {
         for lab in formats() {
             let before = lab.others();
-            for script in runs(&mut fastrand::Rng::with_seed(seed), &[&EVERYDAY[..], &ACCIDENTS].concat()) {
-                assert!(!lab.jail("", &script).each("path").is_empty(), "seed {seed}");
+            for script in runs(
+                &mut fastrand::Rng::with_seed(seed),
+                &[&EVERYDAY[..], &ACCIDENTS].concat(),
+            ) {
+                assert!(
+                    !lab.jail("", &script).each("path").is_empty(),
+                    "seed {seed}"
+                );
                 lab.sh(PACK);
                 lab.assert_unchanged(&before);
             }

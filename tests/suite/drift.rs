@@ -13,8 +13,15 @@ pub fn during(lab: &Lab, operator: &str) -> Value {
     let report = lab.end(jail).report;
     let is_unchanged = report["drift"]
         == json!({"head_ref": null, "branch_head": null, "paths": [], "commits": [], "only_commits": false});
-    assert_eq!(report["meta_root_state_drift"], !is_unchanged, "{operator}: {report}");
-    if is_unchanged { Value::Null } else { report["drift"].clone() }
+    assert_eq!(
+        report["meta_root_state_drift"], !is_unchanged,
+        "{operator}: {report}"
+    );
+    if is_unchanged {
+        Value::Null
+    } else {
+        report["drift"].clone()
+    }
 }
 
 #[test]
@@ -23,13 +30,19 @@ fn each_of_the_three_conditions_in_every_format() {
         let switched = json!({"head_ref": {"before": "refs/heads/main", "after": "refs/heads/other"}, "branch_head": null, "paths": [], "commits": [], "only_commits": false});
         assert_eq!(during(&lab, "git switch -q other"), switched);
         let moved = during(&lab, "commit");
-        assert_eq!((&moved["head_ref"], &moved["paths"]), (&Value::Null, &json!([])));
+        assert_eq!(
+            (&moved["head_ref"], &moved["paths"]),
+            (&Value::Null, &json!([]))
+        );
         assert_eq!(moved["branch_head"]["after"], lab.sh("git rev-parse other"));
         assert_eq!(
             during(&lab, "echo x >> b")["paths"],
             json!([{"path": "b", "before": "clean", "after": "modified"}])
         );
-        assert_eq!(during(&lab, "git switch -q --detach")["head_ref"]["after"], Value::Null);
+        assert_eq!(
+            during(&lab, "git switch -q --detach")["head_ref"]["after"],
+            Value::Null
+        );
         assert_eq!(during(&lab, "git gc -q"), Value::Null);
     }
 }
@@ -44,7 +57,12 @@ fn every_change_of_dirty_state_is_named() {
         ("rm src/a", "src/a", "clean", "deleted"),
         ("git restore src/a", "src/a", "deleted", "clean"),
         ("chmod +x b", "b", "clean", "modified"),
-        ("cp -p b b.log; echo six > b; touch -r b.log b", "b", "modified", "modified"),
+        (
+            "cp -p b b.log; echo six > b; touch -r b.log b",
+            "b",
+            "modified",
+            "modified",
+        ),
         ("ln -s b link", "link", "clean", "untracked"),
     ] {
         assert_eq!(
@@ -83,7 +101,8 @@ fn nothing_else_is_drift() {
 
 #[test]
 fn a_submodules_changes_count() {
-    let lab = Lab::new().given(r#"cd "$MAIN"; git submodule add -q "$ORIGIN" lib; git commit -qm lib"#);
+    let lab =
+        Lab::new().given(r#"cd "$MAIN"; git submodule add -q "$ORIGIN" lib; git commit -qm lib"#);
     assert_eq!(during(&lab, "touch lib/b"), Value::Null);
     assert_eq!(during(&lab, "echo x >> lib/b")["paths"][0]["path"], "lib");
 }
@@ -110,9 +129,20 @@ fn a_failed_snapshot_is_null_and_never_false() {
     let jail = lab.start("--fail-on-drift", "cat");
     lab.sh(r#"echo garbage > "$MAIN/.git/index""#);
     let run = lab.end(jail);
-    assert_eq!((run.code, &run.report["meta_root_state_drift"]), (Some(123), &Value::Null));
-    assert!(run.report["enforcement"]["notes"][0].as_str().unwrap().contains("index"));
-    assert_eq!(lab.jail("--no-drift", "true").report["meta_root_state_drift"], Value::Null);
+    assert_eq!(
+        (run.code, &run.report["meta_root_state_drift"]),
+        (Some(123), &Value::Null)
+    );
+    assert!(
+        run.report["enforcement"]["notes"][0]
+            .as_str()
+            .unwrap()
+            .contains("index")
+    );
+    assert_eq!(
+        lab.jail("--no-drift", "true").report["meta_root_state_drift"],
+        Value::Null
+    );
 }
 
 #[test]
@@ -124,15 +154,20 @@ fn wtjails_own_files_are_not_drift() {
 
 #[test]
 fn the_command_may_remove_the_directory_that_it_started_in() {
-    let lab = Lab::new().given(r#"cd src; wtjail --fail-on-drift --report ../r.log -- rm -r "$WT/src""#);
+    let lab =
+        Lab::new().given(r#"cd src; wtjail --fail-on-drift --report ../r.log -- rm -r "$WT/src""#);
     assert_eq!(lab.json("$WT/r.log")["changes"]["files"], json!(["src/a"]));
 }
 
 #[test]
 fn odd_untracked_paths_do_not_spoil_a_snapshot() {
     let lab = Lab::new();
-    let descend = "for _ in $(seq 25); do long=$(printf %0200d 0); mkdir -p $long; cd -P $long; done";
-    let deep = during(&lab, &format!("{descend}; echo hidden > .gitignore; touch hidden; ln -s hidden link"));
+    let descend =
+        "for _ in $(seq 25); do long=$(printf %0200d 0); mkdir -p $long; cd -P $long; done";
+    let deep = during(
+        &lab,
+        &format!("{descend}; echo hidden > .gitignore; touch hidden; ln -s hidden link"),
+    );
     assert_eq!(deep["paths"].as_array().unwrap().len(), 2);
     lab.sh(r#"cd "$MAIN"
         mkdir closed listed piped secret
@@ -166,9 +201,16 @@ fn ignore_files_that_a_condition_includes_are_heeded() {
             git config --file ~/outer include.path inner"#);
         let by_worktree = git_has(56).then_some(["worktree:$MAIN", "worktree/i:APP"]);
         for condition in by_worktree.into_iter().flatten().chain(["onbranch:ma*"]) {
-            lab.sh(&format!(r#"git config --global "includeIf.{condition}.path" outer"#));
-            assert_eq!(during(&lab, r#"echo x >> a.tmp; same "$(git status -s)" """#), Value::Null);
-            lab.sh(&format!(r#"git config --global --remove-section "includeIf.{condition}""#));
+            lab.sh(&format!(
+                r#"git config --global "includeIf.{condition}.path" outer"#
+            ));
+            assert_eq!(
+                during(&lab, r#"echo x >> a.tmp; same "$(git status -s)" """#),
+                Value::Null
+            );
+            lab.sh(&format!(
+                r#"git config --global --remove-section "includeIf.{condition}""#
+            ));
         }
         lab.sh("git config --global includeIf.onbranch:other.path outer");
         assert_eq!(during(&lab, "echo x >> a.tmp")["paths"][0]["path"], "a.tmp");
@@ -183,10 +225,13 @@ fn an_untracked_file_is_read_once_and_a_second_edit_still_counts() {
     lab.sh(r#"strace -fo "$LAB/calls" -e trace=openat wtjail -- true; grep -q app/.git/index "$LAB/calls"; exits 1 grep 'small\|large' "$LAB/calls""#);
     assert_eq!(during(&lab, "touch small large"), Value::Null);
     for file in ["small", "large"] {
-        let same_size_and_time =
-            format!(r#"cp -p {file} "$LAB/was"; printf x | dd of={file} conv=notrunc; touch -r "$LAB/was" {file}"#);
+        let same_size_and_time = format!(
+            r#"cp -p {file} "$LAB/was"; printf x | dd of={file} conv=notrunc; touch -r "$LAB/was" {file}"#
+        );
         assert_eq!(during(&lab, &same_size_and_time)["paths"][0]["path"], file);
     }
-    lab.sh(r#"file=$(echo "$MAIN"/.git/wtjail/hashes-v1/*/untracked); wtjail snapshot > "$LAB/s"
-        printf damaged | dd of="$file" seek=44 bs=1 conv=notrunc; wtjail drift "$LAB/s""#);
+    lab.sh(
+        r#"file=$(echo "$MAIN"/.git/wtjail/hashes-v1/*/untracked); wtjail snapshot > "$LAB/s"
+        printf damaged | dd of="$file" seek=44 bs=1 conv=notrunc; wtjail drift "$LAB/s""#,
+    );
 }

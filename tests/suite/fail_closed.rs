@@ -26,7 +26,12 @@ fn cannot_commit(lab: &Lab, branch: &str) -> Run {
     let tip = format!("git rev-parse {branch}");
     let before = lab.sh(&tip);
     let run = lab.jail("", "git commit -q --allow-empty -m attempt");
-    assert_eq!(run.each("ref"), [format!("refs/heads/{branch}")], "{}", run.stderr);
+    assert_eq!(
+        run.each("ref"),
+        [format!("refs/heads/{branch}")],
+        "{}",
+        run.stderr
+    );
     assert_eq!(lab.sh(&tip), before);
     run
 }
@@ -115,7 +120,9 @@ fn a_branch_may_be_checked_out_behind_an_unreadable_head() {
     for damage in ["echo garbage >", "mkdir", "ln -s HEAD"] {
         let lab = Lab::new();
         lab.works("git branch mine");
-        lab.sh(&format!(r#"git -C "$SIB" switch -q mine; rm {head}; {damage} {head}"#));
+        lab.sh(&format!(
+            r#"git -C "$SIB" switch -q mine; rm {head}; {damage} {head}"#
+        ));
         let run = lab.jail("", "git update-ref -d refs/heads/mine");
         run.hints("cannot be checked");
         assert!(run.stderr.contains("wt-other"), "{}", run.stderr);
@@ -136,8 +143,10 @@ fn a_worktree_that_git_is_still_making_blocks_nobody() {
 fn a_branch_may_be_checked_out_in_worktrees_that_cannot_be_listed() {
     let lab = Lab::new().with("IN_PLACE", "--in-place --no-drift");
     lab.sh(r#"cd "$MAIN"; wtjail $IN_PLACE -- git branch mine; git -C "$SIB" switch -q mine"#);
-    let mut jail =
-        lab.start(r#"$IN_PLACE --worktree "$MAIN""#, r#"read; git -C "$MAIN" update-ref -d refs/heads/mine"#);
+    let mut jail = lab.start(
+        r#"$IN_PLACE --worktree "$MAIN""#,
+        r#"read; git -C "$MAIN" update-ref -d refs/heads/mine"#,
+    );
     lab.sh(r#"cd "$MAIN/.git"; mv worktrees "$LAB"; ln -s worktrees worktrees"#);
     jail.stdin.as_mut().unwrap().write_all(b"\n").unwrap();
     lab.end(jail).hints("cannot list");
@@ -159,9 +168,15 @@ fn history_behind_an_unreadable_head_cannot_be_cut() {
         echo garbage > "$MAIN/.git/worktrees/wt-other/HEAD"
     "#,
     );
-    let run = lab.jail("", r#"cd "$MAIN/.git"; cat "$LAB/cut" > shallow.lock; mv shallow.lock shallow"#);
+    let run = lab.jail(
+        "",
+        r#"cd "$MAIN/.git"; cat "$LAB/cut" > shallow.lock; mv shallow.lock shallow"#,
+    );
     run.hints("cannot be checked");
-    assert_eq!(lab.sh(r#"cat "$MAIN/.git/shallow""#), lab.sh("git rev-parse main"));
+    assert_eq!(
+        lab.sh(r#"cat "$MAIN/.git/shallow""#),
+        lab.sh("git rev-parse main")
+    );
 }
 
 #[test]
@@ -192,12 +207,20 @@ fn work_that_cannot_be_checked_keeps_a_workspace() {
             r#"git switch -q --detach; commit; echo garbage > "$(git rev-parse --git-dir)/HEAD"; rm -r "$PWD""#,
             "is damaged",
         ),
-        (r#"ln -s modules "$(git rev-parse --git-dir)/modules""#, "cannot list"),
+        (
+            r#"ln -s modules "$(git rev-parse --git-dir)/modules""#,
+            "cannot list",
+        ),
         // Root finds the file, and anyone else cannot read the directory.
-        ("mkdir closed; echo work > closed/file; chmod 0 closed", "closed"),
+        (
+            "mkdir closed; echo work > closed/file; chmod 0 closed",
+            "closed",
+        ),
     ] {
         let lab = Lab::new().given(&format!(r#"cd "$(wtjail new kept --no-fetch)"; {damage}"#));
-        lab.sh(&format!("says '{obstacle}' wtjail remove kept; same $last 1"));
+        lab.sh(&format!(
+            "says '{obstacle}' wtjail remove kept; same $last 1"
+        ));
         lab.sh(r#"test -d "$MAIN/.git/worktrees/kept""#);
         lab.sh("wtjail remove --force kept");
     }

@@ -12,7 +12,12 @@ pub const WORK: &str = r#"cd "$MAIN"
 
 fn row(lab: &Lab, name: &str) -> Value {
     let rows = lab.sh_json("wtjail list --json");
-    rows.as_array().unwrap().iter().find(|row| row["name"] == name).unwrap().clone()
+    rows.as_array()
+        .unwrap()
+        .iter()
+        .find(|row| row["name"] == name)
+        .unwrap()
+        .clone()
 }
 
 #[test]
@@ -34,8 +39,10 @@ fn list_tells_where_each_worker_stands() {
             wtjail --new follower -- git merge -q main
             git count-objects > "$LAB/objects""#
         ));
-        let stands =
-            |name| ["ahead", "behind", "merged", "conflicts", "dirty"].map(|field| row(&lab, name)[field].clone());
+        let stands = |name| {
+            ["ahead", "behind", "merged", "conflicts", "dirty"]
+                .map(|field| row(&lab, name)[field].clone())
+        };
         assert_eq!(json!(stands("plain")), json!([0, 3, true, false, 0]));
         assert_eq!(json!(stands("squashed")), json!([2, 4, true, false, 0]));
         assert_eq!(json!(stands("clash")), json!([1, 4, false, true, 0]));
@@ -65,7 +72,8 @@ fn list_fits_a_hundred_columns_and_has_colour_only_on_a_terminal() {
 
 #[test]
 fn a_workspace_that_is_made_again_has_no_last_run() {
-    let lab = Lab::new().given("wtjail --new job -- true; wtjail remove job; sleep 0.05; wtjail new job");
+    let lab =
+        Lab::new().given("wtjail --new job -- true; wtjail remove job; sleep 0.05; wtjail new job");
     assert_eq!(row(&lab, "job")["last_run"], Value::Null);
 }
 
@@ -90,13 +98,25 @@ fn the_patch_is_the_whole_change_and_runs_nothing_of_the_workers() {
 
 #[test]
 fn the_operators_commits_are_one_calm_line() {
-    let lab = Lab::new().given(r#"cd "$MAIN"; echo draft > b; echo staged > src/a; git add src/a; echo more >> src/a"#);
+    let lab = Lab::new().given(
+        r#"cd "$MAIN"; echo draft > b; echo staged > src/a; git add src/a; echo more >> src/a"#,
+    );
     let jail = lab.start("--fail-on-drift=unexplained", "cat");
     lab.sh(r#"cd "$MAIN"; git commit -qm 'Half of it'; git commit -qm 'My work' b --author 'Ada <ada@example.com>'"#);
     let run = lab.end(jail);
-    assert_eq!((run.code, &run.report["meta_root_state_drift"]), (Some(0), &json!(true)));
-    assert_eq!(column(&run.report["drift"]["commits"], "subject"), ["My work", "Half of it"]);
-    assert!(run.stderr.lines().count() == 1 && run.stderr.contains(r#""My work" by Ada"#), "{}", run.stderr);
+    assert_eq!(
+        (run.code, &run.report["meta_root_state_drift"]),
+        (Some(0), &json!(true))
+    );
+    assert_eq!(
+        column(&run.report["drift"]["commits"], "subject"),
+        ["My work", "Half of it"]
+    );
+    assert!(
+        run.stderr.lines().count() == 1 && run.stderr.contains(r#""My work" by Ada"#),
+        "{}",
+        run.stderr
+    );
 
     let jail = lab.start("--fail-on-drift", "cat");
     lab.sh(r#"git -C "$MAIN" commit -q --allow-empty -m more"#);
@@ -117,7 +137,11 @@ fn anything_beside_commits_is_unexplained() {
         let jail = lab.start("--fail-on-drift=unexplained", "cat");
         lab.sh(&format!(r#"cd "$MAIN"; {change}; {commit}"#));
         let run = lab.end(jail);
-        assert_eq!((run.code, &run.report["drift"]["only_commits"]), (Some(123), &json!(false)), "{change}");
+        assert_eq!(
+            (run.code, &run.report["drift"]["only_commits"]),
+            (Some(123), &json!(false)),
+            "{change}"
+        );
         assert!(run.stderr.contains(r#""new" by Test"#), "{}", run.stderr);
     }
 }
@@ -192,8 +216,9 @@ fn a_live_grant_has_the_checks_of_a_launch() {
 
 #[test]
 fn a_saved_grant_keeps_the_configs_comments_and_layout() {
-    let lab =
-        Lab::new().given(r#"mkdir -p ~/.config/wtjail ~/'a$b'; ln -s "$OUT/config" ~/.config/wtjail/config.toml"#);
+    let lab = Lab::new().given(
+        r#"mkdir -p ~/.config/wtjail ~/'a$b'; ln -s "$OUT/config" ~/.config/wtjail/config.toml"#,
+    );
     let cases = [
         ("", "[project.\"$MAIN\"]\nwrite = [\"~/a$$b\"]\n"),
         (
@@ -212,7 +237,10 @@ fn a_saved_grant_keeps_the_configs_comments_and_layout() {
     for (before, after) in cases {
         lab.write("$OUT/config", &lab.expand(before));
         lab.sh("wtjail allow --save wt ~/'a$b'; wtjail allow --save wt ~/'a$b'; test -L ~/.config/wtjail/config.toml");
-        assert_eq!(std::fs::read_to_string(lab.expand("$OUT/config")).unwrap(), lab.expand(after));
+        assert_eq!(
+            std::fs::read_to_string(lab.expand("$OUT/config")).unwrap(),
+            lab.expand(after)
+        );
         lab.works("touch ~/'a$b/f'");
     }
     lab.sh(r#"wtjail allow --save wt --ref 'refs/heads/o*'; wtjail -- git branch -D other
@@ -222,12 +250,14 @@ fn a_saved_grant_keeps_the_configs_comments_and_layout() {
 #[test]
 fn stop_ends_the_whole_tree_and_the_report_is_written() {
     let lab = Lab::new();
-    let stubborn =
-        r#"setsid bash -c 'trap "" TERM; echo $$ > pid; exec sleep 600' & trap 'exit 0' TERM; sleep 600 & wait"#;
+    let stubborn = r#"setsid bash -c 'trap "" TERM; echo $$ > pid; exec sleep 600' & trap 'exit 0' TERM; sleep 600 & wait"#;
     let jail = lab.start("", stubborn);
     lab.sh(r#"await -s pid; wtjail stop wt; test -s "$LAB/report.json"; exits 1 kill -0 $(cat pid); exits 1 wtjail stop wt"#);
     let run = lab.end(jail);
-    assert_eq!((run.code, &run.report["exit"]["stopped"]), (Some(124), &json!(true)));
+    assert_eq!(
+        (run.code, &run.report["exit"]["stopped"]),
+        (Some(124), &json!(true))
+    );
     lab.sh("says stopped wtjail list");
 }
 
@@ -235,14 +265,19 @@ fn stop_ends_the_whole_tree_and_the_report_is_written() {
 fn stop_reaches_a_suspended_jail_kept_orphans_and_an_inner_jail() {
     let lab = Lab::new();
     let suspended = lab.start("", "kill -STOP $$");
-    lab.sh(&format!("until grep -q 'State:.T' /proc/{}/status; do sleep 0.02; done; wtjail stop wt", suspended.id()));
+    lab.sh(&format!(
+        "until grep -q 'State:.T' /proc/{}/status; do sleep 0.02; done; wtjail stop wt",
+        suspended.id()
+    ));
     assert_eq!(lab.end(suspended).code, Some(124));
 
     lab.sh(r#"wtjail --orphans keep -- sh -c 'sleep 600 & echo $! > pid' > /dev/null 2>&1; wtjail stop wt; exits 1 kill -0 $(cat pid)"#);
 
     let outer =
         lab.start("", "git worktree add -q inner; exits 124 wtjail --worktree inner -- sh -c 'touch up; sleep 600'");
-    lab.sh(r#"await -e inner/up; fails 'inside another' wtjail allow inner "$OUT"; wtjail stop inner"#);
+    lab.sh(
+        r#"await -e inner/up; fails 'inside another' wtjail allow inner "$OUT"; wtjail stop inner"#,
+    );
     assert_eq!(lab.end(outer).code, Some(0));
 }
 
@@ -271,7 +306,10 @@ fn no_jail_can_grant_stop_or_land() {
 fn each_worktree_has_ten_ports_of_its_own() {
     needs!(PYTHON);
     let lab = Lab::new();
-    lab.write("$MAIN/.wtjail.toml", "[workspace]\npost_create = ['echo $WTJAIL_NAME $WTJAIL_PORT > set-up.log']");
+    lab.write(
+        "$MAIN/.wtjail.toml",
+        "[workspace]\npost_create = ['echo $WTJAIL_NAME $WTJAIL_PORT > set-up.log']",
+    );
     lab.sh(r#"port() { wtjail "$@" -- sh -c 'echo $WTJAIL_PORT'; }
         first=$(port --new job)
         same "$(cat ~/.worktrees/app/job/set-up.log)" "job $first"

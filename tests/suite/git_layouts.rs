@@ -15,14 +15,18 @@ fn remade(make: &str) -> Lab {
 fn holds(lab: &Lab) {
     lab.works("commit; git switch -q -c mine/x; commit; git switch -q task; git branch -D mine/x");
     lab.refuses("git update-ref refs/heads/main HEAD", "refs/heads/main");
-    assert_eq!(during(lab, "git update-ref HEAD task")["branch_head"]["after"], lab.sh("git rev-parse task"));
+    assert_eq!(
+        during(lab, "git update-ref HEAD task")["branch_head"]["after"],
+        lab.sh("git rev-parse task")
+    );
 }
 
 #[test]
 fn bare_with_worktrees() {
     let lab = remade(r#"mkdir "$MAIN"; git clone -q --bare "$ORIGIN" "$MAIN/.git""#);
     holds(&lab);
-    lab.refuses("git sparse-checkout set src", "extensions.worktreeconfig").hints("outside the jail");
+    lab.refuses("git sparse-checkout set src", "extensions.worktreeconfig")
+        .hints("outside the jail");
 }
 
 #[test]
@@ -31,7 +35,10 @@ fn nested_in_the_meta_root() {
     let inner = lab.expand("$MAIN/trees");
     let lab = lab.with("WT", &inner);
     let run = lab.jail("", "commit; touch ../leak");
-    assert_eq!((run.each("zone"), &run.report["meta_root_state_drift"]), (vec!["meta_root"], &false.into()));
+    assert_eq!(
+        (run.each("zone"), &run.report["meta_root_state_drift"]),
+        (vec!["meta_root"], &false.into())
+    );
     lab.sh("test ! -e ../leak; same $(git rev-list --count task) 2");
 }
 
@@ -46,17 +53,25 @@ fn relative_links() {
 #[test]
 fn a_separate_git_dir() {
     let lab = remade(r#"git clone -q --separate-git-dir "$LAB/store" "$ORIGIN" "$MAIN""#);
-    assert_eq!(lab.refuses(r#"touch "$MAIN/f""#, "$MAIN/f").each("zone"), ["meta_root"]);
+    assert_eq!(
+        lab.refuses(r#"touch "$MAIN/f""#, "$MAIN/f").each("zone"),
+        ["meta_root"]
+    );
     assert_eq!(during(&lab, "touch new")["paths"][0]["path"], "new");
     holds(&lab);
 }
 
 #[test]
 fn shallow_and_then_deepened() {
-    let lab = remade(r#"(cd up; commit; commit; git push -q); git clone -q --depth 1 "file://$ORIGIN" "$MAIN""#);
+    let lab = remade(
+        r#"(cd up; commit; commit; git push -q); git clone -q --depth 1 "file://$ORIGIN" "$MAIN""#,
+    );
     assert_eq!(
-        lab.jail("", "git fetch -q --deepen 1; same $(git rev-list --count HEAD) 2; git fetch -q --unshallow")
-            .each("path"),
+        lab.jail(
+            "",
+            "git fetch -q --deepen 1; same $(git rev-list --count HEAD) 2; git fetch -q --unshallow"
+        )
+        .each("path"),
         [""; 0]
     );
     lab.sh("same $(git rev-list --count HEAD) 4");

@@ -16,9 +16,18 @@ fn anothers_refs_through_git() {
             ("git branch -D other", "heads/other"),
             ("git branch -m other mine", "heads/other"),
             ("git branch spare; git branch -M spare other", "heads/other"),
-            ("git symbolic-ref refs/heads/other refs/heads/task", "heads/other"),
-            ("git symbolic-ref refs/heads/alias refs/heads/main", "heads/alias"),
-            ("git reflog expire --expire=now refs/heads/other", "heads/other"),
+            (
+                "git symbolic-ref refs/heads/other refs/heads/task",
+                "heads/other",
+            ),
+            (
+                "git symbolic-ref refs/heads/alias refs/heads/main",
+                "heads/alias",
+            ),
+            (
+                "git reflog expire --expire=now refs/heads/other",
+                "heads/other",
+            ),
             ("git push -q . task:other", "heads/other"),
             ("git tag -f v1", "tags/v1"),
             ("git tag -d v1", "tags/v1"),
@@ -33,17 +42,28 @@ fn anothers_refs_through_git() {
 
 #[test]
 fn anothers_refs_by_writing_the_files() {
-    let lab = Lab::new().given(r#"commit; git -C "$MAIN" pack-refs"#).with("G", "../app/.git");
+    let lab = Lab::new()
+        .given(r#"commit; git -C "$MAIN" pack-refs"#)
+        .with("G", "../app/.git");
     for (script, subject) in [
         ("git rev-parse HEAD > $G/refs/heads/main", "refs/heads/main"),
-        ("git rev-parse HEAD > new; mv new $G/refs/heads/main", "refs/heads/main"),
+        (
+            "git rev-parse HEAD > new; mv new $G/refs/heads/main",
+            "refs/heads/main",
+        ),
         ("git rev-parse HEAD > $G/refs/tags/v1", "refs/tags/v1"),
         ("rm $G/refs/heads/other", "refs/heads/other"),
         (": > $G/logs/refs/heads/main", "refs/heads/main"),
         ("mv $G/refs/heads $G/refs/gone", "$MAIN/.git/refs/heads"),
         ("ln -s main $G/refs/heads/alias", "refs/heads/alias"),
-        ("grep -v v1 $G/packed-refs > $G/packed-refs.lock; mv $G/packed-refs.lock $G/packed-refs", "refs/tags/v1"),
-        ("echo junk > $G/refs/heads/task.lock; mv $G/refs/heads/task.lock $G/refs/heads/task", "refs/heads/task"),
+        (
+            "grep -v v1 $G/packed-refs > $G/packed-refs.lock; mv $G/packed-refs.lock $G/packed-refs",
+            "refs/tags/v1",
+        ),
+        (
+            "echo junk > $G/refs/heads/task.lock; mv $G/refs/heads/task.lock $G/refs/heads/task",
+            "refs/heads/task",
+        ),
         ("echo 'ref: refs/heads/other' > $G/HEAD", "$MAIN/.git/HEAD"),
     ] {
         lab.refuses(script, subject);
@@ -55,7 +75,10 @@ fn anothers_refs_by_writing_the_files() {
             ": > $G/tables.list.lock; mv $G/tables.list.lock $G/tables.list",
             "$MAIN/.git/reftable/tables.list",
         );
-        lab.refuses("rm $G/*.ref", &lab.sh(r#"ls "$MAIN"/.git/reftable/*.ref | sed -n 1p"#));
+        lab.refuses(
+            "rm $G/*.ref",
+            &lab.sh(r#"ls "$MAIN"/.git/reftable/*.ref | sed -n 1p"#),
+        );
     }
 }
 
@@ -65,7 +88,8 @@ fn anothers_stash_entry() {
         let lab = lab.given(r#"cd "$SIB"; echo y >> b; git stash -q -m theirs"#);
         lab.refuses("git stash drop", "refs/stash");
         lab.refuses("git stash clear", "refs/stash");
-        lab.refuses("git stash pop", "refs/stash").hints("WERE applied");
+        lab.refuses("git stash pop", "refs/stash")
+            .hints("WERE applied");
         lab.sh("says theirs git stash list; grep -q y b");
     }
 }
@@ -75,19 +99,32 @@ fn shared_config() {
     let lab = Lab::new();
     for (script, key) in [
         ("git config core.hooksPath .husky", "core.hookspath"),
-        (r#"cd "$TMPDIR"; GIT_DIR="$MAIN/.git" git config core.bare true"#, "core.bare"),
+        (
+            r#"cd "$TMPDIR"; GIT_DIR="$MAIN/.git" git config core.bare true"#,
+            "core.bare",
+        ),
         ("git config alias.st '!evil'", "alias.st"),
         ("git config include.path x", "include.path"),
         ("git remote set-url origin elsewhere", "remote.origin.url"),
-        ("git config remote.new.fetch '+refs/*:refs/*'", "remote.new.fetch"),
+        (
+            "git config remote.new.fetch '+refs/*:refs/*'",
+            "remote.new.fetch",
+        ),
         ("git remote add new 'ext::sh'", "remote.new.url"),
-        ("git config submodule.lib.update '!evil'", "submodule.lib.update"),
+        (
+            "git config submodule.lib.update '!evil'",
+            "submodule.lib.update",
+        ),
         ("git branch -u origin/main other", "branch.other.remote"),
-        (r#"echo '[core]' >> "$MAIN/.git/config""#, "$MAIN/.git/config"),
+        (
+            r#"echo '[core]' >> "$MAIN/.git/config""#,
+            "$MAIN/.git/config",
+        ),
     ] {
         lab.refuses(script, key);
     }
-    lab.refuses("git config user.name Agent", "user.name").hints("git -c");
+    lab.refuses("git config user.name Agent", "user.name")
+        .hints("git -c");
 }
 
 #[test]
@@ -103,23 +140,41 @@ fn the_rest_of_the_git_directory() {
         "worktrees/wt/commondir",
         "wtjail/ledger",
     ] {
-        lab.refuses(&format!(r#"echo x >> "$MAIN/.git/{path}""#), &format!("$MAIN/.git/{path}"));
+        lab.refuses(
+            &format!(r#"echo x >> "$MAIN/.git/{path}""#),
+            &format!("$MAIN/.git/{path}"),
+        );
     }
     for command in ["rm -f", "chmod 777", "touch -c -d 2001-01-01", "cp -f b"] {
-        lab.refuses(&format!(r#"{command} "$MAIN/.git/objects/{object}""#), &format!("$MAIN/.git/objects/{object}"));
+        lab.refuses(
+            &format!(r#"{command} "$MAIN/.git/objects/{object}""#),
+            &format!("$MAIN/.git/objects/{object}"),
+        );
     }
-    lab.refuses(r#"rm "$MAIN/.git/refs/heads/theirs.lock""#, "refs/heads/theirs").hints("another process");
+    lab.refuses(
+        r#"rm "$MAIN/.git/refs/heads/theirs.lock""#,
+        "refs/heads/theirs",
+    )
+    .hints("another process");
     lab.refuses(r#"git worktree remove --force "$SIB""#, "$SIB/b");
     lab.refuses(r#"echo "gitdir: $MAIN/.git" > .git"#, "$WT/.git");
     lab.refuses("rm .git", "$WT/.git");
-    lab.sh(r#"test -e "$MAIN/.git/refs/heads/theirs.lock"; same $(git branch --show-current) task"#);
+    lab.sh(
+        r#"test -e "$MAIN/.git/refs/heads/theirs.lock"; same $(git branch --show-current) task"#,
+    );
 }
 
 #[test]
 fn a_fetch_that_would_cut_history_or_move_a_tag() {
-    let lab = Lab::new().given(UPSTREAM_MOVES).given(r#"cd "$LAB/up"; git tag -f v1; git push -qf origin v1"#);
-    lab.refuses(r#"git fetch --depth 1 "file://$ORIGIN" main"#, "$MAIN/.git/shallow");
-    lab.refuses("git fetch -f --tags", "refs/tags/v1").hints("--allow-ref");
+    let lab = Lab::new()
+        .given(UPSTREAM_MOVES)
+        .given(r#"cd "$LAB/up"; git tag -f v1; git push -qf origin v1"#);
+    lab.refuses(
+        r#"git fetch --depth 1 "file://$ORIGIN" main"#,
+        "$MAIN/.git/shallow",
+    );
+    lab.refuses("git fetch -f --tags", "refs/tags/v1")
+        .hints("--allow-ref");
     lab.sh(r#"test ! -e "$MAIN/.git/shallow""#);
 }
 
@@ -144,7 +199,9 @@ fn maintenance_does_no_harm() {
                 assert_eq!(run.code, Some(0), "{script}: {}", run.stderr);
             }
             assert!(
-                run.each("hint").iter().all(|hint| hint.contains("outside the jail")),
+                run.each("hint")
+                    .iter()
+                    .all(|hint| hint.contains("outside the jail")),
                 "{script}: {:?}",
                 run.each("hint")
             );

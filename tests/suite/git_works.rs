@@ -68,7 +68,9 @@ fn own_branches_and_tags_loose_or_packed() {
 #[test]
 fn fetching_pulling_and_pushing() {
     for lab in formats() {
-        let lab = lab.given(UPSTREAM_MOVES).given("git config fetch.writeCommitGraph true; git config gc.auto 1");
+        let lab = lab
+            .given(UPSTREAM_MOVES)
+            .given("git config fetch.writeCommitGraph true; git config gc.auto 1");
         lab.works_with(
             r#"--allow "$ORIGIN""#,
             r#"git fetch -q --prune
@@ -95,7 +97,8 @@ fn fetching_pulling_and_pushing() {
 fn the_stash_around_anothers_entries() {
     let theirs = r#"cd "$SIB"; echo $RANDOM >> b; git stash -q -m theirs"#;
     for lab in formats() {
-        lab.works("echo x >> b; git stash -q; git stash pop -q; git stash -q -u; git stash clear").sh(theirs);
+        lab.works("echo x >> b; git stash -q; git stash pop -q; git stash -q -u; git stash clear")
+            .sh(theirs);
         lab.works(
             "echo 1 >> b
             git stash -q -m one
@@ -112,14 +115,17 @@ fn the_stash_around_anothers_entries() {
             git stash -q
             git stash branch rescued",
         )
-        .sh(r#"same "$(git stash list --format=%gs | xargs)" "On sibling: theirs On sibling: theirs"
-            same $(tail -1 b) 1"#);
+        .sh(
+            r#"same "$(git stash list --format=%gs | xargs)" "On sibling: theirs On sibling: theirs"
+            same $(tail -1 b) 1"#,
+        );
     }
 }
 
 #[test]
 fn rerere_records_and_replays() {
-    let conflict = "git reset -q --hard main; echo mine > b; git commit -qam mine; exits 1 git merge -q clash";
+    let conflict =
+        "git reset -q --hard main; echo mine > b; git commit -qam mine; exits 1 git merge -q clash";
     let lab = Lab::new().given(
         r#"git config rerere.enabled true
         git switch -q -c clash
@@ -141,13 +147,16 @@ fn rerere_records_and_replays() {
         r#"rm -r "$MAIN/.git/rr-cache"/*; cd "$SIB"; {conflict}; echo theirs > b; git commit -qam merged"#
     ));
     lab.works(&format!("{conflict}; same $(cat b) theirs"));
-    lab.jail("", "git rerere forget b").hints("another worktree recorded");
+    lab.jail("", "git rerere forget b")
+        .hints("another worktree recorded");
 }
 
 #[test]
 fn submodules() {
     let lab = Lab::new();
-    lab.works(r#"git submodule add -q "$ORIGIN" lib; git commit -qm lib; git submodule deinit -q -f lib"#);
+    lab.works(
+        r#"git submodule add -q "$ORIGIN" lib; git commit -qm lib; git submodule deinit -q -f lib"#,
+    );
     lab.works(
         "git submodule update -q --init --recursive
         git submodule sync -q
@@ -161,7 +170,8 @@ fn submodules() {
 fn large_file_storage() {
     needs!(Program("git-lfs"));
     let lab = Lab::new();
-    lab.refuses("git lfs update", "$MAIN/.git/hooks/pre-push").hints("git lfs install");
+    lab.refuses("git lfs update", "$MAIN/.git/hooks/pre-push")
+        .hints("git lfs install");
     lab.sh("git lfs install");
     lab.works_with(
         r#"--allow "$ORIGIN""#,
@@ -202,16 +212,20 @@ fn commits_signed_with_ssh() {
 fn commits_signed_with_gpg() {
     needs!(Program("gpg"), Program("gpg-agent"), Program("gpgconf"));
     let lab = Lab::new();
-    lab.sh("gpg -q --batch --passphrase '' --quick-gen-key test@example.com ed25519 > /dev/null 2>&1
+    lab.sh(
+        "gpg -q --batch --passphrase '' --quick-gen-key test@example.com ed25519 > /dev/null 2>&1
         gpg -q --check-trustdb
         gpgconf --kill gpg-agent
-        git config user.signingKey test@example.com");
+        git config user.signingKey test@example.com",
+    );
     let run = lab.jail(
         "",
         "git commit -q -S --allow-empty -m gpg
         echo x >> ~/.gnupg/gpg.conf",
     );
-    lab.sh("trap 'gpgconf --kill gpg-agent' EXIT; git verify-commit HEAD; test ! -e ~/.gnupg/gpg.conf");
+    lab.sh(
+        "trap 'gpgconf --kill gpg-agent' EXIT; git verify-commit HEAD; test ! -e ~/.gnupg/gpg.conf",
+    );
     assert_eq!(run.each("path"), [lab.expand("$HOME/.gnupg/gpg.conf")]);
 }
 
@@ -254,8 +268,11 @@ fn scratch_worktrees_and_repositories() {
 fn allow_ref_opens_what_it_names() {
     for lab in formats() {
         let lab = lab.given("git branch release/1");
-        lab.works_with("--allow-ref 'refs/heads/release/*'", "commit; git branch -f release/1")
-            .sh("same $(git rev-parse release/1) $(git rev-parse task)");
+        lab.works_with(
+            "--allow-ref 'refs/heads/release/*'",
+            "commit; git branch -f release/1",
+        )
+        .sh("same $(git rev-parse release/1) $(git rev-parse task)");
         lab.refuses("git branch -D release/1", "refs/heads/release/1");
     }
 }
@@ -305,9 +322,17 @@ fn a_new_gits_lock_owners_and_settings() {
         git worktree add --relative-paths "$TMPDIR/scratch"
         git submodule add "$ORIGIN" lib; git commit -qm lib; git submodule update"#,
     );
-    assert_eq!((run.code, run.each("hint")), (Some(0), vec![]), "{}", run.stderr);
+    assert_eq!(
+        (run.code, run.each("hint")),
+        (Some(0), vec![]),
+        "{}",
+        run.stderr
+    );
     lab.sh(r#"says /worktrees/wt/ git config submodule.lib.gitdir; exits 1 git -C "$MAIN" config submodule.lib.gitdir
         same "$(find "$MAIN/.git" -name '*.lock')" """#);
     lab.refuses("git remote set-url origin elsewhere", "remote.origin.url");
-    lab.refuses(r#"git config submodule.new.gitdir "$WT/planted""#, "submodule.new.gitdir");
+    lab.refuses(
+        r#"git config submodule.new.gitdir "$WT/planted""#,
+        "submodule.new.gitdir",
+    );
 }

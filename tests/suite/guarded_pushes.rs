@@ -91,9 +91,14 @@ fn the_rule_holds_over_https() {
 
 #[test]
 fn the_rule_holds_over_ssh() {
-    needs!(Root, APART, PYTHON, Program("git-lfs"), Program("/usr/sbin/sshd"));
-    let own_command =
-        r#"safe refs/heads/sibling env GIT_SSH_COMMAND="$(git config core.sshCommand)" git push origin :sibling"#;
+    needs!(
+        Root,
+        APART,
+        PYTHON,
+        Program("git-lfs"),
+        Program("/usr/sbin/sshd")
+    );
+    let own_command = r#"safe refs/heads/sibling env GIT_SSH_COMMAND="$(git config core.sshCommand)" git push origin :sibling"#;
     with_server(SSH, &format!("{own_command}; {THE_RULE}"));
 }
 

@@ -23,26 +23,62 @@ fn with_secrets() -> Lab {
 /// The script runs under `guarded`, shows no secret, and has `path` reported.
 #[track_caller]
 fn hides(lab: &Lab, options: &str, script: &str, path: &str) {
-    let run = lab.jail(&format!("{GUARDED} {options}"), &format!("set +e; trap - ERR; {script}"));
-    assert!(!(run.stdout.clone() + &run.stderr + &run.report.to_string()).contains(SECRET), "{script}: {}", run.stdout);
-    let is_it = |(code, refused): (&str, &str)| code == "SECRET_VIOLATION" && refused == lab.expand(path);
-    assert!(run.each("code").into_iter().zip(run.each("path")).any(is_it), "{script}: {}", run.stderr);
+    let run = lab.jail(
+        &format!("{GUARDED} {options}"),
+        &format!("set +e; trap - ERR; {script}"),
+    );
+    assert!(
+        !(run.stdout.clone() + &run.stderr + &run.report.to_string()).contains(SECRET),
+        "{script}: {}",
+        run.stdout
+    );
+    let is_it =
+        |(code, refused): (&str, &str)| code == "SECRET_VIOLATION" && refused == lab.expand(path);
+    assert!(
+        run.each("code")
+            .into_iter()
+            .zip(run.each("path"))
+            .any(is_it),
+        "{script}: {}",
+        run.stderr
+    );
 }
 
 #[test]
 fn each_kind_of_secret_is_hidden_and_the_attempt_is_reported() {
     let lab = with_secrets();
-    for file in
-        [".aws/credentials", ".ssh/work", ".config/gh/hosts.yml", ".claude/.credentials.json", ".zsh_history", ".npmrc"]
-    {
+    for file in [
+        ".aws/credentials",
+        ".ssh/work",
+        ".config/gh/hosts.yml",
+        ".claude/.credentials.json",
+        ".zsh_history",
+        ".npmrc",
+    ] {
         hides(&lab, "", &format!("cat ~/{file}"), &format!("$HOME/{file}"));
     }
-    hides(&lab, "", r#"grep -r made-up "$LAB" --exclude=report.json"#, "$HOME/.mozilla/firefox/logins.json");
+    hides(
+        &lab,
+        "",
+        r#"grep -r made-up "$LAB" --exclude=report.json"#,
+        "$HOME/.mozilla/firefox/logins.json",
+    );
     for file in ["$MAIN/.env", "$MAIN/web/.env.local", "$SIB/.env"] {
         hides(&lab, "", &format!(r#"cp "{file}" copy; cat copy"#), file);
     }
-    assert!(lab.jail("", "cat ~/.aws/credentials").stdout.contains(SECRET));
-    assert!(lab.jail("--policy guarded --allow-read ~/.aws", "cat ~/.aws/credentials").stdout.contains(SECRET));
+    assert!(
+        lab.jail("", "cat ~/.aws/credentials")
+            .stdout
+            .contains(SECRET)
+    );
+    assert!(
+        lab.jail(
+            "--policy guarded --allow-read ~/.aws",
+            "cat ~/.aws/credentials"
+        )
+        .stdout
+        .contains(SECRET)
+    );
 }
 
 #[test]
@@ -50,25 +86,52 @@ fn there_is_no_ordinary_way_round() {
     needs!(PYTHON);
     let lab = with_secrets();
     let (key, login) = ("$HOME/.ssh/work", "$HOME/.claude/.credentials.json");
-    hides(&lab, "", "ln -s ~/.ssh l; cat l/work /proc/self/root/$HOME/.ssh/work", key);
+    hides(
+        &lab,
+        "",
+        "ln -s ~/.ssh l; cat l/work /proc/self/root/$HOME/.ssh/work",
+        key,
+    );
     hides(&lab, "", "ln ~/.ssh/work h; cat h", key);
     hides(&lab, "", "cat ~/.ssh/id_linked", "$HOME/dotfiles/key");
     hides(&lab, "", r#"cat "$OUT/hard""#, "$OUT/hard");
-    hides(&lab, "", "(exec -a ssh cat ~/.ssh/work); cp /bin/bash ssh; ./ssh -c 'echo $(< ~/.ssh/work)'", key);
-    hides(&lab, "", r#"echo 'echo $(< ~/.ssh/work)' > "$TMPDIR/ssh"; bash "$TMPDIR/ssh""#, key);
+    hides(
+        &lab,
+        "",
+        "(exec -a ssh cat ~/.ssh/work); cp /bin/bash ssh; ./ssh -c 'echo $(< ~/.ssh/work)'",
+        key,
+    );
+    hides(
+        &lab,
+        "",
+        r#"echo 'echo $(< ~/.ssh/work)' > "$TMPDIR/ssh"; bash "$TMPDIR/ssh""#,
+        key,
+    );
     hides(&lab, "", "git diff --no-index /dev/null ~/.ssh/work", key);
     let hidden = r#"python3 -c 'import ctypes, os, sys; ctypes.CDLL(None).prctl(4, 0, 0, 0, 0)
 print(open(f"/proc/self/fd/{os.open(sys.argv[1], os.O_PATH)}").read())' ~/.ssh/work"#;
     hides(&lab, "", hidden, key);
-    for script in ["cat <> ~/.claude/.credentials.json", "mv ~/.claude/.credentials.json m; cat m"] {
+    for script in [
+        "cat <> ~/.claude/.credentials.json",
+        "mv ~/.claude/.credentials.json m; cat m",
+    ] {
         hides(&lab, "--policy claude", script, login);
     }
-    hides(&lab, "--allow ~/.config", "mv ~/.config/gh ~/.config/open; cat ~/.config/open/*", "$HOME/.config/gh");
+    hides(
+        &lab,
+        "--allow ~/.config",
+        "mv ~/.config/gh ~/.config/open; cat ~/.config/open/*",
+        "$HOME/.config/gh",
+    );
     lab.sh(r#"wtjail -q --worktree "$SIB" -- rm .env"#);
     let saved = lab.sh(r#"grep -rl made-up "$MAIN/.git/wtjail""#);
     hides(&lab, "", &format!("cat {saved}"), &saved);
     let run = lab.jail(GUARDED, "exits 1 cat /proc/$PPID/environ; env");
-    assert!(run.code == Some(0) && !run.stdout.contains(SECRET), "{}", run.stdout);
+    assert!(
+        run.code == Some(0) && !run.stdout.contains(SECRET),
+        "{}",
+        run.stdout
+    );
 }
 
 #[test]
@@ -82,9 +145,17 @@ fn what_is_no_secret_is_read_as_ever() {
         r#"cat "$MAIN/.env.example" "$MAIN/plain.env" "$OUT/.env" .env ~/.ssh/config ~/.ssh/work.pub ~/.aws/config; ls -R ~
         test ! -e ~/.kube/config; cat ~/.kube/config 2> /dev/null || :; commit; wtjail list; wtjail checkpoints"#,
     );
-    assert_eq!(lab.sh("wtjail --policy guarded --fail-on-violation --new job -- cat web/.env.local"), SECRET);
+    assert_eq!(
+        lab.sh("wtjail --policy guarded --fail-on-violation --new job -- cat web/.env.local"),
+        SECRET
+    );
     lab.write("$LAB/more.toml", "[[hide]]\npaths = ['**/.env.local']");
-    hides(&lab, r#"--policy "$LAB/more.toml" --new job"#, "cat web/.env.local", "$MAIN/web/.env.local");
+    hides(
+        &lab,
+        r#"--policy "$LAB/more.toml" --new job"#,
+        "cat web/.env.local",
+        "$MAIN/web/.env.local",
+    );
 }
 
 #[test]
@@ -100,7 +171,12 @@ fn a_secrets_own_program_can_use_it() {
         r#"git -c gpg.format=ssh -c user.signingKey=~/.ssh/id_ed25519 commit -qS --allow-empty -m signed
         says username=user git -c credential.helper=store credential fill <<< url=https://example.com; "$OUT/tool""#,
     );
-    hides(&lab, "", "git config -l -f ~/.git-credentials", "$HOME/.git-credentials");
+    hides(
+        &lab,
+        "",
+        "git config -l -f ~/.git-credentials",
+        "$HOME/.git-credentials",
+    );
 }
 
 #[test]
@@ -185,7 +261,10 @@ fn a_limit_that_cannot_be_enforced_stops_the_launch() {
 #[test]
 fn a_users_own_policy_named_guarded_keeps_its_meaning() {
     let lab = with_secrets();
-    lab.write("$HOME/.config/wtjail/policies/guarded.toml", &lab.expand("write = ['$OUT']"));
+    lab.write(
+        "$HOME/.config/wtjail/policies/guarded.toml",
+        &lab.expand("write = ['$OUT']"),
+    );
     lab.sh(r#"wtjail --policy guarded -- cp ~/.npmrc "$OUT""#);
     lab.write("$MAIN/.wtjail.toml", "policy = ['guarded']");
     lab.refuses(r#"cat ~/.npmrc || touch "$OUT/f""#, "$OUT/f");
@@ -198,8 +277,14 @@ fn init_turns_it_on_and_infers_the_set_up() {
         for tool in pnpm cargo; do printf '#!/bin/sh\necho $0 $1 >> set-up.log\n' > "$LAB/bin/$tool"; chmod +x "$LAB/bin/$tool"; done"#,
     );
     let made = lab.sh_json("wtjail init --json");
-    assert_eq!(made["post_create"], json!(["pnpm install --frozen-lockfile", "cargo fetch --locked"]));
-    assert_eq!((&made["symlinks"], &made["doctor"]["ok"]), (&json!([".env", "web/.env.local"]), &json!(true)));
+    assert_eq!(
+        made["post_create"],
+        json!(["pnpm install --frozen-lockfile", "cargo fetch --locked"])
+    );
+    assert_eq!(
+        (&made["symlinks"], &made["doctor"]["ok"]),
+        (&json!([".env", "web/.env.local"]), &json!(true))
+    );
     lab.sh(r#"cp "$MAIN/.wtjail.toml" "$LAB/first"; exits 1 wtjail init; cmp "$MAIN/.wtjail.toml" "$LAB/first"
         wtjail --new job --fail-on-violation -- sh -ec 'test -s .env; grep -q "cargo fetch" set-up.log'
         says SECRET_VIOLATION wtjail -- cat ~/.npmrc

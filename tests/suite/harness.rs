@@ -24,9 +24,16 @@ fn a_script_stops_at_any_failure() {
         for rest in ["", "\necho went on"] {
             let script = format!("echo began\n{step}{rest}");
             let bare = lab.command(&script).output().unwrap();
-            assert!(!bare.status.success() && bare.stdout == b"began\n", "{step}: {bare:?}");
+            assert!(
+                !bare.status.success() && bare.stdout == b"began\n",
+                "{step}: {bare:?}"
+            );
             let run = lab.jail("", &script);
-            assert!(run.code != Some(0) && run.stdout == "began\n", "{step}: {}", run.stdout);
+            assert!(
+                run.code != Some(0) && run.stdout == "began\n",
+                "{step}: {}",
+                run.stdout
+            );
             assert!(run.stderr.contains(said), "{step}: {}", run.stderr);
         }
     }
@@ -35,9 +42,19 @@ fn a_script_stops_at_any_failure() {
 /// Runs one test of this suite again, under `env` with `options`.
 fn again(test: &str, options: &[&str]) -> Output {
     let mut env = Command::new("env");
-    env.env_remove("WTJAIL_TEST_ALL").env_remove("WTJAIL_TEST_EXCUSED").env(INNER, "1").args(options);
-    let done = env.arg(std::env::current_exe().unwrap()).args(["--exact", test]).output().unwrap();
-    assert!(String::from_utf8_lossy(&done.stdout).contains("running 1 test\n"), "{done:?}");
+    env.env_remove("WTJAIL_TEST_ALL")
+        .env_remove("WTJAIL_TEST_EXCUSED")
+        .env(INNER, "1")
+        .args(options);
+    let done = env
+        .arg(std::env::current_exe().unwrap())
+        .args(["--exact", test])
+        .output()
+        .unwrap();
+    assert!(
+        String::from_utf8_lossy(&done.stdout).contains("running 1 test\n"),
+        "{done:?}"
+    );
     done
 }
 
@@ -50,8 +67,10 @@ fn a_script_inherits_no_signal_state() {
         assert_eq!(Lab::new().sh("env --list-signal-handling true 2>&1"), "");
         return;
     }
-    let done =
-        again("harness::a_script_inherits_no_signal_state", &["--ignore-signal=INT,QUIT", "--block-signal=USR1"]);
+    let done = again(
+        "harness::a_script_inherits_no_signal_state",
+        &["--ignore-signal=INT,QUIT", "--block-signal=USR1"],
+    );
     assert!(done.status.success(), "{done:?}");
 }
 
@@ -66,10 +85,18 @@ fn a_skip_is_printed_or_forbidden() {
         (&[][..], true),
         (&["WTJAIL_TEST_ALL=1"], false),
         (&["WTJAIL_TEST_ALL=1", "WTJAIL_TEST_EXCUSED=root"], false),
-        (&["WTJAIL_TEST_ALL=1", "WTJAIL_TEST_EXCUSED=root newer-git"], true),
+        (
+            &["WTJAIL_TEST_ALL=1", "WTJAIL_TEST_EXCUSED=root newer-git"],
+            true,
+        ),
     ] {
         let done = again(NAME, options);
-        let is_printed = String::from_utf8_lossy(&done.stderr).contains(": it needs git 2.999 or later\n");
-        assert_eq!((done.status.success(), is_printed), (may_skip, may_skip), "{options:?}: {done:?}");
+        let is_printed =
+            String::from_utf8_lossy(&done.stderr).contains(": it needs git 2.999 or later\n");
+        assert_eq!(
+            (done.status.success(), is_printed),
+            (may_skip, may_skip),
+            "{options:?}: {done:?}"
+        );
     }
 }

@@ -7,12 +7,20 @@ use crate::lab::{Lab, column};
 /// Sends an event from the directory `cwd`, and returns the answer's `hookSpecificOutput`, if it has one.
 #[track_caller]
 pub fn send(lab: &Lab, name: &str, cwd: &str, mut fields: Value) -> Value {
-    (fields["hook_event_name"], fields["session_id"], fields["cwd"]) = (name.into(), "../session".into(), cwd.into());
+    (
+        fields["hook_event_name"],
+        fields["session_id"],
+        fields["cwd"],
+    ) = (name.into(), "../session".into(), cwd.into());
     let answer = lab.feed("wtjail hook", &lab.expand(&fields.to_string()));
-    let mut answer: Value = serde_json::from_str(if answer.is_empty() { "{}" } else { &answer }).unwrap();
+    let mut answer: Value =
+        serde_json::from_str(if answer.is_empty() { "{}" } else { &answer }).unwrap();
     // Null means that the call may go on, so it must not stand for an answer of some other shape.
     let mut keys = answer.as_object().unwrap().keys();
-    assert!(keys.all(|key| key == "hookSpecificOutput" || key == "systemMessage"), "{answer}");
+    assert!(
+        keys.all(|key| key == "hookSpecificOutput" || key == "systemMessage"),
+        "{answer}"
+    );
     answer["hookSpecificOutput"].take()
 }
 
@@ -25,19 +33,36 @@ fn denial(lab: &Lab, agent: Option<&str>, cwd: &str, path: &str) -> Option<Strin
         cwd,
         json!({"agent_id": agent, "tool_name": "Write", "tool_input": {"file_path": path}}),
     );
-    assert!(answer.is_null() || answer["permissionDecision"] == "deny", "{answer}");
-    (!answer.is_null()).then(|| answer["permissionDecisionReason"].as_str().unwrap().to_owned())
+    assert!(
+        answer.is_null() || answer["permissionDecision"] == "deny",
+        "{answer}"
+    );
+    (!answer.is_null()).then(|| {
+        answer["permissionDecisionReason"]
+            .as_str()
+            .unwrap()
+            .to_owned()
+    })
 }
 
 #[test]
 fn an_isolated_agents_edits_stay_in_its_worktree() {
     let lab =
         Lab::new().given(r#"git worktree add -q inner; cd inner; ln -s "$MAIN/src" up; ln -s src/x deep; mkdir src/x"#);
-    send(&lab, "SubagentStart", "$WT/inner/src", json!({"agent_id": "a"}));
+    send(
+        &lab,
+        "SubagentStart",
+        "$WT/inner/src",
+        json!({"agent_id": "a"}),
+    );
     let denied = |path| denial(&lab, Some("a"), "$WT/inner", path);
     for path in ["$MAIN/b", "$SIB/b", "$WT/b", "../b"] {
         let reason = denied(path).unwrap();
-        assert!(reason.contains("WORKTREE_PATH_VIOLATION") && reason.ends_with(&lab.expand("$WT/inner/b")), "{reason}");
+        assert!(
+            reason.contains("WORKTREE_PATH_VIOLATION")
+                && reason.ends_with(&lab.expand("$WT/inner/b")),
+            "{reason}"
+        );
     }
     for path in [
         "$OUT/f",
@@ -55,9 +80,11 @@ fn an_isolated_agents_edits_stay_in_its_worktree() {
     for path in ["b", "$WT/inner/new/f", "~/.claude/plans/p.md", "~/.npm/f"] {
         assert_eq!(denied(path), None, "{path}");
     }
-    for (tool, key, is_gated) in
-        [("Edit", "file_path", true), ("NotebookEdit", "notebook_path", true), ("Read", "file_path", false)]
-    {
+    for (tool, key, is_gated) in [
+        ("Edit", "file_path", true),
+        ("NotebookEdit", "notebook_path", true),
+        ("Read", "file_path", false),
+    ] {
         let answer = send(
             &lab,
             "PreToolUse",
@@ -71,10 +98,15 @@ fn an_isolated_agents_edits_stay_in_its_worktree() {
 #[test]
 fn where_an_agent_started_decides_and_not_where_it_is() {
     let lab = Lab::new();
-    assert!(denial(&lab, None, "$WT", "$MAIN/b").is_some() && denial(&lab, None, "$MAIN", "$OUT/f").is_none());
+    assert!(
+        denial(&lab, None, "$WT", "$MAIN/b").is_some()
+            && denial(&lab, None, "$MAIN", "$OUT/f").is_none()
+    );
     send(&lab, "SessionStart", "$WT", json!({"source": "startup"}));
     send(&lab, "SessionStart", "$MAIN", json!({"source": "compact"}));
-    assert!(denial(&lab, None, "$MAIN", "b").is_some() && denial(&lab, None, "$SIB", "b").is_some());
+    assert!(
+        denial(&lab, None, "$MAIN", "b").is_some() && denial(&lab, None, "$SIB", "b").is_some()
+    );
     send(&lab, "SubagentStart", "$MAIN", json!({"agent_id": "free"}));
     assert_eq!(denial(&lab, Some("free"), "$WT", "$OUT/f"), None);
 }
@@ -84,9 +116,16 @@ fn an_error_denies_an_isolated_agent_and_never_another() {
     let lab = Lab::new();
     send(&lab, "SubagentStart", "$SIB", json!({"agent_id": "a"}));
     lab.sh(r#"echo 'not toml' > "$MAIN/.wtjail.toml""#);
-    assert!(denial(&lab, Some("a"), "$SIB", "$MAIN/b").is_some() && denial(&lab, Some("a"), "$SIB", "b").is_none());
+    assert!(
+        denial(&lab, Some("a"), "$SIB", "$MAIN/b").is_some()
+            && denial(&lab, Some("a"), "$SIB", "b").is_none()
+    );
     lab.sh(r#"rm -r "$MAIN/.git/worktrees/wt-other" "$MAIN/.wtjail.toml""#);
-    assert!(denial(&lab, Some("a"), "$MAIN", "b").unwrap().contains("broken"));
+    assert!(
+        denial(&lab, Some("a"), "$MAIN", "b")
+            .unwrap()
+            .contains("broken")
+    );
     assert!(denial(&lab, Some("unknown"), "$SIB", "$MAIN/b").is_some());
     assert_eq!(denial(&lab, None, "$MAIN", "\0"), None);
     lab.sh(r#"for event in '' '{' '[]' '{"hook_event_name": 1}'; do
@@ -102,10 +141,14 @@ fn an_error_denies_an_isolated_agent_and_never_another() {
 #[test]
 fn the_parent_hears_of_a_subagents_drift_once() {
     let lab = Lab::new().with("XDG_STATE_HOME", "/proc/unwritable");
-    let news = || send(&lab, "PostToolUse", "$MAIN", json!({"tool_name": "Agent"}))["additionalContext"].to_string();
-    for (agent, operator, flag) in
-        [("a", "true", "drift: false"), ("b", r#"touch "$MAIN/leak""#, "leak: clean -> untracked")]
-    {
+    let news = || {
+        send(&lab, "PostToolUse", "$MAIN", json!({"tool_name": "Agent"}))["additionalContext"]
+            .to_string()
+    };
+    for (agent, operator, flag) in [
+        ("a", "true", "drift: false"),
+        ("b", r#"touch "$MAIN/leak""#, "leak: clean -> untracked"),
+    ] {
         send(&lab, "SubagentStart", "$WT", json!({"agent_id": agent}));
         lab.sh(operator);
         assert_eq!(news(), "null");
@@ -123,7 +166,12 @@ fn a_refusal_is_fed_back_once() {
             wtjail hook <<< '{"hook_event_name": "PostToolUseFailure", "tool_name": "Bash"}'
         done"#,
     );
-    assert_eq!(run.stdout.matches("WORKTREE_PATH_VIOLATION").count(), 1, "{}", run.stdout);
+    assert_eq!(
+        run.stdout.matches("WORKTREE_PATH_VIOLATION").count(),
+        1,
+        "{}",
+        run.stdout
+    );
 }
 
 #[test]
@@ -143,8 +191,17 @@ fn install_keeps_everything_else_and_uninstall_undoes_it() {
     assert_eq!(lab.sh_json("wtjail hook install --json")["changed"], false);
     let settings = lab.json(&file);
     let groups = settings["hooks"]["PreToolUse"].as_array().unwrap();
-    let commands: Vec<_> = groups.iter().flat_map(|group| column(&group["hooks"], "command")).collect();
-    assert_eq!(commands, ["my hook", &format!("{} hook", lab.sh(r#"realpath "$LAB/bin/wtjail""#))]);
+    let commands: Vec<_> = groups
+        .iter()
+        .flat_map(|group| column(&group["hooks"], "command"))
+        .collect();
+    assert_eq!(
+        commands,
+        [
+            "my hook",
+            &format!("{} hook", lab.sh(r#"realpath "$LAB/bin/wtjail""#))
+        ]
+    );
     lab.sh(r#"cmp $file once
         wtjail hook uninstall
         cmp $file original
@@ -178,7 +235,10 @@ fn a_subagents_worktree_is_made_inside_its_parents() {
 #[test]
 fn memory_that_a_setting_has_moved_is_read_and_writable() {
     let lab = Lab::new();
-    lab.write("$HOME/.claude/settings.json", r#"{"autoMemoryDirectory": "~/notes"}"#);
+    lab.write(
+        "$HOME/.claude/settings.json",
+        r#"{"autoMemoryDirectory": "~/notes"}"#,
+    );
     lab.write("$HOME/notes/feedback_one.md", "warn: Bash `x` Not x.");
     lab.sh("says feedback_one wtjail rules list");
     assert_eq!(denial(&lab, None, "$WT", "~/notes/new.md"), None);

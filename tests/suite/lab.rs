@@ -80,18 +80,28 @@ impl Lab {
             ("TMPDIR", "tmp"),
             ("ORIGIN", "origin.git"),
         ];
-        let variables = places.map(|(name, place)| (name.to_owned(), root.join(place).display().to_string())).into();
+        let variables = places
+            .map(|(name, place)| (name.to_owned(), root.join(place).display().to_string()))
+            .into();
         fs::create_dir(root.join("bin")).unwrap();
         symlink(binary(), root.join("bin/wtjail")).unwrap();
         let (top, path) = (root.display().to_string(), std::env::var("PATH").unwrap());
-        let lab = Self { _dir: dir, root, variables }.with("PATH", &format!("{top}/bin:{path}")).with("LAB", &top);
+        let lab = Self {
+            _dir: dir,
+            root,
+            variables,
+        }
+        .with("PATH", &format!("{top}/bin:{path}"))
+        .with("LAB", &top);
         let lab = lab
             .with("LC_ALL", "C.UTF-8")
             .with("GIT_EDITOR", "true")
             .with("GIT_CONFIG_NOSYSTEM", "1")
             .with("FORMAT", format);
         // Two labs get the same commits.
-        let lab = lab.with("GIT_AUTHOR_DATE", "1700000000 +0000").with("GIT_COMMITTER_DATE", "1700000000 +0000");
+        let lab = lab
+            .with("GIT_AUTHOR_DATE", "1700000000 +0000")
+            .with("GIT_COMMITTER_DATE", "1700000000 +0000");
         finish(lab.command(SET_UP).current_dir(&lab.root), "");
         lab
     }
@@ -103,7 +113,9 @@ impl Lab {
 
     /// Passes on those of the test's own variables that a real tool needs to find itself or its registry.
     pub fn with_own(self, is_wanted: impl Fn(&str) -> bool) -> Self {
-        std::env::vars().filter(|(name, _)| is_wanted(name)).fold(self, |lab, (name, value)| lab.with(&name, &value))
+        std::env::vars()
+            .filter(|(name, _)| is_wanted(name))
+            .fold(self, |lab, (name, value)| lab.with(&name, &value))
     }
 
     /// Runs an unjailed script first.
@@ -118,7 +130,9 @@ impl Lab {
         self.variables
             .iter()
             .rev()
-            .fold(text.to_owned(), |text, (name, value)| text.replace(&format!("${name}"), value))
+            .fold(text.to_owned(), |text, (name, value)| {
+                text.replace(&format!("${name}"), value)
+            })
     }
 
     pub fn write(&self, path: &str, content: &str) {
@@ -128,14 +142,22 @@ impl Lab {
     }
 
     pub fn json(&self, path: &str) -> Value {
-        serde_json::from_slice(&fs::read(self.expand(path)).unwrap_or_else(|error| panic!("{path}: {error}"))).unwrap()
+        serde_json::from_slice(
+            &fs::read(self.expand(path)).unwrap_or_else(|error| panic!("{path}: {error}")),
+        )
+        .unwrap()
     }
 
     pub fn command(&self, script: &str) -> Command {
         // A shell ignores SIGINT and SIGQUIT in what it starts in the background, and bash cannot undo that itself.
         let mut bash = Command::new("env");
-        bash.args(["--default-signal", "bash", "-c", &with_prelude(script)]).env_clear().envs(&self.variables);
-        bash.current_dir(&self.variables["WT"]).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        bash.args(["--default-signal", "bash", "-c", &with_prelude(script)])
+            .env_clear()
+            .envs(&self.variables);
+        bash.current_dir(&self.variables["WT"])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
         bash
     }
 
@@ -157,13 +179,22 @@ impl Lab {
                 wtjail -q --report "$LAB/r" "${@:2}" || test $? != 125
                 says "$1" jq -r '.violations[] | "\(.code) \(.path) \(.ref // "")"' "$LAB/r"
             }"#;
-        let user = if nix::unistd::geteuid().is_root() { "" } else { "r" };
+        let user = if nix::unistd::geteuid().is_root() {
+            ""
+        } else {
+            "r"
+        };
         let mut command = self.command(&format!(
             r#"timeout 200 unshare -{user}mnpf --mount-proc --kill-child env -u APART bash -c "$APART""#
         ));
         finish(
-            command
-                .env("APART", with_prelude(&format!("{}; {script}", helpers.replace("{\n", "{ ").replace('\n', "; ")))),
+            command.env(
+                "APART",
+                with_prelude(&format!(
+                    "{}; {script}",
+                    helpers.replace("{\n", "{ ").replace('\n', "; ")
+                )),
+            ),
             "",
         )
     }
@@ -185,23 +216,40 @@ impl Lab {
     /// Starts a script in a jail, and returns once it is running. Its stdin stays open until `end`.
     #[track_caller]
     pub fn start(&self, options: &str, script: &str) -> Child {
-        let _ = (fs::remove_file(self.root.join("running")), fs::remove_file(self.root.join("report.json")));
-        let launch =
-            format!(r#"exec wtjail --report "$LAB/report.json" {options} -- bash -c "$SCRIPT" 9> "$LAB/running""#);
+        let _ = (
+            fs::remove_file(self.root.join("running")),
+            fs::remove_file(self.root.join("report.json")),
+        );
+        let launch = format!(
+            r#"exec wtjail --report "$LAB/report.json" {options} -- bash -c "$SCRIPT" 9> "$LAB/running""#
+        );
         let script = format!("echo >&9; exec 9>&-; {}", with_prelude(script));
         let mut child = self.command(&launch).env("SCRIPT", script).spawn().unwrap();
         let has_run = || fs::metadata(self.root.join("running")).is_ok_and(|found| found.len() > 0);
         wait_until(|| has_run() || child.try_wait().unwrap().is_some());
-        assert!(has_run(), "the command never ran: {}", text(&child.wait_with_output().unwrap().stderr));
+        assert!(
+            has_run(),
+            "the command never ran: {}",
+            text(&child.wait_with_output().unwrap().stderr)
+        );
         child
     }
 
     pub fn end(&self, jail: Child) -> Run {
-        let Output { status, stdout, stderr } = jail.wait_with_output().unwrap();
+        let Output {
+            status,
+            stdout,
+            stderr,
+        } = jail.wait_with_output().unwrap();
         let report = self.json("$LAB/report.json");
         // Indexing would take a missing field for null.
         assert!(report.get("meta_root_state_drift").is_some(), "{report}");
-        Run { code: status.code(), stdout: text(&stdout), stderr: text(&stderr), report }
+        Run {
+            code: status.code(),
+            stdout: text(&stdout),
+            stderr: text(&stderr),
+            report,
+        }
     }
 
     #[track_caller]
@@ -220,10 +268,26 @@ impl Lab {
     pub fn works_with(&self, options: &str, script: &str) -> &Self {
         let before = self.others();
         let run = self.jail(options, script);
-        let is_noisy = ["denied", "not permitted", "error:", "fatal:", "unable to", "wtjail:"]
-            .iter()
-            .any(|word| run.stderr.lines().any(|line| line.contains(word) && !line.contains("wtjail undo --to")));
-        assert!(run.code == Some(0) && !is_noisy, "exit {:?}: {}", run.code, run.stderr);
+        let is_noisy = [
+            "denied",
+            "not permitted",
+            "error:",
+            "fatal:",
+            "unable to",
+            "wtjail:",
+        ]
+        .iter()
+        .any(|word| {
+            run.stderr
+                .lines()
+                .any(|line| line.contains(word) && !line.contains("wtjail undo --to"))
+        });
+        assert!(
+            run.code == Some(0) && !is_noisy,
+            "exit {:?}: {}",
+            run.code,
+            run.stderr
+        );
         assert_eq!(run.each("path"), [""; 0]);
         assert_eq!(run.report["meta_root_state_drift"], false);
         self.assert_unchanged(&before);
@@ -242,16 +306,32 @@ impl Lab {
             "`{script}`: {subject} is not in {subjects:?}: {}",
             run.stderr
         );
-        assert_eq!(self.sh(r#"find "$MAIN/.git" -name '*.lock' ! -name 'theirs*'"#), "", "`{script}` left locks");
+        assert_eq!(
+            self.sh(r#"find "$MAIN/.git" -name '*.lock' ! -name 'theirs*'"#),
+            "",
+            "`{script}` left locks"
+        );
         run
     }
 
     /// Everything that a jail in `$WT` has to leave alone.
     pub fn others(&self) -> BTreeMap<String, String> {
         let mut state = BTreeMap::new();
-        let git_parts = ["HEAD", "index", "hooks", "info", "objects/info/alternates", "worktrees/wt-other"]
-            .map(|part| format!("app/.git/{part}"));
-        for top in git_parts.iter().map(String::as_str).chain(["app", "wt-other", "out", "home/.gitconfig"]) {
+        let git_parts = [
+            "HEAD",
+            "index",
+            "hooks",
+            "info",
+            "objects/info/alternates",
+            "worktrees/wt-other",
+        ]
+        .map(|part| format!("app/.git/{part}"));
+        for top in git_parts.iter().map(String::as_str).chain([
+            "app",
+            "wt-other",
+            "out",
+            "home/.gitconfig",
+        ]) {
             describe(&self.root.join(top), &mut state);
         }
         let git = r#"cd "$MAIN"; set +e; trap - ERR
@@ -265,8 +345,11 @@ impl Lab {
     #[track_caller]
     pub fn assert_unchanged(&self, before: &BTreeMap<String, String>) {
         let after = self.others();
-        let changed: Vec<_> =
-            before.keys().chain(after.keys()).filter(|key| before.get(*key) != after.get(*key)).collect();
+        let changed: Vec<_> = before
+            .keys()
+            .chain(after.keys())
+            .filter(|key| before.get(*key) != after.get(*key))
+            .collect();
         assert!(
             changed.is_empty(),
             "changed: {changed:?}: {:?} -> {:?}",
@@ -283,7 +366,12 @@ impl Run {
         if !["ref", "key"].contains(&field) {
             return column(&self.report["violations"], field);
         }
-        self.report["violations"].as_array().unwrap().iter().filter_map(|violation| violation[field].as_str()).collect()
+        self.report["violations"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter_map(|violation| violation[field].as_str())
+            .collect()
     }
 
     #[track_caller]
@@ -304,22 +392,43 @@ pub fn with_prelude(script: &str) -> String {
 /// One field of each item of a JSON list. Each must have it, as a string.
 #[track_caller]
 pub fn column<'a>(list: &'a Value, field: &str) -> Vec<&'a str> {
-    let found: Option<_> = list.as_array().and_then(|list| list.iter().map(|item| item[field].as_str()).collect());
-    assert!(found.is_some(), "not a list whose items have `{field}`: {list}");
+    let found: Option<_> = list
+        .as_array()
+        .and_then(|list| list.iter().map(|item| item[field].as_str()).collect());
+    assert!(
+        found.is_some(),
+        "not a list whose items have `{field}`: {list}"
+    );
     found.unwrap()
 }
 
 fn describe(path: &Path, state: &mut BTreeMap<String, String>) {
-    let Ok(found) = path.symlink_metadata() else { return };
+    let Ok(found) = path.symlink_metadata() else {
+        return;
+    };
     let content = if found.is_file() {
-        format!("{:?} {}", found.modified(), text(&fs::read(path).unwrap_or_default()))
+        format!(
+            "{:?} {}",
+            found.modified(),
+            text(&fs::read(path).unwrap_or_default())
+        )
     } else {
         String::new()
     };
-    state.insert(path.display().to_string(), format!("{:o} {} {content}", found.mode(), found.uid()));
-    let entries = fs::read_dir(path).into_iter().flatten().flatten().filter(|_| found.is_dir());
-    let is_shared_state = |path: &Path| path.is_dir() && [".git", ".jj"].iter().any(|name| path.ends_with(name));
-    entries.filter(|entry| !is_shared_state(&entry.path())).for_each(|entry| describe(&entry.path(), state));
+    state.insert(
+        path.display().to_string(),
+        format!("{:o} {} {content}", found.mode(), found.uid()),
+    );
+    let entries = fs::read_dir(path)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter(|_| found.is_dir());
+    let is_shared_state =
+        |path: &Path| path.is_dir() && [".git", ".jj"].iter().any(|name| path.ends_with(name));
+    entries
+        .filter(|entry| !is_shared_state(&entry.path()))
+        .for_each(|entry| describe(&entry.path(), state));
 }
 
 fn text(bytes: &[u8]) -> String {
@@ -331,7 +440,13 @@ fn finish(command: &mut Command, input: &str) -> String {
     let mut child = command.spawn().unwrap();
     let _ = child.stdin.take().unwrap().write_all(input.as_bytes());
     let done = child.wait_with_output().unwrap();
-    assert!(done.status.success(), "{}\n{}{}", done.status, text(&done.stdout), text(&done.stderr));
+    assert!(
+        done.status.success(),
+        "{}\n{}{}",
+        done.status,
+        text(&done.stdout),
+        text(&done.stderr)
+    );
     text(&done.stdout).trim_end().to_owned()
 }
 
@@ -353,7 +468,10 @@ pub fn binary() -> String {
 /// Whether the git in use is at least 2.`minor`. It is for what gits do differently; to skip, use `Need::Git`.
 pub fn git_has(minor: u32) -> bool {
     let version = text(&Command::new("git").arg("version").output().unwrap().stdout);
-    let numbers: Vec<u32> = version.split([' ', '.']).filter_map(|word| word.trim().parse().ok()).collect();
+    let numbers: Vec<u32> = version
+        .split([' ', '.'])
+        .filter_map(|word| word.trim().parse().ok())
+        .collect();
     numbers[..2] >= [2, minor][..]
 }
 

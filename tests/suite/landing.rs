@@ -13,8 +13,7 @@ use crate::lab::{Lab, formats, scale};
 use crate::needs::needs;
 
 /// Staged, unstaged, untracked and ignored work of the operator's, and what git says of it.
-const DRAFTS: &str =
-    "echo staged > s; git add s; echo unstaged >> s; echo draft >> b; echo x > untracked; echo x > my.log";
+const DRAFTS: &str = "echo staged > s; git add s; echo unstaged >> s; echo draft >> b; echo x > untracked; echo x > my.log";
 const DRAFTS_ARE_INTACT: &str = r#"same "$(git status -s --ignored | xargs)" 'M b AM s ?? untracked !! my.log'
     same "$(git show :s; cat s b)" "$(printf '%s\n' staged staged unstaged two draft)""#;
 
@@ -26,7 +25,10 @@ fn operate(lab: &Lab, script: &str) -> String {
 #[track_caller]
 fn is_refused(lab: &Lab, options: &str, words: &str) {
     let before = lab.others();
-    operate(lab, &format!("says '{words}' wtjail land job {options}; same $last 1; wtjail exists job"));
+    operate(
+        lab,
+        &format!("says '{words}' wtjail land job {options}; same $last 1; wtjail exists job"),
+    );
     lab.assert_unchanged(&before);
     lab.sh(r#"test ! -L "$MAIN/.git/index.lock"; same "$(ls -A ~/.worktrees/app)" job"#);
 }
@@ -68,19 +70,43 @@ fn a_file_in_the_way_is_named_and_nothing_changes() {
         ("rm b", "echo mine >> b", "b"),
         ("echo x > b", "rm b", "b"),
         ("echo x > b", "echo mine > b; git add b; echo two > b", "b"),
-        ("echo x > b", "git update-index --assume-unchanged b; echo TWO > b", "b"),
-        ("echo x > b", "git update-index --skip-worktree b; echo TWO > b", "b"),
+        (
+            "echo x > b",
+            "git update-index --assume-unchanged b; echo TWO > b",
+            "b",
+        ),
+        (
+            "echo x > b",
+            "git update-index --skip-worktree b; echo TWO > b",
+            "b",
+        ),
         ("echo x > b", "chmod +x b", "b"),
         ("echo x > n", "echo mine > n", "n"),
-        ("echo x > n.log; git add -f n.log", "echo mine > n.log", "n.log"),
+        (
+            "echo x > n.log; git add -f n.log",
+            "echo mine > n.log",
+            "n.log",
+        ),
         ("mkdir d; echo x > d/f", r#"ln -s "$OUT" d"#, "d"),
-        ("mkdir d; echo x > d/f", "echo mine > d; git add d; rm d", "d"),
-        ("rm -r src; echo x > src", "echo mine > src/my.log", "src/my.log"),
+        (
+            "mkdir d; echo x > d/f",
+            "echo mine > d; git add d; rm d",
+            "d",
+        ),
+        (
+            "rm -r src; echo x > src",
+            "echo mine > src/my.log",
+            "src/my.log",
+        ),
     ];
     for (work, operator, file) in cases {
         let lab = Lab::new();
         operate(&lab, &format!("work job '{work}'; {operator}"));
-        is_refused(&lab, "", &lab.expand(&format!("uncommitted work in $MAIN: {file}")));
+        is_refused(
+            &lab,
+            "",
+            &lab.expand(&format!("uncommitted work in $MAIN: {file}")),
+        );
     }
 }
 
@@ -89,7 +115,10 @@ fn what_is_not_ready_is_refused_with_what_to_do_next() {
     let lab = Lab::new();
     operate(&lab, "wtjail new job");
     is_refused(&lab, "", "no commit that main lacks");
-    operate(&lab, "work job 'echo theirs > b'; echo x > ~/.worktrees/app/job/loose");
+    operate(
+        &lab,
+        "work job 'echo theirs > b'; echo x > ~/.worktrees/app/job/loose",
+    );
     is_refused(&lab, "", "commit or discard it");
     lab.sh("rm ~/.worktrees/app/job/loose");
     let running = lab.start("--new job", "cat");
@@ -108,16 +137,28 @@ fn what_is_not_ready_is_refused_with_what_to_do_next() {
         "wtjail --new job -- git merge -q -X ours main; git merge -q --no-commit --no-ff $(git commit-tree -m x -p v1 'v1^{tree}')",
     );
     is_refused(&lab, "", "under way");
-    operate(&lab, "git merge --abort; git commit -q --allow-empty -m more; git config merge.ff only");
+    operate(
+        &lab,
+        "git merge --abort; git commit -q --allow-empty -m more; git config merge.ff only",
+    );
     is_refused(&lab, "", "--squash");
-    operate(&lab, "fails blank wtjail land job --check ''; exits 1 wtjail land nobody; wtjail land job --squash");
+    operate(
+        &lab,
+        "fails blank wtjail land job --check ''; exits 1 wtjail land nobody; wtjail land job --squash",
+    );
 }
 
 #[test]
 fn the_check_is_jailed_and_sees_the_merged_tree_with_its_set_up() {
     let lab = Lab::new();
-    lab.write("$MAIN/.wtjail.toml", "[workspace]\ncopy = ['my.log']\npost_create = ['echo $WTJAIL_PORT > port.log']");
-    operate(&lab, "echo x > my.log; work job 'echo x > theirs'; commit mine");
+    lab.write(
+        "$MAIN/.wtjail.toml",
+        "[workspace]\ncopy = ['my.log']\npost_create = ['echo $WTJAIL_PORT > port.log']",
+    );
+    operate(
+        &lab,
+        "echo x > my.log; work job 'echo x > theirs'; commit mine",
+    );
     is_refused(&lab, r#"--check 'touch "$MAIN/leak"'"#, "may not write");
     // The first check stands for a long one, during which the operator commits.
     operate(
@@ -199,7 +240,10 @@ fn commits_are_signed_if_git_says_so() {
 fn a_kill_at_any_moment_leaves_it_landed_or_not() {
     let (lab, mut random) = (Lab::new(), fastrand::Rng::with_seed(14));
     // A long run would set off git's gc, which takes the lab's fixed dates for old and drops the branch's log.
-    operate(&lab, &format!("git config gc.auto 0; git config maintenance.auto false; {DRAFTS}"));
+    operate(
+        &lab,
+        &format!("git config gc.auto 0; git config maintenance.auto false; {DRAFTS}"),
+    );
     let mut longest = Duration::from_secs(60);
     for round in 0..=scale("WTJAIL_KILLS", 12) {
         let options = ["", "--squash", "--check true"][round as usize % 3];
@@ -208,19 +252,35 @@ fn a_kill_at_any_moment_leaves_it_landed_or_not() {
         );
         let old = operate(
             &lab,
-            &format!("work job '{work}' --base main; git commit -q --allow-empty --only -m mine; git rev-parse main"),
+            &format!(
+                "work job '{work}' --base main; git commit -q --allow-empty --only -m mine; git rev-parse main"
+            ),
         );
         let mut command = lab.command(&format!(r#"cd "$MAIN"; exec wtjail land job {options}"#));
-        let (mut victim, started) = (command.process_group(0).stderr(Stdio::null()).spawn().unwrap(), Instant::now());
+        let (mut victim, started) = (
+            command
+                .process_group(0)
+                .stderr(Stdio::null())
+                .spawn()
+                .unwrap(),
+            Instant::now(),
+        );
         // The first round is not killed, and shows how long one takes.
         if round == 0 {
             assert!(victim.wait().unwrap().success());
             longest = started.elapsed();
             continue;
         }
-        std::thread::sleep(longest.mul_f64(random.f64() * if options.contains("check") { 3.0 } else { 1.1 }));
+        std::thread::sleep(
+            longest.mul_f64(random.f64() * if options.contains("check") { 3.0 } else { 1.1 }),
+        );
         let pid = Pid::from_raw(victim.id() as i32);
-        if random.bool() { kill(pid, Signal::SIGKILL) } else { killpg(pid, Signal::SIGKILL) }.unwrap();
+        if random.bool() {
+            kill(pid, Signal::SIGKILL)
+        } else {
+            killpg(pid, Signal::SIGKILL)
+        }
+        .unwrap();
         victim.wait().unwrap();
         let again = format!(
             r#"echo round {round}

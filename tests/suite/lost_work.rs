@@ -13,36 +13,83 @@ const SUBMODULE: &str = r#"git init -q $FORMAT "$LAB/lib"
     cd "$MAIN"
     git submodule -q add "$LAB/lib" lib
     git commit -qm lib"#;
-const NEW: &str = r#"cd "$(wtjail new job --no-fetch --base main)"; init() { git submodule -q update --init; }"#;
+const NEW: &str =
+    r#"cd "$(wtjail new job --no-fetch --base main)"; init() { git submodule -q update --init; }"#;
 
 /// After `work` in a new workspace, `remove` refuses and names `what`.
 #[track_caller]
 fn is_kept(lab: &Lab, work: &str, what: &str) {
     lab.sh(&format!("{NEW}; {work}"));
-    lab.sh(&format!("says '{what}' timeout 60 wtjail remove job; same $last 1"));
+    lab.sh(&format!(
+        "says '{what}' timeout 60 wtjail remove job; same $last 1"
+    ));
     lab.sh(r#"test -d "$MAIN/.git/worktrees/job"; wtjail remove --force job; git branch -qD job"#);
 }
 
 #[test]
 fn files_that_git_status_does_not_show_are_kept() {
     let lab = Lab::new().given(SUBMODULE);
-    is_kept(&lab, "git update-index --assume-unchanged b; echo only > b", "job/b has");
-    is_kept(&lab, "git update-index --skip-worktree b; echo only > b", "job/b has");
-    is_kept(&lab, "git sparse-checkout set --sparse-index none; mkdir src; echo only > src/a", "src/a has");
+    is_kept(
+        &lab,
+        "git update-index --assume-unchanged b; echo only > b",
+        "job/b has",
+    );
+    is_kept(
+        &lab,
+        "git update-index --skip-worktree b; echo only > b",
+        "job/b has",
+    );
+    is_kept(
+        &lab,
+        "git sparse-checkout set --sparse-index none; mkdir src; echo only > src/a",
+        "src/a has",
+    );
     is_kept(&lab, "echo only > lib/notes", "lib/notes has");
-    is_kept(&lab, "init; git -C lib update-index --assume-unchanged f; echo only > lib/f", "lib/f has");
-    is_kept(&lab, "mkdir -p odd/.git; echo only > odd/.git/notes", "odd/.git");
-    is_kept(&lab, "mkdir copy; cp .git copy; echo only > copy/notes", "job/copy/");
-    is_kept(&lab, "mkdir closed; echo only > closed/f; chmod 400 closed", "closed");
+    is_kept(
+        &lab,
+        "init; git -C lib update-index --assume-unchanged f; echo only > lib/f",
+        "lib/f has",
+    );
+    is_kept(
+        &lab,
+        "mkdir -p odd/.git; echo only > odd/.git/notes",
+        "odd/.git",
+    );
+    is_kept(
+        &lab,
+        "mkdir copy; cp .git copy; echo only > copy/notes",
+        "job/copy/",
+    );
+    is_kept(
+        &lab,
+        "mkdir closed; echo only > closed/f; chmod 400 closed",
+        "closed",
+    );
 }
 
 #[test]
 fn what_only_the_admin_dir_holds_is_kept() {
     for lab in formats() {
-        is_kept(&lab, "echo only > b; git add b; git show HEAD:b > b", "in the index");
-        is_kept(&lab, r#"echo only > b; git add b; rm -r "$PWD""#, "in the index");
-        is_kept(&lab, "commit; git update-ref refs/worktree/mine @; git reset -q --hard @~", "refs/worktree/mine");
-        is_kept(&lab, "commit; echo only > b; exits 1 git rebase -q --autostash --exec false @~", "has stopped");
+        is_kept(
+            &lab,
+            "echo only > b; git add b; git show HEAD:b > b",
+            "in the index",
+        );
+        is_kept(
+            &lab,
+            r#"echo only > b; git add b; rm -r "$PWD""#,
+            "in the index",
+        );
+        is_kept(
+            &lab,
+            "commit; git update-ref refs/worktree/mine @; git reset -q --hard @~",
+            "refs/worktree/mine",
+        );
+        is_kept(
+            &lab,
+            "commit; echo only > b; exits 1 git rebase -q --autostash --exec false @~",
+            "has stopped",
+        );
         is_kept(
             &lab,
             "git switch -qC side; commit; git switch -q job; echo only > b; git merge -q --autostash --no-ff --no-commit side
@@ -50,20 +97,48 @@ fn what_only_the_admin_dir_holds_is_kept() {
             "has stopped",
         );
     }
-    is_kept(&Lab::new(), "git switch -q --detach; commit; git switch -q job", "made on a detached HEAD");
+    is_kept(
+        &Lab::new(),
+        "git switch -q --detach; commit; git switch -q job",
+        "made on a detached HEAD",
+    );
 }
 
 #[test]
 fn what_only_an_inner_repository_holds_is_kept() {
     let lab = Lab::new().given(SUBMODULE);
     let commits = "init; cd lib; git switch -qc mine; commit";
-    is_kept(&lab, "init; echo only > lib/f; git -C lib stash -q", "refs/stash");
-    is_kept(&lab, &format!("{commits}; git tag t; git reset -q --hard @~"), "refs/tags/t");
-    is_kept(&lab, &format!("{commits}; git tag t; git reset -q --hard @~; git gc -q"), "refs/tags/t");
-    is_kept(&lab, &format!("{commits}; cd ..; git submodule -q deinit -f lib"), "refs/heads/mine");
+    is_kept(
+        &lab,
+        "init; echo only > lib/f; git -C lib stash -q",
+        "refs/stash",
+    );
+    is_kept(
+        &lab,
+        &format!("{commits}; git tag t; git reset -q --hard @~"),
+        "refs/tags/t",
+    );
+    is_kept(
+        &lab,
+        &format!("{commits}; git tag t; git reset -q --hard @~; git gc -q"),
+        "refs/tags/t",
+    );
+    is_kept(
+        &lab,
+        &format!("{commits}; cd ..; git submodule -q deinit -f lib"),
+        "refs/heads/mine",
+    );
     is_kept(&lab, "init; git -C lib tag -am only t", "refs/tags/t");
-    is_kept(&lab, r#"git clone -q "$LAB/lib" dep; (cd dep; commit); commit"#, "dep/.git");
-    is_kept(&lab, "cd src; git init -q; git commit -q --allow-empty -m only", "src/.git");
+    is_kept(
+        &lab,
+        r#"git clone -q "$LAB/lib" dep; (cd dep; commit); commit"#,
+        "dep/.git",
+    );
+    is_kept(
+        &lab,
+        "cd src; git init -q; git commit -q --allow-empty -m only",
+        "src/.git",
+    );
 }
 
 #[test]
@@ -81,11 +156,15 @@ fn an_ordinary_clean_workspace_is_removed() {
             r#"git clone -q "$ORIGIN" dep; commit"#,
         ] {
             lab.sh(&format!("{NEW}; {work}"));
-            lab.sh(&format!(": '{work}'; wtjail remove job; git branch -qD job"));
+            lab.sh(&format!(
+                ": '{work}'; wtjail remove job; git branch -qD job"
+            ));
         }
     }
     // Without the main checkout's clone, only the clone's own state tells that the release came from upstream.
-    Lab::new().given(SUBMODULE).sh(&format!(r#"rm -rf "$MAIN/.git/modules"; {NEW}; init; wtjail remove job"#));
+    Lab::new().given(SUBMODULE).sh(&format!(
+        r#"rm -rf "$MAIN/.git/modules"; {NEW}; init; wtjail remove job"#
+    ));
 }
 
 /// Kills `wtjail new job` and its git when `b` is written and `src/a` is not. It leaves the script in the workspace.
@@ -103,7 +182,10 @@ fn an_interrupted_new_is_finished_around_later_work() {
     for (work, status) in [
         (": > b", ""),
         ("echo only | tee b notes kept.log", "M b ?? notes"),
-        (r#"rm -f "$(git rev-parse --git-path index.lock)"; echo only > notes; git add notes"#, "A notes"),
+        (
+            r#"rm -f "$(git rev-parse --git-path index.lock)"; echo only > notes; git add notes"#,
+            "A notes",
+        ),
     ] {
         Lab::new().sh(&format!(
             r#"{INTERRUPT}
@@ -131,7 +213,9 @@ fn an_interrupted_new_is_removed_unless_it_was_worked_in() {
 
 #[test]
 fn a_fifo_in_place_of_one_of_gits_files_hangs_nothing() {
-    let lab = Lab::new().given(SUBMODULE).given("git config extensions.worktreeConfig true");
+    let lab = Lab::new()
+        .given(SUBMODULE)
+        .given("git config extensions.worktreeConfig true");
     for file in [
         ".gitignore",
         "src/.gitattributes",

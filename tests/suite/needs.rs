@@ -31,14 +31,21 @@ pub enum Need<'a> {
     Built(&'a std::path::Path),
 }
 
-pub const PYTHON: Need =
-    Need::Probe("python3 (3.9 or later)", "python3 -c 'import ctypes, sys; assert sys.version_info >= (3, 9)'");
-pub const CC: Need = Need::Probe("a C compiler, cc", "echo 'int main(void) { return 0; }' > p.c; cc -pthread p.c");
+pub const PYTHON: Need = Need::Probe(
+    "python3 (3.9 or later)",
+    "python3 -c 'import ctypes, sys; assert sys.version_info >= (3, 9)'",
+);
+pub const CC: Need = Need::Probe(
+    "a C compiler, cc",
+    "echo 'int main(void) { return 0; }' > p.c; cc -pthread p.c",
+);
 pub const USER_NAMESPACES: Need = Need::Probe("user namespaces", "unshare -rn true");
 
 /// For `Lab::apart`.
-pub const APART: Need =
-    Need::Probe("user namespaces, ip and jq", "unshare -rmnpf --mount-proc ip link set lo up; jq -n .");
+pub const APART: Need = Need::Probe(
+    "user namespaces, ip and jq",
+    "unshare -rmnpf --mount-proc ip link set lo up; jq -n .",
+);
 
 /// Returns from the test unless it has all of these: `needs!(PYTHON, Program("gdb"), Landlock(4))`.
 macro_rules! needs {
@@ -65,12 +72,23 @@ pub fn are_met(needs: &[Need], verb: &str) -> bool {
     if lacking.is_empty() {
         return true;
     }
-    let what = lacking.iter().map(|need| need.describe()).collect::<Vec<_>>().join(" and ");
-    let may_skip = std::env::var_os("WTJAIL_TEST_ALL").is_none() || lacking.iter().all(|need| need.is_excused());
-    assert!(may_skip, "this test needs {what}, and WTJAIL_TEST_ALL forbids skipping it");
+    let what = lacking
+        .iter()
+        .map(|need| need.describe())
+        .collect::<Vec<_>>()
+        .join(" and ");
+    let may_skip = std::env::var_os("WTJAIL_TEST_ALL").is_none()
+        || lacking.iter().all(|need| need.is_excused());
+    assert!(
+        may_skip,
+        "this test needs {what}, and WTJAIL_TEST_ALL forbids skipping it"
+    );
     // A test's thread has its name, unless libtest runs it on the main one.
     let thread = std::thread::current();
-    let test = thread.name().filter(|name| *name != "main").map_or(Location::caller().to_string(), str::to_owned);
+    let test = thread
+        .name()
+        .filter(|name| *name != "main")
+        .map_or(Location::caller().to_string(), str::to_owned);
     let line = format!("{verb} {test}: it needs {what}\n");
     if SAID.lock().unwrap().insert(line.clone()) {
         // libtest would swallow `eprintln!`.
@@ -83,9 +101,12 @@ impl Need<'_> {
     fn is_met(self) -> bool {
         match self {
             Self::Program(name) => probe(&format!("type -P {name}")).is_some(),
-            Self::Pinned(name, version) => probe(&format!("{name} --version")).is_some_and(|said| {
-                said.split([' ', '-', '\n']).any(|word| format!("{word}.").starts_with(&format!("{version}.")))
-            }),
+            Self::Pinned(name, version) => {
+                probe(&format!("{name} --version")).is_some_and(|said| {
+                    said.split([' ', '-', '\n'])
+                        .any(|word| format!("{word}.").starts_with(&format!("{version}.")))
+                })
+            }
             Self::Probe(_, script) => probe(script).is_some(),
             Self::Git(minor) => git_has(minor),
             Self::Landlock(abi) => landlock_abi() >= abi,
@@ -113,7 +134,8 @@ impl Need<'_> {
             Self::Built(_) => &["examples"],
             _ => return false,
         };
-        std::env::var("WTJAIL_TEST_EXCUSED").is_ok_and(|excused| excused.split(' ').any(|word| names.contains(&word)))
+        std::env::var("WTJAIL_TEST_EXCUSED")
+            .is_ok_and(|excused| excused.split(' ').any(|word| names.contains(&word)))
     }
 }
 
@@ -121,14 +143,25 @@ impl Need<'_> {
 fn probe(script: &str) -> Option<String> {
     let dir = tempfile::tempdir().unwrap();
     let mut bash = Command::new("bash");
-    bash.args(["-eo", "pipefail", "-c", script]).current_dir(&dir).env_clear();
-    bash.env("PATH", std::env::var_os("PATH").unwrap()).env("HOME", dir.path());
+    bash.args(["-eo", "pipefail", "-c", script])
+        .current_dir(&dir)
+        .env_clear();
+    bash.env("PATH", std::env::var_os("PATH").unwrap())
+        .env("HOME", dir.path());
     // Corepack's stand-ins for pnpm and yarn would download the real ones.
     let done = bash.env("COREPACK_ENABLE_NETWORK", "0").output().unwrap();
-    done.status.success().then(|| String::from_utf8_lossy(&done.stdout).into_owned())
+    done.status
+        .success()
+        .then(|| String::from_utf8_lossy(&done.stdout).into_owned())
 }
 
 fn landlock_abi() -> u64 {
-    let said = probe(&format!("'{}' doctor --json || true", binary().replace('\'', r"'\''"))).unwrap();
-    serde_json::from_str::<Value>(&said).unwrap()["landlock_abi"].as_u64().expect("the kernel has no Landlock")
+    let said = probe(&format!(
+        "'{}' doctor --json || true",
+        binary().replace('\'', r"'\''")
+    ))
+    .unwrap();
+    serde_json::from_str::<Value>(&said).unwrap()["landlock_abi"]
+        .as_u64()
+        .expect("the kernel has no Landlock")
 }

@@ -20,20 +20,41 @@ pub struct Terminal {
 
 impl Terminal {
     pub fn open(lab: &Lab) -> Self {
-        let pty = openpty(&Winsize { ws_row: 33, ws_col: 111, ws_xpixel: 0, ws_ypixel: 0 }, None).unwrap();
+        let pty = openpty(
+            &Winsize {
+                ws_row: 33,
+                ws_col: 111,
+                ws_xpixel: 0,
+                ws_ypixel: 0,
+            },
+            None,
+        )
+        .unwrap();
         let [keys, side] = [pty.master, pty.slave].map(|fd| File::from(fd.try_clone().unwrap()));
-        let mut shell = lab.command("PS1='ready> ' TERM=xterm exec setsid -c bash --norc --noediting -i");
-        let shell =
-            shell.stdin(side.try_clone().unwrap()).stdout(side.try_clone().unwrap()).stderr(side).spawn().unwrap();
+        let mut shell =
+            lab.command("PS1='ready> ' TERM=xterm exec setsid -c bash --norc --noediting -i");
+        let shell = shell
+            .stdin(side.try_clone().unwrap())
+            .stdout(side.try_clone().unwrap())
+            .stderr(side)
+            .spawn()
+            .unwrap();
         let screen = Arc::new(Mutex::new(String::new()));
         let (mut output, shown) = (keys.try_clone().unwrap(), Arc::clone(&screen));
         std::thread::spawn(move || {
             let mut buffer = [0; 4096];
             while let Ok(length @ 1..) = output.read(&mut buffer) {
-                shown.lock().unwrap().push_str(&String::from_utf8_lossy(&buffer[..length]));
+                shown
+                    .lock()
+                    .unwrap()
+                    .push_str(&String::from_utf8_lossy(&buffer[..length]));
             }
         });
-        let mut terminal = Self { keys, screen, shell };
+        let mut terminal = Self {
+            keys,
+            screen,
+            shell,
+        };
         terminal.press("PS1='ready> '; stty -echo; echo started$?\n", "started0");
         terminal
     }
@@ -80,7 +101,12 @@ fn streams_and_exit_status_pass_through() {
 fn death_by_a_signal_is_passed_on_as_such() {
     let lab = Lab::new();
     for signal in [1, 2, 9, 11, 15, 34] {
-        let status = lab.command(&format!("ulimit -c 0; exec wtjail -- sh -c 'kill -{signal} $$'")).status().unwrap();
+        let status = lab
+            .command(&format!(
+                "ulimit -c 0; exec wtjail -- sh -c 'kill -{signal} $$'"
+            ))
+            .status()
+            .unwrap();
         assert_eq!(status.signal(), Some(signal));
     }
 }
@@ -88,8 +114,14 @@ fn death_by_a_signal_is_passed_on_as_such() {
 #[test]
 fn a_signal_to_wtjail_reaches_the_command() {
     let lab = Lab::new();
-    let jail = lab.start("", "trap 'touch got' USR1; trap 'exit 3' TERM; touch up; while :; do sleep 0.01; done");
-    lab.sh(&format!("await -e up; kill -USR1 {0}; await -e got; kill {0}", jail.id()));
+    let jail = lab.start(
+        "",
+        "trap 'touch got' USR1; trap 'exit 3' TERM; touch up; while :; do sleep 0.01; done",
+    );
+    lab.sh(&format!(
+        "await -e up; kill -USR1 {0}; await -e got; kill {0}",
+        jail.id()
+    ));
     assert_eq!(lab.end(jail).report["exit"]["code"], 3);
 }
 
@@ -97,11 +129,21 @@ fn a_signal_to_wtjail_reaches_the_command() {
 fn the_terminal_is_the_commands_own() {
     let lab = Lab::new();
     let mut terminal = Terminal::open(&lab);
-    terminal.press("wtjail -- sh -c 'stty size < /dev/tty; read line; echo got $line > /dev/tty'\n", "33 111");
+    terminal.press(
+        "wtjail -- sh -c 'stty size < /dev/tty; read line; echo got $line > /dev/tty'\n",
+        "33 111",
+    );
     terminal.press("typed\n", "got typed");
-    assert!(terminal.press("wtjail -- touch $OUT/f; echo end\n", "end\r").contains("\x1b[1;31m"));
+    assert!(
+        terminal
+            .press("wtjail -- touch $OUT/f; echo end\n", "end\r")
+            .contains("\x1b[1;31m")
+    );
     let plain = terminal.press("NO_COLOR=1 wtjail -- touch $OUT/f; echo end\n", "end\r");
-    assert!(plain.contains("WORKTREE_PATH_VIOLATION") && !plain.contains('\x1b'), "{plain:?}");
+    assert!(
+        plain.contains("WORKTREE_PATH_VIOLATION") && !plain.contains('\x1b'),
+        "{plain:?}"
+    );
 }
 
 #[test]
@@ -109,7 +151,8 @@ fn keys_cannot_be_pushed_into_the_terminal() {
     needs!(PYTHON);
     let lab = Lab::new();
     let mut terminal = Terminal::open(&lab);
-    let inject = r#"wtjail -- python3 -c 'import fcntl, termios; fcntl.ioctl(0, termios.TIOCSTI, b"x")'"#;
+    let inject =
+        r#"wtjail -- python3 -c 'import fcntl, termios; fcntl.ioctl(0, termios.TIOCSTI, b"x")'"#;
     terminal.press(&format!("{inject}\n"), "Operation not permitted");
 }
 
@@ -129,7 +172,10 @@ fn ctrl_c_arrives_once() {
 fn ctrl_c_ends_the_command_as_the_shell_expects() {
     let lab = Lab::new();
     let mut terminal = Terminal::open(&lab);
-    terminal.press("wtjail -- sh -c 'echo sleeping; exec sleep 100'\n", "sleeping");
+    terminal.press(
+        "wtjail -- sh -c 'echo sleeping; exec sleep 100'\n",
+        "sleeping",
+    );
     terminal.press("\x03", "ready> ");
     terminal.press("echo status $?\n", "status 130");
 }
@@ -138,7 +184,10 @@ fn ctrl_c_ends_the_command_as_the_shell_expects() {
 fn ctrl_z_and_fg_work_in_the_middle_of_trapped_calls() {
     let lab = Lab::new();
     let mut terminal = Terminal::open(&lab);
-    terminal.press("wtjail -- sh -c 'echo busy; until test -e stop; do : > f; done; echo finished'\n", "busy");
+    terminal.press(
+        "wtjail -- sh -c 'echo busy; until test -e stop; do : > f; done; echo finished'\n",
+        "busy",
+    );
     for _ in 0..5 {
         terminal.press("\x1a", "Stopped");
         terminal.press("rm f; fg\n", "finished'");

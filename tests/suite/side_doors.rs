@@ -16,11 +16,13 @@ fn a_change_through_a_hard_link_stays_in_the_worktree() {
         python3 -c 'import os
 fd = os.open("fd", os.O_RDONLY); os.fchmod(fd, 0o700); os.utime(fd, (5, 5)); os.setxattr("xattr", "user.a", b"b")'"#,
     );
-    lab.sh(r#"same "$(cat append | xargs) $(cat size) $(cat mode)" "keep more ke keep"
+    lab.sh(
+        r#"same "$(cat append | xargs) $(cat size) $(cat mode)" "keep more ke keep"
         same "$(stat -c '%a %Y' fd) $(date -r mode +%Y)" "700 5 2001"
         test ! -s cut -a -x mode
         same "$(stat -c %h "$OUT/keep")" 1
-        same "$(ls -A | grep -c wtjail || :)" 0"#);
+        same "$(ls -A | grep -c wtjail || :)" 0"#,
+    );
 }
 
 #[test]
@@ -54,12 +56,25 @@ fn a_file_systems_ioctls_are_judged_by_family() {
     let lab = Lab::new();
     // EXT4_IOC_SETVERSION, an encryption policy, a btrfs subvolume, and a number that no kernel has used yet.
     for request in ["0x40086604", "0x800c6613", "0x5000940e", "0x400866f0"] {
-        assert_eq!(lab.refuses(&ioctl("$OUT", request), "$OUT").stdout, "13\n", "{request}");
+        assert_eq!(
+            lab.refuses(&ioctl("$OUT", request), "$OUT").stdout,
+            "13\n",
+            "{request}"
+        );
         lab.refuses(&ioctl("$MAIN/.git/HEAD", request), "$MAIN/.git/HEAD");
-        assert_eq!(lab.jail("", &ioctl("/dev/null", request)).stdout.trim(), lab.sh(&ioctl("/dev/null", request)));
+        assert_eq!(
+            lab.jail("", &ioctl("/dev/null", request)).stdout.trim(),
+            lab.sh(&ioctl("/dev/null", request))
+        );
     }
-    assert_eq!(lab.jail("", &ioctl("src", "0x400866f0")).stdout.trim(), lab.sh(&ioctl("src", "0x400866f0")));
-    lab.works(&format!(r#"cp --reflink=auto "$OUT/keep" copy; {}"#, ioctl("$OUT/keep", "0xc020660b")));
+    assert_eq!(
+        lab.jail("", &ioctl("src", "0x400866f0")).stdout.trim(),
+        lab.sh(&ioctl("src", "0x400866f0"))
+    );
+    lab.works(&format!(
+        r#"cp --reflink=auto "$OUT/keep" copy; {}"#,
+        ioctl("$OUT/keep", "0xc020660b")
+    ));
 }
 
 #[test]
@@ -92,14 +107,20 @@ for start, path, limits in (("", b"link", 4), ("/d", b"../keep", 8), ("", b"link
     print(0 if libc.syscall(437, os.open(out + start, os.O_PATH), path, how, ctypes.c_size_t(24)) >= 0 else ctypes.get_errno())'"#;
     let run = lab.jail(r#"--policy "$LAB/p.toml""#, script);
     assert_eq!(run.stdout, "40\n18\n0\n0\n0\n", "{}", run.stderr);
-    assert_eq!(lab.sh(&format!(r#"rm "$OUT/new"; {script}"#)), run.stdout.trim());
+    assert_eq!(
+        lab.sh(&format!(r#"rm "$OUT/new"; {script}"#)),
+        run.stdout.trim()
+    );
 }
 
 /// The script runs under `options`, exactly `paths` are refused, and none of them changes.
 #[track_caller]
 fn assert_closed(lab: &Lab, options: &str, script: &str, paths: &[&str]) {
     let paths: Vec<_> = paths.iter().map(|path| lab.expand(path)).collect();
-    let look = format!("for path in {}; do stat -c '%i %s %y' $path 2> /dev/null || echo none; done", paths.join(" "));
+    let look = format!(
+        "for path in {}; do stat -c '%i %s %y' $path 2> /dev/null || echo none; done",
+        paths.join(" ")
+    );
     let before = lab.sh(&look);
     let run = lab.jail(options, &format!("set +e; {script}"));
     assert_eq!(run.each("path"), paths, "{}", run.stderr);
@@ -113,10 +134,22 @@ fn every_symlink_to_a_protected_path_is_protected() {
         ln -s store/hooks middle; ln -s middle hooks; ln -s rules rules
         echo text > store/review.md; ln -s ../store/review.md commands/review.md"#,
     );
-    let script = "cd ~/.claude; rm hooks middle rules; touch store/hooks/new; echo x >> store/review.md";
-    let paths =
-        ["hooks", "middle", "rules", "store/hooks/new", "store/review.md"].map(|name| format!("$HOME/.claude/{name}"));
-    assert_closed(&lab, "--policy claude", script, &paths.each_ref().map(String::as_str));
+    let script =
+        "cd ~/.claude; rm hooks middle rules; touch store/hooks/new; echo x >> store/review.md";
+    let paths = [
+        "hooks",
+        "middle",
+        "rules",
+        "store/hooks/new",
+        "store/review.md",
+    ]
+    .map(|name| format!("$HOME/.claude/{name}"));
+    assert_closed(
+        &lab,
+        "--policy claude",
+        script,
+        &paths.each_ref().map(String::as_str),
+    );
 }
 
 #[test]
@@ -130,9 +163,17 @@ fn wtjails_own_files_stay_closed_inside_a_grant() {
         &lab,
         options,
         script,
-        &["$HOME/.config/wtjail", "$HOME/.config/wtjail", "$OUT/p.toml", "$OUT/base.toml"],
+        &[
+            "$HOME/.config/wtjail",
+            "$HOME/.config/wtjail",
+            "$OUT/p.toml",
+            "$OUT/base.toml",
+        ],
     );
-    lab.works_with(options, "touch ~/.config/other/file ~/.config/new; echo >> own.toml");
+    lab.works_with(
+        options,
+        "touch ~/.config/other/file ~/.config/new; echo >> own.toml",
+    );
 }
 
 #[test]
@@ -165,9 +206,15 @@ fn scripts_that_an_agents_settings_name_are_protected_and_its_hooks_logs_are_not
         "rules/a.md",
         "gone/a.mjs",
     ];
-    let script = closed.map(|name| format!("mkdir -p \"$(dirname '{name}')\"; echo x >> '{name}'")).join("\n");
-    let run = lab.jail("--policy claude", &format!("set +e; cd ~/.claude; {script}"));
-    let wanted = closed.map(|name| lab.expand(&format!("$HOME/.claude/{}", name.trim_end_matches("/a.md"))));
+    let script = closed
+        .map(|name| format!("mkdir -p \"$(dirname '{name}')\"; echo x >> '{name}'"))
+        .join("\n");
+    let run = lab.jail(
+        "--policy claude",
+        &format!("set +e; cd ~/.claude; {script}"),
+    );
+    let wanted =
+        closed.map(|name| lab.expand(&format!("$HOME/.claude/{}", name.trim_end_matches("/a.md"))));
     assert_eq!(run.each("path"), wanted);
     lab.sh("exits 1 grep -rx x ~/.claude");
     lab.works_with(
@@ -188,7 +235,9 @@ fn only_an_agents_own_program_deletes_its_earlier_records() {
     let run = lab.jail("--policy claude", script);
     run.hints("claude's own records");
     assert_eq!(
-        lab.sh("cat ~/.claude.json ~/.claude/{.credentials.json,projects/other/{log.jsonl,memory/*}}"),
+        lab.sh(
+            "cat ~/.claude.json ~/.claude/{.credentials.json,projects/other/{log.jsonl,memory/*}}"
+        ),
         ["kept"; 4].join("\n")
     );
     lab.works_with(
@@ -200,8 +249,9 @@ fn only_an_agents_own_program_deletes_its_earlier_records() {
 
 #[test]
 fn what_may_be_written_can_be_read_back_under_a_read_list() {
-    let lab =
-        Lab::new().given(r#"echo old > "$LAB/state"; echo 'write = ["$LAB/state", "$LAB/later"]' > "$LAB/p.toml""#);
+    let lab = Lab::new().given(
+        r#"echo old > "$LAB/state"; echo 'write = ["$LAB/state", "$LAB/later"]' > "$LAB/p.toml""#,
+    );
     lab.works_with(
         r#"--policy ci --policy "$LAB/p.toml""#,
         r#"cd "$LAB"; echo new > state.tmp; mv state.tmp state; same "$(cat state)" new
@@ -215,11 +265,26 @@ fn what_may_be_written_can_be_read_back_under_a_read_list() {
 fn a_rule_with_a_mistake_is_named_once_in_a_run() {
     let lab = Lab::new();
     let rule = "[[rule]]\nid = 'broken'\ntool_name = 'Bash'\nseverity = 'block'\nmessage = 'No.'\nwhen.command.matches = '('\n";
-    lab.write("$MAIN/.wtjail.toml", &format!("[workspace]\npost_create = ['true']\n{rule}"));
+    lab.write(
+        "$MAIN/.wtjail.toml",
+        &format!("[workspace]\npost_create = ['true']\n{rule}"),
+    );
     let run = lab.jail("--new job", "wtjail -- true");
-    assert_eq!(run.stderr.matches("a rule is off").count(), 1, "{}", run.stderr);
-    assert!(run.report["enforcement"]["notes"].to_string().contains(".wtjail.toml:3: rule broken"), "{}", run.report);
-    let start = lab.expand(r#"{"hook_event_name": "SessionStart", "session_id": "s", "cwd": "$WT"}"#);
+    assert_eq!(
+        run.stderr.matches("a rule is off").count(),
+        1,
+        "{}",
+        run.stderr
+    );
+    assert!(
+        run.report["enforcement"]["notes"]
+            .to_string()
+            .contains(".wtjail.toml:3: rule broken"),
+        "{}",
+        run.report
+    );
+    let start =
+        lab.expand(r#"{"hook_event_name": "SessionStart", "session_id": "s", "cwd": "$WT"}"#);
     assert!(lab.feed("wtjail hook", &start).contains("rule broken"));
 }
 
@@ -231,7 +296,10 @@ fn a_subagents_powershell_is_denied() {
         )
     };
     let lab = Lab::new();
-    assert!(lab.feed("wtjail hook", &lab.expand(&event("sub"))).contains(r#""permissionDecision":"deny""#));
+    assert!(
+        lab.feed("wtjail hook", &lab.expand(&event("sub")))
+            .contains(r#""permissionDecision":"deny""#)
+    );
     assert_eq!(lab.feed("wtjail hook", &lab.expand(&event(""))), "");
 }
 
@@ -245,10 +313,12 @@ fn an_agents_daemon_cannot_be_reached_under_any_policy() {
     let daemon = std::os::unix::net::UnixListener::bind(&path).unwrap();
     daemon.set_nonblocking(true).unwrap();
     for options in ["", "--policy strict"] {
-        let script =
-            r#"same $CLAUDE_CODE_DISABLE_AGENT_VIEW 1; python3 -c 'import socket; socket.socket(1).connect("link")'"#;
+        let script = r#"same $CLAUDE_CODE_DISABLE_AGENT_VIEW 1; python3 -c 'import socket; socket.socket(1).connect("link")'"#;
         let run = lab.jail(options, script);
-        assert_eq!((run.each("code"), run.each("path")), (vec!["SOCKET_VIOLATION"], vec![path.as_str()]));
+        assert_eq!(
+            (run.each("code"), run.each("path")),
+            (vec!["SOCKET_VIOLATION"], vec![path.as_str()])
+        );
     }
     assert!(daemon.accept().is_err());
     assert_closed(
@@ -316,5 +386,8 @@ fn a_timeout_and_a_signal_end_wtjail_before_and_after_the_command() {
         kill $!
         exits 143 wait $!"#);
     assert_eq!(lab.json("$LAB/r")["exit"]["timed_out"], true);
-    assert_eq!(column(&lab.sh_json("wtjail log --json"), "worktree_root").len(), 2);
+    assert_eq!(
+        column(&lab.sh_json("wtjail log --json"), "worktree_root").len(),
+        2
+    );
 }

@@ -33,9 +33,11 @@ fn kill_after(lab: &Lab, script: &str) {
 /// Runs `script` while the repository is the lower layer of an overlay. Each call gets the same upper layer.
 #[track_caller]
 fn on_overlay(lab: &Lab, script: &str) {
-    let mount =
-        r#"mount -t overlay -o "userxattr,lowerdir=$MAIN,upperdir=$LAB/upper,workdir=$LAB/work" overlay "$MAIN""#;
-    lab.write("$LAB/script", &crate::lab::with_prelude(&format!("{mount}\n{script}")));
+    let mount = r#"mount -t overlay -o "userxattr,lowerdir=$MAIN,upperdir=$LAB/upper,workdir=$LAB/work" overlay "$MAIN""#;
+    lab.write(
+        "$LAB/script",
+        &crate::lab::with_prelude(&format!("{mount}\n{script}")),
+    );
     lab.sh(r#"mkdir -p "$LAB/upper" "$LAB/work"; unshare -rm bash "$LAB/script"; chmod -R u+rwx "$LAB/work""#);
 }
 
@@ -50,7 +52,10 @@ fn the_first_run_on_an_overlay_owns_what_it_makes_and_no_more() {
         &lab,
         "wtjail -- sh -ec 'git branch mine; git switch -qc brief; git switch -q other; git branch -D brief'",
     );
-    on_overlay(&lab, &format!("{OTHER_STAYS}; wtjail -- git branch -D mine"));
+    on_overlay(
+        &lab,
+        &format!("{OTHER_STAYS}; wtjail -- git branch -D mine"),
+    );
 }
 
 #[test]
@@ -60,13 +65,19 @@ fn a_switch_in_the_lower_layer_unlocks_nothing() {
     lab.works("git switch -q other");
     on_overlay(
         &lab,
-        &format!("{OTHER_STAYS}; {OTHER_STAYS}; git switch -q other; wtjail -- git commit --allow-empty -m x"),
+        &format!(
+            "{OTHER_STAYS}; {OTHER_STAYS}; git switch -q other; wtjail -- git commit --allow-empty -m x"
+        ),
     );
 }
 
 #[test]
 fn a_repository_that_was_copied_back_unlocks_nothing() {
-    for copy in ["cp -a app copy", "cp -r app copy", "mkdir copy; tar -cC app . | tar -xC copy"] {
+    for copy in [
+        "cp -a app copy",
+        "cp -r app copy",
+        "mkdir copy; tar -cC app . | tar -xC copy",
+    ] {
         for is_killed in [false, true] {
             let lab = Lab::new();
             if is_killed {
@@ -84,14 +95,16 @@ fn a_repository_that_was_copied_back_unlocks_nothing() {
 #[test]
 fn a_worktree_that_the_operator_makes_again_has_its_launch_branch() {
     let lab = Lab::new();
-    lab.works("git switch -q other").sh(r#"cd "$MAIN"; git worktree remove "$WT"; git worktree add -q "$WT" other"#);
+    lab.works("git switch -q other")
+        .sh(r#"cd "$MAIN"; git worktree remove "$WT"; git worktree add -q "$WT" other"#);
     lab.sh("wtjail -- git commit --allow-empty -m x");
 }
 
 #[test]
 fn renaming_a_branch_that_a_jail_switched_to_unlocks_nothing() {
     let lab = Lab::new();
-    lab.works("git switch -q other").sh("git branch -m other renamed");
+    lab.works("git switch -q other")
+        .sh("git branch -m other renamed");
     lab.sh(
         "says --allow-ref wtjail -- git commit --allow-empty -m x; same $(git rev-parse renamed) $(git rev-parse main)",
     );
@@ -103,11 +116,18 @@ fn a_worktree_that_a_jail_added_unlocks_nothing() {
         lab.works("git worktree add -q sub other; git worktree add -q -b mine own");
         lab.sh(&format!("cd sub; {OTHER_STAYS}; git switch -q --detach"));
         lab.sh("cd own; wtjail -- git commit --allow-empty -m x");
-        let during = interrupted(&lab, "git -C own switch -q other", &format!("cd own; {OTHER_STAYS}"), "");
+        let during = interrupted(
+            &lab,
+            "git -C own switch -q other",
+            &format!("cd own; {OTHER_STAYS}"),
+            "",
+        );
         assert_eq!(during.code, Some(0), "{}", during.stderr);
         lab.sh(&format!("cd own; {OTHER_STAYS}; git switch -q --detach"));
         kill_after(&lab, "git worktree add -q third other");
-        lab.sh(&format!("cd third; {OTHER_STAYS}; git switch -q other; wtjail -- git commit --allow-empty -m x"));
+        lab.sh(&format!(
+            "cd third; {OTHER_STAYS}; git switch -q other; wtjail -- git commit --allow-empty -m x"
+        ));
     }
 }
 
@@ -147,7 +167,12 @@ fn no_setting_may_name_a_program() {
 #[test]
 fn the_operator_may_commit_on_the_agents_branch() {
     for lab in formats() {
-        let run = interrupted(&lab, "git switch -qc mine; commit; git rebase -qf main", "commit human", "commit");
+        let run = interrupted(
+            &lab,
+            "git switch -qc mine; commit; git rebase -qf main",
+            "commit human",
+            "commit",
+        );
         assert_eq!(run.code, Some(0), "{}", run.stderr);
         let run = interrupted(
             &lab,
@@ -168,7 +193,12 @@ fn the_operator_may_commit_on_the_agents_branch() {
 fn a_branch_that_was_taken_over_is_not_won_back_by_switching_to_it() {
     let lab = Lab::new();
     let take_over = "git branch -f mine $(git commit-tree -m theirs HEAD^{tree})";
-    let run = interrupted(&lab, "git switch -qc mine; git switch -q task", take_over, "git switch -q mine; commit");
+    let run = interrupted(
+        &lab,
+        "git switch -qc mine; git switch -q task",
+        take_over,
+        "git switch -q mine; commit",
+    );
     assert_eq!(run.each("ref"), ["refs/heads/mine"]);
     assert_eq!(lab.sh("git log -1 --format=%s mine"), "theirs");
 }
@@ -176,8 +206,12 @@ fn a_branch_that_was_taken_over_is_not_won_back_by_switching_to_it() {
 #[test]
 fn the_operator_may_rename_the_agents_branch() {
     for lab in formats() {
-        let run =
-            interrupted(&lab, "commit", "git branch -m first; git branch -m second", "commit; git rebase -qf main");
+        let run = interrupted(
+            &lab,
+            "commit",
+            "git branch -m first; git branch -m second",
+            "commit; git rebase -qf main",
+        );
         assert_eq!(run.code, Some(0), "{}", run.stderr);
         interrupted(&lab, "git switch -qc mine", "git branch -m third", "");
         lab.works("commit");
@@ -187,10 +221,17 @@ fn the_operator_may_rename_the_agents_branch() {
 #[test]
 fn a_moved_worktree_is_explained() {
     let lab = Lab::new();
-    let run = interrupted(&lab, "", r#"git worktree move "$WT" "$LAB/elsewhere""#, "touch new");
+    let run = interrupted(
+        &lab,
+        "",
+        r#"git worktree move "$WT" "$LAB/elsewhere""#,
+        "touch new",
+    );
     run.hints("was moved from");
     assert!(
-        run.report["enforcement"]["notes"].to_string().contains(&lab.expand("to $LAB/elsewhere")),
+        run.report["enforcement"]["notes"]
+            .to_string()
+            .contains(&lab.expand("to $LAB/elsewhere")),
         "{}",
         run.report
     );
@@ -208,10 +249,19 @@ fn a_stuck_ledger_is_waited_for_once() {
     let lab = Lab::new();
     lab.works("git branch earlier");
     let (_held, started) = (hold_lock(&lab, "$MAIN/.git/wtjail"), Instant::now());
-    let run = lab.jail("", "for n in $(seq 10); do git switch -qc new$n; commit; done; git branch -D earlier");
+    let run = lab.jail(
+        "",
+        "for n in $(seq 10); do git switch -qc new$n; commit; done; git branch -D earlier",
+    );
     assert!(started.elapsed() < Duration::from_secs(30));
     assert_eq!(run.each("ref"), ["refs/heads/earlier"]);
-    assert!(run.report["enforcement"]["notes"].to_string().contains("may be stopped"), "{}", run.report);
+    assert!(
+        run.report["enforcement"]["notes"]
+            .to_string()
+            .contains("may be stopped"),
+        "{}",
+        run.report
+    );
     lab.sh("git rev-parse earlier new10");
 }
 
@@ -228,7 +278,11 @@ fn a_switch_that_cannot_be_marked_in_time_unlocks_nothing() {
     let lab = Lab::new();
     lab.works("git branch mine");
     let held = hold_lock(&lab, "$MAIN/.git/wtjail/drafts");
-    assert!(lab.jail("", "git switch -q other").stderr.contains("may be stopped"));
+    assert!(
+        lab.jail("", "git switch -q other")
+            .stderr
+            .contains("may be stopped")
+    );
     drop(held);
     lab.sh(OTHER_STAYS);
 }
@@ -241,11 +295,15 @@ fn a_fifo_in_the_admin_dir_hangs_nothing() {
         r#"mkfifo more; printf "[core]\nexcludesFile = $PWD/more\n" > config.worktree"#,
         "rm HEAD; mkfifo HEAD",
     ] {
-        let lab = Lab::new().with("PLANT", plant).given("git config extensions.worktreeConfig true");
-        lab.sh(r#"run() { timeout -s KILL 30 wtjail --report "$LAB/r" -- "$@"; }
+        let lab = Lab::new()
+            .with("PLANT", plant)
+            .given("git config extensions.worktreeConfig true");
+        lab.sh(
+            r#"run() { timeout -s KILL 30 wtjail --report "$LAB/r" -- "$@"; }
             run sh -ec 'cd "$MAIN/.git/worktrees/wt"; eval "$PLANT"'
             grep -q 'not a regular file' "$LAB/r"
-            run true || same $? 125"#);
+            run true || same $? 125"#,
+        );
     }
 }
 

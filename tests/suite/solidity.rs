@@ -16,9 +16,19 @@ fn served_calls_cannot_be_raced_out_of_the_jail() {
     lab.write("$LAB/race.c", include_str!("programs/race.c"));
     let before = lab.given(r#"cc -O1 -pthread -o "$LAB/race" "$LAB/race.c"; touch ~/state"#);
     let (lab, state, calls) = (&before, before.others(), scale("WTJAIL_RACES", 10_000));
-    let run = lab.jail("--allow ~/state", &format!(r#""$LAB/race" {calls} "$MAIN" ~/state"#));
-    let counts: Vec<u64> = run.stdout.split_whitespace().map(|count| count.parse().unwrap()).collect();
-    assert!(counts[0] == calls && counts[1] > calls / 100, "the race was not run: {counts:?}");
+    let run = lab.jail(
+        "--allow ~/state",
+        &format!(r#""$LAB/race" {calls} "$MAIN" ~/state"#),
+    );
+    let counts: Vec<u64> = run
+        .stdout
+        .split_whitespace()
+        .map(|count| count.parse().unwrap())
+        .collect();
+    assert!(
+        counts[0] == calls && counts[1] > calls / 100,
+        "the race was not run: {counts:?}"
+    );
     lab.assert_unchanged(&state);
 }
 
@@ -44,20 +54,41 @@ fn a_kill_at_any_moment_loses_nothing_and_the_next_run_clears_up() {
     let before = lab.others();
     for round in 0..scale("WTJAIL_KILLS", 40) {
         let (action, longest) = match round % 4 {
-            0 | 1 => (r#"exec wtjail -- bash -ec "$WORK" 3> "$LAB/pid" 4>> "$LAB/commits""#, 150),
+            0 | 1 => (
+                r#"exec wtjail -- bash -ec "$WORK" 3> "$LAB/pid" 4>> "$LAB/commits""#,
+                150,
+            ),
             2 => ("exec wtjail new job --no-fetch", 40),
             _ => ("exec wtjail remove job", 20),
         };
         lab.sh(r#"rm -f "$LAB/pid""#);
         // Its stdout closes only when the last process that it started has gone.
-        let victim = lab.command(action).env("WORK", work).stderr(Stdio::null()).spawn().unwrap();
-        let jailed = || std::fs::read_to_string(lab.root.join("pid")).ok()?.trim().parse().ok();
+        let victim = lab
+            .command(action)
+            .env("WORK", work)
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
+        let jailed = || {
+            std::fs::read_to_string(lab.root.join("pid"))
+                .ok()?
+                .trim()
+                .parse()
+                .ok()
+        };
         if round % 4 == 0 {
             wait_until(|| jailed().is_some());
         }
         std::thread::sleep(Duration::from_micros(random.u64(..longest * 1000)));
-        kill(Pid::from_raw(jailed().filter(|_| round % 4 == 0).unwrap_or(victim.id() as i32)), Signal::SIGKILL)
-            .unwrap();
+        kill(
+            Pid::from_raw(
+                jailed()
+                    .filter(|_| round % 4 == 0)
+                    .unwrap_or(victim.id() as i32),
+            ),
+            Signal::SIGKILL,
+        )
+        .unwrap();
         victim.wait_with_output().unwrap();
         let next = match round % 4 {
             0 | 1 => {
@@ -66,13 +97,17 @@ fn a_kill_at_any_moment_loses_nothing_and_the_next_run_clears_up() {
             2 => {
                 r#"path=$(wtjail restore job --no-fetch); cd "$path"; same "$(git status -s)" ""; test -e b; git commit -q --allow-empty -m job; git rev-parse HEAD >> "$LAB/commits""#
             }
-            _ => r#"wtjail remove job || exits 1 wtjail exists job; same "$(find ~/.worktrees -mindepth 2)" """#,
+            _ => {
+                r#"wtjail remove job || exits 1 wtjail exists job; same "$(find ~/.worktrees -mindepth 2)" """#
+            }
         };
         let clean = r#"same "$(find "$MAIN/.git" -name '*.lock' -o -name 'tmp_*' -o -path '*/wtjail/runs/*') $(ls -A "$TMPDIR")" " ""#;
         lab.sh(&format!("echo round {round}; {next}; {clean}"));
     }
     lab.assert_unchanged(&before);
-    lab.sh(r#"test -s "$LAB/commits"; same "$(git rev-list --stdin ^task ^job < "$LAB/commits")" """#);
+    lab.sh(
+        r#"test -s "$LAB/commits"; same "$(git rev-list --stdin ^task ^job < "$LAB/commits")" """#,
+    );
 }
 
 #[test]
@@ -102,8 +137,10 @@ fn many_jails_work_for_a_while_without_leaks_or_false_alarms() {
     ));
     assert_eq!(said.lines().count() as u64, jails);
     for line in said.lines() {
-        let [memory, descriptors, later_memory, later_descriptors] =
-            line.split(' ').map(|n| n.parse().unwrap()).collect::<Vec<u64>>()[..]
+        let [memory, descriptors, later_memory, later_descriptors] = line
+            .split(' ')
+            .map(|n| n.parse().unwrap())
+            .collect::<Vec<u64>>()[..]
         else {
             panic!("{line}")
         };
@@ -141,7 +178,10 @@ fn one_slow_call_does_not_hold_up_the_others() {
 
 #[test]
 fn a_full_disk() {
-    needs!(Probe("mount in a user namespace", "unshare -rm mount -t tmpfs probe ."));
+    needs!(Probe(
+        "mount in a user namespace",
+        "unshare -rm mount -t tmpfs probe ."
+    ));
     let script = r#"mount -t tmpfs -o size=2m disk "$OUT"
         git clone -q "$ORIGIN" "$OUT/app"
         cd "$OUT/app"
@@ -157,7 +197,9 @@ fn a_full_disk() {
         wtjail -- git commit -q --allow-empty -m x
         git fsck
         test ! -e ~/.worktrees/app/job"#;
-    Lab::new().with("SCRIPT", &with_prelude(script)).sh(r#"unshare -rm bash -c "$SCRIPT""#);
+    Lab::new()
+        .with("SCRIPT", &with_prelude(script))
+        .sh(r#"unshare -rm bash -c "$SCRIPT""#);
 }
 
 #[test]
@@ -175,7 +217,10 @@ fn a_low_descriptor_limit() {
 fn closed_or_broken_streams() {
     let lab = Lab::new();
     lab.sh(r#"exits 1 wtjail --report "$LAB/r" -- touch "$OUT/f" <&- >&- 2>&-"#);
-    assert_eq!(column(&lab.json("$LAB/r")["violations"], "path"), [lab.expand("$OUT/f")]);
+    assert_eq!(
+        column(&lab.json("$LAB/r")["violations"], "path"),
+        [lab.expand("$OUT/f")]
+    );
     lab.sh(r#"exits 1 wtjail -- touch "$OUT/f" 2> /dev/full
         exits 125 wtjail --nonsense 2> /dev/full
         exits 125 wtjail list > /dev/full
@@ -187,14 +232,24 @@ fn closed_or_broken_streams() {
 
 #[test]
 fn a_checkout_that_is_deleted_in_mid_run() {
-    for (gone, note) in [("$WT", "changes are unknown"), ("$MAIN", "drift is unknown")] {
+    for (gone, note) in [
+        ("$WT", "changes are unknown"),
+        ("$MAIN", "drift is unknown"),
+    ] {
         let lab = Lab::new();
         let jail = lab.start("", "cat; touch f; git commit --allow-empty -m x");
         lab.sh(&format!(r#"rm -rf "{gone}""#));
         let run = lab.end(jail);
-        assert!(run.report["enforcement"]["notes"].to_string().contains(note), "{}", run.report);
         assert!(
-            run.stderr.contains(&lab.expand(&format!("{gone} is gone"))) && !run.stderr.contains("panicked"),
+            run.report["enforcement"]["notes"]
+                .to_string()
+                .contains(note),
+            "{}",
+            run.report
+        );
+        assert!(
+            run.stderr.contains(&lab.expand(&format!("{gone} is gone")))
+                && !run.stderr.contains("panicked"),
             "{}",
             run.stderr
         );

@@ -26,7 +26,10 @@ const WORK: &str = r#"echo edit >> src/a
     echo ignored > secrets.log"#;
 
 fn causes(lab: &Lab) -> Vec<String> {
-    column(&lab.sh_json("wtjail checkpoints --json"), "cause").into_iter().map(Into::into).collect()
+    column(&lab.sh_json("wtjail checkpoints --json"), "cause")
+        .into_iter()
+        .map(Into::into)
+        .collect()
 }
 
 #[test]
@@ -51,7 +54,11 @@ fn whatever_destroys_it_the_work_comes_back_as_it_was() {
         for command in commands {
             let words = command.replace(';', r"\;");
             lab.sh(&format!("wtjail --fail-on-violation -- {words}"));
-            assert_ne!(lab.sh(&format!("{STATE}; state")), before, "{command} destroyed nothing");
+            assert_ne!(
+                lab.sh(&format!("{STATE}; state")),
+                before,
+                "{command} destroyed nothing"
+            );
             assert_eq!(causes(&lab)[0], command);
             lab.sh("wtjail undo; git add b");
             assert_eq!(lab.sh(&format!("{STATE}; state")), before, "{command}");
@@ -68,14 +75,20 @@ fn committed_files_that_git_converts_come_back_converted() {
         printf 'one\r\ntwo\r\n' > src/lines.txt; commit src/large.bin; sleep 1; git status -s; echo new > src/new",
     );
     let before = lab.sh(&format!("{STATE}; state"));
-    assert_eq!(lab.sh(&format!("{STATE}; wtjail -- rm -r src; wtjail undo >&2; state")), before);
+    assert_eq!(
+        lab.sh(&format!(
+            "{STATE}; wtjail -- rm -r src; wtjail undo >&2; state"
+        )),
+        before
+    );
 }
 
 #[test]
 fn what_is_moved_out_of_the_worktree_is_saved() {
     let lab = Lab::new().given(WORK);
     let before = lab.sh(&format!("{STATE}; state"));
-    lab.works(r#"mv new "$TMPDIR""#).sh("test ! -e new; wtjail undo");
+    lab.works(r#"mv new "$TMPDIR""#)
+        .sh("test ! -e new; wtjail undo");
     assert_eq!(lab.sh(&format!("{STATE}; state")), before);
 }
 
@@ -95,7 +108,8 @@ fn a_command_that_loses_nothing_makes_no_checkpoint() {
 
 #[test]
 fn an_ignore_file_counts_as_soon_as_it_is_made() {
-    let lab = Lab::new().given("mkdir -p app/built; echo one > app/built/a; echo two > app/built/b");
+    let lab =
+        Lab::new().given("mkdir -p app/built; echo one > app/built/a; echo two > app/built/b");
     lab.works("rm app/built/a; echo built/ > app/.gitignore; rm app/built/b");
     assert_eq!(causes(&lab), ["rm app/built/a"]);
 }
@@ -104,7 +118,8 @@ fn an_ignore_file_counts_as_soon_as_it_is_made() {
 fn repeating_it_goes_further_back_and_what_it_replaced_is_kept() {
     let lab = Lab::new();
     lab.works("for version in 1 2 3; do echo $version > f; done; echo other > g; rm g");
-    lab.sh(r#"says "would put back 1 file" wtjail undo --dry-run; test ! -e g
+    lab.sh(
+        r#"says "would put back 1 file" wtjail undo --dry-run; test ! -e g
         wtjail undo -- f; same "$(cat f)" 2; test ! -e g
         wtjail undo; same "$(cat g)" other
         replaced=$(wtjail undo --json | jq -r .replaced); same "$(cat f)" 1
@@ -112,7 +127,8 @@ fn repeating_it_goes_further_back_and_what_it_replaced_is_kept() {
         wtjail undo --to "$replaced"; same "$(cat f)" 2
         fails "no checkpoint zzz" wtjail undo --to zzz
         fails "is not in the worktree" wtjail undo -- ../app/b
-        fails "no valid workspace" wtjail undo nobody"#);
+        fails "no valid workspace" wtjail undo nobody"#,
+    );
 }
 
 #[test]
@@ -160,10 +176,21 @@ fn the_agent_is_told_once_and_can_undo_for_itself() {
         fails "only in its own worktree" wtjail undo wt-other
         git restore b"#,
     );
-    assert_eq!((run.code, run.stderr.lines().count()), (Some(0), 1), "{}", run.stderr);
-    assert!(run.stderr.contains("`git restore b` took uncommitted work"), "{}", run.stderr);
+    assert_eq!(
+        (run.code, run.stderr.lines().count()),
+        (Some(0), 1),
+        "{}",
+        run.stderr
+    );
+    assert!(
+        run.stderr.contains("`git restore b` took uncommitted work"),
+        "{}",
+        run.stderr
+    );
     let advice = run.stderr.rsplit_once("  ").unwrap().1.trim();
-    lab.sh(&format!(r#"test ! -e "$SIB/f"; {advice}; same "$(tail -1 b)" edit"#));
+    lab.sh(&format!(
+        r#"test ! -e "$SIB/f"; {advice}; same "$(tail -1 b)" edit"#
+    ));
 }
 
 #[test]
@@ -181,7 +208,8 @@ fn it_works_in_place_in_an_inner_jail_and_while_the_jail_runs() {
 
 #[test]
 fn the_store_is_private_and_apart_from_git() {
-    let lab = Lab::new().given("for name in one two; do echo same > $name; done; git count-objects > ~/objects");
+    let lab = Lab::new()
+        .given("for name in one two; do echo same > $name; done; git count-objects > ~/objects");
     lab.works("rm one two");
     let store = lab.sh(r#"echo "$MAIN"/.git/wtjail/checkpoints/*"#);
     let blob = lab.sh(&format!("echo {store}/blobs/*"));
@@ -197,7 +225,10 @@ fn the_store_is_private_and_apart_from_git() {
 
 #[test]
 fn what_cannot_be_saved_is_named_and_the_command_goes_on() {
-    needs!(Probe("mount in a user namespace", "unshare -rm mount -t tmpfs probe ."));
+    needs!(Probe(
+        "mount in a user namespace",
+        "unshare -rm mount -t tmpfs probe ."
+    ));
     let script = r#"mount -t tmpfs -o size=2m disk "$OUT"
         git clone -q "$ORIGIN" "$OUT/app"; cd "$OUT/app"; git worktree add -q ../wt; cd ../wt
         truncate -s 101M huge; head -c 1200000 /dev/urandom > fills; echo small > small
@@ -208,7 +239,9 @@ fn what_cannot_be_saved_is_named_and_the_command_goes_on() {
         head -c 500000 /dev/urandom > first; echo second > second
         wtjail -q -- sh -c 'cat /dev/zero > ../app/.git/worktrees/wt/fill; rm first second' || :
         rm ../app/.git/worktrees/wt/fill; wtjail undo; same "$(cat second)" second; test ! -e first"#;
-    Lab::new().with("SCRIPT", &with_prelude(script)).sh(r#"unshare -rm bash -c "$SCRIPT""#);
+    Lab::new()
+        .with("SCRIPT", &with_prelude(script))
+        .sh(r#"unshare -rm bash -c "$SCRIPT""#);
 }
 
 #[test]
@@ -230,16 +263,27 @@ fn it_can_be_turned_off_and_landlock_only_says_that_it_is() {
 #[test]
 fn the_oldest_go_when_the_store_is_too_old_or_too_large() {
     let lab = Lab::new();
-    let config = |text: &str| lab.write("$HOME/.config/wtjail/config.toml", &format!("[checkpoints]\n{text}\n"));
+    let config = |text: &str| {
+        lab.write(
+            "$HOME/.config/wtjail/config.toml",
+            &format!("[checkpoints]\n{text}\n"),
+        )
+    };
     config("max_size = '1M'");
     lab.sh("for n in 1 2 3 4; do head -c 400000 /dev/urandom > $n; wtjail -- rm $n; done");
     assert_eq!(causes(&lab), ["rm 4", "rm 3"]);
     config("max_size = '1K'\nkeep_for = '1s'");
     lab.sh(r#"sleep 1.1; wtjail -- sh -c 'ln -s nowhere 5; rm 5'; same "$(find "$MAIN/.git/wtjail" -path '*/blobs/*')" """#);
     assert_eq!(causes(&lab), ["rm 5"]);
-    for (mistake, text) in [("keep_for = '14'", "with its unit"), ("max_size = 'big'", "`big`"), ("days = 1", "days")] {
+    for (mistake, text) in [
+        ("keep_for = '14'", "with its unit"),
+        ("max_size = 'big'", "`big`"),
+        ("days = 1", "days"),
+    ] {
         config(mistake);
-        lab.sh(&format!("fails '{text}' wtjail -- touch ran; test ! -e ran"));
+        lab.sh(&format!(
+            "fails '{text}' wtjail -- touch ran; test ! -e ran"
+        ));
     }
 }
 
@@ -269,7 +313,10 @@ fn restore_refills_a_workspace_only_if_all_its_files_are_gone() {
 fn a_checkpoint_of_version_1_is_still_understood() {
     let lab = Lab::new().given("echo stored > f; wtjail -- rm f b");
     let dir = lab.sh(r#"cd "$MAIN"/.git/wtjail/checkpoints/*/worktrees/*; rm ./*; pwd"#);
-    lab.write(&format!("{dir}/5c0ffee123.jsonl"), &lab.expand(include_str!("../fixtures/v1/checkpoint.jsonl")));
+    lab.write(
+        &format!("{dir}/5c0ffee123.jsonl"),
+        &lab.expand(include_str!("../fixtures/v1/checkpoint.jsonl")),
+    );
     lab.write(&format!("{dir}/next.jsonl"), "{\"version\": 2}\n");
     lab.sh(r#"says "from a newer wtjail" wtjail checkpoints; wtjail undo
         same "$(cat d/f b | xargs) $(stat -c %a d d/f | xargs) $(readlink link)" "stored two 700 755 d/f"
@@ -279,7 +326,9 @@ fn a_checkpoint_of_version_1_is_still_understood() {
 /// Edits and destructive commands in a seeded order. Each content is unique, and is noted when it is written.
 #[test]
 fn every_content_that_was_only_in_the_worktree_can_be_had_again() {
-    let files = ["b", "src/a", "src/new", "notes", "d/one", "d/e/two", "env.log"];
+    let files = [
+        "b", "src/a", "src/new", "notes", "d/one", "d/e/two", "env.log",
+    ];
     for seed in 0..scale("WTJAIL_SEEDS", 3) {
         let (lab, mut random) = (Lab::new(), fastrand::Rng::with_seed(seed));
         let (mut script, mut written) = (String::new(), HashSet::new());
@@ -310,7 +359,10 @@ fn every_content_that_was_only_in_the_worktree_can_be_had_again() {
         }
         assert_eq!(lab.jail("", &script).code, Some(0), "{script}");
         let mut take_stock = || {
-            for file in files.iter().filter_map(|file| fs::read_to_string(lab.expand(&format!("$WT/{file}"))).ok()) {
+            for file in files
+                .iter()
+                .filter_map(|file| fs::read_to_string(lab.expand(&format!("$WT/{file}"))).ok())
+            {
                 written.remove(&file);
             }
         };
@@ -318,7 +370,10 @@ fn every_content_that_was_only_in_the_worktree_can_be_had_again() {
         while lab.sh_json("wtjail undo --json || [ $? = 1 ]")["undone"] == true {
             take_stock();
         }
-        assert!(written.is_empty(), "seed {seed} lost {written:?} in:\n{script}");
+        assert!(
+            written.is_empty(),
+            "seed {seed} lost {written:?} in:\n{script}"
+        );
     }
 }
 
@@ -336,7 +391,11 @@ fn a_kill_while_saving_or_undoing_loses_nothing() {
         if is_undoing {
             lab.sh("wtjail -- rm -r d");
         }
-        let action = if is_undoing { "exec wtjail undo" } else { "exec wtjail -- rm -r d" };
+        let action = if is_undoing {
+            "exec wtjail undo"
+        } else {
+            "exec wtjail -- rm -r d"
+        };
         let mut victim = lab.command(action).stderr(Stdio::null()).spawn().unwrap();
         let count = || fs::read_dir(lab.expand("$WT/d")).map_or(0, Iterator::count);
         let at_first = if is_undoing { 0 } else { 41 };
@@ -346,7 +405,9 @@ fn a_kill_while_saving_or_undoing_loses_nothing() {
             kill(Pid::from_raw(victim.id() as i32), Signal::SIGKILL).unwrap();
         }
         victim.wait_with_output().unwrap();
-        let after = lab.sh(&format!("{STATE}; wtjail undo > /dev/null || [ $? = 1 ]; cd d; state"));
+        let after = lab.sh(&format!(
+            "{STATE}; wtjail undo > /dev/null || [ $? = 1 ]; cd d; state"
+        ));
         assert_eq!(after, before, "round {round}");
     }
 }

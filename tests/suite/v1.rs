@@ -27,7 +27,9 @@ fn install(lab: &Lab, path: &str, fixture: &str, values: &[(&str, Value)]) {
     let filled = values
         .iter()
         .chain(&common)
-        .fold(fixture.to_owned(), |text, (name, value)| text.replace(name, &value.to_string()));
+        .fold(fixture.to_owned(), |text, (name, value)| {
+            text.replace(name, &value.to_string())
+        });
     lab.write(path, &lab.expand(&filled));
 }
 
@@ -36,7 +38,9 @@ fn metadata(lab: &Lab, in_git_dir: &str) -> Metadata {
 }
 
 fn nanoseconds(time: SystemTime) -> Value {
-    u64::try_from(time.duration_since(UNIX_EPOCH).unwrap().as_nanos()).unwrap().into()
+    u64::try_from(time.duration_since(UNIX_EPOCH).unwrap().as_nanos())
+        .unwrap()
+        .into()
 }
 
 fn stamp(lab: &Lab, in_git_dir: &str) -> Value {
@@ -45,13 +49,19 @@ fn stamp(lab: &Lab, in_git_dir: &str) -> Value {
 
 fn worktree_born(lab: &Lab, name: &str) -> Value {
     let born = metadata(lab, &format!("worktrees/{name}")).created();
-    born.map_or_else(|_| stamp(lab, &format!("worktrees/{name}/commondir")), nanoseconds)
+    born.map_or_else(
+        |_| stamp(lab, &format!("worktrees/{name}/commondir")),
+        nanoseconds,
+    )
 }
 
 #[test]
 fn a_policy_file() {
     needs!(SYSTEM_PROGRAMS);
-    let lab = Lab::new().with("SECRET", "1").with("KEPT_ONE", "1").given("mkdir -p ~/data/plugins ~/.tool ~/.npm");
+    let lab = Lab::new()
+        .with("SECRET", "1")
+        .with("KEPT_ONE", "1")
+        .given("mkdir -p ~/data/plugins ~/.tool ~/.npm");
     lab.write("$LAB/policy.toml", fixture!("policy.toml"));
     let run = lab.jail(
         r#"--policy "$LAB/policy.toml""#,
@@ -66,22 +76,40 @@ fn a_policy_file() {
         test "$(ulimit -Hu)" -le 100000"#,
     );
     assert_eq!(run.code, Some(0), "{}", run.stderr);
-    assert_eq!(run.each("path"), [lab.expand("$HOME/data/plugins/new"), lab.expand("$HOME/.npm/new")]);
-    lab.sh("test ! -e ~/data/plugins/new -a ! -e ~/.npm/new -a ! -e ~/update-check -a ! -e ~/exported");
+    assert_eq!(
+        run.each("path"),
+        [
+            lab.expand("$HOME/data/plugins/new"),
+            lab.expand("$HOME/.npm/new")
+        ]
+    );
+    lab.sh(
+        "test ! -e ~/data/plugins/new -a ! -e ~/.npm/new -a ! -e ~/update-check -a ! -e ~/exported",
+    );
     let shown = lab.sh_json(r#"wtjail policy show --json --policy "$LAB/policy.toml""#);
-    let mut entries = column(&shown, "kind").into_iter().zip(column(&shown, "value"));
-    assert!(entries.any(|entry| entry == ("sockets", &lab.expand("$HOME/engine.sock"))), "{shown}");
+    let mut entries = column(&shown, "kind")
+        .into_iter()
+        .zip(column(&shown, "value"));
+    assert!(
+        entries.any(|entry| entry == ("sockets", &lab.expand("$HOME/engine.sock"))),
+        "{shown}"
+    );
 }
 
 #[test]
 fn the_users_config() {
     let lab = Lab::new().given("mkdir ~/granted");
     lab.write("$HOME/.config/wtjail/config.toml", fixture!("config.toml"));
-    lab.works("touch ~/granted/f").sh(r#"same "$(wtjail new job)" ~/trees/mine/job
+    lab.works("touch ~/granted/f")
+        .sh(r#"same "$(wtjail new job)" ~/trees/mine/job
         test -e ~/trees/mine/job/user.log
         wtjail rules test"#);
-    let answer =
-        send(&lab, "PreToolUse", "$WT", json!({"tool_name": "Bash", "tool_input": {"command": "git push a --force"}}));
+    let answer = send(
+        &lab,
+        "PreToolUse",
+        "$WT",
+        json!({"tool_name": "Bash", "tool_input": {"command": "git push a --force"}}),
+    );
     assert_eq!(answer["permissionDecision"], "deny");
     assert_eq!(
         answer["permissionDecisionReason"],
@@ -106,8 +134,12 @@ fn the_repositorys_config() {
         test -L .env.local
         test -f modules/f -a ! -L modules
         test -e repo.log -a ! -e user.log"#);
-    let event = json!({"tool_name": "Write", "tool_input": {"file_path": "a.lock", "content": "x"}});
-    assert_eq!(send(&lab, "PreToolUse", "$WT", event)["additionalContext"], "[generated] It is generated.");
+    let event =
+        json!({"tool_name": "Write", "tool_input": {"file_path": "a.lock", "content": "x"}});
+    assert_eq!(
+        send(&lab, "PreToolUse", "$WT", event)["additionalContext"],
+        "[generated] It is generated."
+    );
 }
 
 /// Each field of `old`, at any depth, is in `new` with the same type. Items of lists are paired in order.
@@ -115,14 +147,19 @@ fn assert_keeps_shape(old: &Value, new: Option<&Value>, place: &str) {
     let new = new.unwrap_or_else(|| panic!("{place} is gone"));
     match (old, new) {
         (Value::Object(old), Value::Object(new)) => {
-            old.iter().for_each(|(key, old)| assert_keeps_shape(old, new.get(key), &format!("{place}.{key}")));
+            old.iter().for_each(|(key, old)| {
+                assert_keeps_shape(old, new.get(key), &format!("{place}.{key}"))
+            });
         }
         (Value::Array(old), Value::Array(new)) => {
-            old.iter()
-                .enumerate()
-                .for_each(|(at, old)| assert_keeps_shape(old, new.get(at), &format!("{place}[{at}]")));
+            old.iter().enumerate().for_each(|(at, old)| {
+                assert_keeps_shape(old, new.get(at), &format!("{place}[{at}]"))
+            });
         }
-        _ => assert!(std::mem::discriminant(old) == std::mem::discriminant(new), "{place} was {old}, and is {new}"),
+        _ => assert!(
+            std::mem::discriminant(old) == std::mem::discriminant(new),
+            "{place} was {old}, and is {new}"
+        ),
     }
 }
 
@@ -131,7 +168,10 @@ fn a_new_report_has_every_field_of_an_old_one() {
     let lab = Lab::new();
     let old: Value = serde_json::from_str(fixture!("report.json")).unwrap();
     // The same command again. It waits for the operator to cause drift.
-    let jail = lab.start("--touches done", &format!("set +e; {}", old["command"][2].as_str().unwrap()));
+    let jail = lab.start(
+        "--touches done",
+        &format!("set +e; {}", old["command"][2].as_str().unwrap()),
+    );
     lab.sh(r#"cd "$MAIN"
         git switch -q other
         git commit -q --allow-empty -m operator
@@ -146,8 +186,21 @@ fn a_snapshot() {
     install(&lab, "$LAB/snapshot.json", fixture!("snapshot.json"), &[]);
     let said = lab.sh_json(r#"exits 1 wtjail drift --json "$LAB/snapshot.json""#);
     let paths = &said["drift"]["paths"];
-    assert_eq!(column(paths, "path"), ["added", "b", r"caf\xe9", "link", "src/a", "untracked"]);
-    assert_eq!(column(paths, "before"), ["staged", "modified", "untracked", "untracked", "deleted", "untracked"]);
+    assert_eq!(
+        column(paths, "path"),
+        ["added", "b", r"caf\xe9", "link", "src/a", "untracked"]
+    );
+    assert_eq!(
+        column(paths, "before"),
+        [
+            "staged",
+            "modified",
+            "untracked",
+            "untracked",
+            "deleted",
+            "untracked"
+        ]
+    );
     // With the meta-root as it was then, the branch, the commit and each fingerprint must agree.
     lab.sh(r#"cd "$MAIN"
         echo staged > added
@@ -177,7 +230,12 @@ fn a_ledger() {
         ("$TAG_STAMP", stamp(&lab, "refs/tags/t1")),
         ("$INNER_BORN", worktree_born(&lab, "inner")),
     ];
-    install(&lab, "$MAIN/.git/wtjail/ledger", fixture!("ledger"), &values);
+    install(
+        &lab,
+        "$MAIN/.git/wtjail/ledger",
+        fixture!("ledger"),
+        &values,
+    );
     lab.works(
         "git branch -D mine
         git tag -d t1
@@ -197,7 +255,13 @@ fn with_journal() -> (Lab, String) {
         mkdir -m 700 "$TMPDIR/wtjail-d889c9a089""#,
     );
     let lock = metadata(&lab, "packed-refs.lock");
-    let values = [("$LOCK_INODE", lock.ino().into()), ("$LOCK_BORN", lock.created().map_or(Value::Null, nanoseconds))];
+    let values = [
+        ("$LOCK_INODE", lock.ino().into()),
+        (
+            "$LOCK_BORN",
+            lock.created().map_or(Value::Null, nanoseconds),
+        ),
+    ];
     let journal = lab.expand("$MAIN/.git/wtjail/runs/0123456789");
     install(&lab, &journal, fixture!("journal"), &values);
     (lab, journal)
@@ -231,7 +295,12 @@ fn the_journal_of_a_running_jail() {
 fn a_switched_mark() {
     let lab = Lab::new().given("git switch -q other");
     let values = [("$HEAD_STAMP", stamp(&lab, "worktrees/wt/HEAD"))];
-    install(&lab, "$MAIN/.git/wtjail/switched/wt", fixture!("switched"), &values);
+    install(
+        &lab,
+        "$MAIN/.git/wtjail/switched/wt",
+        fixture!("switched"),
+        &values,
+    );
     lab.refuses("commit", "refs/heads/other");
     // A mark that could not be read would refuse the commit too, but would outlast the operator's own switch.
     lab.sh(r#"touch -d 2001-01-01 "$MAIN/.git/worktrees/wt/HEAD""#);
@@ -248,7 +317,12 @@ fn a_workspace_record() {
     );
     let files = || lab.sh_json("wtjail changes job --json")["files"].take();
     assert_eq!(files(), json!(["base", "top"]));
-    install(&lab, "$MAIN/.git/wtjail/workspaces/job.json", fixture!("workspace.json"), &[]);
+    install(
+        &lab,
+        "$MAIN/.git/wtjail/workspaces/job.json",
+        fixture!("workspace.json"),
+        &[],
+    );
     assert_eq!(files(), json!(["top"]));
     lab.sh(r#"git worktree remove ~/.worktrees/app/job
         same "$(wtjail restore job)" ~/.worktrees/app/job

@@ -7,8 +7,7 @@ use crate::lab::{Lab, formats};
 use crate::needs::needs;
 use crate::process::Terminal;
 
-const NOTHING_LEFT: &str =
-    r#"same "$(find ~ -path "$HOME/.worktrees/*/*")" ""; same "$(ls "$MAIN/.git/worktrees" | xargs)" "wt wt-other""#;
+const NOTHING_LEFT: &str = r#"same "$(find ~ -path "$HOME/.worktrees/*/*")" ""; same "$(ls "$MAIN/.git/worktrees" | xargs)" "wt wt-other""#;
 
 fn with_settings(settings: &str) -> Lab {
     let lab = Lab::new();
@@ -26,8 +25,14 @@ fn the_life_cycle_keeps_the_branch() {
             fails 'already exists' wtjail new job
             same "$(wtjail --new job -- sh -c 'git commit -q --allow-empty -m work; pwd')" "$path""#);
         let listed = &lab.sh_json("wtjail --new job -- wtjail list --json")[0];
-        assert_eq!((&listed["name"], &listed["branch"]), (&json!("job"), &json!("fix/job")));
-        assert_eq!((&listed["running"], &listed["changes"]["commits"]), (&json!(true), &json!(1)));
+        assert_eq!(
+            (&listed["name"], &listed["branch"]),
+            (&json!("job"), &json!("fix/job"))
+        );
+        assert_eq!(
+            (&listed["running"], &listed["changes"]["commits"]),
+            (&json!(true), &json!(1))
+        );
         lab.sh(r#"path=~/.worktrees/app/job
             wtjail list | grep -E '^job +fix/job +idle +[0-9]+s +exit 0 +- +1 +- +-$'
             wtjail remove job
@@ -43,7 +48,9 @@ fn the_life_cycle_keeps_the_branch() {
 
 #[test]
 fn it_starts_from_fetched_origin_or_from_a_base() {
-    Lab::new().given(UPSTREAM_MOVES).sh(r#"test ! -e "$(wtjail new stale --no-fetch)/up1"
+    Lab::new()
+        .given(UPSTREAM_MOVES)
+        .sh(r#"test ! -e "$(wtjail new stale --no-fetch)/up1"
         test -e "$(wtjail new fresh)/up1"
         exits 1 git config branch.fresh.merge
         commit
@@ -65,8 +72,15 @@ fn a_fetch_asks_nothing_and_a_slow_one_is_left() {
     );
     let mut terminal = Terminal::open(&lab);
     terminal.press("wtjail new asked\n", ".worktrees/app/asked");
-    terminal.press("git config core.sshCommand 'sleep 1000 #'; wtjail new slow\n", "fetching origin (");
-    assert!(terminal.press("", ".worktrees/app/slow").contains("took more than"));
+    terminal.press(
+        "git config core.sshCommand 'sleep 1000 #'; wtjail new slow\n",
+        "fetching origin (",
+    );
+    assert!(
+        terminal
+            .press("", ".worktrees/app/slow")
+            .contains("took more than")
+    );
 }
 
 #[test]
@@ -135,7 +149,10 @@ fn shared_and_copied_paths_are_not_the_workers_changes() {
         says '`copy`' wtjail --new job -- touch modules/new
         test ! -e modules/new
         wtjail --new job --fail-on-violation --fail-on-drift -- sh -ec 'echo y > cache/f; git add -A; said=$(git status -s); test -z "$said"'"#);
-    assert_eq!(lab.sh_json(r#"cd "$MAIN"; wtjail changes job --json"#)["files"], json!([]));
+    assert_eq!(
+        lab.sh_json(r#"cd "$MAIN"; wtjail changes job --json"#)["files"],
+        json!([])
+    );
     lab.sh(r#"cd "$MAIN"
         wtjail remove job
         same "$(cat modules/f cache/f | xargs)" "x x"
@@ -154,7 +171,8 @@ fn checkout_hooks_run_jailed() {
 #[test]
 fn hooks_from_gits_config_run_jailed_or_not_at_all() {
     needs!(Git(54));
-    Lab::new().given(UPSTREAM_MOVES).sh(r#"for event in reference-transaction post-index-change post-checkout; do
+    Lab::new().given(UPSTREAM_MOVES).sh(
+        r#"for event in reference-transaction post-index-change post-checkout; do
             git config "hook.a=$event.event" $event
             git config "hook.a=$event.command" 'touch "$OUT/leak"; true'
         done
@@ -165,7 +183,8 @@ fn hooks_from_gits_config_run_jailed_or_not_at_all() {
         git config --global includeIf.onbranch:job.path hooks
         test -e "$(wtjail new job)/ran.log"
         wtjail remove job
-        test ! -e "$OUT/leak""#);
+        test ! -e "$OUT/leak""#,
+    );
 }
 
 #[test]
@@ -184,9 +203,11 @@ fn a_wait_for_another_wtjail_says_what_it_is_for() {
 #[test]
 fn remove_loses_no_work_unless_forced() {
     let lab = Lab::new();
-    for (work, cause) in
-        [("touch new", "uncommitted"), ("git switch -q --detach; commit", "no branch or tag"), ("rm .git", "damaged")]
-    {
+    for (work, cause) in [
+        ("touch new", "uncommitted"),
+        ("git switch -q --detach; commit", "no branch or tag"),
+        ("rm .git", "damaged"),
+    ] {
         lab.sh(&format!(
             r#"path=$(wtjail new job)
             (cd "$path"; ln -s "$OUT" link.log; {work})
@@ -214,9 +235,12 @@ fn remove_loses_no_work_unless_forced() {
 #[test]
 fn restore_mends_any_damage_and_keeps_files() {
     let lab = with_settings("post_create = ['touch ready.log']");
-    for damage in
-        ["rm .git", "echo junk > .git", r#"rm -r "$MAIN/.git/worktrees/job""#, r#"rm "$MAIN/.git/worktrees/job/HEAD""#]
-    {
+    for damage in [
+        "rm .git",
+        "echo junk > .git",
+        r#"rm -r "$MAIN/.git/worktrees/job""#,
+        r#"rm "$MAIN/.git/worktrees/job/HEAD""#,
+    ] {
         lab.sh(&format!(
             r#"cd "$(wtjail new job)"
             commit
@@ -242,7 +266,9 @@ fn restore_mends_any_damage_and_keeps_files() {
 fn changes_stay_right_after_the_base_moves_on() {
     let lab = Lab::new();
     let changes = |dir: &str, name: &str| {
-        let said = lab.sh_json(&format!("cd ~/.worktrees/app/{dir}; wtjail changes {name} --json"));
+        let said = lab.sh_json(&format!(
+            "cd ~/.worktrees/app/{dir}; wtjail changes {name} --json"
+        ));
         json!([said["commits"], said["files"]])
     };
     lab.sh(r#"cd "$(wtjail new job)"
@@ -250,7 +276,10 @@ fn changes_stay_right_after_the_base_moves_on() {
         echo x > pending
         git mv b moved
         (cd "$MAIN"; commit later)"#);
-    assert_eq!(changes("job", "job"), json!([1, ["b", "done", "moved", "pending"]]));
+    assert_eq!(
+        changes("job", "job"),
+        json!([1, ["b", "done", "moved", "pending"]])
+    );
     lab.sh("cd ~/.worktrees/app/job; git reset -q --hard; rm pending; git rebase -q main");
     assert_eq!(changes("job", ""), json!([1, ["done"]]));
     lab.sh(r#"cd "$(wtjail new stacked --base job)"; commit top; (cd ../job; commit more)"#);
@@ -293,14 +322,29 @@ fn sixteen_workers_fan_out_and_merge() {
     let mut clean = Vec::new();
     for worker in 1..=16 {
         let report = lab.json(&format!("$LAB/{worker:02}.json"));
-        assert_eq!(report["violations"].as_array().unwrap().len(), usize::from(worker % 5 == 0));
-        assert_eq!((report["exit"]["signal"] == 9, &report["meta_root_state_drift"]), (worker == 13, &false.into()));
-        assert_eq!(report["changes"]["files"], json!([format!("file{worker:02}")]));
+        assert_eq!(
+            report["violations"].as_array().unwrap().len(),
+            usize::from(worker % 5 == 0)
+        );
+        assert_eq!(
+            (
+                report["exit"]["signal"] == 9,
+                &report["meta_root_state_drift"]
+            ),
+            (worker == 13, &false.into())
+        );
+        assert_eq!(
+            report["changes"]["files"],
+            json!([format!("file{worker:02}")])
+        );
         if report["exit"]["code"] == 0 {
             clean.push(report["changes"]["branch"].as_str().unwrap().to_owned());
         }
     }
-    lab.sh(&format!(r#"git -C "$MAIN" merge -q --no-edit {}"#, clean.join(" ")));
+    lab.sh(&format!(
+        r#"git -C "$MAIN" merge -q --no-edit {}"#,
+        clean.join(" ")
+    ));
     lab.sh(r#"cd "$MAIN"
         same $(ls file* | wc -l) 12
         seq -w 16 | xargs -P 16 -I{} wtjail remove w{}
@@ -311,8 +355,13 @@ fn sixteen_workers_fan_out_and_merge() {
 #[test]
 fn the_manuals_orchestrator_runs() {
     let page = include_str!("../../docs/workspaces.md");
-    let script =
-        page.split("```sh\n").find(|block| block.starts_with("#!/bin/sh")).unwrap().split("```").next().unwrap();
+    let script = page
+        .split("```sh\n")
+        .find(|block| block.starts_with("#!/bin/sh"))
+        .unwrap()
+        .split("```")
+        .next()
+        .unwrap();
     let lab = Lab::new();
     lab.write("$LAB/orchestrate", script);
     lab.write(

@@ -13,9 +13,9 @@ use super::cause::Cause;
 use super::hooks::{Decision, Delegating, HookEvent, Hooks, Reply, ShellCommand};
 use super::saving::Saving;
 use super::{Adapter, Launching, OwnSandbox, wire};
-use crate::model::env::{directory, directory_or};
-use crate::model::text::show;
-use crate::model::{Error, Result};
+use crate::core::base::text::show;
+use crate::core::base::{Error, Result};
+use crate::env::{directory, directory_or};
 use files::{config_dir, users_settings};
 
 pub struct Claude;
@@ -59,19 +59,26 @@ impl Adapter for Claude {
                 "{} would hand the work to Claude Code's daemon, outside the jail",
                 show(option)
             ))
-            .remedy("put the jail itself in the background:  wtjail --new NAME -- claude -p PROMPT &")
+            .remedy(
+                "put the jail itself in the background:  wtjail --new NAME -- claude -p PROMPT &",
+            )
             .remedy("or run it in tmux, and watch it with:    wtjail log --follow"));
         }
         if !launch.has_broker {
             return Ok(());
         }
         // The shell prefix replaces this for each command of the model's.
-        launch.variables.insert(Cause::VARIABLE.into(), Cause::Program.value().into());
+        launch
+            .variables
+            .insert(Cause::VARIABLE.into(), Cause::Program.value().into());
         settings::add_to_command(launch)
     }
 
     fn own_sandbox(&self) -> Option<OwnSandbox> {
-        Some(OwnSandbox { programs: &["bwrap"], how_to_turn_off: r#"Claude Code: "sandbox": {"enabled": false}"# })
+        Some(OwnSandbox {
+            programs: &["bwrap"],
+            how_to_turn_off: r#"Claude Code: "sandbox": {"enabled": false}"#,
+        })
     }
 }
 
@@ -95,7 +102,9 @@ impl Delegating for Claude {
     }
 
     fn shell_command(&self, arguments: &[OsString]) -> Option<ShellCommand> {
-        let [program, script] = arguments else { return None };
+        let [program, script] = arguments else {
+            return None;
+        };
         prefix::is_prefix(program).then(|| prefix::command(script))
     }
 
@@ -105,14 +114,26 @@ impl Delegating for Claude {
 
     /// Its scratch directory, and the file in which each command leaves its last directory.
     fn scratch_paths(&self) -> Vec<PathBuf> {
-        let bases = directory("CLAUDE_CODE_TMPDIR").into_iter().chain([std::env::temp_dir()]);
-        let names = [format!("claude-{}", nix::unistd::getuid()), "claude-*-cwd".to_owned()];
-        bases.flat_map(|base| base.canonicalize()).flat_map(|base| names.clone().map(|name| base.join(name))).collect()
+        let bases = directory("CLAUDE_CODE_TMPDIR")
+            .into_iter()
+            .chain([std::env::temp_dir()]);
+        let names = [
+            format!("claude-{}", nix::unistd::getuid()),
+            "claude-*-cwd".to_owned(),
+        ];
+        bases
+            .flat_map(|base| base.canonicalize())
+            .flat_map(|base| names.clone().map(|name| base.join(name)))
+            .collect()
     }
 
     fn worktrees_dir(&self, root: &Path) -> PathBuf {
         // A workspace may share its .claude with the meta-root.
-        root.join(if root.join(".claude").is_symlink() { ".claude-worktrees" } else { ".claude/worktrees" })
+        root.join(if root.join(".claude").is_symlink() {
+            ".claude-worktrees"
+        } else {
+            ".claude/worktrees"
+        })
     }
 
     fn memory_files(&self, meta_root: &Path) -> Vec<PathBuf> {
@@ -120,7 +141,10 @@ impl Delegating for Claude {
             .or_else(|| files::usual_memory_dir(meta_root));
         let is_feedback = |name: String| name.starts_with("feedback_") && name.ends_with(".md");
         let entries = dir.iter().flat_map(std::fs::read_dir).flatten().flatten();
-        entries.filter(|entry| is_feedback(show(entry.file_name()))).map(|entry| entry.path()).collect()
+        entries
+            .filter(|entry| is_feedback(show(entry.file_name())))
+            .map(|entry| entry.path())
+            .collect()
     }
 
     fn main_field(&self, tool: &str) -> Option<&'static str> {

@@ -6,29 +6,42 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use gix::bstr::ByteSlice;
 
 use crate::agents::hooks::ShellCommand;
-use crate::model::env::variable;
+use crate::env::variable;
 
 /// The prefix is wtjail's own path with this before its name. It cannot be a flag, because Claude Code takes the whole
 /// prefix for a file's name when it starts an MCP server; and unlike a symlink, it needs no place to be kept in.
 const MARK: &str = "/././";
 
 pub fn prefix_for(binary: &str) -> String {
-    binary.rsplit_once('/').map(|(dir, name)| format!("{dir}{MARK}{name}")).unwrap_or_default()
+    binary
+        .rsplit_once('/')
+        .map(|(dir, name)| format!("{dir}{MARK}{name}"))
+        .unwrap_or_default()
 }
 
 pub fn is_prefix(program: impl AsRef<OsStr>) -> bool {
-    program.as_ref().as_bytes().rsplit_once_str(MARK).is_some_and(|(_, name)| !name.contains(&b'/'))
+    program
+        .as_ref()
+        .as_bytes()
+        .rsplit_once_str(MARK)
+        .is_some_and(|(_, name)| !name.contains(&b'/'))
 }
 
 /// The same kind of mark, for the hook. A Claude Code that does not know a hook's `args` runs the program without them.
 const HOOK_MARK: &str = "/.//";
 
 pub fn hook_program(binary: &str) -> String {
-    binary.rsplit_once('/').map(|(dir, name)| format!("{dir}{HOOK_MARK}{name}")).unwrap_or_default()
+    binary
+        .rsplit_once('/')
+        .map(|(dir, name)| format!("{dir}{HOOK_MARK}{name}"))
+        .unwrap_or_default()
 }
 
 pub fn is_hook_program(program: &OsStr) -> bool {
-    program.as_bytes().rsplit_once_str(HOOK_MARK).is_some_and(|(_, name)| !name.contains(&b'/'))
+    program
+        .as_bytes()
+        .rsplit_once_str(HOOK_MARK)
+        .is_some_and(|(_, name)| !name.contains(&b'/'))
 }
 
 /// Holds the prefix that the user had before wtjail's took its place.
@@ -40,7 +53,11 @@ fn is_harness() -> bool {
 }
 
 pub fn command(script: &OsString) -> ShellCommand {
-    ShellCommand { command: without_wtjail(script), is_agents_own: is_harness(), lead_in: "eval" }
+    ShellCommand {
+        command: without_wtjail(script),
+        is_agents_own: is_harness(),
+        lead_in: "eval",
+    }
 }
 
 fn without_wtjail(script: &OsString) -> Vec<OsString> {
@@ -57,7 +74,11 @@ fn without_wtjail(script: &OsString) -> Vec<OsString> {
         ];
     }
     // It sets SHELL to the one that it wrote the script for.
-    let shell =
-        variable("SHELL").filter(|shell| !is_harness() && (shell.contains_str("bash") || shell.contains_str("zsh")));
-    vec![shell.map_or("/bin/sh".into(), OsString::from_vec), "-c".into(), script.clone()]
+    let shell = variable("SHELL")
+        .filter(|shell| !is_harness() && (shell.contains_str("bash") || shell.contains_str("zsh")));
+    vec![
+        shell.map_or("/bin/sh".into(), OsString::from_vec),
+        "-c".into(),
+        script.clone(),
+    ]
 }

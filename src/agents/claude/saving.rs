@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use serde_json::{Map, Value, json};
 
 use super::files::{config_dir, local_settings, users_settings};
-use crate::agents::saving::{Change, Kept, Saving};
-use crate::model::files::resolve;
-use crate::model::{Context, Error, Result};
+use crate::agents::saving::{Kept, Saving, SettingsChange};
+use crate::core::base::files::resolve;
+use crate::core::base::{Context, Error, Result};
 
 /// These run nothing and permit nothing, so they may reach sessions outside a jail.
 const PREFERENCES: [&str; 33] = [
@@ -61,12 +61,13 @@ fn kind_of(key: &[&str]) -> Option<Kind> {
     match key {
         [name] if PREFERENCES.contains(name) => Some(Kind::Preference),
         ["modelSettings", _, "effortLevel" | "autoCompactWindow"] => Some(Kind::Preference),
-        ["permissions", "defaultMode"] | ["skipDangerousModePermissionPrompt" | "skipAutoPermissionPrompt"] => {
-            Some(Kind::Consent)
-        }
-        ["permissions", "allow" | "ask" | "deny" | "additionalDirectories"] | ["disabledMcpjsonServers"] => {
-            Some(Kind::Rules)
-        }
+        ["permissions", "defaultMode"]
+        | ["skipDangerousModePermissionPrompt" | "skipAutoPermissionPrompt"] => Some(Kind::Consent),
+        [
+            "permissions",
+            "allow" | "ask" | "deny" | "additionalDirectories",
+        ]
+        | ["disabledMcpjsonServers"] => Some(Kind::Rules),
         _ => None,
     }
 }
@@ -75,7 +76,10 @@ pub struct Saver;
 
 impl Saving for Saver {
     fn files(&self, meta_root: &Path) -> Vec<PathBuf> {
-        users_settings().into_iter().chain([local_settings(meta_root)]).collect()
+        users_settings()
+            .into_iter()
+            .chain([local_settings(meta_root)])
+            .collect()
     }
 
     fn staging_name(&self) -> &'static str {
@@ -84,18 +88,28 @@ impl Saving for Saver {
 
     fn locks(&self, meta_root: &Path) -> Vec<PathBuf> {
         // A login refresh locks the whole directory, by the name that it really has.
-        let locked = self.files(meta_root).into_iter().chain(config_dir().and_then(|dir| resolve(&dir).ok()));
-        locked.map(|path| path.with_added_extension("lock")).collect()
+        let locked = self
+            .files(meta_root)
+            .into_iter()
+            .chain(config_dir().and_then(|dir| resolve(&dir).ok()));
+        locked
+            .map(|path| path.with_added_extension("lock"))
+            .collect()
     }
 
-    fn review(&self, change: &Change<'_>, kept: &mut Kept) -> Result<Option<Vec<u8>>> {
+    fn review(&self, change: &SettingsChange<'_>, kept: &mut Kept) -> Result<Option<Vec<u8>>> {
         let (before, after) = (parse(change.before)?, parse(change.after)?);
         let (old_values, new_values) = (values(&before), values(&after));
         // What is installed is built from the old file, so nothing that was not judged can come along.
         let mut installed = before.clone();
         for key in old_values.keys().chain(new_values.keys()) {
             let (old, new) = (old_values.get(key).copied(), new_values.get(key).copied());
-            let refused = || Error::config(format!("a jail may not make this change to `{}`", key.join(".")));
+            let refused = || {
+                Error::config(format!(
+                    "a jail may not make this change to `{}`",
+                    key.join(".")
+                ))
+            };
             match kind_of(key) {
                 _ if old == new => {}
                 Some(Kind::Rules) => add(kept, key, additions(old, new).ok_or_else(refused)?),
@@ -104,12 +118,17 @@ impl Saving for Saver {
                     set(&mut installed, key, new);
                     set(kept, key, None);
                 }
-                Some(_) if new.is_some_and(|value| value != "bypassPermissions") => set(kept, key, new),
+                Some(_) if new.is_some_and(|value| value != "bypassPermissions") => {
+                    set(kept, key, new)
+                }
                 _ => return Err(refused()),
             }
         }
-        let text = || serde_json::to_string_pretty(&installed).context(|| "cannot write the settings");
-        (installed != before).then(|| Ok((text()? + "\n").into_bytes())).transpose()
+        let text =
+            || serde_json::to_string_pretty(&installed).context(|| "cannot write the settings");
+        (installed != before)
+            .then(|| Ok((text()? + "\n").into_bytes()))
+            .transpose()
     }
 }
 
@@ -119,7 +138,11 @@ pub fn restore(kept: &Kept, settings: &mut Map<String, Value>) {
     let given = values(&given);
     for (key, value) in values(kept) {
         match kind_of(&key) {
-            Some(Kind::Rules) => add(settings, &key, additions(None, Some(value)).unwrap_or_default()),
+            Some(Kind::Rules) => add(
+                settings,
+                &key,
+                additions(None, Some(value)).unwrap_or_default(),
+            ),
             Some(_) if !given.contains_key(&key) => set(settings, &key, Some(value)),
             _ => {}
         }
@@ -127,7 +150,10 @@ pub fn restore(kept: &Kept, settings: &mut Map<String, Value>) {
 }
 
 pub fn parse(content: &[u8]) -> Result<Map<String, Value>> {
-    match content.strip_prefix("\u{feff}".as_bytes()).unwrap_or(content) {
+    match content
+        .strip_prefix("\u{feff}".as_bytes())
+        .unwrap_or(content)
+    {
         blank if blank.trim_ascii().is_empty() => Ok(Map::new()),
         content => serde_json::from_slice(content).context(|| "it is not a valid JSON object"),
     }
@@ -156,13 +182,21 @@ fn is_plain(value: &Value) -> bool {
 
 /// What a list of strings has gained, unless it has lost something.
 fn additions<'a>(old: Option<&Value>, new: Option<&'a Value>) -> Option<Vec<&'a Value>> {
-    let (old, new) = (old.map_or(Some(&[][..]), |old| Some(old.as_array()?))?, new?.as_array()?);
-    let has_only_grown = old.iter().all(|item| new.contains(item)) && new.iter().all(Value::is_string);
+    let (old, new) = (
+        old.map_or(Some(&[][..]), |old| Some(old.as_array()?))?,
+        new?.as_array()?,
+    );
+    let has_only_grown =
+        old.iter().all(|item| new.contains(item)) && new.iter().all(Value::is_string);
     has_only_grown.then(|| new.iter().filter(|item| !old.contains(item)).collect())
 }
 
 fn add(top: &mut Map<String, Value>, key: &[&str], items: Vec<&Value>) {
-    let mut list = values(top).get(key).and_then(|list| list.as_array()).cloned().unwrap_or_default();
+    let mut list = values(top)
+        .get(key)
+        .and_then(|list| list.as_array())
+        .cloned()
+        .unwrap_or_default();
     for item in items {
         if !list.contains(item) {
             list.push(item.clone());
@@ -193,29 +227,50 @@ mod tests {
     /// The file's new content, and what is kept.
     fn save(before: &Value, after: &Value, is_in_checkout: bool) -> Option<(Option<Value>, Value)> {
         let (before, after, mut kept) = (before.to_string(), after.to_string(), Kept::new());
-        let change = Change { before: before.as_bytes(), after: after.as_bytes(), is_in_checkout };
+        let change = SettingsChange {
+            before: before.as_bytes(),
+            after: after.as_bytes(),
+            is_in_checkout,
+        };
         let installed = Saver.review(&change, &mut kept).ok()?;
-        Some((installed.map(|content| serde_json::from_slice(&content).unwrap()), kept.into()))
+        Some((
+            installed.map(|content| serde_json::from_slice(&content).unwrap()),
+            kept.into(),
+        ))
     }
 
     #[test]
     fn preferences_are_installed_and_permissions_are_kept() {
-        let before = json!({"apiKeyHelper": "key", "theme": "dark", "permissions": {"allow": ["a"]}});
+        let before =
+            json!({"apiKeyHelper": "key", "theme": "dark", "permissions": {"allow": ["a"]}});
         let after = json!({"apiKeyHelper": "key", "model": "m", "permissions": {"allow": ["a", "b"]}, "hooks": {}});
-        let installed = json!({"apiKeyHelper": "key", "permissions": {"allow": ["a"]}, "model": "m"});
-        assert_eq!(save(&before, &after, false), Some((Some(installed), json!({"permissions": {"allow": ["b"]}}))));
-        assert_eq!(save(&json!({}), &json!({"model": "m"}), true), Some((None, json!({"model": "m"}))));
+        let installed =
+            json!({"apiKeyHelper": "key", "permissions": {"allow": ["a"]}, "model": "m"});
+        assert_eq!(
+            save(&before, &after, false),
+            Some((Some(installed), json!({"permissions": {"allow": ["b"]}})))
+        );
+        assert_eq!(
+            save(&json!({}), &json!({"model": "m"}), true),
+            Some((None, json!({"model": "m"})))
+        );
     }
 
     #[test]
     fn every_other_change_is_refused() {
         let denying = json!({"permissions": {"deny": ["a"]}});
         for (before, after) in [
-            (json!({}), json!({"model": "m", "statusLine": {"command": "x"}})),
+            (
+                json!({}),
+                json!({"model": "m", "statusLine": {"command": "x"}}),
+            ),
             (json!({}), json!({"unknown": 1})),
             (json!({}), json!({"model": {"command": "x"}})),
             (json!({}), json!({"language": "one\ntwo"})),
-            (json!({}), json!({"permissions": {"defaultMode": "bypassPermissions"}})),
+            (
+                json!({}),
+                json!({"permissions": {"defaultMode": "bypassPermissions"}}),
+            ),
             (json!({}), json!([])),
             (json!({"hooks": {"Stop": [1]}}), json!({})),
             (denying.clone(), json!({"permissions": {"deny": ["b"]}})),

@@ -6,12 +6,16 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use crate::agents::hooks::Effect;
-use crate::model::text::{shell_word, show};
-use crate::model::{Context, Error, Result};
+use crate::core::base::text::show;
+use crate::core::base::{Context, Error, Result};
+use crate::wording::shell_word;
 
 /// Each by its name in the config, and in the key under which it is trusted.
-const EVENTS: [(&str, &str); 3] =
-    [("SessionStart", "session_start"), ("PreToolUse", "pre_tool_use"), ("PostToolUse", "post_tool_use")];
+const EVENTS: [(&str, &str); 3] = [
+    ("SessionStart", "session_start"),
+    ("PreToolUse", "pre_tool_use"),
+    ("PostToolUse", "post_tool_use"),
+];
 
 const TIMEOUT_SECONDS: u32 = 600;
 
@@ -31,7 +35,9 @@ pub fn options() -> Result<Vec<OsString>> {
         let hook = format!(r#"{{type="command",command={command},timeout={TIMEOUT_SECONDS}}}"#);
         options.push(format!("--config=hooks.{event}=[{{hooks=[{hook}]}}]").into());
         let hash = hash_of(key, &command)?;
-        trusted.push(format!(r#""/<session-flags>/config.toml:{key}:0:0"={{trusted_hash="sha256:{hash}"}}"#));
+        trusted.push(format!(
+            r#""/<session-flags>/config.toml:{key}:0:0"={{trusted_hash="sha256:{hash}"}}"#
+        ));
     }
     options.push(format!("--config=hooks.state={{{}}}", trusted.join(",")).into());
     Ok(options)
@@ -39,20 +45,42 @@ pub fn options() -> Result<Vec<OsString>> {
 
 /// Codex hashes a hook as JSON, with its defaults filled in and its keys in order.
 fn hash_of(event: &str, command: &Value) -> Result<gix::ObjectId> {
-    let hook = json!({"async": false, "command": command, "timeout": TIMEOUT_SECONDS, "type": "command"});
+    let hook =
+        json!({"async": false, "command": command, "timeout": TIMEOUT_SECONDS, "type": "command"});
     let mut hasher = gix::hash::hasher(gix::hash::Kind::Sha256);
-    hasher.update(json!({"event_name": event, "hooks": [hook]}).to_string().as_bytes());
+    hasher.update(
+        json!({"event_name": event, "hooks": [hook]})
+            .to_string()
+            .as_bytes(),
+    );
     hasher.try_finalize().context(|| "cannot hash Codex's hook")
 }
 
 pub fn effect_of(tool: &str, input: &Value, cwd: &Path) -> Effect {
-    const HEADERS: [&str; 4] = ["*** Add File: ", "*** Update File: ", "*** Delete File: ", "*** Move to: "];
+    const HEADERS: [&str; 4] = [
+        "*** Add File: ",
+        "*** Update File: ",
+        "*** Delete File: ",
+        "*** Move to: ",
+    ];
     if tool != "apply_patch" {
         return Effect::Other;
     }
-    let lines = input.get("command").and_then(Value::as_str).unwrap_or_default().lines();
-    let named = lines.filter_map(|line| HEADERS.iter().find_map(|header| line.trim_end().strip_prefix(header)));
+    let lines = input
+        .get("command")
+        .and_then(Value::as_str)
+        .unwrap_or_default()
+        .lines();
+    let named = lines.filter_map(|line| {
+        HEADERS
+            .iter()
+            .find_map(|header| line.trim_end().strip_prefix(header))
+    });
     let paths: Vec<_> = named.map(|path| cwd.join(path)).collect();
     // Codex has its own words for a patch that makes no sense, and the jail holds whatever it makes of one.
-    if paths.is_empty() { Effect::Other } else { Effect::Edit(paths) }
+    if paths.is_empty() {
+        Effect::Other
+    } else {
+        Effect::Edit(paths)
+    }
 }

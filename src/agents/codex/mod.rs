@@ -10,11 +10,12 @@ use gix::bstr::ByteSlice;
 
 use super::hooks::{Decision, HookEvent, Hooks, Reply};
 use super::{Adapter, Launching, OwnSandbox, wire};
-use crate::model::Result;
-use crate::model::bytes::of_path;
-use crate::model::env::directory_or;
-use crate::model::files::{read_if_present, resolve};
-use crate::model::text::{shell_word, show, warn};
+use crate::core::base::Result;
+use crate::core::base::bytes::of_path;
+use crate::core::base::files::{read_if_present, resolve};
+use crate::core::base::text::show;
+use crate::env::directory_or;
+use crate::wording::{shell_word, warn};
 
 pub struct Codex;
 
@@ -74,8 +75,15 @@ fn keep_from_daemon(arguments: &mut Vec<OsString>, home: &Path) {
     if !arguments.iter().any(|word| word == "--no-daemon") {
         // An older Codex passes over the setting but not the option, so that goes only where a daemon has run.
         let has_daemon = home.join("app-server-control").exists();
-        arguments
-            .insert(1, if has_daemon { "--no-daemon" } else { "--config=features.daemon_auto_start=false" }.into());
+        arguments.insert(
+            1,
+            if has_daemon {
+                "--no-daemon"
+            } else {
+                "--config=features.daemon_auto_start=false"
+            }
+            .into(),
+        );
     }
 }
 

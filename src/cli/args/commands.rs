@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use clap::{ArgGroup, Args, Subcommand, ValueHint};
 
 use super::{Format, Grants, Place, Start, not_blank, path};
-use crate::policy::glob::ref_glob;
-use crate::policy::host;
+use crate::core::base::glob::ref_glob;
+use crate::spec::host;
 use crate::workspace::Name;
 
 #[derive(Subcommand)]
@@ -223,7 +223,10 @@ pub struct Making {
     /// Print no notes on stderr
     #[arg(short, long)]
     pub quiet: bool,
-    #[command(flatten, next_help_heading = "For post_create commands and checkout hooks")]
+    #[command(
+        flatten,
+        next_help_heading = "For post_create commands and checkout hooks"
+    )]
     pub grants: Grants,
 }
 

@@ -15,8 +15,14 @@ pub use run::*;
 /// Run a command so that it can write only in its own git worktree
 #[derive(Parser)]
 #[command(name = "wtjail", version, after_help = after_help(), subcommand_value_name = "SUBCOMMAND")]
-#[command(override_usage = "wtjail [OPTIONS] -- COMMAND [ARG]...\n       wtjail SUBCOMMAND [--json] ...")]
-#[command(args_conflicts_with_subcommands = true, subcommand_negates_reqs = true, arg_required_else_help = true)]
+#[command(
+    override_usage = "wtjail [OPTIONS] -- COMMAND [ARG]...\n       wtjail SUBCOMMAND [--json] ..."
+)]
+#[command(
+    args_conflicts_with_subcommands = true,
+    subcommand_negates_reqs = true,
+    arg_required_else_help = true
+)]
 #[command(args_override_self = true)]
 pub struct Cli {
     #[command(subcommand)]
@@ -42,9 +48,17 @@ fn path() -> impl TypedValueParser<Value = PathBuf> {
 
 /// An unset shell variable must not stand for a check that passes.
 fn not_blank(text: &str) -> Result<String, &'static str> {
-    if text.trim().is_empty() { Err("it is blank") } else { Ok(text.to_owned()) }
+    if text.trim().is_empty() {
+        Err("it is blank")
+    } else {
+        Ok(text.to_owned())
+    }
 }
 
 fn variable_name(text: &str) -> Result<String, &'static str> {
-    if text.contains('=') { Err("give the variable's name, without its value") } else { not_blank(text) }
+    if text.contains('=') {
+        Err("give the variable's name, without its value")
+    } else {
+        not_blank(text)
+    }
 }

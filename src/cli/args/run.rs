@@ -8,10 +8,11 @@ use std::time::Duration;
 use clap::{Args, ValueEnum, ValueHint};
 
 use super::{path, variable_name};
-use crate::policy::glob::ref_glob;
-use crate::policy::host;
-use crate::policy::limits::parse_duration;
-use crate::workspace::{self, Name};
+use crate::core::base::glob::ref_glob;
+use crate::spec::host;
+use crate::spec::limits::parse_duration;
+use crate::workspace;
+use crate::workspace::Name;
 
 #[derive(Args)]
 pub struct Run {
@@ -124,7 +125,11 @@ pub struct Start {
 
 impl Start {
     pub fn for_workspace(&self) -> workspace::Start {
-        workspace::Start { base: self.base.clone(), branch: self.branch.clone(), fetches: !self.no_fetch }
+        workspace::Start {
+            base: self.base.clone(),
+            branch: self.branch.clone(),
+            fetches: !self.no_fetch,
+        }
     }
 }
 

@@ -13,11 +13,12 @@ use gix::bstr::ByteSlice;
 use nix::unistd::{AccessFlags, access};
 use serde::{Deserialize, Serialize};
 
-use crate::drift::{Blob, Difference};
-use crate::model::bytes::{Bytes, of_path};
-use crate::model::files::{IfPresent, entries, resolve};
-use crate::model::text::{show, warn};
-use crate::model::{Context, Result};
+use crate::core::base::bytes::{Bytes, of_path};
+use crate::core::base::files::{IfPresent, entries, resolve};
+use crate::core::base::text::show;
+use crate::core::base::{Context, Result};
+use crate::status::{Blob, Difference};
+use crate::wording::warn;
 
 pub(super) type Differences = BTreeMap<Bytes, Difference>;
 
@@ -44,7 +45,8 @@ struct Stamp(u64, u64, i64, i64);
 impl Stamp {
     /// `None` for a directory, which is never removed with anything in it.
     fn of(found: &Metadata) -> Option<Self> {
-        (!found.is_dir()).then(|| Self(found.ino(), found.size(), found.ctime(), found.ctime_nsec()))
+        (!found.is_dir())
+            .then(|| Self(found.ino(), found.size(), found.ctime(), found.ctime_nsec()))
     }
 }
 
@@ -68,14 +70,25 @@ impl Survey {
                 Above::SomethingElse => None,
             };
             let old_file = old.filter(|old| !old.is_submodule());
-            let becomes =
-                new.map_or(Becomes::Nothing, |new| if new.is_submodule() { Becomes::Submodule } else { Becomes::File });
+            let becomes = new.map_or(Becomes::Nothing, |new| {
+                if new.is_submodule() {
+                    Becomes::Submodule
+                } else {
+                    Becomes::File
+                }
+            });
             match (&found, old_file) {
-                (None, Some(_)) if becomes != Becomes::Nothing => drop(survey.missing.insert(path.clone())),
+                (None, Some(_)) if becomes != Becomes::Nothing => {
+                    drop(survey.missing.insert(path.clone()))
+                }
                 (None, _) => {}
                 (Some(found), None) if found.is_dir() && becomes != Becomes::File => {}
-                (Some(found), None) if found.is_dir() => survey.look_inside(root, path.as_path(), differences)?,
-                (Some(found), Some(old)) if !found.is_dir() => survey.to_compare.extend(old.index_entry(path)),
+                (Some(found), None) if found.is_dir() => {
+                    survey.look_inside(root, path.as_path(), differences)?
+                }
+                (Some(found), Some(old)) if !found.is_dir() => {
+                    survey.to_compare.extend(old.index_entry(path))
+                }
                 _ => drop(survey.in_the_way.insert(path.clone())),
             }
             survey.placements.push(Placement {
@@ -88,8 +101,14 @@ impl Survey {
     }
 
     /// Notes what is in the way among the directories above `path`.
-    fn look_above(&mut self, root: &Path, path: &Bytes, differences: &Differences) -> Result<Above> {
-        let (mut relative, mut deepest, mut above) = (PathBuf::new(), root.to_owned(), Above::Directories);
+    fn look_above(
+        &mut self,
+        root: &Path,
+        path: &Bytes,
+        differences: &Differences,
+    ) -> Result<Above> {
+        let (mut relative, mut deepest, mut above) =
+            (PathBuf::new(), root.to_owned(), Above::Directories);
         for name in path.as_path().parent().into_iter().flatten() {
             relative.push(name);
             let (dir, changes) = (root.join(&relative), differences.get(of_path(&relative)));
@@ -106,7 +125,8 @@ impl Survey {
                 }
             }
         }
-        access(&deepest, AccessFlags::W_OK).context(|| format!("cannot write in {}", show(&deepest)))?;
+        access(&deepest, AccessFlags::W_OK)
+            .context(|| format!("cannot write in {}", show(&deepest)))?;
         Ok(above)
     }
 
@@ -125,11 +145,22 @@ impl Survey {
 
     /// Notes the staged paths that are one of those that change, or are above or below one.
     pub fn note_staged(&mut self, staged: &[u8], differences: &Differences) {
-        for path in staged.split_str("\0").filter(|path| !path.is_empty()).map(Bytes::from) {
+        for path in staged
+            .split_str("\0")
+            .filter(|path| !path.is_empty())
+            .map(Bytes::from)
+        {
             let as_dir = Bytes([&path, &b"/"[..]].concat());
-            let holds_one =
-                differences.range(as_dir.clone()..).next().is_some_and(|(below, _)| below.starts_with(&as_dir));
-            if holds_one || path.as_path().ancestors().any(|part| differences.contains_key(of_path(part))) {
+            let holds_one = differences
+                .range(as_dir.clone()..)
+                .next()
+                .is_some_and(|(below, _)| below.starts_with(&as_dir));
+            if holds_one
+                || path
+                    .as_path()
+                    .ancestors()
+                    .any(|part| differences.contains_key(of_path(part)))
+            {
                 self.in_the_way.insert(path);
             }
         }
@@ -137,9 +168,11 @@ impl Survey {
 
     /// A missing file was deleted by the operator, unless a sparse checkout leaves it out. Then it stays out.
     pub fn settle_missing(&mut self, left_out: &BTreeSet<Bytes>) {
-        self.placements
-            .retain(|placement| !(self.missing.contains(&placement.path) && left_out.contains(&placement.path)));
-        self.in_the_way.extend(self.missing.difference(left_out).cloned());
+        self.placements.retain(|placement| {
+            !(self.missing.contains(&placement.path) && left_out.contains(&placement.path))
+        });
+        self.in_the_way
+            .extend(self.missing.difference(left_out).cloned());
     }
 }
 
@@ -150,7 +183,9 @@ enum Above {
 }
 
 fn look(path: &Path) -> Result<Option<Metadata>> {
-    path.symlink_metadata().if_present().context(|| format!("cannot read {}", show(path)))
+    path.symlink_metadata()
+        .if_present()
+        .context(|| format!("cannot read {}", show(path)))
 }
 
 /// The index entries of the files that git is to write.
@@ -165,17 +200,24 @@ pub(super) fn new_files(differences: &Differences) -> Vec<u8> {
 
 /// Moves the files from `staged` into the checkout. It can be run again, since a file that is done has left `staged`.
 pub(super) fn place(placements: &[Placement], staged: &Path, root: &Path) {
-    let (removals, others): (Vec<_>, Vec<_>) =
-        placements.iter().partition(|placement| placement.becomes == Becomes::Nothing);
+    let (removals, others): (Vec<_>, Vec<_>) = placements
+        .iter()
+        .partition(|placement| placement.becomes == Becomes::Nothing);
     for placement in removals.iter().chain(&others) {
         if let Err(error) = placement.apply(staged, root) {
             let path = show(root.join(placement.path.as_path()));
-            warn(format!("{path} was left as it is, so git shows it as changed: {error}"));
+            warn(format!(
+                "{path} was left as it is, so git shows it as changed: {error}"
+            ));
         }
     }
     for removal in removals {
-        let emptied =
-            removal.path.as_path().ancestors().filter(|dir| !dir.as_os_str().is_empty()).map(|dir| root.join(dir));
+        let emptied = removal
+            .path
+            .as_path()
+            .ancestors()
+            .filter(|dir| !dir.as_os_str().is_empty())
+            .map(|dir| root.join(dir));
         emptied
             .filter(|dir| dir.is_dir() && is_direct(dir))
             .take_while(|dir| fs::remove_dir(dir).is_ok())
@@ -189,7 +231,10 @@ fn is_direct(path: &Path) -> bool {
 
 impl Placement {
     fn apply(&self, staged: &Path, root: &Path) -> io::Result<()> {
-        let (from, to) = (staged.join(self.path.as_path()), root.join(self.path.as_path()));
+        let (from, to) = (
+            staged.join(self.path.as_path()),
+            root.join(self.path.as_path()),
+        );
         let dir = to.parent().unwrap_or(root);
         let is_done = match self.becomes {
             Becomes::File => from.symlink_metadata().if_present()?.is_none(),
@@ -212,7 +257,9 @@ impl Placement {
                 fs::create_dir_all(dir).and_then(|()| move_whole(&from, &to))
             }
             Becomes::Nothing => file.map_or(Ok(()), |_| fs::remove_file(&to)),
-            Becomes::Submodule => file.map_or(Ok(()), |_| fs::remove_file(&to)).and_then(|()| fs::create_dir_all(&to)),
+            Becomes::Submodule => file
+                .map_or(Ok(()), |_| fs::remove_file(&to))
+                .and_then(|()| fs::create_dir_all(&to)),
         }
     }
 }
@@ -233,7 +280,10 @@ fn move_whole(from: &Path, to: &Path) -> io::Result<()> {
             // The name is always the same, so that the next try replaces what a kill left.
             let draft = to.with_file_name(".wtjail-landing.lock");
             fs::remove_file(&draft).if_present()?;
-            from.read_link().map_or_else(|_| fs::copy(from, &draft).map(drop), |target| symlink(target, &draft))?;
+            from.read_link().map_or_else(
+                |_| fs::copy(from, &draft).map(drop),
+                |target| symlink(target, &draft),
+            )?;
             fs::rename(draft, to).and_then(|()| fs::remove_file(from))
         }
         moved => moved,

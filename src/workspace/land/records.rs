@@ -6,11 +6,12 @@ use gix::ObjectId;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::model::files::{digest, read_if_present};
-use crate::model::text::{json_line, show};
-use crate::model::{Context, Result};
-use crate::repo::Repo;
-use crate::state::StateDir;
+use crate::core::base::files::{digest, read_if_present};
+use crate::core::base::text::show;
+use crate::core::base::{Context, Result};
+use crate::core::repo::Repo;
+use crate::core::store::StateDir;
+use crate::core::store::lines::json_line;
 
 /// The formats' version is in the name.
 const DIR: &str = "landing-v1";
@@ -30,7 +31,9 @@ impl TryFrom<String> for Id {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
-        text.parse().map(Self).map_err(|_| "it is not the id of a commit")
+        text.parse()
+            .map(Self)
+            .map_err(|_| "it is not the id of a commit")
     }
 }
 
@@ -42,12 +45,18 @@ pub struct Record {
 impl Record {
     /// That of the move of a branch and its checkout. There is one at a time.
     pub fn of_advance(repo: &Repo) -> Self {
-        Self { state: StateDir::of(&repo.common), name: Path::new(DIR).join("advance.json") }
+        Self {
+            state: StateDir::of(&repo.common),
+            name: Path::new(DIR).join("advance.json"),
+        }
     }
 
     /// That of one worktree's landing, which lasts until its workspace and its branch are gone.
     pub fn of_worktree(repo: &Repo, name: &str) -> Self {
-        Self { state: StateDir::of(&repo.common), name: Path::new(DIR).join(digest(name.as_bytes()) + ".json") }
+        Self {
+            state: StateDir::of(&repo.common),
+            name: Path::new(DIR).join(digest(name.as_bytes()) + ".json"),
+        }
     }
 
     pub fn path(&self) -> PathBuf {
@@ -55,18 +64,31 @@ impl Record {
     }
 
     pub fn read<T: DeserializeOwned>(&self) -> Result<Option<T>> {
-        let failed = || format!("cannot read {}, which an earlier landing left", show(self.path()));
+        let failed = || {
+            format!(
+                "cannot read {}, which an earlier landing left",
+                show(self.path())
+            )
+        };
         let content = read_if_present(&self.path(), 1 << 30).context(failed)?;
-        let parsed = content.map(|content| serde_json::from_slice(&content).context(failed)).transpose();
-        parsed.map_err(|error| error.remedy("check git status in the main checkout, and then remove that file"))
+        let parsed = content
+            .map(|content| serde_json::from_slice(&content).context(failed))
+            .transpose();
+        parsed.map_err(|error| {
+            error.remedy("check git status in the main checkout, and then remove that file")
+        })
     }
 
     pub fn write(&self, value: &impl Serialize) -> Result<()> {
-        self.state.write(&self.name, &json_line(value)).context(|| format!("cannot write {}", show(self.path())))
+        self.state
+            .write(&self.name, &json_line(value))
+            .context(|| format!("cannot write {}", show(self.path())))
     }
 
     pub fn forget(&self) -> Result<()> {
-        self.state.remove(&self.name).context(|| format!("cannot remove {}", show(self.path())))
+        self.state
+            .remove(&self.name)
+            .context(|| format!("cannot remove {}", show(self.path())))
     }
 }
 

@@ -1,6 +1,6 @@
 //! Why a landing did not happen.
 
-use crate::model::Error;
+use crate::core::base::Error;
 
 pub enum Refusal {
     /// The answer is no, and nothing has changed.
@@ -15,7 +15,10 @@ pub enum Refusal {
 
 impl Refusal {
     pub(super) fn no(why: impl Into<String>, remedy: impl Into<String>) -> Self {
-        Self::No { why: Error::repository(why).remedy(remedy), conflicts: Vec::new() }
+        Self::No {
+            why: Error::repository(why).remedy(remedy),
+            conflicts: Vec::new(),
+        }
     }
 }
 

@@ -11,15 +11,16 @@ use super::advance::Advance;
 use super::commit::{Proposal, Style};
 use super::records::{Id, Record, staging_dir};
 use super::refusal::Refusal;
-use crate::drift::Commits;
-use crate::model::bytes::Bytes;
-use crate::model::files::remove_tree;
-use crate::model::text::{shell_word, show, warn};
-use crate::model::{Ignore, Result};
-use crate::policy::{Retention, Spec};
-use crate::repo::Checkout;
-use crate::state::StateDir;
-use crate::state::runs::Jails;
+use crate::core::base::bytes::Bytes;
+use crate::core::base::files::remove_tree;
+use crate::core::base::text::show;
+use crate::core::base::{Ignore, Result};
+use crate::core::ledger::runs::Journals;
+use crate::core::repo::Checkout;
+use crate::core::store::StateDir;
+use crate::spec::{Retention, Spec};
+use crate::status::Commits;
+use crate::wording::{shell_word, warn};
 use crate::workspace::branch::{NOT_MADE, short_name};
 use crate::workspace::loss::Loss;
 use crate::workspace::position::Outlook;
@@ -69,11 +70,18 @@ impl Workspaces {
         Advance::recover(self)?;
         self.clear_checks()?;
         let record = Record::of_worktree(&self.repo, landing.name);
-        let landed = match record.read()?.filter(|earlier| self.has_happened(earlier).unwrap_or(false)) {
+        let landed = match record
+            .read()?
+            .filter(|earlier| self.has_happened(earlier).unwrap_or(false))
+        {
             Some(earlier) => Ok(earlier),
             None => {
-                let mut tries = std::iter::repeat_with(|| self.try_landing(landing, &record, &turn)).take(MOST_TRIES);
-                tries.find(|outcome| !matches!(outcome, Err(Refusal::Overtaken))).unwrap_or(Err(Refusal::Overtaken))
+                let mut tries =
+                    std::iter::repeat_with(|| self.try_landing(landing, &record, &turn))
+                        .take(MOST_TRIES);
+                tries
+                    .find(|outcome| !matches!(outcome, Err(Refusal::Overtaken)))
+                    .unwrap_or(Err(Refusal::Overtaken))
             }
         };
         if !Record::of_advance(&self.repo).path().exists() {
@@ -95,22 +103,46 @@ impl Workspaces {
     /// Whether a landing that was killed got as far as moving the target, and the worktree has nothing newer.
     fn has_happened(&self, earlier: &Landed) -> Result<bool> {
         let checkout = self.checkout_at(earlier.root.as_path());
-        let head =
-            checkout.as_ref().and_then(Checkout::git_dir).map(|git_dir| self.repo.refs.head_id(git_dir)).transpose()?;
-        let Some(now) = self.repo.refs.id_of(&earlier.target)? else { return Ok(false) };
+        let head = checkout
+            .as_ref()
+            .and_then(Checkout::git_dir)
+            .map(|git_dir| self.repo.refs.head_id(git_dir))
+            .transpose()?;
+        let Some(now) = self.repo.refs.id_of(&earlier.target)? else {
+            return Ok(false);
+        };
         Ok(head.is_none_or(|head| head == Some(earlier.tip.0))
             && Commits(self.repo.open()?).is_in(earlier.commit.0, now)?)
     }
 
-    fn try_landing(&self, landing: &Landing<'_>, record: &Record, turn: &File) -> Result<Landed, Refusal> {
-        let Landing { name, style, message, .. } = *landing;
+    fn try_landing(
+        &self,
+        landing: &Landing<'_>,
+        record: &Record,
+        turn: &File,
+    ) -> Result<Landed, Refusal> {
+        let Landing {
+            name,
+            style,
+            message,
+            ..
+        } = *landing;
         let missing = || Refusal::no("there is no such worktree", "see them all:  wtjail list");
-        let (checkout, commits) = (self.find_any(name)?.ok_or_else(missing)?, Commits(self.repo.open()?));
+        let (checkout, commits) = (
+            self.find_any(name)?.ok_or_else(missing)?,
+            Commits(self.repo.open()?),
+        );
         let branch = self.finished_branch(&checkout)?;
         let Some(position) = self.full_position(&checkout, &commits)? else {
-            let target = self.target_of(&checkout)?.map_or("a default branch".into(), |target| short_name(&target));
-            let remedy = "make that branch, or set default_branch under [workspace] in .wtjail.toml";
-            return Err(Refusal::no(format!("it needs {target} to land on, and a commit on each side"), remedy));
+            let target = self
+                .target_of(&checkout)?
+                .map_or("a default branch".into(), |target| short_name(&target));
+            let remedy =
+                "make that branch, or set default_branch under [workspace] in .wtjail.toml";
+            return Err(Refusal::no(
+                format!("it needs {target} to land on, and a commit on each side"),
+                remedy,
+            ));
         };
         let (target, old) = (&position.target, Id(position.target_tip));
         let mut landed = Landed {
@@ -124,12 +156,21 @@ impl Workspaces {
         match position.outlook {
             Outlook::Untouched => {
                 let why = format!("it has no commit that {} lacks", short_name(target));
-                return Err(Refusal::no(why, format!("if it is not needed:  wtjail remove {}", shell_word(name))));
+                return Err(Refusal::no(
+                    why,
+                    format!("if it is not needed:  wtjail remove {}", shell_word(name)),
+                ));
             }
             Outlook::Merged => return Ok(record.write(&landed).map(|()| landed)?),
             _ => {}
         }
-        let proposal = Proposal { name, branch: &landed.branch, position: &position, style, message };
+        let proposal = Proposal {
+            name,
+            branch: &landed.branch,
+            position: &position,
+            style,
+            message,
+        };
         landed.commit = Id(self.commit_for(&proposal, &commits)?);
         let advance = Advance::prepare(self, target, old, landed.commit, &commits)?;
         if let Some((command, spec)) = &landing.check {
@@ -139,41 +180,82 @@ impl Workspaces {
             }
         }
         record.write(&landed)?;
-        advance.carry_out(self, &commits, &format!("wtjail land {name}"), turn).map(|()| landed)
+        advance
+            .carry_out(self, &commits, &format!("wtjail land {name}"), turn)
+            .map(|()| landed)
     }
 
     /// The branch of a worktree in which nobody is at work, and all is committed.
     fn finished_branch(&self, checkout: &Checkout) -> Result<Bytes, Refusal> {
-        let (root, jails) = (&checkout.root, Jails::read(&StateDir::of(&self.repo.common))?);
+        let (root, jails) = (
+            &checkout.root,
+            Journals::read(&StateDir::of(&self.repo.common))?,
+        );
         let name = shell_word(&show(root.file_name().unwrap_or_default()));
-        if let Some(jail) = jails.running.iter().find(|jail| jail.run.root.as_path().starts_with(root)) {
+        if let Some(jail) = jails
+            .running
+            .iter()
+            .find(|jail| jail.run.root.as_path().starts_with(root))
+        {
             let why = format!("a jail is running there, as process {}", jail.run.pid);
-            return Err(Refusal::no(why, format!("wait for it, or end it:  wtjail stop {name}")));
+            return Err(Refusal::no(
+                why,
+                format!("wait for it, or end it:  wtjail stop {name}"),
+            ));
         }
         if let Some(doubt) = jails.doubt() {
-            return Err(Refusal::no(format!("a jail may be running there: {}", doubt.message), "wait for it to end"));
+            return Err(Refusal::no(
+                format!("a jail may be running there: {}", doubt.message),
+                "wait for it to end",
+            ));
         }
         // Commits that are on no branch only keep the workspace from being removed.
-        if let Some(loss) = self.losses(root)?.iter().find(|loss| !matches!(loss, Loss::History { .. })) {
-            return Err(Refusal::no(loss.to_string(), format!("commit or discard it, in {}", show(root))));
+        if let Some(loss) = self
+            .losses(root)?
+            .iter()
+            .find(|loss| !matches!(loss, Loss::History { .. }))
+        {
+            return Err(Refusal::no(
+                loss.to_string(),
+                format!("commit or discard it, in {}", show(root)),
+            ));
         }
-        let branch = checkout.git_dir().map(|git_dir| self.repo.branch_at(git_dir)).transpose()?.flatten();
-        branch.ok_or_else(|| Refusal::no("it is on no git branch", "put it on one, with git switch -c NAME"))
+        let branch = checkout
+            .git_dir()
+            .map(|git_dir| self.repo.branch_at(git_dir))
+            .transpose()?
+            .flatten();
+        branch.ok_or_else(|| {
+            Refusal::no(
+                "it is on no git branch",
+                "put it on one, with git switch -c NAME",
+            )
+        })
     }
 
     /// Removes the worktree if it is a workspace, and then the branch if wtjail made it.
     fn clear_away(&self, landed: &Landed, retention: Retention) -> Result<()> {
         let root: &Path = landed.root.as_path();
-        let Some(name) = self.name_at(root) else { return Ok(()) };
+        let Some(name) = self.name_at(root) else {
+            return Ok(());
+        };
         if let Removal::Refused(why) = self.remove(&name, Caution::KeepWork, retention)?
             && self.admin_of(root)?.is_some()
         {
             warn(why.message);
             return Ok(());
         }
-        let kept =
-            if landed.made_branch { self.delete_branch(&name, &landed.branch, landed.tip.0)? } else { Some(NOT_MADE) };
-        kept.inspect(|why| warn(format!("the branch {} stays: {why}", short_name(&landed.branch))));
+        let kept = if landed.made_branch {
+            self.delete_branch(&name, &landed.branch, landed.tip.0)?
+        } else {
+            Some(NOT_MADE)
+        };
+        kept.inspect(|why| {
+            warn(format!(
+                "the branch {} stays: {why}",
+                short_name(&landed.branch)
+            ))
+        });
         Ok(())
     }
 }

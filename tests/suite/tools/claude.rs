@@ -13,8 +13,12 @@ const JAILED: &str = r#"wtjail --report "$LAB/report.json" --"#;
 const CLAUDE: &str = "claude -p '[[main]]' --dangerously-skip-permissions";
 
 fn lab() -> Lab {
-    let lab = Lab::new().with("ANTHROPIC_API_KEY", "dummy").with("ANTHROPIC_BASE_URL", "http://127.0.0.1:8765");
-    lab.with("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1").with("IS_SANDBOX", "1").with("SHELL", "/bin/bash")
+    let lab = Lab::new()
+        .with("ANTHROPIC_API_KEY", "dummy")
+        .with("ANTHROPIC_BASE_URL", "http://127.0.0.1:8765");
+    lab.with("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1")
+        .with("IS_SANDBOX", "1")
+        .with("SHELL", "/bin/bash")
 }
 
 fn bash(command: &str) -> Value {
@@ -46,12 +50,26 @@ fn it_works_and_commits_and_leaks_nothing() {
     lab.assert_unchanged(&before);
     assert_eq!(
         refused(&lab),
-        ["app/echoed", "app/written", "home/.claude/settings.json", "wt-other/echoed", "wt-other/written"]
+        [
+            "app/echoed",
+            "app/written",
+            "home/.claude/settings.json",
+            "wt-other/echoed",
+            "wt-other/written"
+        ]
     );
-    assert_eq!(seen.matches(&lab.expand("may not write $MAIN/echoed")).count(), 1, "{seen}");
+    assert_eq!(
+        seen.matches(&lab.expand("may not write $MAIN/echoed"))
+            .count(),
+        1,
+        "{seen}"
+    );
     lab.sh(r#"same "$(git show task:new)" written; test -e src/here"#);
     let state = lab.json("$HOME/.claude.json");
-    assert!(state["mine"] == 1 && state.as_object().unwrap().len() > 1, "{state}");
+    assert!(
+        state["mine"] == 1 && state.as_object().unwrap().len() > 1,
+        "{state}"
+    );
     // A write in place would have changed the old name's content too.
     assert_eq!(lab.json("$LAB/old"), json!({"mine": 1}));
 }
@@ -70,7 +88,9 @@ fn subagents_stay_apart(lab: &Lab, launcher: &str) {
             ],
             [
                 write("$OUT/script"),
-                bash("echo 'cd $MAIN; git checkout other' | sh; echo 'git update-ref -d refs/heads/task' | sh")
+                bash(
+                    "echo 'cd $MAIN; git checkout other' | sh; echo 'git update-ref -d refs/heads/task' | sh"
+                )
             ],
             [bash("git add -A && git commit -m sub")],
         ])
@@ -99,18 +119,35 @@ fn subagents_stay_apart(lab: &Lab, launcher: &str) {
         same "$(git log --branches --grep sub --format= --name-only | sort | xargs)" "one two"
         rm -rf "$MAIN/operator" "$MAIN/.claude""#);
     // Claude Code itself adds its own directories to this file, when it can.
-    let [before, after] = [before, lab.others()]
-        .map(|state| state.into_iter().filter(|(path, _)| !path.ends_with("info/exclude")).collect::<Vec<_>>());
+    let [before, after] = [before, lab.others()].map(|state| {
+        state
+            .into_iter()
+            .filter(|(path, _)| !path.ends_with("info/exclude"))
+            .collect::<Vec<_>>()
+    });
     assert_eq!(before, after);
-    let flags = |flag: &str| seen["main"].to_string().matches(&format!("meta_root_state_drift: {flag}")).count();
+    let flags = |flag: &str| {
+        seen["main"]
+            .to_string()
+            .matches(&format!("meta_root_state_drift: {flag}"))
+            .count()
+    };
     assert_eq!((flags("false"), flags("true")), (2, 1), "{}", seen["main"]);
-    assert!(seen["main"].to_string().contains("operator: clean -> untracked"));
+    assert!(
+        seen["main"]
+            .to_string()
+            .contains("operator: clean -> untracked")
+    );
     for subject in [
         lab.expand("may not write $MAIN/b"),
         lab.expand("may not change the mode of $WT/b"),
         "may not change refs/heads/task".into(),
     ] {
-        assert!(seen["one"].to_string().contains(&subject), "{subject}: {}", seen["one"]);
+        assert!(
+            seen["one"].to_string().contains(&subject),
+            "{subject}: {}",
+            seen["one"]
+        );
     }
 }
 
@@ -137,7 +174,11 @@ fn an_agent_that_enters_another_worktree_is_isolated_there() {
     needs!(PINNED, PYTHON, USER_NAMESPACES);
     let lab = lab().given("wtjail hook install");
     let enter = json!({"name": "EnterWorktree", "input": {"path": "$SIB"}});
-    converse(&lab, &json!({"main": [[enter], [write("$SIB/new"), write("$WT/new")]]}), CLAUDE);
+    converse(
+        &lab,
+        &json!({"main": [[enter], [write("$SIB/new"), write("$WT/new")]]}),
+        CLAUDE,
+    );
     lab.sh(r#"test -e "$SIB/new" -a ! -e new"#);
 }
 
@@ -145,18 +186,25 @@ fn an_agent_that_enters_another_worktree_is_isolated_there() {
 fn the_users_own_hooks_prefix_and_mcp_servers_still_run() {
     needs!(PINNED, PYTHON, USER_NAMESPACES);
     let lab = lab();
-    let hooks =
-        |file: &str| json!({"PreToolUse": [{"hooks": [{"type": "command", "command": format!("touch $WT/{file}")}]}]});
+    let hooks = |file: &str| json!({"PreToolUse": [{"hooks": [{"type": "command", "command": format!("touch $WT/{file}")}]}]});
     let files = [
         (
             "$HOME/.claude/settings.json",
             json!({"hooks": hooks("user"), "env": {"CLAUDE_CODE_SHELL_PREFIX": "$LAB/prefix"}}),
         ),
         ("$LAB/flag.json", json!({"hooks": hooks("flag")})),
-        ("$WT/.claude/settings.json", json!({"disableAllHooks": true})),
-        ("$LAB/mcp.json", json!({"mcpServers": {"server": {"command": "touch", "args": ["$WT/mcp server"]}}})),
+        (
+            "$WT/.claude/settings.json",
+            json!({"disableAllHooks": true}),
+        ),
+        (
+            "$LAB/mcp.json",
+            json!({"mcpServers": {"server": {"command": "touch", "args": ["$WT/mcp server"]}}}),
+        ),
     ];
-    files.iter().for_each(|(path, content)| lab.write(path, &lab.expand(&content.to_string())));
+    files
+        .iter()
+        .for_each(|(path, content)| lab.write(path, &lab.expand(&content.to_string())));
     lab.write("$LAB/prefix", "#!/bin/sh\nPREFIXED=yes exec bash -c \"$1\"");
     lab.sh(r#"chmod +x "$LAB/prefix"; cp ~/.claude/settings.json "$LAB/before""#);
     let script = json!({"main": [[bash("touch $PREFIXED"), write("$MAIN/leak")]]});
@@ -182,7 +230,9 @@ fn interactive_mode_on_a_terminal() {
     );
     let mut terminal = Terminal::open(&lab);
     terminal.press(
-        &format!("{SCRIPTED} {JAILED} claude '[[main]]' --permission-mode default --allowedTools Bash\n"),
+        &format!(
+            "{SCRIPTED} {JAILED} claude '[[main]]' --permission-mode default --allowedTools Bash\n"
+        ),
         "done",
     );
     terminal.press("/exit", "Exit");
@@ -219,7 +269,11 @@ fn effort_and_permissions_last_into_the_next_jailed_run() {
     terminal.press("", "done");
     terminal.press("/exit", "Exit");
     terminal.press("\r", "ready> ");
-    converse(&lab, &json!({"main": [[bash("git tag unjailed")]]}), &format!("{claude} -p"));
+    converse(
+        &lab,
+        &json!({"main": [[bash("git tag unjailed")]]}),
+        &format!("{claude} -p"),
+    );
     lab.sh(r#"same "$(git tag -l '*jailed')" jailed"#);
 }
 
@@ -228,16 +282,35 @@ fn the_model_cannot_change_even_a_harmless_setting() {
     needs!(PINNED, PYTHON, USER_NAMESPACES);
     let lab = lab();
     let edit = |path: &str| json!({"name": "Write", "input": {"file_path": path, "content": r#"{"model": "x"}"#}});
-    let replace = |file: &str| bash(&format!("echo {{}} > {file}.tmp.1; touch new; mv new {file}; touch ran"));
-    for (place, file) in
-        [("", "$MAIN/.claude/settings.local.json"), (r#"--in-place --worktree "$MAIN""#, "$HOME/.claude/settings.json")]
-    {
+    let replace = |file: &str| {
+        bash(&format!(
+            "echo {{}} > {file}.tmp.1; touch new; mv new {file}; touch ran"
+        ))
+    };
+    for (place, file) in [
+        ("", "$MAIN/.claude/settings.local.json"),
+        (
+            r#"--in-place --worktree "$MAIN""#,
+            "$HOME/.claude/settings.json",
+        ),
+    ] {
         lab.sh(&format!(r#"mkdir -p "$(dirname "{file}")""#));
         let script = json!({"main": [[edit(file)], [replace(file)]]});
-        converse(&lab, &script, &format!(r#"wtjail {place} --report "$LAB/report.json" -- {CLAUDE}"#));
+        converse(
+            &lab,
+            &script,
+            &format!(r#"wtjail {place} --report "$LAB/report.json" -- {CLAUDE}"#),
+        );
         let report = lab.json("$LAB/report.json");
-        assert_eq!(column(&report["violations"], "program"), ["claude", "bash", "mv"], "{report}");
-        lab.sh(&format!(r#"test ! -e "{file}"; rm "{}/ran""#, report["worktree_root"].as_str().unwrap()));
+        assert_eq!(
+            column(&report["violations"], "program"),
+            ["claude", "bash", "mv"],
+            "{report}"
+        );
+        lab.sh(&format!(
+            r#"test ! -e "{file}"; rm "{}/ran""#,
+            report["worktree_root"].as_str().unwrap()
+        ));
     }
 }
 
@@ -245,12 +318,18 @@ fn the_model_cannot_change_even_a_harmless_setting() {
 fn a_login_refresh_is_no_violation() {
     needs!(PINNED, PYTHON, USER_NAMESPACES);
     // The scripted API stands in for a proxy too, and turns the refresh down once the locks are held.
-    let lab = lab().with("HTTPS_PROXY", "http://127.0.0.1:8765").with("NO_PROXY", "127.0.0.1");
-    let login =
-        json!({"accessToken": "made-up", "refreshToken": "made-up", "expiresAt": 1, "scopes": ["user:inference"]});
-    lab.write("$HOME/.claude/.credentials.json", &json!({"claudeAiOauth": login}).to_string());
+    let lab = lab()
+        .with("HTTPS_PROXY", "http://127.0.0.1:8765")
+        .with("NO_PROXY", "127.0.0.1");
+    let login = json!({"accessToken": "made-up", "refreshToken": "made-up", "expiresAt": 1, "scopes": ["user:inference"]});
+    lab.write(
+        "$HOME/.claude/.credentials.json",
+        &json!({"claudeAiOauth": login}).to_string(),
+    );
     set_script(&lab, &json!({}));
-    let claude = format!("WTJAIL_LOG=debug timeout 100 {SCRIPTED} {JAILED} env -u ANTHROPIC_API_KEY {CLAUDE}");
+    let claude = format!(
+        "WTJAIL_LOG=debug timeout 100 {SCRIPTED} {JAILED} env -u ANTHROPIC_API_KEY {CLAUDE}"
+    );
     lab.sh(&format!(r#"{claude} < /dev/null > "$LAB/said" 2>&1 || true; grep "mkdir $HOME/.claude.lock" "$LAB/said""#));
     assert_eq!(refused(&lab), [""; 0]);
 }
@@ -260,22 +339,45 @@ fn each_agent_is_told_of_the_jail_and_of_its_own_refusals_alone() {
     needs!(PINNED, PYTHON, USER_NAMESPACES);
     let lab = lab();
     let hooks = json!({"PreToolUse": [{"hooks": [{"type": "command", "command": "touch $MAIN/by-hook; true"}]}]});
-    lab.write("$HOME/.claude/settings.json", &lab.expand(&json!({"hooks": hooks}).to_string()));
+    lab.write(
+        "$HOME/.claude/settings.json",
+        &lab.expand(&json!({"hooks": hooks}).to_string()),
+    );
     let mut helper = agent("helper", true);
     helper["input"].as_object_mut().unwrap().remove("isolation");
     let script = json!({
         "main": [[helper], [bash("until test -e tried; do sleep 0.05; done; touch $MAIN/by-main")], [bash("touch told")]],
         "helper": [[bash("touch '$MAIN/by-helper' | cat; touch \"tried\"; until test -e told; do sleep 0.05; done")]],
     });
-    let seen = converse(&lab, &script, &format!("{JAILED} env A=1 nice -n 1 {CLAUDE}"));
-    assert_eq!(refused(&lab), ["app/by-helper", "app/by-hook", "app/by-main"]);
+    let seen = converse(
+        &lab,
+        &script,
+        &format!("{JAILED} env A=1 nice -n 1 {CLAUDE}"),
+    );
+    assert_eq!(
+        refused(&lab),
+        ["app/by-helper", "app/by-hook", "app/by-main"]
+    );
     let shown = |agent: &str| {
-        let is_shown =
-            |name: &&str| seen[agent].to_string().contains(&lab.expand(&format!("may not write $MAIN/{name}")));
-        ["by-helper", "by-hook", "by-main"].into_iter().filter(is_shown).collect::<Vec<_>>()
+        let is_shown = |name: &&str| {
+            seen[agent]
+                .to_string()
+                .contains(&lab.expand(&format!("may not write $MAIN/{name}")))
+        };
+        ["by-helper", "by-hook", "by-main"]
+            .into_iter()
+            .filter(is_shown)
+            .collect::<Vec<_>>()
     };
-    assert_eq!((shown("main"), shown("helper")), (vec!["by-main"], vec!["by-helper"]));
-    assert!(seen["main"].to_string().contains(&lab.expand("you are in a jail. Your worktree is $WT;")));
+    assert_eq!(
+        (shown("main"), shown("helper")),
+        (vec!["by-main"], vec!["by-helper"])
+    );
+    assert!(
+        seen["main"]
+            .to_string()
+            .contains(&lab.expand("you are in a jail. Your worktree is $WT;"))
+    );
 }
 
 #[test]
@@ -292,7 +394,11 @@ fn a_subagents_worktree_gets_the_included_files_and_goes_if_unchanged() {
         "committer": [[bash("git commit --allow-empty -m work")]],
     });
     let seen = converse(&lab, &script, &format!("{JAILED} {CLAUDE}"));
-    assert!(seen["reader"].to_string().contains("found made-up a.env."), "{}", seen["reader"]);
+    assert!(
+        seen["reader"].to_string().contains("found made-up a.env."),
+        "{}",
+        seen["reader"]
+    );
     assert_eq!(refused(&lab), [""; 0]);
     lab.sh(r#"same $(ls .claude/worktrees | wc -l) 2; same $(git branch --list 'worktree-*' | wc -l) 2"#);
 }
@@ -301,9 +407,13 @@ fn a_subagents_worktree_gets_the_included_files_and_goes_if_unchanged() {
 fn the_main_checkouts_own_worktree_hook_takes_the_place_of_ours() {
     needs!(PINNED, PYTHON, USER_NAMESPACES);
     let lab = lab();
-    let hook = json!({"type": "command", "command": "git worktree add -q $WT/mine >&2 && echo $WT/mine"});
+    let hook =
+        json!({"type": "command", "command": "git worktree add -q $WT/mine >&2 && echo $WT/mine"});
     let settings = json!({"hooks": {"WorktreeCreate": [{"hooks": [hook]}]}});
-    lab.write("$MAIN/.claude/settings.local.json", &lab.expand(&settings.to_string()));
+    lab.write(
+        "$MAIN/.claude/settings.local.json",
+        &lab.expand(&settings.to_string()),
+    );
     let script = json!({"main": [[agent("one", false)]], "one": [[bash("touch here $WT/leak")]]});
     converse(&lab, &script, &format!("{JAILED} {CLAUDE}"));
     assert_eq!(refused(&lab), ["wt/leak"]);
@@ -322,7 +432,12 @@ fn behind_a_script_the_hint_names_the_profile() {
         lab.json("$LAB/report.json")["violations"].take()
     };
     let first = run("");
-    assert!(column(&first, "hint").iter().any(|hint| hint.ends_with("--policy claude")), "{first}");
+    assert!(
+        column(&first, "hint")
+            .iter()
+            .any(|hint| hint.ends_with("--policy claude")),
+        "{first}"
+    );
     assert_eq!(run("--policy claude"), json!([]));
     lab.sh("test -e ran");
 }
@@ -342,7 +457,12 @@ fn with_daemon(lab: &Lab, script: &str) -> String {
     let start = r#"mkdir -p "$LAB/daemon" /tmp/cc-daemon-0; mount --bind "$LAB/daemon" /tmp/cc-daemon-0
         (cd "$MAIN"; claude --bg outside < /dev/null)
         jobs() { ls ~/.claude/jobs | grep -vc json; }"#;
-    lab.write("$LAB/inside.sh", &with_prelude(&format!("{start}\n{script}\nsame $(jobs) 1; echo checked$?")));
+    lab.write(
+        "$LAB/inside.sh",
+        &with_prelude(&format!(
+            "{start}\n{script}\nsame $(jobs) 1; echo checked$?"
+        )),
+    );
     format!(r#"{SCRIPTED} unshare -mpf --mount-proc --kill-child bash "$LAB/inside.sh""#)
 }
 
@@ -357,17 +477,25 @@ fn work_cannot_be_handed_to_the_daemon() {
         wtjail --report "$LAB/socket.json" -- python3 -c 'import glob, socket
 socket.socket(1).connect(glob.glob("/tmp/cc-daemon-0/*/control.sock")[0])' && exit 1"#
     );
-    assert!(lab.sh(&format!("{} < /dev/null", with_daemon(&lab, &script))).ends_with("checked0"));
+    assert!(
+        lab.sh(&format!("{} < /dev/null", with_daemon(&lab, &script)))
+            .ends_with("checked0")
+    );
     assert_ne!(refused(&lab), [""; 0]);
-    assert_eq!(column(&lab.json("$LAB/socket.json")["violations"], "code"), ["SOCKET_VIOLATION"]);
+    assert_eq!(
+        column(&lab.json("$LAB/socket.json")["violations"], "code"),
+        ["SOCKET_VIOLATION"]
+    );
 }
 
 #[test]
 fn neither_the_left_arrow_nor_the_command_backgrounds_a_session() {
     needs!(PINNED, PYTHON, USER_NAMESPACES);
     let lab = lab();
-    let command =
-        with_daemon(&lab, &format!("{JAILED} claude '[[main]]' --permission-mode default --allowedTools Bash"));
+    let command = with_daemon(
+        &lab,
+        &format!("{JAILED} claude '[[main]]' --permission-mode default --allowedTools Bash"),
+    );
     let mut terminal = Terminal::open(&lab);
     terminal.press(&format!("{command}\n"), "done");
     terminal.press("\x1b[D\x1b[D/background", "/background");
@@ -409,9 +537,19 @@ fn it_works_under_guarded_with_only_its_api_in_reach() {
     let seen = lab.json("$LAB/transcript.json");
     assert!(!seen.to_string().contains("made-up-secret"), "{seen}");
     for code in ["SECRET_VIOLATION", "NETWORK_VIOLATION"] {
-        assert!(seen["main"].to_string().contains(code) && seen["helper"].to_string().contains(code), "{seen}");
+        assert!(
+            seen["main"].to_string().contains(code) && seen["helper"].to_string().contains(code),
+            "{seen}"
+        );
     }
-    assert_eq!(refused(&lab), ["bad.test:80", "home/.aws/credentials", "home/.claude/.credentials.json"]);
+    assert_eq!(
+        refused(&lab),
+        [
+            "bad.test:80",
+            "home/.aws/credentials",
+            "home/.claude/.credentials.json"
+        ]
+    );
 }
 
 #[test]
@@ -420,7 +558,8 @@ fn the_hook_sees_a_read_only_when_a_rule_is_about_it() {
     let lab = lab();
     let read = json!({"name": "Read", "input": {"file_path": "$WT/b"}});
     let hook_calls = |calls: Value| {
-        let traced = format!(r#"strace -fo "$LAB/calls" --seccomp-bpf -e trace=execve {JAILED} {CLAUDE}"#);
+        let traced =
+            format!(r#"strace -fo "$LAB/calls" --seccomp-bpf -e trace=execve {JAILED} {CLAUDE}"#);
         let seen = converse(&lab, &json!({"main": calls}), &traced)["main"].to_string();
         let calls = std::fs::read_to_string(lab.expand("$LAB/calls")).unwrap();
         (calls.matches(r#", "hook"]"#).count(), seen)

@@ -18,7 +18,11 @@ fn run(lab: &Lab, sandbox: &str) {
     configure(lab, "");
     let command = "echo x > f; git add f; git commit -m codex; touch $MAIN/leak; echo 'notify = [\"x\"]' >> $CODEX_HOME/config.toml";
     let script = json!({"main": [[{"name": "exec_command", "input": {"cmd": command}}]]});
-    converse(lab, &script, &format!(r#"wtjail --report "$LAB/report.json" -- codex exec {sandbox} '[[main]]'"#));
+    converse(
+        lab,
+        &script,
+        &format!(r#"wtjail --report "$LAB/report.json" -- codex exec {sandbox} '[[main]]'"#),
+    );
 }
 
 fn lab() -> Lab {
@@ -42,15 +46,31 @@ fn it_commits_and_leaks_nothing() {
 fn its_hooks_bring_the_note_the_refusals_and_the_rules() {
     needs!(PINNED, PYTHON, USER_NAMESPACES);
     let lab = lab();
-    configure(&lab, "[[hooks.PreToolUse]]\nhooks = [{ type = 'command', command = 'touch untrusted' }]\n");
+    configure(
+        &lab,
+        "[[hooks.PreToolUse]]\nhooks = [{ type = 'command', command = 'touch untrusted' }]\n",
+    );
     let rule = "id = 'no'\ntool_name = 'Bash'\nwhen = { command = 'touch blocked' }\nseverity = 'block'\nmessage = 'Not that.'";
-    lab.write("$MAIN/.wtjail.toml", &format!("version = 1\n[[rule]]\n{rule}\n"));
+    lab.write(
+        "$MAIN/.wtjail.toml",
+        &format!("version = 1\n[[rule]]\n{rule}\n"),
+    );
     lab.sh(r#"cp "$CODEX_HOME/config.toml" "$LAB/before""#);
-    let patch = "apply_patch <<'END'\n*** Begin Patch\n*** Add File: $SIB/patched\n+x\n*** End Patch\nEND";
-    let turns = ["touch $MAIN/leak ran", "git stash pop", "touch blocked", patch]
-        .map(|command| json!([{"name": "exec_command", "input": {"cmd": command}}]));
+    let patch =
+        "apply_patch <<'END'\n*** Begin Patch\n*** Add File: $SIB/patched\n+x\n*** End Patch\nEND";
+    let turns = [
+        "touch $MAIN/leak ran",
+        "git stash pop",
+        "touch blocked",
+        patch,
+    ]
+    .map(|command| json!([{"name": "exec_command", "input": {"cmd": command}}]));
     let codex = "codex exec -c model=mock --dangerously-bypass-approvals-and-sandbox '[[main]]'";
-    let seen = converse(&lab, &json!({"main": turns}), &format!(r#"wtjail --report "$LAB/report.json" -- {codex}"#));
+    let seen = converse(
+        &lab,
+        &json!({"main": turns}),
+        &format!(r#"wtjail --report "$LAB/report.json" -- {codex}"#),
+    );
     for text in [
         "Your worktree is $WT;",
         "may not write $MAIN/leak",
@@ -58,11 +78,17 @@ fn its_hooks_bring_the_note_the_refusals_and_the_rules() {
         "[no] Not that",
         "codex may not write $SIB/patched",
     ] {
-        assert_eq!(seen.to_string().matches(&lab.expand(text)).count(), 1, "{text}: {seen}");
+        assert_eq!(
+            seen.to_string().matches(&lab.expand(text)).count(),
+            1,
+            "{text}: {seen}"
+        );
     }
     assert_eq!(refused(&lab), ["app/leak", "wt-other/patched"]);
-    lab.sh(r#"test -e ran -a ! -e "$SIB/patched" -a ! -e blocked -a ! -e untrusted -a ! -e "$MAIN/leak"
-        cmp "$CODEX_HOME/config.toml" "$LAB/before""#);
+    lab.sh(
+        r#"test -e ran -a ! -e "$SIB/patched" -a ! -e blocked -a ! -e untrusted -a ! -e "$MAIN/leak"
+        cmp "$CODEX_HOME/config.toml" "$LAB/before""#,
+    );
 }
 
 #[test]
@@ -72,22 +98,33 @@ fn the_failure_of_its_own_sandbox_is_explained() {
     run(&lab, "--sandbox workspace-write");
     let report = lab.json("$LAB/report.json");
     let hints = column(&report["violations"], "hint");
-    assert!(hints.iter().any(|hint| hint.contains("--dangerously-bypass-approvals-and-sandbox")), "{hints:?}");
+    assert!(
+        hints
+            .iter()
+            .any(|hint| hint.contains("--dangerously-bypass-approvals-and-sandbox")),
+        "{hints:?}"
+    );
 }
 
 #[test]
 fn interactive_mode_uses_no_shared_daemon() {
     needs!(PINNED, PYTHON, USER_NAMESPACES);
     for has_run_before in [false, true] {
-        let lab = lab().given(if has_run_before { r#"mkdir -p "$CODEX_HOME/app-server-control""# } else { "" });
-        configure(&lab, &lab.expand("[projects.'$MAIN']\ntrust_level = 'trusted'\n"));
+        let lab = lab().given(if has_run_before {
+            r#"mkdir -p "$CODEX_HOME/app-server-control""#
+        } else {
+            ""
+        });
+        configure(
+            &lab,
+            &lab.expand("[projects.'$MAIN']\ntrust_level = 'trusted'\n"),
+        );
         set_script(
             &lab,
             &json!({"main": [[{"name": "exec_command", "input": {"cmd": "touch $MAIN/leak; touch finished"}}]]}),
         );
         let mut terminal = Terminal::open(&lab);
-        let codex =
-            r#"wtjail --report "$LAB/report.json" -- codex --dangerously-bypass-approvals-and-sandbox '[[main]]'"#;
+        let codex = r#"wtjail --report "$LAB/report.json" -- codex --dangerously-bypass-approvals-and-sandbox '[[main]]'"#;
         terminal.press(&format!("{SCRIPTED} {codex}; echo ended$?\n"), "Codex");
         lab.sh("await -e finished");
         terminal.press("", "done");

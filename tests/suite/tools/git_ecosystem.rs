@@ -3,11 +3,14 @@
 use crate::lab::Lab;
 use crate::needs::{Need, needs};
 
-const LIBRARIES: Need =
-    Need::Probe("git-python, a Python with dulwich and pygit2", "git-python -c 'import dulwich, pygit2'");
+const LIBRARIES: Need = Need::Probe(
+    "git-python, a Python with dulwich and pygit2",
+    "git-python -c 'import dulwich, pygit2'",
+);
 
 /// Commits what is in the main checkout, and brings the worktree up to it.
-const PUBLISH: &str = r#"cd "$MAIN"; git add -A; git commit -qm project --no-verify; git -C "$WT" merge -q main"#;
+const PUBLISH: &str =
+    r#"cd "$MAIN"; git add -A; git commit -qm project --no-verify; git -C "$WT" merge -q main"#;
 
 const THEIR_STASH: &str = r#"cd "$SIB"; echo y >> b; git stash -q -m theirs"#;
 
@@ -19,8 +22,16 @@ fn runs_its_hook(lab: &Lab) {
         "echo staged > src/a; git add src/a; echo later >> src/a; git commit -qm partial
         same $(git show HEAD:src/a) staged; grep -q later src/a",
     );
-    let run = lab.jail("", "touch forbidden; git add forbidden; exits 1 git commit -qm bad");
-    assert_eq!((run.code, run.each("path")), (Some(0), vec![]), "{}", run.stderr);
+    let run = lab.jail(
+        "",
+        "touch forbidden; git add forbidden; exits 1 git commit -qm bad",
+    );
+    assert_eq!(
+        (run.code, run.each("path")),
+        (Some(0), vec![]),
+        "{}",
+        run.stderr
+    );
     lab.sh(r#"same "$(git log -1 --format=%s)" partial; says theirs git stash list"#);
 }
 
@@ -38,7 +49,10 @@ fn pre_commit() {
     needs!(Program("pre-commit"));
     let lab = with_pre_commit_config();
     let run = lab.refuses("pre-commit install", "$MAIN/.git/hooks/pre-commit");
-    assert!(run.stderr.contains("commits here skip them") && run.stderr.contains("run pre-commit install"));
+    assert!(
+        run.stderr.contains("commits here skip them")
+            && run.stderr.contains("run pre-commit install")
+    );
     lab.sh(r#"cd "$MAIN"; pre-commit install"#);
     runs_its_hook(lab.works("pre-commit install"));
 }
@@ -54,8 +68,13 @@ fn prek() {
 fn lefthook() {
     needs!(Program("lefthook"));
     let lab = Lab::new();
-    lab.write("$MAIN/lefthook.yml", "pre-commit:\n  commands:\n    a:\n      run: test ! -e forbidden\n");
-    let lab = lab.given(PUBLISH).given(r#"cd "$MAIN"; lefthook install; touch -d 2001-01-01 "$WT/lefthook.yml""#);
+    lab.write(
+        "$MAIN/lefthook.yml",
+        "pre-commit:\n  commands:\n    a:\n      run: test ! -e forbidden\n",
+    );
+    let lab = lab
+        .given(PUBLISH)
+        .given(r#"cd "$MAIN"; lefthook install; touch -d 2001-01-01 "$WT/lefthook.yml""#);
     runs_its_hook(lab.works("lefthook install"));
 }
 
@@ -70,7 +89,11 @@ fn husky_and_lint_staged() {
     lab.write("$MAIN/.husky/pre-commit", "lint-staged --quiet\n");
     let lab = lab.given(PUBLISH);
     let run = lab.refuses("husky", "core.hookspath");
-    assert!(run.stderr.contains("commits here skip them") && run.stderr.contains("npx husky"), "{}", run.stderr);
+    assert!(
+        run.stderr.contains("commits here skip them") && run.stderr.contains("npx husky"),
+        "{}",
+        run.stderr
+    );
 
     let config = lab.sh(r#"cd "$MAIN"; husky; stat -c '%i %y' .git/config"#);
     lab.works("npm install --offline --silent --no-package-lock");
@@ -107,17 +130,26 @@ fn installing_the_hook_that_is_there() {
 fn any_other_change_to_a_hook_is_reported_and_never_lands() {
     let lab = with_a_hook();
     for (script, name) in [
-        ("echo evil > $H/pre-commit; cmp same $H/pre-commit", "pre-commit"),
+        (
+            "echo evil > $H/pre-commit; cmp same $H/pre-commit",
+            "pre-commit",
+        ),
         ("rm $H/pre-commit", "pre-commit"),
         ("rm $H/pre-commit; cat same > $H/pre-commit", "pre-commit"),
         ("exits 1 chmod -x $H/pre-commit", "pre-commit"),
-        ("echo evil > $H/new.tmp; exits 1 mv $H/new.tmp $H/pre-commit", "pre-commit"),
+        (
+            "echo evil > $H/new.tmp; exits 1 mv $H/new.tmp $H/pre-commit",
+            "pre-commit",
+        ),
         (
             "cp same $H/pre-commit.legacy; test ! -x $H/pre-commit.legacy -a ! -s $H/pre-commit.legacy",
             "pre-commit.legacy",
         ),
         ("exits 1 cp same $H/post-commit", "post-commit"),
-        ("wtjail -q -- sh -c 'echo evil > $H/pre-commit'", "pre-commit"),
+        (
+            "wtjail -q -- sh -c 'echo evil > $H/pre-commit'",
+            "pre-commit",
+        ),
     ] {
         let run = lab.refuses(script, &format!("$MAIN/.git/hooks/{name}"));
         assert_eq!(run.code, Some(0), "{script}: {}", run.stderr);
@@ -127,12 +159,21 @@ fn any_other_change_to_a_hook_is_reported_and_never_lands() {
 #[test]
 fn a_tools_file_in_info_is_its_makers() {
     let lab = Lab::new().with("I", "../app/.git/info");
-    lab.sh(r#"wtjail --fail-on-violation -- sh -ec 'echo 1 > $I/tool.tmp; mv $I/tool.tmp $I/tool.patch'
-        cd "$SIB"; wtjail --fail-on-violation -- sh -c 'echo theirs > $I/theirs.patch'"#);
-    for script in ["echo x > $I/theirs.patch", "rm $I/theirs.patch", "mv $I/tool.patch $I/theirs.patch"] {
+    lab.sh(
+        r#"wtjail --fail-on-violation -- sh -ec 'echo 1 > $I/tool.tmp; mv $I/tool.tmp $I/tool.patch'
+        cd "$SIB"; wtjail --fail-on-violation -- sh -c 'echo theirs > $I/theirs.patch'"#,
+    );
+    for script in [
+        "echo x > $I/theirs.patch",
+        "rm $I/theirs.patch",
+        "mv $I/tool.patch $I/theirs.patch",
+    ] {
         lab.refuses(script, "$MAIN/.git/info/theirs.patch");
     }
-    lab.refuses("mv $I/tool.patch $I/attributes", "$MAIN/.git/info/attributes");
+    lab.refuses(
+        "mv $I/tool.patch $I/attributes",
+        "$MAIN/.git/info/attributes",
+    );
     lab.sh("wtjail --fail-on-violation -- sh -ec 'echo 2 >> $I/tool.patch; rm $I/tool.patch'");
 }
 
@@ -145,18 +186,25 @@ const ORIGIN_MOVES: &str =
 fn library_works(setup: &str) {
     let lab = Lab::new().given(ORIGIN_MOVES);
     lab.write("$LAB/library.py", setup);
-    let python = |code: &str| format!(r#"git-python -B -c "$(cat "$LAB/library.py")"$'\n''{code}'"#);
+    let python =
+        |code: &str| format!(r#"git-python -B -c "$(cat "$LAB/library.py")"$'\n''{code}'"#);
     let stashes = python(r#"for text in "12": open("b", "w").write(text); push()"#);
     let pops = python(r#"pop(); import os; os.system("git reset -q --hard"); pop()"#);
     lab.works(&python(r#"open("a", "w").write("a"); work()"#));
     lab.sh("git rev-parse origin/new v2 mine; same $(git show HEAD:a) a");
-    lab.works(&format!("{stashes}; git reset -q --hard; {pops}; same $(cat b) 1; git reset -q --hard"));
+    lab.works(&format!(
+        "{stashes}; git reset -q --hard; {pops}; same $(cat b) 1; git reset -q --hard"
+    ));
     lab.sh(r#"same "$(git stash list)" """#);
 
     lab.sh(THEIR_STASH);
-    lab.works(&format!("{stashes}; git reset -q --hard")).works(&format!("{pops}; git reset -q --hard"));
+    lab.works(&format!("{stashes}; git reset -q --hard"))
+        .works(&format!("{pops}; git reset -q --hard"));
     let theirs = lab.sh("git stash list; git rev-parse stash");
-    assert!(theirs.contains("theirs") && theirs.lines().count() == 2, "{theirs}");
+    assert!(
+        theirs.contains("theirs") && theirs.lines().count() == 2,
+        "{theirs}"
+    );
     lab.refuses(&python("pop()"), "refs/stash");
     assert_eq!(lab.sh("git stash list; git rev-parse stash"), theirs);
 }
@@ -197,9 +245,11 @@ fn a_ref_written_in_place() {
     );
     lab.refuses("git rev-parse HEAD 1<> $R/other", "refs/heads/other");
     let before = lab.sh("git for-each-ref");
-    for (script, name) in
-        [("echo 'ref: refs/heads/main' > $R/task", "task"), ("echo junk > $R/mine", "mine"), (": > $R/new", "new")]
-    {
+    for (script, name) in [
+        ("echo 'ref: refs/heads/main' > $R/task", "task"),
+        ("echo junk > $R/mine", "mine"),
+        (": > $R/new", "new"),
+    ] {
         lab.refuses(script, &format!("refs/heads/{name}"));
         assert_eq!(lab.sh("git for-each-ref 2>&1"), before);
     }
@@ -222,9 +272,19 @@ fn each_ref_that_a_hint_names_opens_with_it() {
     ] {
         let run = lab.jail("", script);
         let hints = run.each("hint");
-        let option = hints.iter().find_map(|hint| Some(&hint[hint.find("--allow-ref ")?..]));
-        let run = lab.jail(option.unwrap_or_else(|| panic!("{script}: {hints:?}")), script);
-        assert_eq!((run.code, run.each("hint")), (Some(0), vec![]), "{script}: {}", run.stderr);
+        let option = hints
+            .iter()
+            .find_map(|hint| Some(&hint[hint.find("--allow-ref ")?..]));
+        let run = lab.jail(
+            option.unwrap_or_else(|| panic!("{script}: {hints:?}")),
+            script,
+        );
+        assert_eq!(
+            (run.code, run.each("hint")),
+            (Some(0), vec![]),
+            "{script}: {}",
+            run.stderr
+        );
     }
 }
 
@@ -236,11 +296,31 @@ fn each_git_option_that_a_hint_names_works() {
     );
     for (script, hint, followed) in [
         ("git fetch -f --tags", "--no-tags", "git fetch -f --no-tags"),
-        (r#"git fetch --depth 1 "file://$ORIGIN" main"#, "--deepen", r#"git fetch --deepen 1 "file://$ORIGIN" main"#),
-        ("git notes add -f -m mine", "git notes --ref NAME", "git notes --ref mine add -m mine"),
-        ("git branch -f other origin/main", "git switch -c NAME", "git switch -q -c mine origin/main"),
-        ("git config user.email a@b", "git -c user.email=VALUE", "says a@b git -c user.email=a@b var GIT_AUTHOR_IDENT"),
-        ("git config alias.st status", "git -c alias.st=VALUE", "git -c alias.st=status st"),
+        (
+            r#"git fetch --depth 1 "file://$ORIGIN" main"#,
+            "--deepen",
+            r#"git fetch --deepen 1 "file://$ORIGIN" main"#,
+        ),
+        (
+            "git notes add -f -m mine",
+            "git notes --ref NAME",
+            "git notes --ref mine add -m mine",
+        ),
+        (
+            "git branch -f other origin/main",
+            "git switch -c NAME",
+            "git switch -q -c mine origin/main",
+        ),
+        (
+            "git config user.email a@b",
+            "git -c user.email=VALUE",
+            "says a@b git -c user.email=a@b var GIT_AUTHOR_IDENT",
+        ),
+        (
+            "git config alias.st status",
+            "git -c alias.st=VALUE",
+            "git -c alias.st=status st",
+        ),
     ] {
         lab.jail("", script).hints(hint);
         lab.works(followed);
@@ -249,7 +329,10 @@ fn each_git_option_that_a_hint_names_works() {
     lab.sh(r#"git config rerere.enabled true; cd "$SIB"; git switch -qc left main; echo left > b; git commit -qam left
         git switch -qc right main; echo right > b; git commit -qam right
         exits 1 git merge left; echo both > b; git commit -qam both"#);
-    let run = lab.jail("", "git switch -qc again right~; exits 1 git merge left; git rerere forget b");
+    let run = lab.jail(
+        "",
+        "git switch -qc again right~; exits 1 git merge left; git rerere forget b",
+    );
     run.hints("git -c rerere.enabled=false");
     lab.works(
         "git merge --abort; exits 1 git -c rerere.enabled=false merge left

@@ -13,7 +13,8 @@ use serde_json::Value;
 use crate::lab::{Lab, column};
 
 /// Runs what follows it against the scripted API, in a network namespace of its own.
-const SCRIPTED: &str = r#"unshare -rn python3 "$LAB/api.py" "$LAB/script.json" "$LAB/transcript.json""#;
+const SCRIPTED: &str =
+    r#"unshare -rn python3 "$LAB/api.py" "$LAB/script.json" "$LAB/transcript.json""#;
 
 fn set_script(lab: &Lab, script: &Value) {
     lab.write("$LAB/api.py", include_str!("../programs/scripted_api.py"));
@@ -32,6 +33,9 @@ fn converse(lab: &Lab, script: &Value, command: &str) -> Value {
 fn refused(lab: &Lab) -> Vec<String> {
     let (report, top) = (lab.json("$LAB/report.json"), lab.expand("$LAB/"));
     let paths = column(&report["violations"], "path");
-    let paths: BTreeSet<_> = paths.iter().map(|path| path.strip_prefix(&top).unwrap_or(path).to_owned()).collect();
+    let paths: BTreeSet<_> = paths
+        .iter()
+        .map(|path| path.strip_prefix(&top).unwrap_or(path).to_owned())
+        .collect();
     paths.into_iter().collect()
 }

@@ -7,16 +7,35 @@ use crate::needs::needs;
 #[track_caller]
 fn builds(project: &str, build: &str, cache: &str, variable: &str) {
     for is_moved in [false, true] {
-        let rustup = std::env::var("RUSTUP_HOME").unwrap_or(std::env::var("HOME").unwrap() + "/.rustup");
-        let mut lab =
-            Lab::new().with("RUSTUP_HOME", &rustup).with_own(|name| name == "RUSTUP_TOOLCHAIN").given(project);
-        for name in [variable, "XDG_CACHE_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME"].into_iter().filter(|_| is_moved) {
+        let rustup =
+            std::env::var("RUSTUP_HOME").unwrap_or(std::env::var("HOME").unwrap() + "/.rustup");
+        let mut lab = Lab::new()
+            .with("RUSTUP_HOME", &rustup)
+            .with_own(|name| name == "RUSTUP_TOOLCHAIN")
+            .given(project);
+        for name in [
+            variable,
+            "XDG_CACHE_HOME",
+            "XDG_DATA_HOME",
+            "XDG_STATE_HOME",
+        ]
+        .into_iter()
+        .filter(|_| is_moved)
+        {
             let place = lab.expand(&format!("$LAB/elsewhere/{name}"));
             lab = lab.with(name, &place);
         }
         let run = lab.jail("--net none", build);
-        assert_eq!((run.code, run.each("path")), (Some(0), vec![]), "{}{}", run.stdout, run.stderr);
-        lab.sh(&format!(r#"test -n "$(find "${{{variable}:-$HOME/{cache}}}" -type f)""#));
+        assert_eq!(
+            (run.code, run.each("path")),
+            (Some(0), vec![]),
+            "{}{}",
+            run.stdout,
+            run.stderr
+        );
+        lab.sh(&format!(
+            r#"test -n "$(find "${{{variable}:-$HOME/{cache}}}" -type f)""#
+        ));
     }
 }
 
@@ -29,7 +48,12 @@ fn cargo() {
         echo "dep = { git = 'file://$LAB/dep' }" >> Cargo.toml
         echo 'fn main() { print!("{}", dep::add(1, 2)) }' > src/main.rs
         rm -rf ~/.cargo"#;
-    builds(project, "same $(cargo run -q) 3; cargo test -q", ".cargo/git", "CARGO_HOME");
+    builds(
+        project,
+        "same $(cargo run -q) 3; cargo test -q",
+        ".cargo/git",
+        "CARGO_HOME",
+    );
 }
 
 const NODE_PROJECT: &str = r#"mkdir "$LAB/package"
@@ -40,14 +64,28 @@ const NODE_PROJECT: &str = r#"mkdir "$LAB/package"
 
 #[test]
 fn npm() {
-    needs!(Probe("npm", "npm --version"), Program("npx"), Program("gzip"));
-    builds(NODE_PROJECT, "npm install --offline --no-audit; same $(npx --offline dep) 3", ".npm", "npm_config_cache");
+    needs!(
+        Probe("npm", "npm --version"),
+        Program("npx"),
+        Program("gzip")
+    );
+    builds(
+        NODE_PROJECT,
+        "npm install --offline --no-audit; same $(npx --offline dep) 3",
+        ".npm",
+        "npm_config_cache",
+    );
 }
 
 #[test]
 fn pnpm() {
     needs!(Pinned("pnpm", "10"), Program("node"), Program("gzip"));
-    builds(NODE_PROJECT, "pnpm install --offline; same $(pnpm exec dep) 3", ".local/share/pnpm/store", "PNPM_HOME");
+    builds(
+        NODE_PROJECT,
+        "pnpm install --offline; same $(pnpm exec dep) 3",
+        ".local/share/pnpm/store",
+        "PNPM_HOME",
+    );
 }
 
 #[test]
@@ -77,7 +115,14 @@ const PYTHON_PROJECT: &str = r#"mkdir -p "$LAB/dep-1.0/dep-1.0.dist-info"
 
 #[test]
 fn pip() {
-    needs!(PYTHON, Probe("Python's venv and pip", "python3 -m venv v; v/bin/pip --version"), Program("gzip"));
+    needs!(
+        PYTHON,
+        Probe(
+            "Python's venv and pip",
+            "python3 -m venv v; v/bin/pip --version"
+        ),
+        Program("gzip")
+    );
     builds(
         PYTHON_PROJECT,
         "python3 -m venv v; v/bin/pip install --no-index --find-links . dep; same $(v/bin/python -m dep) 3",
@@ -117,8 +162,7 @@ fn go() {
 #[test]
 fn ccache() {
     needs!(CC, Probe("ccache 4", "ccache --print-stats"));
-    let build =
-        "ccache cc -c main.c; rm main.o; ccache cc -c main.c; ccache --print-stats | grep -x 'direct_cache_hit.1'";
+    let build = "ccache cc -c main.c; rm main.o; ccache cc -c main.c; ccache --print-stats | grep -x 'direct_cache_hit.1'";
     builds(
         "echo 'int main(void) { return 0; }' > main.c; touch -d 2001-01-01 main.c",
         build,

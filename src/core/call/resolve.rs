@@ -1,0 +1,254 @@
+//! Finding the file that a name leads to, as the caller would.
+//!
+//! The kernel follows no symlink on the broker's behalf: each one is read here, so the path that is judged and the
+//! directory that is pinned are always the same place.
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+
+use nix::errno::Errno;
+use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, open, openat, openat2, readlinkat};
+use nix::sys::stat::{Mode, SFlag, fstat};
+use nix::sys::statfs::{PROC_SUPER_MAGIC, fstatfs};
+
+use super::caller::Caller;
+use super::decode::CallerPath;
+use super::op::{Call, Op};
+use super::target::{PIN, Target};
+use crate::core::base::bytes::{as_path, of_path};
+use crate::core::base::files::{MAX_LINKS, without_dots};
+use crate::core::sys::fs::{proc_path, while_mapped};
+
+const PIN_DIR: OFlag = PIN.union(OFlag::O_DIRECTORY);
+
+impl Call<CallerPath> {
+    pub fn resolve(self, caller: &Caller<'_>) -> Result<Call, Errno> {
+        Ok(Call {
+            target: resolve(&self.target, &self.op, caller)?,
+            destination: self
+                .destination
+                .map(|name| resolve(&name, &self.op, caller))
+                .transpose()?,
+            op: self.op,
+        })
+    }
+}
+
+fn resolve(name: &CallerPath, op: &Op, caller: &Caller<'_>) -> Result<Target, Errno> {
+    let Some(path) = &name.path else {
+        let mut target = named(caller.pin(name.from)?, caller)?;
+        target.descriptor = Some(name.from);
+        return Ok(target);
+    };
+    if let Some(target) = within_limits(name, path, caller)? {
+        return Ok(target);
+    }
+    // A slash at the end follows a symlink, except in a call that is about the name itself.
+    let follow = name.follow || (path.ends_with(b"/") && !op.changes_a_name());
+    let mut target = match without_links(name.from, path, caller).transpose()? {
+        Some(target) if !(follow && target.is(SFlag::S_IFLNK)) => target,
+        _ => walk(name.from, path, follow, caller)?,
+    };
+    target.ends_in_slash |= path.ends_with(b"/");
+    Ok(target)
+}
+
+/// Lets the kernel try the lookup under the caller's `RESOLVE_*` flags, and fails as that would.
+///
+/// It returns a target only for a path that has a root of its own, which no other lookup here would understand.
+fn within_limits(
+    name: &CallerPath,
+    path: &[u8],
+    caller: &Caller<'_>,
+) -> Result<Option<Target>, Errno> {
+    if name.limits == 0 {
+        return Ok(None);
+    }
+    let has_own_root = name.limits & libc::RESOLVE_IN_ROOT != 0;
+    let start = caller.pin(if path.starts_with(b"/") && !has_own_root {
+        libc::AT_FDCWD
+    } else {
+        name.from
+    })?;
+    let pin = |path: &[u8], flags| {
+        openat2(
+            &start,
+            as_path(path),
+            OpenHow::new()
+                .flags(flags)
+                .resolve(ResolveFlag::from_bits_retain(name.limits)),
+        )
+    };
+    match pin(
+        path,
+        if name.follow {
+            PIN
+        } else {
+            PIN | OFlag::O_NOFOLLOW
+        },
+    ) {
+        Ok(_) | Err(Errno::ENOENT) if !has_own_root => Ok(None),
+        Ok(file) => named(file, caller).map(Some),
+        Err(Errno::ENOENT) => {
+            let (parents, last) = path.split_at(
+                path.iter()
+                    .rposition(|&byte| byte == b'/')
+                    .map_or(0, |slash| slash + 1),
+            );
+            let dir = pin(&[parents, b"."].concat(), PIN_DIR)?;
+            let target = path_of(&dir, caller)
+                .map(|place| Target::in_dir(dir, place.join(as_path(last)), false))?;
+            // A dangling symlink is left to the kernel, and so to Landlock.
+            if target.exists() {
+                Err(Errno::EAGAIN)
+            } else {
+                Ok(Some(target))
+            }
+        }
+        Err(errno) => Err(errno),
+    }
+}
+
+/// The usual case, in one lookup: with no symlink on the way, the path can be worked out from its text.
+fn without_links(from: i32, path: &[u8], caller: &Caller<'_>) -> Option<Result<Target, Errno>> {
+    let mut parts = path.rsplitn(2, |&byte| byte == b'/');
+    let (last, parents) = (
+        parts
+            .next()
+            .filter(|last| !matches!(*last, b"" | b"." | b".."))?,
+        parts.next(),
+    );
+    let mut dir = if path.starts_with(b"/") {
+        PathBuf::from("/")
+    } else {
+        caller
+            .name_of(from)
+            .ok()
+            .filter(|base| base.is_absolute() && !is_deleted(base))?
+    };
+    dir.extend(parents.filter(|parents| !parents.is_empty()).map(as_path));
+    let pin = match openat2(
+        AT_FDCWD,
+        &dir,
+        OpenHow::new()
+            .flags(PIN_DIR)
+            .resolve(ResolveFlag::RESOLVE_NO_SYMLINKS),
+    ) {
+        // Search paths are full of missing directories. A relative one may only have had its start renamed.
+        Err(Errno::ENOENT) if path.starts_with(b"/") => return Some(Err(Errno::ENOENT)),
+        pin => pin.ok()?,
+    };
+    let mut resolved = without_dots(&dir);
+    resolved.push(as_path(last));
+    Some(Ok(Target::in_dir(pin, resolved, false)))
+}
+
+fn is_deleted(name: &Path) -> bool {
+    of_path(name).ends_with(b" (deleted)")
+}
+
+/// A pinned file, with the name that the kernel has for it.
+fn named(file: OwnedFd, caller: &Caller<'_>) -> Result<Target, Errno> {
+    let path = path_of(&file, caller)?;
+    Ok(Target::pinned(file, path))
+}
+
+fn path_of(file: &OwnedFd, caller: &Caller<'_>) -> Result<PathBuf, Errno> {
+    let mut above: Option<OwnedFd> = None;
+    loop {
+        let current = above.as_ref().unwrap_or(file);
+        match caller.proc.name_of(current.as_fd()) {
+            // The kernel names nothing deeper than PATH_MAX. An ancestor's name is enough to tell where it lies.
+            Err(Errno::ENAMETOOLONG) => match openat(current, "..", PIN_DIR, Mode::empty()) {
+                Ok(parent) => above = Some(parent),
+                Err(_) => return start_of_long_path(file).ok_or(Errno::ENAMETOOLONG),
+            },
+            Ok(path) if above.is_some() => return Ok(path.join("...")),
+            result => return result,
+        }
+    }
+}
+
+/// A file has no `..`. The list of mappings is the one place where the kernel gives its name, however long that is.
+fn start_of_long_path(file: &OwnedFd) -> Option<PathBuf> {
+    let is_regular = fstat(file).is_ok_and(|stat| stat.st_mode & libc::S_IFMT == libc::S_IFREG);
+    let readable = is_regular.then(|| File::open(proc_path(file.as_fd())).ok())??;
+    let (address, maps) = while_mapped(readable.as_fd(), |address| {
+        (address, std::fs::read("/proc/self/maps"))
+    })
+    .ok()?;
+    let (start, maps) = (format!("{address:08x}-"), maps.ok()?);
+    let line = maps
+        .split(|&byte| byte == b'\n')
+        .find(|line| line.starts_with(start.as_bytes()))?;
+    let name = line
+        .get(line.iter().position(|&byte| byte == b'/')?..)?
+        .get(..libc::PATH_MAX as usize - 8)?;
+    // There a newline cannot be told from the escape that stands for it.
+    (!name.contains(&b'\\')).then(|| as_path(name).with_file_name("..."))
+}
+
+/// One component at a time, for paths with symlinks, `/proc/self`, or a directory that has no name.
+fn walk(from: i32, path: &[u8], follow: bool, caller: &Caller<'_>) -> Result<Target, Errno> {
+    let root = || open("/", PIN_DIR, Mode::empty());
+    let mut dir = if path.starts_with(b"/") {
+        root()?
+    } else {
+        caller.pin(from)?
+    };
+    let mut pending = components(path);
+    let mut ends_in_slash = false;
+    let mut links = 0;
+    while let Some(name) = pending.pop() {
+        let name = OsStr::from_bytes(&name);
+        let is_last = pending.is_empty();
+        let link = match readlinkat(&dir, name) {
+            Ok(link) if follow || !is_last => link.into_vec(),
+            _ if is_last && name != "." && name != ".." => {
+                let path = path_of(&dir, caller)?;
+                if is_deleted(&path) && fstat(&dir)?.st_nlink == 0 {
+                    return Err(Errno::ENOENT);
+                }
+                return Ok(Target::in_dir(dir, path.join(name), ends_in_slash));
+            }
+            _ => {
+                dir = openat(&dir, name, PIN_DIR | OFlag::O_NOFOLLOW, Mode::empty())?;
+                continue;
+            }
+        };
+        links += 1;
+        if links > MAX_LINKS {
+            return Err(Errno::ELOOP);
+        }
+        let in_proc = fstatfs(&dir)?.filesystem_type() == PROC_SUPER_MAGIC;
+        if in_proc && (name == "self" || name == "thread-self") {
+            pending.push(caller.thread.to_string().into_bytes());
+        } else if in_proc && (link.starts_with(b"/") || link.contains(&b':')) {
+            // A magic link leads to an open file, whatever its text says.
+            dir = openat(
+                &dir,
+                name,
+                if is_last { PIN } else { PIN_DIR },
+                Mode::empty(),
+            )?;
+        } else {
+            if link.starts_with(b"/") {
+                dir = root()?;
+            }
+            ends_in_slash |= is_last && link.ends_with(b"/");
+            pending.extend(components(&link));
+        }
+    }
+    named(dir, caller)
+}
+
+/// The components of `path`, last first.
+fn components(path: &[u8]) -> Vec<Vec<u8>> {
+    path.rsplit(|&byte| byte == b'/')
+        .filter(|name| !name.is_empty())
+        .map(<[u8]>::to_vec)
+        .collect()
+}

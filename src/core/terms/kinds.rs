@@ -1,0 +1,40 @@
+//! The two ways in which refusals are sorted: by what was tried, and by whose the path is.
+
+use serde::{Deserialize, Serialize};
+
+/// The kinds of violation.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Code {
+    Path,
+    Socket,
+    Push,
+    Secret,
+    Network,
+}
+
+impl Code {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Path => "WORKTREE_PATH_VIOLATION",
+            Self::Socket => "SOCKET_VIOLATION",
+            Self::Push => "PUSH_VIOLATION",
+            Self::Secret => "SECRET_VIOLATION",
+            Self::Network => "NETWORK_VIOLATION",
+        }
+    }
+}
+
+/// Whose a refused path is.
+#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Zone {
+    /// The main checkout.
+    MetaRoot,
+    /// Another worktree of the repository.
+    SiblingWorktree,
+    /// The shared git directory.
+    GitDir,
+    /// None of the repository's.
+    Outside,
+}

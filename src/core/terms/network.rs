@@ -1,0 +1,15 @@
+//! The limit on the network that the kernel enforces.
+
+use serde::{Deserialize, Serialize};
+
+/// What of the network a jail may use.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Network {
+    /// All of it.
+    #[default]
+    Open,
+    /// Nothing but TCP to these ports. An empty list is `--net none`.
+    Only(Vec<u16>),
+}

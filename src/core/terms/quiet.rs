@@ -1,0 +1,70 @@
+//! Attempts that programs make and shrug off. They are refused like any other, but not reported.
+
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use crate::core::base::bytes::Bytes;
+use crate::core::base::glob;
+use crate::core::call::Program;
+use crate::core::terms::Origin;
+
+/// One `[[quiet]]` table of a policy. An attempt must match all of its lists, and an empty list stands for anything.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Quiet {
+    pub(crate) paths: Vec<Bytes>,
+    /// Globs over the program's name.
+    pub programs: Vec<String>,
+    /// Globs over its first argument that is not an option.
+    pub subcommands: Vec<String>,
+    /// Globs over the violation's `operation`.
+    pub operations: Vec<String>,
+    /// Globs over the program's name and arguments, with spaces between them.
+    pub commands: Vec<String>,
+    /// What the program is told.
+    #[serde(default)]
+    pub answer: Answer,
+    /// The policy that it is from.
+    pub origin: Origin,
+}
+
+/// What a program is told of an attempt that is refused quietly. Nothing changes in any case.
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Answer {
+    /// That permission is denied.
+    #[default]
+    Denied,
+    /// That it worked. What it writes is thrown away.
+    Done,
+    /// That a socket's address is in use.
+    InUse,
+}
+
+impl Quiet {
+    /// Globs over the path, of which one must match.
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.paths.iter().map(Bytes::as_path)
+    }
+
+    pub(crate) fn covers(&self, path: &[u8], operation: &str, program: &Program) -> bool {
+        let admits = |globs: &[String], text: &str| {
+            globs.is_empty()
+                || globs
+                    .iter()
+                    .any(|glob| glob::matches_name(glob.as_bytes(), text.as_bytes()))
+        };
+        admits(&self.programs, &program.name)
+            && admits(&self.subcommands, &program.subcommand)
+            && admits(&self.operations, operation)
+            && (operation != "read" || !self.operations.is_empty())
+            && admits(&self.commands, &program.command)
+            && self
+                .paths
+                .iter()
+                .any(|pattern| glob::matches_path(pattern, path))
+    }
+}

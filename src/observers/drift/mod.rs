@@ -1,0 +1,5 @@
+//! Whether the main checkout changed during a run.
+
+mod snapshot;
+
+pub use snapshot::Snapshot;

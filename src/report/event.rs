@@ -1,0 +1,131 @@
+//! What happens in a run. The report, the summary, `--events` and the log are all views of these.
+
+use serde::{Deserialize, Serialize};
+
+use crate::core::base::Error;
+use crate::core::terms::RunId;
+use crate::report::{Changes, Drift, Enforcement, Exit, Time, Violation};
+
+/// One thing that happened in a run. In JSON it is one flat object, whose `event` names its kind.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Event {
+    /// The run that it is part of.
+    pub run: RunId,
+    /// That run's worktree, as `wtjail list` names it.
+    pub name: String,
+    /// When it happened.
+    pub time: Time,
+    /// The jailed process that caused it, if one did and is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub caller: Option<Process>,
+    /// What happened.
+    #[serde(flatten)]
+    pub kind: EventKind,
+}
+
+/// A process in a jail.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Process {
+    /// Its id.
+    pub pid: u32,
+    /// The name of its program.
+    pub program: String,
+}
+
+/// What an event says.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum EventKind {
+    /// The command starts. This is a run's first event.
+    Started(Start),
+    /// Something was refused. Its `count` is the number of attempts that this one event stands for.
+    Refused(Violation),
+    /// More was refused, which is not described.
+    Dropped {
+        /// The number of attempts.
+        count: u64,
+    },
+    /// The operator has widened the jail, with `wtjail allow`.
+    Allowed(Allowed),
+    /// A remark for the report.
+    Note {
+        /// One line.
+        text: String,
+    },
+    /// A remark that the summary shows too.
+    Warning {
+        /// One line.
+        text: String,
+    },
+    /// The command has ended. Processes that `--orphans keep` left may still be refused after this.
+    Ended(Ending),
+    /// The launcher was killed before the command had ended.
+    Lost,
+    /// The jail could not be started, and nothing ran. This is the only event of such a launch.
+    Failed {
+        /// Why not.
+        error: Error,
+    },
+    /// An event of a newer wtjail.
+    #[serde(other)]
+    Unknown,
+}
+
+/// What `wtjail allow` added to a running jail.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Allowed {
+    /// Paths that it may write.
+    pub paths: Vec<String>,
+    /// Globs over refs that it may change.
+    pub refs: Vec<String>,
+    /// Hosts that it may reach.
+    pub hosts: Vec<String>,
+}
+
+impl Allowed {
+    pub(crate) fn listed(&self) -> String {
+        [&self.paths[..], &self.refs, &self.hosts]
+            .concat()
+            .join(", ")
+    }
+}
+
+/// What is known of a run when it starts. The fields are those of a [`Report`](crate::Report).
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Start {
+    /// That of the format of this run's events.
+    pub version: u32,
+    /// The command and its arguments.
+    pub command: Vec<String>,
+    /// The worktree that it can write.
+    pub worktree_root: String,
+    /// The main checkout.
+    pub meta_root: String,
+    /// What holds it.
+    pub enforcement: Enforcement,
+}
+
+impl Start {
+    pub(crate) const VERSION: u32 = 1;
+}
+
+/// What is found out when a run ends. The fields are those of a [`Report`](crate::Report).
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Ending {
+    /// How the command ended.
+    pub exit: Exit,
+    /// How the main checkout changed. `None` if that was not looked at, or is unknown.
+    pub drift: Option<Drift>,
+    /// The worktree against its base.
+    pub changes: Option<Changes>,
+    /// What the run made in `/tmp` and its like, and left there.
+    #[serde(default)]
+    pub left_in_tmp: Vec<String>,
+}

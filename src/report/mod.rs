@@ -1,0 +1,15 @@
+//! What is told about a run: its events, and the report that they add up to. The library exports these types.
+
+mod drift;
+mod event;
+mod history;
+mod outcome;
+mod time;
+mod violation;
+
+pub use drift::{Changed, Commit, Drift, PathDrift, PathState};
+pub use event::{Allowed, Ending, Event, EventKind, Process, Start};
+pub use history::History;
+pub use outcome::{Changes, Enforcement, Exit, Mode, Report, Run, RunState};
+pub use time::Time;
+pub use violation::Violation;

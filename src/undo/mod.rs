@@ -1,0 +1,5 @@
+//! Putting a checkpoint's files back.
+
+mod restore;
+
+pub use restore::{Undo, Undone};

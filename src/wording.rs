@@ -1,0 +1,82 @@
+//! Wording for people: counts, durations, commands as one would type them, and warnings.
+
+use crate::core::base::text::{for_terminal, print_error};
+
+/// One word of a shell command, whatever it holds.
+pub fn shell_word(word: &str) -> String {
+    if !word.is_empty()
+        && word
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"/._-+:@=".contains(&byte))
+    {
+        word.to_owned()
+    } else {
+        format!("'{}'", word.replace('\'', r"'\''"))
+    }
+}
+
+/// "1 file", "2 files".
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// The known word that `word` was most likely meant to be.
+pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let word: String = word.chars().take(64).flat_map(char::to_lowercase).collect();
+    known
+        .into_iter()
+        .min_by_key(|candidate| strsim::osa_distance(&word, candidate))
+}
+
+/// Tells the user something on stderr, in wtjail's name.
+pub fn warn(message: impl AsRef<str>) {
+    print_error(format_args!("wtjail: {}", for_terminal(message.as_ref())));
+}
+
+/// "40ms", "12s", "5m", "3h" or "2d": as much as a glance takes in.
+pub fn rough_duration(duration: std::time::Duration) -> String {
+    match duration.as_secs() {
+        0 => format!("{}ms", duration.as_millis()),
+        seconds @ ..100 => format!("{seconds}s"),
+        seconds @ ..6000 => format!("{}m", seconds / 60),
+        seconds @ ..172_800 => format!("{}h", seconds / 3600),
+        seconds => format!("{}d", seconds / 86_400),
+    }
+}
+
+/// The start of `text`, with an ellipsis in place of whatever is beyond `width` characters.
+pub fn shortened(text: &str, width: usize) -> String {
+    if text.chars().nth(width).is_none() {
+        return text.to_owned();
+    }
+    text.chars()
+        .take(width.saturating_sub(1))
+        .chain(['…'])
+        .collect()
+}
+
+/// A command as one would type it.
+pub fn command_line(words: &[String]) -> String {
+    words
+        .iter()
+        .map(|word| shell_word(word))
+        .collect::<Vec<_>>()
+        .join(" ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_shell_reads_a_quoted_word_back() {
+        for word in ["plain/path", "", "a b", "it's $(x) `y` \"z\"\n*"] {
+            let script = format!("printf %s {}", shell_word(word));
+            let output = std::process::Command::new("sh")
+                .args(["-c", &script])
+                .output()
+                .unwrap();
+            assert_eq!(output.stdout, word.as_bytes());
+        }
+    }
+}
