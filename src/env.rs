@@ -1,30 +1,31 @@
 //! This process's variables, and the directories that they name.
 
-use std::ffi::OsString;
 use std::io::IsTerminal;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
 /// A variable of this process. An empty one counts as unset.
 pub fn variable(name: &str) -> Option<Vec<u8>> {
-    std::env::var_os(name)
-        .map(OsString::into_vec)
-        .filter(|value| !value.is_empty())
+    let value = std::env::var_os(name)?;
+    if value.is_empty() {
+        return None;
+    }
+    Some(value.into_vec())
 }
 
 /// A directory that the environment names, if it is absolute, as the XDG specification asks.
 pub fn directory(name: &str) -> Option<PathBuf> {
-    variable(name)
-        .map(|value| PathBuf::from(OsString::from_vec(value)))
-        .filter(|path| path.is_absolute())
+    let path = PathBuf::from(std::env::var_os(name)?);
+    path.is_absolute().then_some(path)
 }
 
-/// The same, or else `in_home` under the home directory.
+/// The directory that the variable `name` gives, or else `in_home` under the home directory.
 pub fn directory_or(name: &str, in_home: &str) -> Option<PathBuf> {
     directory(name).or_else(|| Some(directory("HOME")?.join(in_home)))
 }
 
-/// A shell leaves the `~` of `--allow=~/x` alone, and an orchestrator or an agent may use no shell at all.
+/// Expands a leading `~`. A shell leaves the one in `--allow=~/x` alone, and an orchestrator or an
+/// agent may use no shell at all.
 pub fn with_home(path: &Path) -> PathBuf {
     match (path.strip_prefix("~"), directory("HOME")) {
         (Ok(rest), Some(home)) => home.join(rest),
@@ -37,6 +38,7 @@ pub fn state_dir() -> Option<PathBuf> {
     Some(directory_or("XDG_STATE_HOME", ".local/state")?.join("wtjail"))
 }
 
+/// Whether output to `stream` should be coloured.
 pub fn has_colour(stream: &impl IsTerminal) -> bool {
     stream.is_terminal()
         && variable("NO_COLOR").is_none()

@@ -1,56 +1,70 @@
 //! Finding the jail's processes. wtjail is their subreaper, so all of them are its descendants.
+//!
+//! It relies on `/proc`. A process can end at any moment, so one whose files cannot be read is
+//! taken to have ended.
 
 use std::collections::HashMap;
+use std::fmt::Display;
 use std::fs;
 
 use nix::unistd::Pid;
 
-/// How many seccomp filters a process has.
-fn filters(process: impl std::fmt::Display) -> Option<u32> {
-    let status = fs::read(format!("/proc/{process}/status")).ok()?;
-    String::from_utf8_lossy(&status)
-        .lines()
-        .find_map(|line| line.strip_prefix("Seccomp_filters:")?.trim().parse().ok())
-}
+use crate::core::base::Ignore;
 
-/// Every process's children.
+/// The children of every process, by its pid.
 pub fn family() -> HashMap<i32, Vec<i32>> {
     let mut children: HashMap<i32, Vec<i32>> = HashMap::new();
-    let parent_of = |pid: i32| {
-        let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
-        let after_name = stat.rsplit(|&byte| byte == b')').next()?;
-        std::str::from_utf8(after_name)
-            .ok()?
-            .split_whitespace()
-            .nth(1)?
-            .parse()
-            .ok()
+    let Some(listing) = fs::read_dir("/proc").ignore("listing the processes") else {
+        return children;
     };
-    for pid in fs::read_dir("/proc")
-        .into_iter()
-        .flatten()
-        .flatten()
-        .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
-    {
-        children
-            .entry(parent_of(pid).unwrap_or(0))
-            .or_default()
-            .push(pid);
+
+    for entry in listing.flatten() {
+        if let Some(name) = entry.file_name().to_str()
+            && let Ok(pid) = name.parse()
+            && let Some(parent) = parent_of(pid)
+        {
+            children.entry(parent).or_default().push(pid);
+        }
     }
     children
 }
 
-/// The confined descendants of this process. A shell that ran it by `exec` may have left it other children, and those
-/// are not wtjail's to end.
+/// The confined descendants of this process.
 pub fn jailed() -> Vec<Pid> {
     let mut children = family();
-    let own = filters("self");
-    let mut found = children.remove(&Pid::this().as_raw()).unwrap_or_default();
-    found.retain(|pid| own.is_none() || filters(pid) > own);
+    let Some(mut found) = children.remove(&Pid::this().as_raw()) else {
+        return Vec::new();
+    };
+
+    // A shell that ran wtjail by `exec` may have left it other children, which are not wtjail's to
+    // end. Only the jail's have more seccomp filters than wtjail itself.
+    if let Some(own) = seccomp_filters("self") {
+        found.retain(|pid| seccomp_filters(pid).is_some_and(|theirs| theirs > own));
+    }
+
     let mut next = 0;
     while let Some(pid) = found.get(next) {
-        found.extend(children.remove(pid).unwrap_or_default());
+        if let Some(its_children) = children.remove(pid) {
+            found.extend(its_children);
+        }
         next += 1;
     }
     found.into_iter().map(Pid::from_raw).collect()
+}
+
+fn parent_of(pid: i32) -> Option<i32> {
+    // The line is `PID (NAME) STATE PARENT ...`, and the name may hold any byte.
+    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+    let after_name = stat.rsplit(|&byte| byte == b')').next()?;
+    let mut fields = str::from_utf8(after_name).ok()?.split_whitespace();
+    fields.nth(1)?.parse().ok()
+}
+
+/// How many seccomp filters a process has.
+fn seccomp_filters(process: impl Display) -> Option<u32> {
+    let status = fs::read(format!("/proc/{process}/status")).ok()?;
+    let status = String::from_utf8_lossy(&status);
+    let mut lines = status.lines();
+    let count = lines.find_map(|line| line.strip_prefix("Seccomp_filters:"))?;
+    count.trim().parse().ok()
 }

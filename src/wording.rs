@@ -1,27 +1,32 @@
 //! Wording for people: counts, durations, commands as one would type them, and warnings.
+//!
+//! Only `warn` escapes its text for a terminal. Whoever prints the others' results must do that.
+
+use std::time::Duration;
 
 use crate::core::base::text::{for_terminal, print_error};
 
-/// One word of a shell command, whatever it holds.
+/// Quotes `word` if need be, so that a shell reads it as one word whatever it holds.
 pub fn shell_word(word: &str) -> String {
-    if !word.is_empty()
-        && word
-            .bytes()
-            .all(|byte| byte.is_ascii_alphanumeric() || b"/._-+:@=".contains(&byte))
-    {
-        word.to_owned()
-    } else {
-        format!("'{}'", word.replace('\'', r"'\''"))
+    if !word.is_empty() && word.bytes().all(needs_no_quotes) {
+        return word.to_owned();
     }
+    format!("'{}'", word.replace('\'', r"'\''"))
 }
 
-/// "1 file", "2 files".
+fn needs_no_quotes(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || b"/._-+:@=".contains(&byte)
+}
+
+/// A count with its noun: "1 file", "2 files".
 pub fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+    let plural = if count == 1 { "" } else { "s" };
+    format!("{count} {noun}{plural}")
 }
 
 /// The known word that `word` was most likely meant to be.
 pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    // The time that a comparison takes grows with the length, so a huge word is cut.
     let word: String = word.chars().take(64).flat_map(char::to_lowercase).collect();
     known
         .into_iter()
@@ -33,8 +38,8 @@ pub fn warn(message: impl AsRef<str>) {
     print_error(format_args!("wtjail: {}", for_terminal(message.as_ref())));
 }
 
-/// "40ms", "12s", "5m", "3h" or "2d": as much as a glance takes in.
-pub fn rough_duration(duration: std::time::Duration) -> String {
+/// A duration in one unit, rounded down: "40ms", "12s", "5m", "3h" or "2d".
+pub fn rough_duration(duration: Duration) -> String {
     match duration.as_secs() {
         0 => format!("{}ms", duration.as_millis()),
         seconds @ ..100 => format!("{seconds}s"),
@@ -49,19 +54,15 @@ pub fn shortened(text: &str, width: usize) -> String {
     if text.chars().nth(width).is_none() {
         return text.to_owned();
     }
-    text.chars()
-        .take(width.saturating_sub(1))
-        .chain(['…'])
-        .collect()
+    let mut start: String = text.chars().take(width.saturating_sub(1)).collect();
+    start.push('…');
+    start
 }
 
 /// A command as one would type it.
 pub fn command_line(words: &[String]) -> String {
-    words
-        .iter()
-        .map(|word| shell_word(word))
-        .collect::<Vec<_>>()
-        .join(" ")
+    let quoted: Vec<_> = words.iter().map(|word| shell_word(word)).collect();
+    quoted.join(" ")
 }
 
 #[cfg(test)]

@@ -1,7 +1,12 @@
 //! From a common dir back to its main checkout, which git does not record for `--separate-git-dir`.
+//!
+//! This is a search of likely places. A directory that cannot be read is skipped, and if nothing is
+//! found, the caller says that the main checkout is unknown.
 
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use gix::discover::path::from_gitdir_file;
 
 use crate::core::base::bytes::as_path;
 
@@ -9,7 +14,7 @@ use crate::core::base::bytes::as_path;
 pub const MAIN_CHECKOUT_LINK: &str = "wtjail/main-checkout";
 
 /// How many neighbouring directories are tried before the checkout counts as unknown.
-const MAX_TRIED: usize = 2000;
+const MAX_NEIGHBOURS: usize = 2000;
 
 pub fn find(common: &Path, config: &gix::config::File, worktree: &Path) -> Option<PathBuf> {
     if let Some(configured) = config.string("core.worktree") {
@@ -18,32 +23,55 @@ pub fn find(common: &Path, config: &gix::config::File, worktree: &Path) -> Optio
     if common.ends_with(".git") {
         return common.parent().map(Path::to_owned);
     }
-    let cwd = std::env::current_dir().unwrap_or_default();
-    let remembered = fs::read_link(common.join(MAIN_CHECKOUT_LINK));
-    let above = [worktree, common, &cwd]
-        .into_iter()
-        .flat_map(Path::ancestors)
-        .map(Path::to_owned);
-    let beside = (1..=2)
-        .flat_map(|up| [worktree, common].map(|path| path.ancestors().nth(up)))
-        .flatten();
-    let beside = beside
-        .flat_map(fs::read_dir)
-        .flatten()
-        .flatten()
-        .map(|entry| entry.path())
-        .take(MAX_TRIED);
-    remembered
-        .into_iter()
-        .chain(above)
-        .chain(beside)
-        .find_map(|dir| {
-            let dot_git = dir.join(".git");
-            let named = if dot_git.is_file() {
-                gix::discover::path::from_gitdir_file(&dot_git).ok()?
-            } else {
-                dot_git
-            };
-            (fs::canonicalize(named).ok()? == common).then(|| fs::canonicalize(dir).ok())?
-        })
+
+    if let Ok(remembered) = fs::read_link(common.join(MAIN_CHECKOUT_LINK))
+        && let Some(root) = confirm(&remembered, common)
+    {
+        return Some(root);
+    }
+
+    let current_dir = env::current_dir().ok();
+    let starts = [worktree, common].into_iter().chain(current_dir.as_deref());
+    for dir in starts.flat_map(Path::ancestors) {
+        if let Some(root) = confirm(dir, common) {
+            return Some(root);
+        }
+    }
+
+    find_among_neighbours(common, worktree)
+}
+
+/// Looks beside the worktree and the common dir, and then beside their parents.
+fn find_among_neighbours(common: &Path, worktree: &Path) -> Option<PathBuf> {
+    let parents = [worktree.parent(), common.parent()];
+    let grandparents = parents.map(|parent| parent?.parent());
+
+    let mut tried = 0;
+    for dir in parents.into_iter().chain(grandparents).flatten() {
+        let Ok(listing) = fs::read_dir(dir) else {
+            continue;
+        };
+        for entry in listing.flatten() {
+            if let Some(root) = confirm(&entry.path(), common) {
+                return Some(root);
+            }
+            tried += 1;
+            if tried == MAX_NEIGHBOURS {
+                return None;
+            }
+        }
+    }
+    None
+}
+
+/// Returns `dir`, resolved, if its `.git` leads to `common`.
+fn confirm(dir: &Path, common: &Path) -> Option<PathBuf> {
+    let mut git_dir = dir.join(".git");
+    if git_dir.is_file() {
+        git_dir = from_gitdir_file(&git_dir).ok()?;
+    }
+    if fs::canonicalize(git_dir).ok()? != common {
+        return None;
+    }
+    fs::canonicalize(dir).ok()
 }

@@ -1,4 +1,6 @@
-//! From a directory to the checkout that holds it.
+//! Finding the checkout that holds a directory, and the repository that it belongs to.
+//!
+//! It relies only on files on disk, and runs neither git nor jj.
 
 mod checkout;
 pub mod jj;

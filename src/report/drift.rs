@@ -1,4 +1,4 @@
-//! How the main checkout changed between two snapshots.
+//! How the main checkout changed between two snapshots, and how that is put into words.
 
 use serde::{Deserialize, Serialize};
 
@@ -17,7 +17,8 @@ pub struct Drift {
     /// The commits that it has gained, newest first. At most 200 are listed.
     #[serde(default)]
     pub commits: Vec<Commit>,
-    /// Whether its branch moved forward and nothing else happened: each path that changed did so by being committed.
+    /// Whether its branch moved forward and nothing else happened: each path that changed did so by
+    /// being committed.
     #[serde(default)]
     pub only_commits: bool,
 }
@@ -36,12 +37,9 @@ pub struct Commit {
 
 impl Commit {
     fn line(&self) -> String {
-        format!(
-            "{} \"{}\" by {}",
-            self.id.get(..7).unwrap_or_default(),
-            shortened(&self.subject, 60),
-            self.author
-        )
+        let short_id = self.id.get(..7).unwrap_or(&self.id);
+        let subject = shortened(&self.subject, 60);
+        format!("{short_id} \"{subject}\" by {}", self.author)
     }
 }
 
@@ -49,21 +47,30 @@ impl Commit {
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Changed {
-    /// At the start.
+    /// The value at the start of the run.
     pub before: Option<String>,
-    /// At the end.
+    /// The value at the end of the run.
     pub after: Option<String>,
+}
+
+impl Changed {
+    /// "BEFORE -> AFTER", with the word `absent` for a side that has no value.
+    fn transition(&self, absent: &str) -> String {
+        let before = self.before.as_deref().unwrap_or(absent);
+        let after = self.after.as_deref().unwrap_or(absent);
+        format!("{before} -> {after}")
+    }
 }
 
 /// A file that changed. If both states are the same, its content did.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct PathDrift {
-    /// Relative to the main checkout.
+    /// Its path, relative to the main checkout.
     pub path: String,
-    /// At the start.
+    /// Its state at the start of the run.
     pub before: PathState,
-    /// At the end.
+    /// Its state at the end of the run.
     pub after: PathState,
 }
 
@@ -89,20 +96,12 @@ pub enum PathState {
 
 impl PathDrift {
     fn line(&self) -> String {
+        let path = &self.path;
+        let after = self.after.word();
         if self.before == self.after {
-            format!(
-                "{}: still {}, with other content",
-                self.path,
-                self.after.word()
-            )
-        } else {
-            format!(
-                "{}: {} -> {}",
-                self.path,
-                self.before.word(),
-                self.after.word()
-            )
+            return format!("{path}: still {after}, with other content");
         }
+        format!("{path}: {} -> {after}", self.before.word())
     }
 }
 
@@ -120,64 +119,53 @@ impl PathState {
 }
 
 impl Drift {
+    /// The limit on the length of `commits`.
+    pub(crate) const MOST_COMMITS: usize = 200;
+
     /// Whether anything changed.
     pub fn happened(&self) -> bool {
         *self != Self::default()
     }
 
-    pub(crate) const MOST_COMMITS: usize = 200;
-
-    /// All that needs saying, if commits are all that happened.
+    /// The whole drift in one line, if commits are all that happened.
     pub(crate) fn calm_line(&self) -> Option<String> {
-        let newest = self.commits.first().filter(|_| self.only_commits)?.line();
-        Some(match self.commits.len() {
-            1 => format!("the main checkout gained a commit during the run: {newest}"),
-            count => {
-                let or_more = if count == Self::MOST_COMMITS {
-                    " or more"
-                } else {
-                    ""
-                };
-                format!(
-                    "the main checkout gained {count}{or_more} commits during the run, up to {newest}"
-                )
-            }
-        })
+        if !self.only_commits {
+            return None;
+        }
+        let newest = self.commits.first()?.line();
+
+        let count = self.commits.len();
+        let gained = match count {
+            1 => "a commit during the run:".to_owned(),
+            Self::MOST_COMMITS => format!("{count} or more commits during the run, up to"),
+            _ => format!("{count} commits during the run, up to"),
+        };
+        Some(format!("the main checkout gained {gained} {newest}"))
     }
 
-    /// One line for each thing that changed, with at most `most_paths` paths named.
-    pub(crate) fn lines(&self, most_paths: usize) -> Vec<String> {
-        let sides = |changed: &Changed, absent: &str| {
-            let [before, after] =
-                [&changed.before, &changed.after].map(|side| side.as_deref().unwrap_or(absent));
-            format!("{before} -> {after}")
-        };
+    /// One line for each thing that changed. At most `limit` commits and `limit` paths are named.
+    pub(crate) fn lines(&self, limit: usize) -> Vec<String> {
         let mut lines = Vec::new();
-        lines.extend(
-            self.head_ref
-                .as_ref()
-                .map(|changed| format!("HEAD: {}", sides(changed, "detached"))),
-        );
-        lines.extend(
-            self.branch_head
-                .as_ref()
-                .map(|changed| format!("commit: {}", sides(changed, "none"))),
-        );
-        lines.extend(
-            self.commits
-                .iter()
-                .take(most_paths)
-                .map(|commit| format!("new commit {}", commit.line())),
-        );
-        if self.commits.len() > most_paths {
-            lines.push(format!(
-                "and {}",
-                counted(self.commits.len() - most_paths, "more commit")
-            ));
+        if let Some(branch) = &self.head_ref {
+            lines.push(format!("HEAD: {}", branch.transition("detached")));
         }
-        lines.extend(self.paths.iter().take(most_paths).map(PathDrift::line));
-        if self.paths.len() > most_paths {
-            lines.push(format!("and {} more", self.paths.len() - most_paths));
+        if let Some(commit) = &self.branch_head {
+            lines.push(format!("commit: {}", commit.transition("none")));
+        }
+
+        for commit in self.commits.iter().take(limit) {
+            lines.push(format!("new commit {}", commit.line()));
+        }
+        if self.commits.len() > limit {
+            let rest = counted(self.commits.len() - limit, "more commit");
+            lines.push(format!("and {rest}"));
+        }
+
+        for path in self.paths.iter().take(limit) {
+            lines.push(path.line());
+        }
+        if self.paths.len() > limit {
+            lines.push(format!("and {} more", self.paths.len() - limit));
         }
         lines
     }

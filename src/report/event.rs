@@ -1,10 +1,13 @@
-//! What happens in a run. The report, the summary, `--events` and the log are all views of these.
+//! The events of a run. The report, the summary, `--events` and the log are all made from them.
 
 use serde::{Deserialize, Serialize};
 
+use super::drift::Drift;
+use super::outcome::{Changes, Enforcement, Exit};
+use super::time::Time;
+use super::violation::Violation;
 use crate::core::base::Error;
 use crate::core::terms::RunId;
-use crate::report::{Changes, Drift, Enforcement, Exit, Time, Violation};
 
 /// One thing that happened in a run. In JSON it is one flat object, whose `event` names its kind.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
@@ -28,7 +31,7 @@ pub struct Event {
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Process {
-    /// Its id.
+    /// Its process id.
     pub pid: u32,
     /// The name of its program.
     pub program: String,
@@ -41,9 +44,9 @@ pub struct Process {
 pub enum EventKind {
     /// The command starts. This is a run's first event.
     Started(Start),
-    /// Something was refused. Its `count` is the number of attempts that this one event stands for.
+    /// Something was refused. Its `count` is the number of attempts that this event stands for.
     Refused(Violation),
-    /// More was refused, which is not described.
+    /// More attempts were refused, and are only counted.
     Dropped {
         /// The number of attempts.
         count: u64,
@@ -52,21 +55,21 @@ pub enum EventKind {
     Allowed(Allowed),
     /// A remark for the report.
     Note {
-        /// One line.
+        /// The remark, in one line.
         text: String,
     },
     /// A remark that the summary shows too.
     Warning {
-        /// One line.
+        /// The remark, in one line.
         text: String,
     },
-    /// The command has ended. Processes that `--orphans keep` left may still be refused after this.
+    /// The command has ended. Processes that `--orphans keep` left may still be refused later.
     Ended(Ending),
     /// The launcher was killed before the command had ended.
     Lost,
     /// The jail could not be started, and nothing ran. This is the only event of such a launch.
     Failed {
-        /// Why not.
+        /// Why it could not be started.
         error: Error,
     },
     /// An event of a newer wtjail.
@@ -88,10 +91,10 @@ pub struct Allowed {
 }
 
 impl Allowed {
+    /// Everything that was allowed, separated by commas.
     pub(crate) fn listed(&self) -> String {
-        [&self.paths[..], &self.refs, &self.hosts]
-            .concat()
-            .join(", ")
+        let all = [self.paths.as_slice(), &self.refs, &self.hosts].concat();
+        all.join(", ")
     }
 }
 
@@ -99,15 +102,15 @@ impl Allowed {
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Start {
-    /// That of the format of this run's events.
+    /// The version of the format of this run's events.
     pub version: u32,
     /// The command and its arguments.
     pub command: Vec<String>,
-    /// The worktree that it can write.
+    /// The worktree that the command can write.
     pub worktree_root: String,
     /// The main checkout.
     pub meta_root: String,
-    /// What holds it.
+    /// What confines the command.
     pub enforcement: Enforcement,
 }
 
@@ -123,9 +126,9 @@ pub struct Ending {
     pub exit: Exit,
     /// How the main checkout changed. `None` if that was not looked at, or is unknown.
     pub drift: Option<Drift>,
-    /// The worktree against its base.
+    /// How the worktree differs from its base.
     pub changes: Option<Changes>,
-    /// What the run made in `/tmp` and its like, and left there.
+    /// What the run made and left in shared directories such as `/tmp`.
     #[serde(default)]
     pub left_in_tmp: Vec<String>,
 }

@@ -1,9 +1,15 @@
-//! From a run's events to its report.
+//! Adding a run's events up to its report.
+//!
+//! The launcher, `wtjail log` and the library's client all use this, so their reports agree.
 
 use std::collections::HashMap;
 
+use super::drift::Drift;
+use super::event::{Ending, Event, EventKind, Start};
+use super::outcome::{Exit, Report, Run, RunState};
+use super::time::Time;
+use super::violation::Violation;
 use crate::core::terms::RunId;
-use crate::report::{Drift, Event, EventKind, Exit, Report, Run, RunState, Start, Time, Violation};
 
 /// How many different violations a report lists. The rest are counted.
 const MAX_LISTED: usize = 1000;
@@ -12,7 +18,7 @@ const MAX_NOTES: usize = 30;
 /// What the events of one run add up to so far.
 pub struct History {
     pub run: Run,
-    /// Its `run` is filled in by `report`.
+    /// The report so far, without its `run` field. `History::report` adds that.
     report: Report,
     /// The notes that the summary shows.
     pub warnings: Vec<String>,
@@ -52,47 +58,35 @@ impl History {
         }
     }
 
-    /// `None` unless the event is the start of a run, in a format that this version knows.
+    /// Returns `None` unless the event is the start of a run, in a format that this version knows.
     pub fn starting_with(event: &Event) -> Option<Self> {
-        match &event.kind {
-            EventKind::Started(start) if start.version == Start::VERSION => Some(Self::new(
-                event.run.clone(),
-                event.name.clone(),
-                event.time,
-                start.clone(),
-            )),
-            _ => None,
+        let EventKind::Started(start) = &event.kind else {
+            return None;
+        };
+        if start.version != Start::VERSION {
+            return None;
         }
+
+        let id = event.run.clone();
+        Some(Self::new(id, event.name.clone(), event.time, start.clone()))
     }
 
     pub fn apply(&mut self, event: &Event) {
         match &event.kind {
-            EventKind::Refused(violation) => self.count(violation),
-            EventKind::Dropped { count } => self.drop_attempts(*count),
-            EventKind::Note { text } if self.has_room_for(text) => {
-                self.report.enforcement.notes.push(text.clone())
-            }
+            EventKind::Refused(violation) => self.add_violation(violation),
+            EventKind::Dropped { count } => self.add_unlisted(*count),
+            EventKind::Note { text } => self.add_note(text),
             EventKind::Warning { text } if self.has_room_for(text) => {
-                self.report.enforcement.notes.push(text.clone());
+                self.add_note(text);
                 self.warnings.push(text.clone());
             }
             EventKind::Allowed(allowed) => {
-                let text = format!("the operator allowed {} during the run", allowed.listed());
-                self.apply(&Event {
-                    kind: EventKind::Note { text },
-                    ..event.clone()
-                });
+                let listed = allowed.listed();
+                self.add_note(&format!("the operator allowed {listed} during the run"));
             }
-            EventKind::Ended(ending) => {
-                (self.run.state, self.run.ended) = (RunState::Ended, Some(event.time));
-                self.report.exit = ending.exit;
-                self.report.meta_root_state_drift = ending.drift.as_ref().map(Drift::happened);
-                self.report.drift.clone_from(&ending.drift);
-                self.report.changes.clone_from(&ending.changes);
-                self.report.left_in_tmp.clone_from(&ending.left_in_tmp);
-            }
+            EventKind::Ended(ending) => self.end(ending, event.time),
             EventKind::Lost if self.run.state == RunState::Running => {
-                self.run.state = RunState::Lost
+                self.run.state = RunState::Lost;
             }
             _ => {}
         }
@@ -104,13 +98,11 @@ impl History {
         notes.len() < MAX_NOTES && !notes.iter().any(|known| known == note)
     }
 
-    /// How many attempts like this one are listed. `None` if it is not listed.
+    /// How many attempts like this one have been counted, or `None` if it is not listed.
     pub fn attempts_like(&self, violation: &Violation) -> Option<u64> {
         let position = *self.positions.get(&violation.identity())?;
-        self.report
-            .violations
-            .get(position)
-            .map(|listed| listed.count)
+        let listed = self.report.violations.get(position)?;
+        Some(listed.count)
     }
 
     /// The violations that are listed, and how many more attempts there were.
@@ -118,35 +110,52 @@ impl History {
         (&self.report.violations, self.report.violations_dropped)
     }
 
-    /// The violations that are listed, and the attempts that are not.
+    /// The number of violations that are listed, plus the number of attempts that are not.
     pub fn refusals(&self) -> u64 {
-        (self.report.violations.len() as u64).saturating_add(self.report.violations_dropped)
+        let listed = self.report.violations.len() as u64;
+        listed.saturating_add(self.report.violations_dropped)
     }
 
     pub fn report(&self) -> Report {
-        Report {
-            run: Some(self.run.clone()),
-            ..self.report.clone()
-        }
+        let mut report = self.report.clone();
+        report.run = Some(self.run.clone());
+        report
     }
 
-    fn count(&mut self, violation: &Violation) {
-        let (identity, listed) = (violation.identity(), &mut self.report.violations);
-        if let Some(known) = self
-            .positions
-            .get(&identity)
-            .and_then(|&position| listed.get_mut(position))
+    fn add_violation(&mut self, violation: &Violation) {
+        let identity = violation.identity();
+        let listed = &mut self.report.violations;
+
+        if let Some(&position) = self.positions.get(&identity)
+            && let Some(known) = listed.get_mut(position)
         {
             known.count = known.count.saturating_add(violation.count);
         } else if listed.len() < MAX_LISTED {
             self.positions.insert(identity, listed.len());
             listed.push(violation.clone());
         } else {
-            self.drop_attempts(violation.count);
+            self.add_unlisted(violation.count);
         }
     }
 
-    fn drop_attempts(&mut self, count: u64) {
-        self.report.violations_dropped = self.report.violations_dropped.saturating_add(count);
+    fn add_unlisted(&mut self, attempts: u64) {
+        self.report.violations_dropped = self.report.violations_dropped.saturating_add(attempts);
+    }
+
+    fn add_note(&mut self, text: &str) {
+        if self.has_room_for(text) {
+            self.report.enforcement.notes.push(text.to_owned());
+        }
+    }
+
+    fn end(&mut self, ending: &Ending, time: Time) {
+        self.run.state = RunState::Ended;
+        self.run.ended = Some(time);
+
+        self.report.exit = ending.exit;
+        self.report.meta_root_state_drift = ending.drift.as_ref().map(Drift::happened);
+        self.report.drift.clone_from(&ending.drift);
+        self.report.changes.clone_from(&ending.changes);
+        self.report.left_in_tmp.clone_from(&ending.left_in_tmp);
     }
 }

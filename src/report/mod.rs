@@ -1,4 +1,7 @@
-//! What is told about a run: its events, and the report that they add up to. The library exports these types.
+//! What is told about a run: its events, and the report that they add up to.
+//!
+//! The library exports these types, and their JSON is a promise to users. They are plain data, and
+//! rely on nothing that reads a repository.
 
 mod drift;
 mod event;

@@ -4,8 +4,10 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::drift::Drift;
+use super::time::Time;
+use super::violation::Violation;
 use crate::core::terms::RunId;
-use crate::report::{Drift, Time, Violation};
 
 /// All that is known of one run: what `--report` writes, and what `wtjail log --json` lists.
 ///
@@ -13,32 +15,33 @@ use crate::report::{Drift, Time, Violation};
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Report {
-    /// That of this format. Adding a field does not change it.
+    /// The version of the report's format. Adding a field does not change it.
     pub version: u32,
-    /// Only reports of wtjail 0.1 lack it.
+    /// Which run this is. Only the reports of wtjail 0.1 lack it.
     #[serde(default)]
     pub run: Option<Run>,
     /// The command and its arguments.
     pub command: Vec<String>,
-    /// The worktree that it could write.
+    /// The worktree that the command could write.
     pub worktree_root: String,
     /// The main checkout.
     pub meta_root: String,
-    /// What held it.
+    /// What confined the command.
     pub enforcement: Enforcement,
-    /// How it ended.
+    /// How the command ended.
     pub exit: Exit,
     /// Whether the main checkout changed. `None` if that was not looked at, or is unknown.
     pub meta_root_state_drift: Option<bool>,
-    /// How it changed.
+    /// How the main checkout changed.
     pub drift: Option<Drift>,
     /// What was refused, in the order of the first attempts.
     pub violations: Vec<Violation>,
-    /// The attempts that are not in `violations`, which holds 1,000.
+    /// The number of refused attempts that are not in `violations`, which lists at most 1,000.
     pub violations_dropped: u64,
-    /// The worktree at the end. `None` if no report was asked for, or if it cannot be read.
+    /// How the worktree differed from its base at the end. `None` if no report was asked for, or if
+    /// the worktree cannot be read.
     pub changes: Option<Changes>,
-    /// What the run made in `/tmp` and its like, and left there.
+    /// What the run made and left in shared directories such as `/tmp`.
     #[serde(default)]
     pub left_in_tmp: Vec<String>,
 }
@@ -51,13 +54,13 @@ impl Report {
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Run {
-    /// What `wtjail log --run` takes.
+    /// The run's id, which `wtjail log --run` takes.
     pub id: RunId,
     /// The worktree, as `wtjail list` names it.
     pub name: String,
     /// When the command was started.
     pub started: Time,
-    /// `None` unless the state is [`RunState::Ended`].
+    /// When the command ended. `None` unless the state is [`RunState::Ended`].
     pub ended: Option<Time>,
     /// How far it has got.
     pub state: RunState,
@@ -76,7 +79,7 @@ pub enum RunState {
     Lost,
 }
 
-/// What held a run.
+/// What confined a run.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Enforcement {
@@ -91,7 +94,7 @@ pub struct Enforcement {
     pub removed_variables: Vec<String>,
 }
 
-/// Which layers hold a jail.
+/// Which layers confine a jail.
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -102,7 +105,7 @@ pub enum Mode {
     LandlockOnly,
 }
 
-/// How a command ended: with a code or by a signal, never both. It has neither while that is unknown.
+/// How a command ended: with a code or by a signal, never both. Neither is set while it is unknown.
 #[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Exit {
@@ -133,9 +136,12 @@ impl Exit {
         }
     }
 
-    /// As a shell would give it.
+    /// The exit status, as a shell would give it in `$?`.
     pub(crate) fn status(self) -> i32 {
-        self.code.unwrap_or(128 + self.signal.unwrap_or(0))
+        match self.code {
+            Some(code) => code,
+            None => 128 + self.signal.unwrap_or(0),
+        }
     }
 
     /// Whether wtjail ended it, whatever it then exited with.
@@ -143,7 +149,7 @@ impl Exit {
         self.timed_out || self.stopped
     }
 
-    /// Whether it exited 0, in time.
+    /// Whether it exited 0, without a timeout or a stop.
     pub fn succeeded(self) -> bool {
         self == Self::code(0)
     }
@@ -162,11 +168,11 @@ impl fmt::Display for Exit {
     }
 }
 
-/// A worktree against its base, committed or not.
+/// How a worktree differs from its base, in its commits and in its uncommitted files.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Changes {
-    /// `None` on a detached HEAD.
+    /// The worktree's branch. `None` on a detached HEAD.
     pub branch: Option<String>,
     /// The number of commits that the base lacks.
     pub commits: usize,

@@ -1,11 +1,11 @@
-//! A moment, as events and reports give it.
+//! A moment, as events and reports give it. It relies on jiff, and on the system's clock.
 
 use std::fmt;
 use std::time::{Duration, SystemTime};
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 /// A moment, to the millisecond. In JSON it is RFC 3339 text in UTC.
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
@@ -13,36 +13,38 @@ pub struct Time(Timestamp);
 
 impl Time {
     pub(crate) fn now() -> Self {
-        let since_epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        let milliseconds = i64::try_from(since_epoch.as_millis()).unwrap_or_default();
-        Self(Timestamp::from_millisecond(milliseconds).unwrap_or_default())
+        // Linux keeps its clock between 1970 and 2262, which is well within jiff's range.
+        let exact = Timestamp::now();
+        Self(Timestamp::from_millisecond(exact.as_millisecond()).unwrap_or(exact))
     }
 
-    /// A millisecond later.
+    /// The moment a millisecond later. At the end of the year 9999, time stands still.
     pub(crate) fn next(self) -> Self {
-        Self(Timestamp::from_millisecond(self.0.as_millisecond() + 1).unwrap_or(self.0))
+        Timestamp::from_millisecond(self.0.as_millisecond() + 1).map_or(self, Self)
     }
 
     /// The time that has passed from `earlier` to this, or zero if that is later.
     pub fn since(self, earlier: Self) -> Duration {
-        SystemTime::from(self)
-            .duration_since(earlier.into())
-            .unwrap_or_default()
+        let milliseconds = self.0.as_millisecond() - earlier.0.as_millisecond();
+        Duration::from_millis(milliseconds.max(0).unsigned_abs())
     }
 
-    /// On the user's clock, in a `strftime` format.
+    /// This moment in the user's time zone, in a `strftime` format.
     pub(crate) fn local(self, format: &str) -> String {
-        self.0
-            .to_zoned_datetime(TimeZone::system())
-            .strftime(format)
-            .to_string()
+        let local = self.0.to_zoned_datetime(TimeZone::system());
+        local.strftime(format).to_string()
     }
 }
 
 impl From<Time> for SystemTime {
     fn from(time: Time) -> Self {
-        Self::UNIX_EPOCH
-            + Duration::from_millis(time.0.as_millisecond().try_into().unwrap_or_default())
+        let milliseconds = time.0.as_millisecond();
+        let distance = Duration::from_millis(milliseconds.unsigned_abs());
+        if milliseconds < 0 {
+            Self::UNIX_EPOCH - distance
+        } else {
+            Self::UNIX_EPOCH + distance
+        }
     }
 }
 
@@ -60,9 +62,24 @@ impl Serialize for Time {
 
 impl<'de> Deserialize<'de> for Time {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        String::deserialize(deserializer)?
-            .parse()
-            .map(Self)
-            .map_err(serde::de::Error::custom)
+        let text = String::deserialize(deserializer)?;
+        text.parse().map(Self).map_err(de::Error::custom)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_time_before_the_epoch_is_not_taken_for_the_epoch() {
+        let before = Time("1969-12-31T23:59:59Z".parse().unwrap());
+        let after = Time("1970-01-01T00:00:02Z".parse().unwrap());
+
+        assert_eq!(after.since(before), Duration::from_secs(3));
+        assert_eq!(before.since(after), Duration::ZERO);
+
+        let expected = SystemTime::UNIX_EPOCH - Duration::from_secs(1);
+        assert_eq!(SystemTime::from(before), expected);
     }
 }

@@ -1,4 +1,4 @@
-//! Something that was refused.
+//! A refusal as the report gives it, and how it is put into words.
 
 use serde::{Deserialize, Serialize};
 
@@ -10,8 +10,8 @@ use crate::core::terms::{Code, Zone};
 pub struct Violation {
     /// Its kind, such as `WORKTREE_PATH_VIOLATION`.
     pub code: String,
-    /// Absolute, with its symlinks resolved. For the network it is `HOST:PORT`, for a push the remote, and for an
-    /// abstract socket `@NAME`.
+    /// The absolute path, with its symlinks resolved. For the network it is `HOST:PORT`, for a push
+    /// the remote, and for an abstract socket `@NAME`.
     pub path: String,
     /// The worktree of the jail that tried it.
     pub worktree_root: String,
@@ -37,7 +37,8 @@ pub struct Violation {
 }
 
 impl Violation {
-    /// What was refused, in the terms that its reader used: the ref, the key or the path.
+    /// What was refused, as a phrase such as "write PATH". It names the ref or the configuration
+    /// key if there is one, since that is what the user asked git to change.
     pub fn subject(&self) -> String {
         match (&self.reference, &self.key) {
             (Some(name), _) if self.code == Code::Push.name() => format!("push to {name}"),
@@ -47,6 +48,7 @@ impl Violation {
         }
     }
 
+    /// The operation in plain words.
     fn verb(&self) -> &str {
         match self.operation.as_str() {
             "open" if self.code == Code::Secret.name() => "read",
@@ -69,7 +71,7 @@ impl Violation {
         }
     }
 
-    /// What happened, and the hint.
+    /// Two lines for the user: what happened, and the hint.
     pub(crate) fn lines(&self) -> [String; 2] {
         let who = if self.program.is_empty() {
             "the jail"
@@ -81,21 +83,18 @@ impl Violation {
         } else {
             String::new()
         };
-        [
-            format!("{}: {who} may not {}{times}", self.code, self.subject()),
-            self.hint.clone(),
-        ]
+
+        let happened = format!("{}: {who} may not {}{times}", self.code, self.subject());
+        [happened, self.hint.clone()]
     }
 
     /// Two attempts with the same identity are one violation, counted twice.
     pub(crate) fn identity(&self) -> String {
-        let what = self
-            .reference
-            .as_ref()
-            .or(self.key.as_ref())
-            .unwrap_or(&self.operation);
-        [&self.worktree_root, &self.path, what]
-            .map(String::as_str)
-            .join("\0")
+        let what = match (&self.reference, &self.key) {
+            (Some(reference), _) => reference,
+            (None, Some(key)) => key,
+            (None, None) => &self.operation,
+        };
+        [self.worktree_root.as_str(), &self.path, what].join("\0")
     }
 }

@@ -1,7 +1,10 @@
-//! The link from a separate git dir back to its main checkout.
+//! Writing the link from a separate git dir back to its main checkout.
+//!
+//! The link is only a hint: `discover` checks it before use, and searches if it is missing.
 
-use std::fs;
 use std::os::unix::fs::symlink;
+use std::path::Path;
+use std::{env, fs, io};
 
 use crate::core::base::Ignore;
 use crate::core::base::files::IfPresent;
@@ -12,20 +15,25 @@ use crate::discover::MAIN_CHECKOUT_LINK;
 /// Leaves a way back from a separate git dir to its main checkout, which git does not.
 pub fn remember_main_checkout(checkout: &Checkout) {
     let common = &checkout.repo.common;
-    let link = common.join(MAIN_CHECKOUT_LINK);
-    let is_separate = checkout.kind == CheckoutKind::Main
+    let has_separate_git_dir = checkout.kind == CheckoutKind::Main
         && !checkout.repo.bare
         && checkout.root != *common
         && !common.ends_with(".git");
-    // In a jail, trying would be a violation.
-    if is_separate
-        && link.read_link().ok().as_ref() != Some(&checkout.root)
-        && std::env::var_os("WTJAIL_WORKTREE").is_none()
-    {
-        StateDir::of(common)
-            .open_dir("")
-            .and_then(|_| fs::remove_file(&link).if_present())
-            .and_then(|_| symlink(&checkout.root, &link))
-            .ignore("remembering the main checkout");
+    if !has_separate_git_dir {
+        return;
     }
+
+    let link = common.join(MAIN_CHECKOUT_LINK);
+    let is_up_to_date = link.read_link().is_ok_and(|root| root == checkout.root);
+    // In a jail, the attempt would be a violation.
+    let is_in_jail = env::var_os("WTJAIL_WORKTREE").is_some();
+    if !is_up_to_date && !is_in_jail {
+        replace_link(checkout, &link).ignore("remembering the main checkout");
+    }
+}
+
+fn replace_link(checkout: &Checkout, link: &Path) -> io::Result<()> {
+    StateDir::of(&checkout.repo.common).open_dir("")?;
+    fs::remove_file(link).if_present()?;
+    symlink(&checkout.root, link)
 }

@@ -1,4 +1,6 @@
-//! What wtjail stores that no decision of the core rests on.
+//! Stored state on which no decision of the core rests: ports, saved settings and mailboxes.
+//!
+//! It is built from the parts in `core::store`.
 
 mod kept;
 pub mod mailbox;

@@ -1,12 +1,14 @@
 //! Standing in for the command: its signals, its stops, its end, and what it leaves behind.
+//!
+//! It relies on wtjail being the subreaper of the jail, so that no process can leave the tree.
 
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
 
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signalfd::siginfo;
-use nix::unistd::{Pid, getpgid, getpgrp, getsid};
+use nix::unistd::Pid;
 
+use super::signals;
 use crate::core::confine::signals::Signals;
 use crate::core::sys::process::{
     ChildEvent, next_child_event, raise_with_default_action, send_signal, wake_with,
@@ -15,29 +17,41 @@ use crate::processes;
 use crate::report::Exit;
 use crate::state::mailbox::LOOK_EVERY;
 
-/// Time for the end of a pipeline, or a process substitution, to write what it has.
+/// How long the end of a pipeline, or a process substitution, gets to write what it has.
 const SETTLE: Duration = Duration::from_millis(50);
-/// From TERM to KILL.
+/// How long processes get between TERM and KILL.
 const GRACE: Duration = Duration::from_secs(2);
-/// For wtjail's own last steps, once it has been told to end or has run out of time.
+/// How long KILL is repeated. A process that is stuck in the kernel may never go.
+const KILL_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long wtjail's own last steps get, once it has been told to end or has run out of time.
 const LAST_STEPS: Duration = Duration::from_secs(5);
-const ENDING: [i32; 4] = [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT];
+/// How often a stopped command is checked for having been continued.
 const STOPPED_POLL: Duration = Duration::from_millis(50);
+
+const ENDING_SIGNALS: [i32; 4] = [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT];
 
 /// Whoever can steer the jail from outside.
 pub trait Operator: Sync {
-    /// Deals with what has been asked for since the last call, and returns whether the jail is to stop.
+    /// Deals with the requests since the last call, and returns whether the jail is to stop.
     fn attend(&self) -> bool;
+}
+
+/// Why wtjail itself ended the command.
+#[derive(Clone, Copy, PartialEq)]
+enum CutShort {
+    ByTimeout,
+    ByOperator,
 }
 
 pub struct Supervisor<'a> {
     signals: &'a Signals,
     child: Pid,
-    exit: Option<Exit>,
     deadline: Option<Instant>,
-    timed_out: bool,
     operator: Option<&'a dyn Operator>,
-    stopped: bool,
+    /// How the command ended, once it has.
+    exit: Option<Exit>,
+    cut_short: Option<CutShort>,
+    /// False once the kernel has said that wtjail has no children left.
     has_children: bool,
     /// The helper that last continued this process.
     waker: Option<Pid>,
@@ -49,15 +63,13 @@ pub struct Supervisor<'a> {
 
 impl<'a> Supervisor<'a> {
     pub fn new(signals: &'a Signals, child: Pid, timeout: Option<Duration>) -> Self {
-        let deadline = timeout.map(|timeout| Instant::now() + timeout);
         Self {
             signals,
             child,
-            exit: None,
-            deadline,
-            timed_out: false,
+            deadline: timeout.map(|timeout| Instant::now() + timeout),
             operator: None,
-            stopped: false,
+            exit: None,
+            cut_short: None,
             has_children: true,
             waker: None,
             interrupted: false,
@@ -65,25 +77,23 @@ impl<'a> Supervisor<'a> {
         }
     }
 
-    pub fn steered_by(self, operator: &'a dyn Operator) -> Self {
-        Self {
-            operator: Some(operator),
-            ..self
-        }
+    pub fn steered_by(mut self, operator: &'a dyn Operator) -> Self {
+        self.operator = Some(operator);
+        self
     }
 
+    /// How the command ended. One that outlasted every KILL counts as killed.
     pub fn exit(&self) -> Exit {
-        Exit {
-            timed_out: self.timed_out,
-            stopped: self.stopped,
-            ..self.exit.unwrap_or(Exit::signal(libc::SIGKILL))
-        }
+        let mut exit = self.exit.unwrap_or(Exit::signal(libc::SIGKILL));
+        exit.timed_out = self.cut_short == Some(CutShort::ByTimeout);
+        exit.stopped = self.cut_short == Some(CutShort::ByOperator);
+        exit
     }
 
-    /// Waits until the command has ended, or `also` can be read, and returns whether it was the latter.
+    /// Waits until the command has ended or `also` can be read. Returns true in the second case.
     pub fn wait_for_command(&mut self, also: Option<BorrowedFd<'_>>) -> bool {
-        while self.exit.is_none() && !self.expire() {
-            if self.step(self.next_look(), also) {
+        while self.exit.is_none() && !self.cut_short_if_due() {
+            if self.step(self.next_check(), also) {
                 return true;
             }
         }
@@ -95,171 +105,188 @@ impl<'a> Supervisor<'a> {
     }
 
     pub fn wait_for_orphans(&mut self) {
-        while self.has_orphans() && !self.expire() {
+        while self.has_orphans() && !self.cut_short_if_due() {
             if self.interrupted {
-                return self.end_tree();
+                self.end_tree();
+                return;
             }
-            self.step(self.next_look(), None);
+            self.step(self.next_check(), None);
         }
     }
 
     pub fn kill_orphans(&mut self) {
-        self.linger(SETTLE);
+        self.let_orphans_end(SETTLE);
         self.end_tree();
     }
 
     /// Waits for wtjail's own last steps, which end by closing the other end of `done`.
-    /// Returns false if a signal or the timeout has run out of patience with them.
+    /// Returns false if they take too long after a signal, a stop or the timeout.
     pub fn wait_for_last_steps(&mut self, done: BorrowedFd<'_>) -> bool {
         let now = Instant::now();
-        let mut until = (self.was_terminated || self.stopped)
-            .then_some(now)
-            .or(self.deadline)
-            .map(|end| end.max(now) + LAST_STEPS);
+        let mut until = if self.was_terminated || self.cut_short == Some(CutShort::ByOperator) {
+            Some(now + LAST_STEPS)
+        } else {
+            self.deadline.map(|deadline| deadline.max(now) + LAST_STEPS)
+        };
+
         self.interrupted = false;
         while until.is_none_or(|until| Instant::now() < until) {
-            let left = until.map(|until| until.saturating_duration_since(Instant::now()));
-            if self.listen(left, Some(done)) {
+            if self.listen(until, Some(done)) {
                 return true;
             }
-            if std::mem::take(&mut self.interrupted) {
-                until = until.into_iter().chain([Instant::now() + GRACE]).min();
+            if self.interrupted {
+                self.interrupted = false;
+                until = Some(earlier(Instant::now() + GRACE, until));
             }
         }
         false
     }
 
-    fn next_look(&self) -> Option<Instant> {
-        self.operator
-            .map(|_| Instant::now() + LOOK_EVERY)
-            .into_iter()
-            .chain(self.deadline)
-            .min()
-    }
-
-    /// Ends the tree if its time is up or the operator says so, and returns whether that has happened.
-    fn expire(&mut self) -> bool {
-        if !self.exit().was_cut_short() {
-            self.timed_out = self
-                .deadline
-                .is_some_and(|deadline| Instant::now() >= deadline);
-            self.stopped = !self.timed_out && self.operator.is_some_and(Operator::attend);
-            if self.exit().was_cut_short() {
-                self.end_tree();
-            }
+    /// When the mailbox or the deadline must next be checked.
+    fn next_check(&self) -> Option<Instant> {
+        match self.operator {
+            Some(_) => Some(earlier(Instant::now() + LOOK_EVERY, self.deadline)),
+            None => self.deadline,
         }
-        self.exit().was_cut_short()
     }
 
+    fn operator_wants_stop(&self) -> bool {
+        self.operator.is_some_and(Operator::attend)
+    }
+
+    /// Ends the tree if its time is up or the operator says so. Returns whether that has happened,
+    /// now or earlier.
+    fn cut_short_if_due(&mut self) -> bool {
+        if self.cut_short.is_some() {
+            return true;
+        }
+
+        if self.deadline.is_some_and(|end| Instant::now() >= end) {
+            self.cut_short = Some(CutShort::ByTimeout);
+        } else if self.operator_wants_stop() {
+            self.cut_short = Some(CutShort::ByOperator);
+        } else {
+            return false;
+        }
+        self.end_tree();
+        true
+    }
+
+    /// Ends every jailed process, first with TERM and then with KILL.
     fn end_tree(&mut self) {
-        let signal_all = |signals: &[i32]| {
-            processes::jailed()
-                .into_iter()
-                .for_each(|pid| signals.iter().for_each(|&signal| send_signal(pid, signal)))
-        };
         if self.has_children {
-            signal_all(&[libc::SIGTERM, libc::SIGCONT]);
-            self.linger(GRACE);
+            for pid in processes::jailed() {
+                send_signal(pid, libc::SIGTERM);
+                // A stopped process acts on TERM only once it runs again.
+                send_signal(pid, libc::SIGCONT);
+            }
+            self.let_orphans_end(GRACE);
         }
-        // A process that is stuck in the kernel may never go.
-        let give_up = Instant::now() + 5 * GRACE;
+
+        let give_up = Instant::now() + KILL_TIMEOUT;
         while (self.exit.is_none() || self.has_orphans()) && Instant::now() < give_up {
             if self.exit.is_none() {
                 send_signal(self.child, libc::SIGKILL);
             }
-            signal_all(&[libc::SIGKILL]);
-            self.linger(SETTLE);
+            for pid in processes::jailed() {
+                send_signal(pid, libc::SIGKILL);
+            }
+            self.let_orphans_end(SETTLE);
         }
     }
 
-    fn linger(&mut self, longest: Duration) {
-        let until = Instant::now() + longest;
+    fn let_orphans_end(&mut self, timeout: Duration) {
+        let until = Instant::now() + timeout;
         while self.has_orphans() && Instant::now() < until {
             self.step(Some(until), None);
         }
     }
 
-    /// Waits for something to happen, and deals with it. Returns whether `also` can be read.
+    /// Waits once, then deals with signals and children. Returns whether `also` can be read.
     fn step(&mut self, until: Option<Instant>, also: Option<BorrowedFd<'_>>) -> bool {
-        let is_readable = self.listen(
-            until.map(|until| until.saturating_duration_since(Instant::now())),
-            also,
-        );
+        let is_readable = self.listen(until, also);
         self.reap();
         is_readable
     }
 
-    /// Waits for signals, and deals with them. Returns whether `also` can be read.
-    fn listen(&mut self, longest: Option<Duration>, also: Option<BorrowedFd<'_>>) -> bool {
-        let left = longest.map(|longest| longest + Duration::from_millis(1));
-        let timeout = left.map_or(PollTimeout::NONE, |left| {
-            left.try_into().unwrap_or(PollTimeout::MAX)
-        });
-        let mut watched: Vec<_> = also
-            .into_iter()
-            .chain([self.signals.queue.as_fd()])
-            .map(|fd| PollFd::new(fd, PollFlags::POLLIN))
-            .collect();
-        let _ = poll(&mut watched, timeout);
+    /// Waits once, then deals with signals alone. Returns whether `also` can be read.
+    fn listen(&mut self, until: Option<Instant>, also: Option<BorrowedFd<'_>>) -> bool {
+        let is_readable = signals::wait(self.signals, until, also);
         while let Ok(Some(signal)) = self.signals.queue.read_signal() {
             self.forward(&signal);
         }
-        also.is_some() && watched[0].any() == Some(true)
+        is_readable
     }
 
+    /// Passes a signal from outside on to the command, unless the command has had it too.
     fn forward(&mut self, signal: &siginfo) {
-        let (number, sender) = (
-            signal.ssi_signo as i32,
-            Pid::from_raw(signal.ssi_pid as i32),
-        );
-        if number == libc::SIGCHLD
-            || [Some(Pid::this()), Some(self.child), self.waker].contains(&Some(sender))
-        {
+        let number = signal.ssi_signo as i32;
+        let sender = Pid::from_raw(signal.ssi_pid as i32);
+        if number == libc::SIGCHLD {
             return;
         }
+        if sender == Pid::this() || sender == self.child || Some(sender) == self.waker {
+            return;
+        }
+
         self.was_terminated |= number == libc::SIGTERM;
         if self.exit.is_some() {
-            self.interrupted |= ENDING.contains(&number);
-            return;
-        }
-        // The terminal signals the whole group. A hang-up goes to the session's leader alone, and an alarm to its owner.
-        let is_to_leader =
-            [libc::SIGHUP, libc::SIGCONT].contains(&number) && getsid(None) == Ok(Pid::this());
-        let is_to_group =
-            signal.ssi_code == libc::SI_KERNEL && !is_to_leader && number != libc::SIGALRM;
-        if !(is_to_group && getpgid(Some(self.child)) == Ok(getpgrp())) {
+            self.interrupted |= ENDING_SIGNALS.contains(&number);
+        } else if !signals::has_reached(signal, self.child) {
             send_signal(self.child, number);
         }
     }
 
+    /// Collects every child that has ended, and follows the command if it has stopped.
     fn reap(&mut self) {
         let mut stopped_by = None;
         loop {
-            match next_child_event() {
-                Ok(Some((pid, event))) if pid == self.child && self.exit.is_none() => {
-                    (self.exit, stopped_by) = match event {
-                        ChildEvent::Exited(code) => (Some(Exit::code(code)), None),
-                        ChildEvent::Killed(signal) => (Some(Exit::signal(signal)), None),
-                        ChildEvent::Stopped(signal) => (None, Some(signal)),
-                        ChildEvent::Continued => (None, None),
-                    }
-                }
-                Ok(Some(_)) => {}
+            let (pid, event) = match next_child_event() {
+                Ok(Some(found)) => found,
                 Ok(None) => break,
+                // The call fails when there is no child to wait for.
                 Err(_) => {
                     self.has_children = false;
                     break;
                 }
+            };
+            if pid != self.child || self.exit.is_some() {
+                continue;
+            }
+
+            stopped_by = None;
+            match event {
+                ChildEvent::Exited(code) => self.exit = Some(Exit::code(code)),
+                ChildEvent::Killed(signal) => self.exit = Some(Exit::signal(signal)),
+                ChildEvent::Stopped(signal) => stopped_by = Some(signal),
+                ChildEvent::Continued => {}
             }
         }
-        // Only now: had the broker stopped first, the child could be stuck in a trapped call and never stop.
-        if let Some(signal) = stopped_by.filter(|_| {
-            !self.exit().was_cut_short() && !self.operator.is_some_and(Operator::attend)
-        }) && let Ok(waker) = wake_with(self.child, STOPPED_POLL, self.deadline)
-        {
-            raise_with_default_action(signal);
-            send_signal(waker, libc::SIGKILL);
-            self.waker = Some(waker);
+
+        if let Some(signal) = stopped_by {
+            self.stop_with_command(signal);
         }
     }
+
+    /// Stops wtjail with the signal that stopped the command, so that its shell sees the job stop.
+    ///
+    /// wtjail must not stop any sooner. Without the broker, the command could be stuck in a trapped
+    /// call and never stop.
+    fn stop_with_command(&mut self, signal: i32) {
+        if self.cut_short.is_some() || self.operator_wants_stop() {
+            return;
+        }
+        // Without a helper to wake it, wtjail would sleep on if only the command were continued.
+        let Ok(waker) = wake_with(self.child, STOPPED_POLL, self.deadline) else {
+            return;
+        };
+
+        raise_with_default_action(signal);
+        send_signal(waker, libc::SIGKILL);
+        self.waker = Some(waker);
+    }
+}
+
+fn earlier(time: Instant, other: Option<Instant>) -> Instant {
+    other.map_or(time, |other| time.min(other))
 }

@@ -1,12 +1,18 @@
-//! Bytes in stored JSON, without loss: a string when they are UTF-8, and an array of numbers otherwise.
+//! Paths and ref names, which are bytes and need not be UTF-8.
+//!
+//! JSON holds them without loss: as a string if they are UTF-8, and as an array of numbers if not.
 
+use std::borrow::Borrow;
 use std::ffi::OsStr;
 use std::fmt;
+use std::ops::Deref;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use serde::de::{SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::text::from_bytes;
 
 #[derive(Clone, Default, Eq, Hash, Ord, PartialEq, PartialOrd)]
 pub struct Bytes(pub Vec<u8>);
@@ -37,7 +43,7 @@ impl From<&Path> for Bytes {
     }
 }
 
-impl std::ops::Deref for Bytes {
+impl Deref for Bytes {
     type Target = [u8];
 
     fn deref(&self) -> &[u8] {
@@ -45,7 +51,7 @@ impl std::ops::Deref for Bytes {
     }
 }
 
-impl std::borrow::Borrow<[u8]> for Bytes {
+impl Borrow<[u8]> for Bytes {
     fn borrow(&self) -> &[u8] {
         &self.0
     }
@@ -53,7 +59,7 @@ impl std::borrow::Borrow<[u8]> for Bytes {
 
 impl fmt::Display for Bytes {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str(&super::text::from_bytes(&self.0))
+        out.write_str(&from_bytes(&self.0))
     }
 }
 
@@ -74,13 +80,13 @@ impl Serialize for Bytes {
 
 impl<'de> Deserialize<'de> for Bytes {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(EitherForm)
+        deserializer.deserialize_any(BytesVisitor)
     }
 }
 
-struct EitherForm;
+struct BytesVisitor;
 
-impl<'de> Visitor<'de> for EitherForm {
+impl<'de> Visitor<'de> for BytesVisitor {
     type Value = Bytes;
 
     fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -92,8 +98,10 @@ impl<'de> Visitor<'de> for EitherForm {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Bytes, A::Error> {
-        std::iter::from_fn(|| items.next_element().transpose())
-            .collect::<Result<_, _>>()
-            .map(Bytes)
+        let mut bytes = Vec::new();
+        while let Some(byte) = items.next_element()? {
+            bytes.push(byte);
+        }
+        Ok(Bytes(bytes))
     }
 }

@@ -1,10 +1,10 @@
-//! `WTJAIL_LOG=debug`: each decision, and each error that wtjail goes on after, as a line on stderr.
+//! Diagnostics. With `WTJAIL_LOG=debug`, each decision and each ignored error is a line on stderr.
 
 use std::fmt;
 use std::panic::Location;
 use std::sync::LazyLock;
 
-use crate::core::base::text::{for_terminal, print_error};
+use super::text::{for_terminal, print_error};
 
 pub fn is_on() -> bool {
     static IS_ON: LazyLock<bool> =
@@ -12,17 +12,17 @@ pub fn is_on() -> bool {
     *IS_ON
 }
 
+/// Prints `message` with the place in the source that it comes from. `debug!` calls this.
 #[track_caller]
 pub fn print(message: fmt::Arguments<'_>) {
     let place = Location::caller();
     let file = place.file().strip_prefix("src/").unwrap_or(place.file());
+    let line = place.line();
+    let pid = std::process::id();
+
     let message = message.to_string();
-    print_error(format_args!(
-        "wtjail[{}] {file}:{}: {}",
-        std::process::id(),
-        place.line(),
-        for_terminal(&message)
-    ));
+    let message = for_terminal(&message);
+    print_error(format_args!("wtjail[{pid}] {file}:{line}: {message}"));
 }
 
 /// Takes what `format!` takes, and evaluates it only when diagnostics are on.
@@ -35,7 +35,7 @@ macro_rules! debug {
 }
 pub(crate) use debug;
 
-/// The way to go on after an error. Use it only where that protects no less and loses nothing.
+/// Goes on after an error. Use it only where that weakens no protection and loses no data.
 pub trait Ignore<T> {
     /// `step` is what was tried, as in "removing the lock".
     fn ignore(self, step: &str) -> Option<T>;

@@ -1,11 +1,15 @@
-//! An error says what happened, to what, and what to do next.
+//! wtjail's one error type. An error says what happened, to what, and what to do next.
+//!
+//! Errors cross between processes as JSON, so the names of the fields and kinds must stay.
 
-use std::fmt;
+use std::error::Error as StdError;
 use std::sync::Arc;
+use std::{fmt, io};
 
+use nix::errno::Errno;
 use serde::{Deserialize, Serialize};
 
-use crate::core::base::text::for_terminal;
+use super::text::for_terminal;
 
 /// The result of something that wtjail may be unable to do.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -45,15 +49,20 @@ pub struct Error {
     pub message: String,
     /// What to do next, best first.
     pub remedies: Vec<String>,
-    /// It does not cross from one process to another, which is why `message` repeats it.
+    /// The cause. It is lost between processes, which is why `message` repeats it.
     #[serde(skip)]
-    source: Option<Arc<dyn std::error::Error + Send + Sync>>,
+    source: Option<Arc<dyn StdError + Send + Sync>>,
 }
 
 macro_rules! constructors {
     ($($name:ident: $kind:ident),*) => {$(
         pub(crate) fn $name(message: impl Into<String>) -> Self {
-            Self { kind: ErrorKind::$kind, message: message.into(), remedies: Vec::new(), source: None }
+            Self {
+                kind: ErrorKind::$kind,
+                message: message.into(),
+                remedies: Vec::new(),
+                source: None,
+            }
         }
     )*};
 }
@@ -65,28 +74,37 @@ impl Error {
     /// The failure of `step`, because of `source`.
     pub(crate) fn caused_by(
         step: impl fmt::Display,
-        source: impl std::error::Error + Send + Sync + 'static,
+        source: impl StdError + Send + Sync + 'static,
     ) -> Self {
         let mut error = Self::data(step.to_string());
-        for cause in std::iter::successors(Some(&source as &dyn std::error::Error), |cause| {
-            cause.source()
-        }) {
-            if cause.is::<std::io::Error>() || cause.is::<nix::errno::Errno>() {
-                error.kind = ErrorKind::System;
-            }
-            let cause = cause.to_string();
-            let cause = cause.split(" (os error ").next().unwrap_or_default();
-            if !error.message.ends_with(cause) {
-                error.message = format!("{}: {cause}", error.message);
-            }
+
+        let mut next: Option<&dyn StdError> = Some(&source);
+        while let Some(cause) = next {
+            error.add_cause(cause);
+            next = cause.source();
         }
-        Self {
-            source: Some(Arc::new(source)),
-            ..error
+
+        error.source = Some(Arc::new(source));
+        error
+    }
+
+    fn add_cause(&mut self, cause: &(dyn StdError + 'static)) {
+        if cause.is::<io::Error>() || cause.is::<Errno>() {
+            self.kind = ErrorKind::System;
+        }
+
+        let text = cause.to_string();
+        let without_number = match text.split_once(" (os error ") {
+            Some((words, _)) => words,
+            None => &text,
+        };
+        // Many errors already end with the text of their own cause.
+        if !self.message.ends_with(without_number) {
+            self.message = format!("{}: {without_number}", self.message);
         }
     }
 
-    /// For a cause that means more than its type tells, as a missing file does when an option named it.
+    /// Overrides the kind. A missing file is a usage error, say, when an option named it.
     #[must_use]
     pub(crate) fn of_kind(self, kind: ErrorKind) -> Self {
         Self { kind, ..self }
@@ -108,7 +126,7 @@ impl Error {
 
 impl PartialEq for Error {
     fn eq(&self, other: &Self) -> bool {
-        (self.kind, &self.message, &self.remedies) == (other.kind, &other.message, &other.remedies)
+        self.kind == other.kind && self.message == other.message && self.remedies == other.remedies
     }
 }
 
@@ -116,14 +134,15 @@ impl PartialEq for Error {
 impl fmt::Display for Error {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.write_str(&for_terminal(&self.message))?;
-        self.remedies
-            .iter()
-            .try_for_each(|remedy| write!(out, "\n  {}", for_terminal(remedy)))
+        for remedy in &self.remedies {
+            write!(out, "\n  {}", for_terminal(remedy))?;
+        }
+        Ok(())
     }
 }
 
-impl std::error::Error for Error {
-    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+impl StdError for Error {
+    fn source(&self) -> Option<&(dyn StdError + 'static)> {
         self.source.as_deref().map(|source| source as _)
     }
 }
@@ -133,7 +152,7 @@ pub trait Context<T> {
     fn context<S: fmt::Display>(self, step: impl FnOnce() -> S) -> Result<T>;
 }
 
-impl<T, E: std::error::Error + Send + Sync + 'static> Context<T> for std::result::Result<T, E> {
+impl<T, E: StdError + Send + Sync + 'static> Context<T> for std::result::Result<T, E> {
     fn context<S: fmt::Display>(self, step: impl FnOnce() -> S) -> Result<T> {
         self.map_err(|source| Error::caused_by(step(), source))
     }
@@ -141,34 +160,20 @@ impl<T, E: std::error::Error + Send + Sync + 'static> Context<T> for std::result
 
 #[cfg(test)]
 mod tests {
-    use std::error::Error as _;
-    use std::io;
-
     use super::*;
 
     #[test]
     fn a_failed_step_keeps_its_source_and_takes_its_kind_from_it() {
-        let error = std::fs::read("/nonexistent/file")
-            .context(|| "cannot read it")
-            .unwrap_err();
+        let read = std::fs::read("/nonexistent/file");
+        let error = read.context(|| "cannot read it").unwrap_err();
         assert_eq!(error.message, "cannot read it: No such file or directory");
         assert_eq!(error.kind, ErrorKind::System);
-        assert_eq!(
-            error
-                .source()
-                .unwrap()
-                .downcast_ref::<io::Error>()
-                .unwrap()
-                .kind(),
-            io::ErrorKind::NotFound
-        );
-        assert_eq!(
-            "x".parse::<u8>()
-                .context(|| "cannot parse it")
-                .unwrap_err()
-                .kind,
-            ErrorKind::Data
-        );
+
+        let source: &io::Error = error.source().unwrap().downcast_ref().unwrap();
+        assert_eq!(source.kind(), io::ErrorKind::NotFound);
+
+        let error = "x".parse::<u8>().context(|| "cannot parse").unwrap_err();
+        assert_eq!(error.kind, ErrorKind::Data);
     }
 
     #[test]
@@ -177,10 +182,8 @@ mod tests {
             r#"{"message": "m", "remedies": []}"#,
             r#"{"kind": "new", "message": "m", "remedies": []}"#,
         ] {
-            assert_eq!(
-                serde_json::from_str::<Error>(text).unwrap(),
-                Error::system("m")
-            );
+            let error: Error = serde_json::from_str(text).unwrap();
+            assert_eq!(error, Error::system("m"));
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Globs, in git's own dialect.
+//! Globs, in git's own dialect. The matching is gix's.
 
 use std::path::Path;
 
@@ -6,18 +6,15 @@ use gix::bstr::ByteSlice;
 use gix::glob::wildmatch;
 use gix::glob::wildmatch::Mode;
 
-use crate::core::base::bytes::of_path;
+use super::bytes::of_path;
 
-/// `*` stays within one component, and `**` crosses them.
+/// Matches a path: `*` stays within one component, and `**` crosses them.
 pub fn matches_path(pattern: &[u8], path: &[u8]) -> bool {
-    wildmatch(
-        pattern.as_bstr(),
-        path.as_bstr(),
-        Mode::NO_MATCH_SLASH_LITERAL,
-    )
+    let mode = Mode::NO_MATCH_SLASH_LITERAL;
+    wildmatch(pattern.as_bstr(), path.as_bstr(), mode)
 }
 
-/// `*` matches anything, slashes too, as in a refspec.
+/// Matches a name: `*` matches anything, slashes too, as in a refspec.
 pub fn matches_name(pattern: &[u8], name: &[u8]) -> bool {
     wildmatch(pattern.as_bstr(), name.as_bstr(), Mode::empty())
 }
@@ -34,18 +31,18 @@ pub fn escape(literal: &[u8]) -> Vec<u8> {
     pattern
 }
 
-/// The condition of an `includeIf` that holds in `git_dir` alone. A key cannot have a newline, so `?` stands for one.
+/// The condition of an `includeIf` that holds in `git_dir` alone.
 pub fn gitdir_condition(git_dir: &Path) -> Vec<u8> {
-    [b"gitdir:", &*escape(of_path(git_dir)).replace("\n", "?")].concat()
+    // A config key cannot have a newline, so `?` stands for one.
+    let pattern = escape(of_path(git_dir)).replace("\n", "?");
+    [b"gitdir:", pattern.as_slice()].concat()
 }
 
-/// A glob over refs, as `--allow-ref` takes.
+/// Checks a glob over refs, such as `--allow-ref` takes.
 pub fn ref_glob(text: &str) -> Result<String, String> {
     if text.starts_with("refs/") || text.starts_with('*') {
         return Ok(text.to_owned());
     }
-    Err(format!(
-        "give the full name, such as refs/heads/{}",
-        if text.trim().is_empty() { "NAME" } else { text }
-    ))
+    let example = if text.trim().is_empty() { "NAME" } else { text };
+    Err(format!("give the full name, such as refs/heads/{example}"))
 }

@@ -1,4 +1,6 @@
-//! What all other code is written in: errors, bytes as text, and careful file access.
+//! What all other code is written with: errors, bytes as text, globs and careful file access.
+//!
+//! It knows nothing of jails or repositories, and relies only on `core::sys`.
 
 pub mod bytes;
 pub mod diagnostics;

@@ -6,7 +6,7 @@ use std::fmt::{Display, Write as _};
 use std::io::Write as _;
 use std::os::unix::ffi::OsStrExt;
 
-/// Valid UTF-8 as it is, and every other byte as `\xNN`.
+/// Keeps valid UTF-8 as it is, and writes every other byte as `\xNN`.
 pub fn from_bytes(bytes: &[u8]) -> String {
     let mut text = String::with_capacity(bytes.len());
     for chunk in bytes.utf8_chunks() {
@@ -18,6 +18,7 @@ pub fn from_bytes(bytes: &[u8]) -> String {
     text
 }
 
+/// A path or a name as text, for a message.
 pub fn show(name: impl AsRef<OsStr>) -> String {
     from_bytes(name.as_ref().as_bytes())
 }
@@ -26,22 +27,27 @@ pub fn show(name: impl AsRef<OsStr>) -> String {
 pub fn for_terminal(text: &str) -> Cow<'_, str> {
     // A GitHub runner takes this as the start of a command, anywhere in a line.
     if text.contains("##[") {
-        return Cow::Owned(for_terminal(&text.replace("##[", "##\\[")).into_owned());
+        let defused = text.replace("##[", "##\\[");
+        return Cow::Owned(for_terminal(&defused).into_owned());
     }
-    let acts =
-        |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    if !text.contains(acts) {
+    if !text.contains(needs_escape) {
         return Cow::Borrowed(text);
     }
+
     let mut safe = String::with_capacity(text.len() + 8);
     for c in text.chars() {
-        if acts(c) {
+        if needs_escape(c) {
             safe.extend(c.escape_default());
         } else {
             safe.push(c);
         }
     }
     Cow::Owned(safe)
+}
+
+/// Whether `c` is a control character, a Unicode line break, or a change of the text's direction.
+fn needs_escape(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// Writes a line to stderr. A closed or full stderr is no reason to stop.

@@ -1,17 +1,19 @@
-//! How the operator reaches a running jail.
+//! How the operator reaches a running jail. The mailbox itself is in `state::mailbox`.
 
 use nix::unistd::geteuid;
 use serde::{Deserialize, Serialize};
 
 use crate::core::terms::RunId;
 
-/// How a jail is reached. It is in the jail's journal.
+/// Where a jail's mailbox is. The jail's journal holds this.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 pub struct MailboxAddress {
+    /// The name of the mailbox's directory.
     pub name: RunId,
+    /// The uid that the jail runs as.
     pub user: u32,
     pub run: RunId,
-    /// The launcher of a jail inside another can read its mailbox, but cannot answer.
+    /// Whether the jail is inside another. Its launcher can then read the mailbox, but not answer.
     pub is_inner: bool,
 }
 

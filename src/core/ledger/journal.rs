@@ -1,4 +1,7 @@
-//! One jail's journal: what would have to be cleared up if it were killed now. It is locked while the jail lives.
+//! One jail's journal: what would have to be cleared up if the jail were killed now.
+//!
+//! It is a file of JSON lines, locked for as long as the jail lives. It relies on the broker to
+//! announce each change before it makes it.
 
 use std::collections::HashMap;
 use std::fs::{self, File};
@@ -8,17 +11,14 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 
+use super::address::MailboxAddress;
 use crate::core::base::bytes::Bytes;
-use crate::core::base::{Context, Error, Ignore, Result};
-use crate::core::ledger::MailboxAddress;
+use crate::core::base::{Error, Ignore, Result};
 use crate::core::repo::WorktreeId;
-use crate::core::store::StateDir;
-use crate::core::store::lines::json_line;
-use crate::core::store::lock::LockMode;
-use crate::core::store::lock::lock_soon;
+use crate::core::store::lines::{json_line, json_lines};
+use crate::core::store::lock::{LockMode, lock_soon};
+use crate::core::store::{Record, StateDir, Unreadable};
 use crate::core::sys::fs::FileId;
-
-const VERSION: u32 = 1;
 
 /// A journal that has grown past this is cut back the next time that it holds nothing.
 const TRIM_FROM: u64 = 64 << 10;
@@ -38,42 +38,45 @@ pub struct JournalHeader {
 }
 
 #[derive(Deserialize, Serialize)]
-struct Header {
+struct FirstJournalLine {
     version: u32,
     run: JournalHeader,
 }
 
-/// Paths are relative to the common dir.
+impl Record for FirstJournalLine {
+    const VERSION: u32 = 1;
+}
+
+/// A line after the first. Paths are relative to the common dir.
 #[derive(Deserialize, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum JournalEntry {
-    /// Written before the file is made, with the time since the epoch.
+    /// The jail is about to make this file, at this time since the epoch.
     Taking(Bytes, Duration),
+    /// The jail has made this file.
     Took(Bytes, FileId),
+    /// The jail no longer holds this file.
     Released(Bytes),
-    /// The jail has written to what says which branch its worktree is on.
+    /// The jail has written to a file that says which branch its worktree is on.
     Switching,
-    /// The same for the worktree of this name, which may be one that the jail made. A branch is one that the jail owned
-    /// when it put the worktree on it.
+    /// The jail has switched the worktree of this name, which may be one that it made. The branch
+    /// is given if the jail owned it at that moment.
     OnBranch(Bytes, Option<Bytes>),
 }
 
 impl JournalEntry {
     pub fn taking(path: Bytes) -> Self {
-        Self::Taking(
-            path,
-            SystemTime::now()
-                .duration_since(UNIX_EPOCH)
-                .unwrap_or_default(),
-        )
+        // Linux does not let the clock be set to before the epoch.
+        Self::Taking(path, UNIX_EPOCH.elapsed().unwrap_or_default())
     }
 }
 
+/// What a journal says about one file that its jail holds.
 #[derive(Clone, Copy, Debug)]
 pub enum Holding {
     /// The jail made this very file.
     Made(FileId),
-    /// The jail was about to make the file then.
+    /// The jail was about to make the file at this time.
     AboutToMake(SystemTime),
 }
 
@@ -89,23 +92,18 @@ pub struct JournalState {
 
 impl JournalState {
     pub fn parse(content: &[u8]) -> Result<Self> {
-        #[derive(Deserialize)]
-        struct Versioned {
-            version: u32,
-        }
-        let damaged = || "it is damaged";
-        // A last line without its end is still being written, so what it announces has not happened.
-        let mut lines = content
-            .split_inclusive(|&byte| byte == b'\n')
-            .filter(|line| line.ends_with(b"\n"));
-        let first = lines.next().unwrap_or_default();
-        let Versioned { version } = serde_json::from_slice(first).context(damaged)?;
-        if version != VERSION {
-            return Err(Error::data(format!(
-                "it has version {version}, from another wtjail"
-            )));
-        }
-        let Header { run, .. } = serde_json::from_slice(first).context(damaged)?;
+        // An unfinished line is still being written, so what it announces has not happened.
+        let mut lines = json_lines(content).filter(|line| line.is_finished());
+
+        let first = lines.next().map_or(&[][..], |line| line.0);
+        let run = match FirstJournalLine::parse(first) {
+            Ok(first) => first.run,
+            Err(Unreadable::Damaged(cause)) => {
+                return Err(Error::caused_by("it is damaged", cause));
+            }
+            Err(other) => return Err(Error::data(other.to_string())),
+        };
+
         let mut state = Self {
             run,
             held: HashMap::new(),
@@ -113,29 +111,37 @@ impl JournalState {
             own_branches: HashMap::new(),
         };
         for line in lines {
-            match serde_json::from_slice(line).ignore("reading a line of a journal") {
-                Some(JournalEntry::Taking(path, at)) => {
-                    state.held.extend(
-                        UNIX_EPOCH
-                            .checked_add(at)
-                            .map(|time| (path, Holding::AboutToMake(time))),
-                    );
-                }
-                Some(JournalEntry::Took(path, id)) => {
-                    drop(state.held.insert(path, Holding::Made(id)))
-                }
-                Some(JournalEntry::Released(path)) => drop(state.held.remove(&path)),
-                Some(JournalEntry::OnBranch(worktree, branch)) => {
-                    drop(state.own_branches.insert(worktree, branch))
-                }
-                // A damaged line may have been the switch.
-                Some(JournalEntry::Switching) | None => state.may_have_switched = true,
+            match line.parse().ignore("reading a line of a journal") {
+                Some(entry) => state.apply(entry),
+                // The damaged line may have been the switch.
+                None => state.may_have_switched = true,
             }
         }
         Ok(state)
     }
+
+    fn apply(&mut self, entry: JournalEntry) {
+        match entry {
+            JournalEntry::Taking(path, since_epoch) => {
+                if let Some(time) = UNIX_EPOCH.checked_add(since_epoch) {
+                    self.held.insert(path, Holding::AboutToMake(time));
+                }
+            }
+            JournalEntry::Took(path, id) => {
+                self.held.insert(path, Holding::Made(id));
+            }
+            JournalEntry::Released(path) => {
+                self.held.remove(&path);
+            }
+            JournalEntry::Switching => self.may_have_switched = true,
+            JournalEntry::OnBranch(worktree, branch) => {
+                self.own_branches.insert(worktree, branch);
+            }
+        }
+    }
 }
 
+/// This jail's own journal, open and locked.
 pub struct Journal {
     file: File,
     path: PathBuf,
@@ -147,51 +153,48 @@ pub struct Journal {
 
 impl Journal {
     pub(super) fn create(state: &StateDir, path: PathBuf, run: JournalHeader) -> io::Result<Self> {
-        let header = json_line(&Header {
-            version: VERSION,
-            run,
-        });
-        let file = state.create_for_appending(&path)?;
+        let version = FirstJournalLine::VERSION;
+        let header = json_line(&FirstJournalLine { version, run });
         let mut journal = Self {
-            file,
+            file: state.create_for_appending(&path)?,
             path,
             kept: header.len() as u64,
             trimmable: 0,
         };
-        if let Err(error) = lock_soon(&journal.file, LockMode::Exclusive)
-            .and_then(|()| journal.file.write_all(&header))
-        {
+
+        let locked = lock_soon(&journal.file, LockMode::Exclusive);
+        if let Err(error) = locked.and_then(|()| journal.file.write_all(&header)) {
             journal.close();
             return Err(error);
         }
         Ok(journal)
     }
 
-    pub fn write(&mut self, event: &JournalEntry) -> io::Result<()> {
-        let line = json_line(event);
+    pub fn write(&mut self, entry: &JournalEntry) -> io::Result<()> {
+        let line = json_line(entry);
         self.trimmable += line.len() as u64;
         self.file.write_all(&line)?;
-        if matches!(event, JournalEntry::Switching | JournalEntry::OnBranch(..)) {
-            (self.kept, self.trimmable) = (self.file.metadata()?.len(), 0);
+
+        if matches!(entry, JournalEntry::Switching | JournalEntry::OnBranch(..)) {
+            self.kept = self.file.metadata()?.len();
+            self.trimmable = 0;
         }
         Ok(())
     }
 
-    /// Call it when the jail holds nothing.
+    /// Shortens a long journal. Call it only when the jail holds nothing.
     pub fn trim(&mut self) {
-        if self.trimmable > TRIM_FROM
-            && self
-                .file
-                .set_len(self.kept)
-                .ignore("trimming the journal")
-                .is_some()
-        {
+        if self.trimmable <= TRIM_FROM {
+            return;
+        }
+        let trimmed = self.file.set_len(self.kept).ignore("trimming the journal");
+        if trimmed.is_some() {
             self.trimmable = 0;
         }
     }
 
     pub fn close(self) {
-        // One that stays is cleared up by the next launch, like that of a killed jail.
+        // If the journal stays, the next launch clears it up as it would after a kill.
         fs::remove_file(&self.path).ignore("removing the journal");
     }
 }

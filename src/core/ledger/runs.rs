@@ -1,13 +1,16 @@
-//! The journals of a repository's jails. Whoever finds one unlocked clears up after its jail.
+//! The journals of all of a repository's jails, which tell what is running and what was killed.
+//!
+//! It relies on each journal being locked for as long as its jail lives. Whoever finds one unlocked
+//! clears up after its jail.
 
 use std::fs::{self, File, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::core::base::files::{IfPresent, open_regular, read_at_most, unique_name};
+use super::journal::{Journal, JournalHeader, JournalState};
+use crate::core::base::files::{IfPresent, entries, open_regular, read_at_most, unique_name};
 use crate::core::base::text::show;
 use crate::core::base::{Context, Error, Ignore, Result};
-use crate::core::ledger::journal::{Journal, JournalHeader, JournalState};
 use crate::core::store::StateDir;
 
 const DIR: &str = "runs";
@@ -17,101 +20,89 @@ const MAX_JOURNAL: u64 = 256 << 20;
 #[derive(Default)]
 pub struct Journals {
     pub running: Vec<JournalState>,
-    /// They have ended, and have not been cleared up after.
-    pub ended: Vec<Ended>,
-    /// Nothing is known of these, not even their worktree.
-    pub unknown: Vec<Unknown>,
+    /// The jails that have ended, and have not been cleared up after.
+    pub ended: Vec<EndedJail>,
+    /// The jails whose journals cannot be read. Not even their worktree is known.
+    pub unknown: Vec<UnknownJail>,
+    /// The journals of launchers that died before they had written a header, and so ran nothing.
+    unstarted: Vec<PathBuf>,
 }
 
-pub struct Ended {
+pub struct EndedJail {
     pub state: JournalState,
     journal: PathBuf,
 }
 
-pub struct Unknown {
+pub struct UnknownJail {
     /// Names the journal, and says why it cannot be read.
     pub error: Error,
-    pub may_be_running: bool,
+    may_be_running: bool,
 }
 
 impl Journals {
     pub fn read(state: &StateDir) -> Result<Self> {
-        Self::read_with(state, |_unstarted| ())
-    }
-
-    /// Those that are running in the worktree at `root`.
-    pub fn running_in(&self, root: &Path) -> impl Iterator<Item = &JournalHeader> {
-        self.running
-            .iter()
-            .map(|jail| &jail.run)
-            .filter(move |run| run.root.as_path() == root)
-    }
-
-    /// Why it cannot be told which jails are running, if it cannot.
-    pub fn doubt(&self) -> Option<&Error> {
-        self.unknown
-            .iter()
-            .find(|jail| jail.may_be_running)
-            .map(|jail| &jail.error)
-    }
-
-    /// `on_unstarted` gets each unlocked journal that has no header yet.
-    fn read_with(state: &StateDir, on_unstarted: impl Fn(&Path)) -> Result<Self> {
-        let (dir, mut jails) = (state.path(DIR), Self::default());
-        let failed = || format!("cannot list {}", show(&dir));
-        let Some(entries) = fs::read_dir(&dir).if_present().context(failed)? else {
-            return Ok(jails);
-        };
-        for entry in entries {
-            let path = entry.context(failed)?.path();
-            let failed = || format!("cannot read the journal {}", show(&path));
-            let (lock, content) = match read_journal(&path).if_present().context(failed) {
-                Ok(Some(found)) => found,
-                Ok(None) => continue,
-                Err(error) => {
-                    jails.unknown.push(Unknown {
-                        error,
-                        may_be_running: true,
-                    });
-                    continue;
-                }
-            };
-            match (JournalState::parse(&content), lock) {
-                (Ok(state), Lock::Held) => jails.running.push(state),
-                (Ok(state), Lock::Free) => jails.ended.push(Ended {
-                    state,
-                    journal: path,
-                }),
-                (Err(_), Lock::Free) if is_unstarted(&content) => on_unstarted(&path),
-                (Err(error), _) => {
-                    jails.unknown.push(Unknown {
-                        error: error.at(failed()),
-                        may_be_running: lock == Lock::Held,
-                    });
-                }
-            }
+        let mut jails = Self::default();
+        for entry in entries(&state.path(DIR))? {
+            jails.add(entry.path());
         }
         Ok(jails)
+    }
+
+    fn add(&mut self, journal: PathBuf) {
+        let failed = || format!("cannot read the journal {}", show(&journal));
+        let (lock, content) = match read_journal(&journal).if_present().context(failed) {
+            Ok(Some(found)) => found,
+            // Its jail has ended since the directory was listed.
+            Ok(None) => return,
+            Err(error) => {
+                return self.unknown.push(UnknownJail {
+                    error,
+                    may_be_running: true,
+                });
+            }
+        };
+
+        match (JournalState::parse(&content), lock) {
+            (Ok(state), JournalLock::Held) => self.running.push(state),
+            (Ok(state), JournalLock::Free) => self.ended.push(EndedJail { state, journal }),
+            (Err(_), JournalLock::Free) if is_unstarted(&content) => self.unstarted.push(journal),
+            (Err(error), _) => self.unknown.push(UnknownJail {
+                error: error.at(failed()),
+                may_be_running: lock == JournalLock::Held,
+            }),
+        }
+    }
+
+    /// The jails that are running in the worktree at `root`.
+    pub fn running_in(&self, root: &Path) -> impl Iterator<Item = &JournalHeader> {
+        let runs = self.running.iter().map(|jail| &jail.run);
+        runs.filter(move |run| run.root.as_path() == root)
+    }
+
+    /// Why `running` may be incomplete, if it may.
+    pub fn doubt(&self) -> Option<&Error> {
+        let jail = self.unknown.iter().find(|jail| jail.may_be_running)?;
+        Some(&jail.error)
     }
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Lock {
+enum JournalLock {
     Held,
     Free,
 }
 
-fn read_journal(path: &Path) -> io::Result<(Lock, Vec<u8>)> {
+fn read_journal(path: &Path) -> io::Result<(JournalLock, Vec<u8>)> {
     let file = open_regular(path)?;
     let lock = match file.try_lock_shared() {
-        Ok(()) => Lock::Free,
-        Err(TryLockError::WouldBlock) => Lock::Held,
+        Ok(()) => JournalLock::Free,
+        Err(TryLockError::WouldBlock) => JournalLock::Held,
         Err(TryLockError::Error(error)) => return Err(error),
     };
     Ok((lock, read_at_most(file, MAX_JOURNAL)?))
 }
 
-/// Whether the launcher got no further than a part of the header, and so never ran its command.
+/// Whether `content` is no more than the start of a header.
 fn is_unstarted(content: &[u8]) -> bool {
     matches!(content, [] | [b'{', ..]) && !content.contains(&b'\n')
 }
@@ -130,25 +121,28 @@ impl LaunchLock {
         })
     }
 
-    /// Hands each jail that has ended to `clear_up`. Its journal goes if that succeeds, and otherwise stays in the result.
+    /// Hands each jail that has ended to `clear_up`, and removes its journal if that succeeds. If
+    /// not, the jail stays in the result, and the next sweep tries again.
     pub fn sweep(&self, clear_up: impl Fn(&JournalState) -> Result<()>) -> Result<Journals> {
-        let remove = |journal: &Path| {
+        let mut jails = Journals::read(&self.state)?;
+        for journal in jails.unstarted.drain(..) {
             fs::remove_file(journal).ignore("removing an old journal");
-        };
-        let mut jails = Journals::read_with(&self.state, remove)?;
-        jails.ended.retain(|ended| {
-            let is_cleared = clear_up(&ended.state)
-                .ignore("clearing up after a jail")
-                .is_some();
-            if is_cleared {
-                remove(&ended.journal);
+        }
+
+        for jail in std::mem::take(&mut jails.ended) {
+            let cleared = clear_up(&jail.state).ignore("clearing up after a jail");
+            if cleared.is_some() {
+                fs::remove_file(&jail.journal).ignore("removing an old journal");
+            } else {
+                jails.ended.push(jail);
             }
-            !is_cleared
-        });
+        }
         Ok(jails)
     }
 
+    /// Starts a new jail's journal, and releases the lock.
     pub fn start(self, run: JournalHeader) -> io::Result<Journal> {
-        Journal::create(&self.state, self.state.path(DIR).join(unique_name()), run)
+        let path = self.state.path(DIR).join(unique_name());
+        Journal::create(&self.state, path, run)
     }
 }

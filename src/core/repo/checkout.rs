@@ -1,16 +1,29 @@
 //! A repository, and one checkout of it.
+//!
+//! It relies on `discover`, which makes these values, to have checked the links between them.
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
+use super::git_file::{MAX_ONE_LINE_FILE, read_optional};
 use super::open::open_git_dir;
 use super::ref_value::RefTarget;
 use super::refs::Refs;
+use crate::core::base::Result;
 use crate::core::base::bytes::Bytes;
-use crate::core::base::files::read_if_present;
-use crate::core::base::text::{from_bytes, show};
-use crate::core::base::{Context, Result};
+use crate::core::base::text::from_bytes;
 
+const BRANCH_PREFIX: &[u8] = b"refs/heads/";
+
+/// The files that name the branch while a rebase or a bisection has detached HEAD, each with what
+/// its content lacks of a full name.
+const BRANCH_WHILE_DETACHED: [(&str, &[u8]); 3] = [
+    ("rebase-merge/head-name", b""),
+    ("rebase-apply/head-name", b""),
+    ("BISECT_START", BRANCH_PREFIX),
+];
+
+/// Where a repository's main checkout is.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Main {
     Checkout(PathBuf),
@@ -68,28 +81,32 @@ impl Checkout {
         name_of(&self.root)
     }
 
+    /// Its entry under `worktrees/` in the common dir, if it is a linked worktree.
     pub fn admin(&self) -> Option<&Path> {
-        self.git_dir().filter(|_| self.kind != CheckoutKind::Main)
+        match &self.kind {
+            CheckoutKind::Linked { admin } => Some(admin),
+            CheckoutKind::Main | CheckoutKind::Jj => None,
+        }
     }
 
-    /// The name of its branch, as people write it.
+    /// The name of its branch, without `refs/heads/`.
     pub fn short_branch(&self) -> Result<Option<String>> {
-        self.git_dir()
-            .map_or(Ok(None), |git_dir| self.repo.short_branch_at(git_dir))
+        match self.git_dir() {
+            Some(git_dir) => self.repo.short_branch_at(git_dir),
+            None => Ok(None),
+        }
     }
 
     /// The files that tie a worktree to its repository.
     pub fn links(&self) -> Vec<PathBuf> {
-        let mut links = Vec::new();
-        if let Some(admin) = self.admin() {
-            links.extend([
-                self.root.join(".git"),
-                admin.join("commondir"),
-                admin.join("gitdir"),
-            ]);
-        } else if self.kind == CheckoutKind::Main && self.root.join(".git").is_file() {
-            links.push(self.root.join(".git"));
-        }
+        let dot_git = self.root.join(".git");
+        let mut links = match &self.kind {
+            CheckoutKind::Linked { admin } => {
+                vec![dot_git, admin.join("commondir"), admin.join("gitdir")]
+            }
+            CheckoutKind::Main if dot_git.is_file() => vec![dot_git],
+            CheckoutKind::Main | CheckoutKind::Jj => Vec::new(),
+        };
         if self.repo.jj.is_some() && self.kind != CheckoutKind::Main {
             links.push(self.root.join(".jj/repo"));
         }
@@ -111,46 +128,45 @@ impl Repo {
         if let RefTarget::Symbolic(name) = self.refs.head(git_dir)?.target {
             return Ok(Some(name));
         }
-        let places = [
-            ("rebase-merge/head-name", ""),
-            ("rebase-apply/head-name", ""),
-            ("BISECT_START", "refs/heads/"),
-        ];
-        for (file, prefix) in places {
-            let path = git_dir.join(file);
-            let content = read_if_present(&path, 1 << 20)
-                .context(|| format!("cannot read {}", show(&path)))?;
-            let name = content.map(|content| [prefix.as_bytes(), content.trim_ascii()].concat());
-            if let Some(name) = name.filter(|name| name.starts_with(b"refs/heads/")) {
+
+        for (file, prefix) in BRANCH_WHILE_DETACHED {
+            let Some(content) = read_optional(&git_dir.join(file), MAX_ONE_LINE_FILE)? else {
+                continue;
+            };
+            let name = [prefix, content.trim_ascii()].concat();
+            if name.starts_with(BRANCH_PREFIX) {
                 return Ok(Some(Bytes(name)));
             }
         }
         Ok(None)
     }
 
-    /// The same branch, as people write it.
+    /// The branch that `branch_at` finds, without `refs/heads/`.
     pub fn short_branch_at(&self, git_dir: &Path) -> Result<Option<String>> {
-        Ok(self
-            .branch_at(git_dir)?
-            .map(|name| from_bytes(name.strip_prefix(b"refs/heads/").unwrap_or(&name))))
+        let Some(name) = self.branch_at(git_dir)? else {
+            return Ok(None);
+        };
+        let short = name.strip_prefix(BRANCH_PREFIX).unwrap_or(&name);
+        Ok(Some(from_bytes(short)))
     }
 
-    /// The short name of the default branch: the configured one, else origin's, else the meta-root's.
+    /// The short name of the default branch: the configured one, or else origin's, or else the one
+    /// that the main checkout is on.
     pub fn default_branch(&self, configured: Option<&str>) -> Result<Option<Bytes>> {
         if let Some(name) = configured {
             return Ok(Some(name.as_bytes().into()));
         }
-        if let Some(RefTarget::Symbolic(name)) = self
-            .refs
-            .get(b"refs/remotes/origin/HEAD")?
-            .map(|value| value.target)
+        if let Some(origin_head) = self.refs.get(b"refs/remotes/origin/HEAD")?
+            && let RefTarget::Symbolic(name) = origin_head.target
             && let Some(short) = name.strip_prefix(b"refs/remotes/origin/")
         {
             return Ok(Some(short.into()));
         }
-        Ok(self
-            .branch_at(&self.common)?
-            .and_then(|name| name.strip_prefix(b"refs/heads/").map(Bytes::from)))
+
+        let Some(name) = self.branch_at(&self.common)? else {
+            return Ok(None);
+        };
+        Ok(name.strip_prefix(BRANCH_PREFIX).map(Bytes::from))
     }
 
     /// Opens the repository for its objects and settings.

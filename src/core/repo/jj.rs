@@ -1,7 +1,7 @@
-//! Jujutsu workspaces: how they link to their repository, and what they have checked out.
+//! How a Jujutsu workspace links to its repository.
 //!
-//! The answers come from jj's own files. Running `jj` would snapshot the working copy and read settings that a jail
-//! may have written.
+//! The answers come from jj's own files. Running `jj` would snapshot the working copy, and read
+//! settings that a jail may have written.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -14,35 +14,36 @@ use crate::core::base::{Context, Error, Result};
 /// The directories of `.jj/repo` that every jj command writes.
 pub const SHARED_STATE: [&str; 4] = ["index", "op_store", "op_heads", "store/extra"];
 
-/// The main `.jj/repo` of the workspace at `root`, if that is one.
+/// The main `.jj/repo` of the workspace at `root`, or `None` if `root` is no workspace.
 pub fn repo_of(root: &Path) -> Result<Option<PathBuf>> {
     let link = root.join(".jj/repo");
-    match fs::metadata(&link)
-        .if_present()
-        .context(|| format!("cannot read {}", show(&link)))?
-    {
+    let failed = || format!("cannot read {}", show(&link));
+    match fs::metadata(&link).if_present().context(failed)? {
         Some(found) if found.is_dir() => Ok(Some(link)),
         Some(_) => follow(&link).map(Some),
         None => Ok(None),
     }
 }
 
+/// The root of the workspace that holds the main `.jj/repo`.
 pub fn main_root(repo: &Path) -> &Path {
     repo.ancestors().nth(2).unwrap_or(repo)
 }
 
+/// The git dir that stores the repository's commits.
 pub fn git_dir(repo: &Path) -> Result<PathBuf> {
     follow(&repo.join("store/git_target"))
 }
 
 fn follow(link: &Path) -> Result<PathBuf> {
-    read_link_file(link)?
-        .and_then(|target| fs::canonicalize(target).ok())
-        .ok_or_else(|| {
-            Error::repository(format!(
-                "the Jujutsu workspace is broken: {} leads nowhere",
-                show(link)
-            ))
-            .remedy("make it again from the main checkout:  jj workspace add PATH")
-        })
+    if let Some(target) = read_link_file(link)?
+        && let Ok(resolved) = fs::canonicalize(target)
+    {
+        return Ok(resolved);
+    }
+
+    let link = show(link);
+    let message = format!("the Jujutsu workspace is broken: {link} leads nowhere");
+    let remedy = "make it again from the main checkout:  jj workspace add PATH";
+    Err(Error::repository(message).remedy(remedy))
 }

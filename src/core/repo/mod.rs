@@ -1,4 +1,7 @@
-//! A repository as it lies on disk: its checkouts, its refs and its objects. Nothing here writes or runs anything.
+//! A repository as it lies on disk: its checkouts, its refs and its objects.
+//!
+//! Nothing here writes a file or runs a program. It relies on gix for git's formats, except for
+//! reftables.
 
 mod checkout;
 mod git_file;
@@ -9,10 +12,10 @@ pub mod refs;
 pub mod reftable;
 mod worktrees;
 
-pub use checkout::{Checkout, CheckoutKind, Main, Repo};
+pub use checkout::{Checkout, CheckoutKind, Main, Repo, name_of};
 pub use git_file::{
-    MAX_GIT_FILE, modified_at, parse_config, read_config, read_git_file, read_link_file,
-    refuse_special,
+    MAX_GIT_FILE, is_enabled, modified_at, parse_config, read_config, read_git_file,
+    read_link_file, refuse_special,
 };
 pub use open::{open_git_dir, with_home};
 pub use worktrees::{Worktree, WorktreeId, root_of};

@@ -12,15 +12,15 @@ pub enum RefTarget {
 }
 
 impl RefTarget {
-    /// Reads the content of a loose ref.
+    /// Reads the content of a loose ref. Returns `None` if it is damaged.
     pub fn parse(content: &[u8], hash: gix::hash::Kind) -> Option<Self> {
         let content = content.trim_ascii_end();
-        match content.strip_prefix(b"ref:") {
-            Some(name) => Some(Self::Symbolic(name.trim_ascii().into())),
-            None => ObjectId::from_hex(content)
-                .ok()
-                .filter(|id| id.kind() == hash)
-                .map(Self::Id),
+        if let Some(name) = content.strip_prefix(b"ref:") {
+            return Some(Self::Symbolic(name.trim_ascii().into()));
+        }
+        match ObjectId::from_hex(content) {
+            Ok(id) if id.kind() == hash => Some(Self::Id(id)),
+            _ => None,
         }
     }
 
@@ -43,25 +43,30 @@ pub struct RefValue {
 pub struct LogEntry {
     /// What the ref pointed to afterwards.
     pub id: ObjectId,
-    /// Who, when and why, as stored.
+    /// The committer, the time and the message, as they are stored.
     pub detail: Bytes,
-    /// The why alone.
     pub message: Bytes,
 }
 
-/// Reads a reflog file, oldest entry first. Lines that git would pass over are passed over.
+/// Reads a reflog file, oldest entry first. Like git, it skips lines that are damaged.
 pub fn parse_log(content: &[u8]) -> Vec<LogEntry> {
-    let entry = |line: &[u8]| {
-        let mut fields = line.splitn(3, |&byte| byte == b' ').skip(1);
-        let (id, detail) = (
-            ObjectId::from_hex(fields.next()?).ok()?,
-            fields.next()?.trim_ascii_end(),
-        );
-        Some(LogEntry {
-            id,
-            detail: detail.into(),
-            message: detail.split_once_str("\t").unwrap_or_default().1.into(),
-        })
+    content.lines().filter_map(parse_log_line).collect()
+}
+
+/// A line is `OLD NEW COMMITTER TIME`, and then a tab and the message if there is one.
+fn parse_log_line(line: &[u8]) -> Option<LogEntry> {
+    let mut fields = line.splitn(3, |&byte| byte == b' ');
+    let _old_id = fields.next()?;
+    let id = ObjectId::from_hex(fields.next()?).ok()?;
+    let detail = fields.next()?.trim_ascii_end();
+
+    let message = match detail.split_once_str("\t") {
+        Some((_, message)) => message.into(),
+        None => Bytes::default(),
     };
-    content.lines().filter_map(entry).collect()
+    Some(LogEntry {
+        id,
+        detail: detail.into(),
+        message,
+    })
 }

@@ -1,4 +1,6 @@
-//! Reading refs and reflogs. This is the one seam behind which the storage formats differ.
+//! Reading refs and reflogs, whether they are stored in files or in reftables.
+//!
+//! No ref is cached, so each answer is what git would see at that moment.
 
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
@@ -6,12 +8,14 @@ use std::sync::Arc;
 
 use gix::ObjectId;
 use gix::bstr::ByteSlice;
+use gix::refs::file::Store;
+use gix::refs::{FullNameRef, Target};
 
-use super::git_file::{modified_at, read_git_file, refuse_special};
+use super::git_file::{MAX_ONE_LINE_FILE, modified_at, read_git_file, refuse_special};
 pub use super::ref_value::{LogEntry, RefTarget, RefValue, parse_log};
 use super::reftable::{Stack, TableCache};
 use crate::core::base::bytes::{Bytes, as_path};
-use crate::core::base::files::{is_absent, open_regular, read_at_most};
+use crate::core::base::files::{is_absent, is_missing, open_regular, read_at_most};
 use crate::core::base::text::{from_bytes, show};
 use crate::core::base::{Context, Error, Ignore, Result};
 
@@ -26,6 +30,7 @@ pub enum RefStorage {
     Tables,
 }
 
+/// The refs of one repository.
 #[derive(Clone, Debug)]
 pub struct Refs {
     common: PathBuf,
@@ -36,32 +41,20 @@ pub struct Refs {
 
 impl Refs {
     pub fn new(common: &Path, config: &gix::config::File) -> Result<Self> {
-        let unknown = |key: &str, value: &[u8]| {
-            Error::data(format!(
-                "{} has {key} = {}, which wtjail cannot read",
-                show(common),
-                from_bytes(value)
-            ))
-            .remedy("a newer wtjail may know this format")
-        };
-        let hash = match config
-            .string("extensions.objectFormat")
-            .as_ref()
-            .map(|value| value.as_bytes())
-        {
+        let key = "extensions.objectFormat";
+        let hash = match config.string(key).as_ref().map(|value| value.as_bytes()) {
             None | Some(b"sha1") => gix::hash::Kind::Sha1,
             Some(b"sha256") => gix::hash::Kind::Sha256,
-            Some(other) => return Err(unknown("extensions.objectFormat", other)),
+            Some(other) => return Err(unknown_format(common, key, other)),
         };
-        let tables = match config
-            .string("extensions.refStorage")
-            .as_ref()
-            .map(|value| value.as_bytes())
-        {
+
+        let key = "extensions.refStorage";
+        let tables = match config.string(key).as_ref().map(|value| value.as_bytes()) {
             None | Some(b"files") => None,
             Some(b"reftable") => Some(Arc::new(TableCache::new(hash))),
-            Some(other) => return Err(unknown("extensions.refStorage", other)),
+            Some(other) => return Err(unknown_format(common, key, other)),
         };
+
         Ok(Self {
             common: common.to_owned(),
             hash,
@@ -70,69 +63,26 @@ impl Refs {
     }
 
     pub fn storage(&self) -> RefStorage {
-        if self.tables.is_some() {
-            RefStorage::Tables
-        } else {
-            RefStorage::Files
+        match self.tables {
+            Some(_) => RefStorage::Tables,
+            None => RefStorage::Files,
         }
-    }
-
-    fn stack(&self, git_dir: &Path) -> Option<Result<Stack>> {
-        self.tables
-            .as_ref()
-            .map(|tables| tables.current(&git_dir.join("reftable")))
-    }
-
-    fn files(&self) -> Result<gix::refs::file::Store> {
-        refuse_special(&self.common.join("packed-refs"))?;
-        Ok(gix::refs::file::Store::at(self.common.clone(), self.hash))
-    }
-
-    fn loose(&self, path: &Path) -> Result<Option<RefValue>> {
-        let failed = || format!("cannot read {}", show(path));
-        let file = match open_regular(path) {
-            Err(error) if is_absent(&error) || error.kind() == ErrorKind::IsADirectory => {
-                return Ok(None);
-            }
-            opened => opened.context(failed)?,
-        };
-        let stamp = Some(modified_at(&file.metadata().context(failed)?));
-        let target = RefTarget::parse(&read_at_most(file, 1 << 20).context(failed)?, self.hash);
-        Ok(Some(RefValue {
-            target: target.ok_or_else(|| Error::data(format!("{} is damaged", show(path))))?,
-            stamp,
-        }))
     }
 
     /// The shared ref with exactly this full name.
     pub fn get(&self, name: &[u8]) -> Result<Option<RefValue>> {
-        if let Some(stack) = self.stack(&self.common) {
-            return stack?.get(name);
+        if let Some(stack) = self.stack(&self.common)? {
+            return stack.get(name);
         }
-        if let Some(value) = self.loose(&self.common.join(as_path(name)))? {
-            return Ok(Some(value));
+        match self.loose(&self.common.join(as_path(name)))? {
+            Some(value) => Ok(Some(value)),
+            None => self.packed(name),
         }
-        // Opened anew each time: a cache that goes by modification time can miss a quick rewrite.
-        let failed = || "cannot read packed-refs";
-        let Some(packed) = self.files()?.open_packed_buffer().context(failed)? else {
-            return Ok(None);
-        };
-        let Ok(wanted) = <&gix::refs::FullNameRef>::try_from(name.as_bstr()) else {
-            return Ok(None);
-        };
-        let found = packed
-            .try_find(wanted)
-            .context(failed)?
-            .filter(|found| found.name == wanted);
-        Ok(found.map(|found| RefValue {
-            target: RefTarget::Id(found.target()),
-            stamp: None,
-        }))
     }
 
     pub fn head(&self, git_dir: &Path) -> Result<RefValue> {
-        let head = match self.stack(git_dir) {
-            Some(stack) => stack?.get(b"HEAD")?,
+        let head = match self.stack(git_dir)? {
+            Some(stack) => stack.get(b"HEAD")?,
             None => self.loose(&git_dir.join("HEAD"))?,
         };
         head.ok_or_else(|| Error::data(format!("{} has no HEAD", show(git_dir))))
@@ -141,22 +91,22 @@ impl Refs {
     /// Whether there is no HEAD at all, as opposed to one that cannot be read.
     pub fn lacks_head(&self, git_dir: &Path) -> bool {
         match self.stack(git_dir) {
-            Some(stack) => stack.is_ok_and(|stack| stack.get(b"HEAD") == Ok(None)),
-            None => git_dir
-                .join("HEAD")
-                .symlink_metadata()
-                .is_err_and(|error| is_absent(&error)),
+            Ok(Some(stack)) => stack.get(b"HEAD") == Ok(None),
+            Ok(None) => is_missing(&git_dir.join("HEAD")),
+            Err(_) => false,
         }
     }
 
-    /// The object at the end of a chain of symbolic refs; `None` for an unborn branch.
+    /// The object at the end of a chain of symbolic refs, or `None` for an unborn branch.
     pub fn follow(&self, mut target: RefTarget) -> Result<Option<ObjectId>> {
         for _ in 0..=MAX_SYMREF_DEPTH {
             let RefTarget::Symbolic(name) = &target else {
                 break;
             };
-            let Some(next) = self.get(name)? else { break };
-            target = next.target;
+            match self.get(name)? {
+                Some(next) => target = next.target,
+                None => break,
+            }
         }
         Ok(target.id())
     }
@@ -171,8 +121,8 @@ impl Refs {
 
     /// The shared refs under `prefix`, which ends in a slash.
     pub fn list(&self, prefix: &[u8]) -> Result<Vec<(Bytes, RefTarget)>> {
-        if let Some(stack) = self.stack(&self.common) {
-            return stack?.list(prefix);
+        if let Some(stack) = self.stack(&self.common)? {
+            return stack.list(prefix);
         }
         // Another git may prune a directory of refs during the walk, and that is no damage.
         for _ in 1..LISTING_TRIES {
@@ -183,46 +133,99 @@ impl Refs {
         self.list_files(prefix)
     }
 
-    fn list_files(&self, prefix: &[u8]) -> Result<Vec<(Bytes, RefTarget)>> {
-        let failed = || format!("cannot list {}", from_bytes(prefix));
-        let store = self.files()?;
-        let packed = store.open_packed_buffer().context(failed)?;
-        let prefix = prefix.as_bstr().try_into().context(failed)?;
-        let entry = |found: gix::refs::Reference| {
-            let target = match found.target {
-                gix::refs::Target::Object(id) => RefTarget::Id(id),
-                gix::refs::Target::Symbolic(name) => {
-                    RefTarget::Symbolic(name.as_bstr().as_bytes().into())
-                }
-            };
-            (found.name.as_bstr().as_bytes().into(), target)
-        };
-        store
-            .iter_prefixed_packed(prefix, packed.as_ref())
-            .context(failed)?
-            .map(|found| found.map(entry).context(failed))
-            .collect()
+    /// A shared ref's log, oldest entry first.
+    pub fn log(&self, name: &[u8]) -> Result<Vec<LogEntry>> {
+        if let Some(stack) = self.stack(&self.common)? {
+            return stack.log(name);
+        }
+        let content = read_git_file(&self.common.join("logs").join(as_path(name)))?;
+        Ok(parse_log(&content))
     }
 
-    /// Whether the branch `old` is gone because it is now called `new`, going by the log that went with it.
+    /// Whether the branch `old` is gone because it was renamed to `new`, going by the log of `new`.
     pub fn was_renamed(&self, old: &[u8], new: &[u8]) -> Result<bool> {
         if self.get(old)?.is_some() {
             return Ok(false);
         }
         let renaming = [b"Branch: renamed ", old, b" to "].concat();
-        Ok(self
-            .log(new)?
-            .iter()
-            .any(|entry| entry.message.starts_with(&renaming)))
+        let log = self.log(new)?;
+        Ok(log.iter().any(|entry| entry.message.starts_with(&renaming)))
     }
 
-    /// A shared ref's log, oldest entry first.
-    pub fn log(&self, name: &[u8]) -> Result<Vec<LogEntry>> {
-        if let Some(stack) = self.stack(&self.common) {
-            return stack?.log(name);
+    /// The reftables of `git_dir`, or `None` where refs are kept in files.
+    fn stack(&self, git_dir: &Path) -> Result<Option<Stack>> {
+        match &self.tables {
+            Some(tables) => tables.current(&git_dir.join("reftable")).map(Some),
+            None => Ok(None),
         }
-        Ok(parse_log(&read_git_file(
-            &self.common.join("logs").join(as_path(name)),
-        )?))
     }
+
+    fn file_store(&self) -> Result<Store> {
+        refuse_special(&self.common.join("packed-refs"))?;
+        Ok(Store::at(self.common.clone(), self.hash))
+    }
+
+    fn loose(&self, path: &Path) -> Result<Option<RefValue>> {
+        let failed = || format!("cannot read {}", show(path));
+        let file = match open_regular(path) {
+            Err(error) if is_absent(&error) || error.kind() == ErrorKind::IsADirectory => {
+                return Ok(None);
+            }
+            opened => opened.context(failed)?,
+        };
+
+        let stamp = Some(modified_at(&file.metadata().context(failed)?));
+        let content = read_at_most(file, MAX_ONE_LINE_FILE).context(failed)?;
+        match RefTarget::parse(&content, self.hash) {
+            Some(target) => Ok(Some(RefValue { target, stamp })),
+            None => Err(Error::data(format!("{} is damaged", show(path)))),
+        }
+    }
+
+    fn packed(&self, name: &[u8]) -> Result<Option<RefValue>> {
+        let failed = || "cannot read packed-refs";
+        // It is opened each time: a cache that goes by modification time can miss a quick rewrite.
+        let Some(packed) = self.file_store()?.open_packed_buffer().context(failed)? else {
+            return Ok(None);
+        };
+        let Ok(wanted) = <&FullNameRef>::try_from(name.as_bstr()) else {
+            // No ref can have an invalid name.
+            return Ok(None);
+        };
+
+        // gix also finds a ref by a short name, so the name is checked again.
+        match packed.try_find(wanted).context(failed)? {
+            Some(found) if found.name == wanted => Ok(Some(RefValue {
+                target: RefTarget::Id(found.target()),
+                stamp: None,
+            })),
+            _ => Ok(None),
+        }
+    }
+
+    fn list_files(&self, prefix: &[u8]) -> Result<Vec<(Bytes, RefTarget)>> {
+        let failed = || format!("cannot list {}", from_bytes(prefix));
+        let store = self.file_store()?;
+        let packed = store.open_packed_buffer().context(failed)?;
+        let prefix = prefix.as_bstr().try_into().context(failed)?;
+        let listing = store.iter_prefixed_packed(prefix, packed.as_ref());
+
+        let mut refs = Vec::new();
+        for found in listing.context(failed)? {
+            let found = found.context(failed)?;
+            let target = match found.target {
+                Target::Object(id) => RefTarget::Id(id),
+                Target::Symbolic(name) => RefTarget::Symbolic(name.as_bstr().as_bytes().into()),
+            };
+            refs.push((found.name.as_bstr().as_bytes().into(), target));
+        }
+        Ok(refs)
+    }
+}
+
+fn unknown_format(common: &Path, key: &str, value: &[u8]) -> Error {
+    let common = show(common);
+    let value = from_bytes(value);
+    let message = format!("{common} has {key} = {value}, which wtjail cannot read");
+    Error::data(message).remedy("a newer wtjail may know this format")
 }

@@ -1,6 +1,7 @@
 //! JSON lines, the format of everything that is appended to and of the broker's channel.
 //!
-//! A writer can be killed in the middle of a line. Each format decides what such an unfinished line means.
+//! A writer can be killed in the middle of a line. Each format decides what such an unfinished
+//! line means.
 
 use std::io::{self, BufRead, Read};
 
@@ -9,7 +10,8 @@ use serde::de::DeserializeOwned;
 
 /// `value` as one line of JSON.
 pub fn json_line(value: &impl Serialize) -> Vec<u8> {
-    // Only a map whose keys are not text can fail, and wtjail has none. Readers take an empty line for damage.
+    // Only a map whose keys are neither text nor numbers can fail, and wtjail has none. Readers
+    // take an empty line for damage.
     let mut line = serde_json::to_vec(value).unwrap_or_default();
     line.push(b'\n');
     line
@@ -32,7 +34,13 @@ impl JsonLine<'_> {
 
 /// The lines of content that is in memory. Only the last can be unfinished.
 pub fn json_lines(content: &[u8]) -> impl Iterator<Item = JsonLine<'_>> {
-    content.split_inclusive(|&byte| byte == b'\n').map(JsonLine)
+    let mut rest = content;
+    std::iter::from_fn(move || {
+        let start = rest;
+        // Unlike `split_inclusive`, this searches many bytes at a time. A slice has no errors.
+        let length = rest.skip_until(b'\n').ok()?;
+        (length > 0).then(|| JsonLine(&start[..length]))
+    })
 }
 
 /// Reads the lines of a file or a socket one at a time.

@@ -15,7 +15,7 @@ const SHORT_TIMEOUT: Duration = Duration::from_secs(3);
 const SHORTEST_PAUSE: Duration = Duration::from_micros(50);
 const LONGEST_PAUSE: Duration = Duration::from_millis(20);
 
-/// The device and inode of each file that `lock_soon` has waited for in vain, and has not locked since.
+/// The device and inode of each file on which `lock_soon` timed out the last time that it tried.
 static STUCK: Mutex<Vec<(u64, u64)>> = Mutex::new(Vec::new());
 
 #[derive(Clone, Copy)]
@@ -37,7 +37,7 @@ pub fn poll_until<T>(deadline: Instant, mut attempt: impl FnMut() -> Option<T>) 
     }
 }
 
-/// Locks `file` until it is closed. Returns `false` if another process still holds it after `timeout`.
+/// Locks `file` until it is closed. Returns `false` if the lock is still taken after `timeout`.
 pub fn lock_within(file: &File, mode: LockMode, timeout: Duration) -> io::Result<bool> {
     let attempt = || {
         let tried = match mode {
@@ -55,7 +55,8 @@ pub fn lock_within(file: &File, mode: LockMode, timeout: Duration) -> io::Result
 
 /// Locks `file`, or fails with `TimedOut` after a few seconds.
 ///
-/// A lock that has timed out before gets one try and no wait, so that it does not hold up every later call.
+/// A lock that has timed out before gets one try and no wait, so that it does not hold up every
+/// later call.
 pub fn lock_soon(file: &File, mode: LockMode) -> io::Result<()> {
     let is_locked = lock_within(file, mode, Duration::ZERO)?;
     if is_locked && base::lock(&STUCK).is_empty() {

@@ -1,6 +1,6 @@
 //! Opening the files and directories that hold wtjail's state.
 //!
-//! None of these calls waits on a FIFO that has the name. For reading a file, `base::files` has the same.
+//! None of these calls waits on a FIFO that has the name. To read a file, use `base::files`.
 
 use std::fs::File;
 use std::io;
@@ -18,7 +18,8 @@ pub enum Creation {
     Forbidden,
 }
 
-/// Opens a file for reading and appending, without following a symlink. A new file is private to its owner.
+/// Opens a file for reading and appending, without following a symlink.
+/// A new file is private to its owner.
 pub fn open_for_appending(path: &Path, creation: Creation) -> io::Result<File> {
     File::options()
         .read(true)

@@ -1,6 +1,7 @@
 //! A stored JSON object that names the version of its format.
 //!
-//! The version is checked before anything else is read, so a newer wtjail's file is never taken for a damaged one.
+//! The version is checked before anything else is read, so a newer wtjail's file is never taken
+//! for a damaged one.
 
 use std::path::Path;
 use std::{fmt, io};
@@ -10,7 +11,7 @@ use serde::de::DeserializeOwned;
 
 use crate::core::base::files::read_if_present;
 
-/// A whole file, or the first line of a file of JSON lines. It has a `version` field that holds `VERSION`.
+/// A whole file, or the first line of a file of JSON lines. Its `version` field holds `VERSION`.
 pub trait Record: DeserializeOwned {
     const VERSION: u32;
 

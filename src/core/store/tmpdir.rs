@@ -1,6 +1,9 @@
-//! The name of a jail's private TMPDIR. A directory that a journal names is removed only if it has such a name.
+//! The name of a jail's private TMPDIR.
+//!
+//! A directory that a journal names is removed only if it has such a name.
 
 use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 
 use crate::core::base::files::unique_name;
 
@@ -11,10 +14,8 @@ pub fn new_tmpdir_name() -> String {
 }
 
 pub fn is_tmpdir_name(name: &OsStr) -> bool {
-    let random = name
-        .to_str()
-        .and_then(|name| name.strip_prefix(TMPDIR_PREFIX));
-    random.is_some_and(|random| {
-        random.len() == 10 && random.bytes().all(|byte| byte.is_ascii_hexdigit())
-    })
+    match name.as_bytes().strip_prefix(TMPDIR_PREFIX.as_bytes()) {
+        Some(random) => random.len() == 10 && random.iter().all(u8::is_ascii_hexdigit),
+        None => false,
+    }
 }

@@ -1,42 +1,58 @@
-//! Decoding one reftable file. A jail may have written it, so no length in it is trusted.
+//! Decoding one reftable file, in git's format of version 1 or 2.
+//!
+//! A jail may have written it, so no length in it is trusted. The private functions return `None`
+//! for damage.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use gix::ObjectId;
+use gix::{hash, zlib};
 
+use super::block::{BlockReader, each_record, first_key};
 use crate::core::base::bytes::Bytes;
 use crate::core::base::{Error, Result};
 use crate::core::repo::ref_value::{LogEntry, RefTarget, RefValue};
 
 /// The footer repeats the header, then has five offsets and a checksum.
 const FOOTER_EXTRA: usize = 5 * 8 + 4;
+/// Where the offset of the first log block is among those five.
+const LOG_OFFSET_AT: usize = 3 * 8;
+/// Where the header has the lowest update index of the table.
+const FIRST_UPDATE_AT: usize = 8;
+
+/// A block starts with its type, and then three bytes of length.
 const BLOCK_HEADER: usize = 4;
 const REF_BLOCK: u8 = b'r';
 const LOG_BLOCK: u8 = b'g';
-const MAX_KEY: usize = 8 << 10;
 
-/// Each ref's log entries by update index. `None` deletes an entry of an older table.
-type Logs = BTreeMap<Bytes, BTreeMap<u64, Option<LogEntry>>>;
+// The types of a record's value.
+const DELETION: u64 = 0;
+const ONE_ID: u64 = 1;
+const ID_AND_PEELED_ID: u64 = 2;
+const SYMBOLIC: u64 = 3;
+const LOG_ENTRY: u64 = 1;
 
-/// `None` deletes a ref of an older table.
-type Refs = BTreeMap<Bytes, Option<RefValue>>;
+/// Each ref's value. `None` deletes a ref of an older table.
+type TableRefs = BTreeMap<Bytes, Option<RefValue>>;
 
+/// Each ref's log entries, by update index. `None` deletes an entry of an older table.
+type TableLogs = BTreeMap<Bytes, BTreeMap<u64, Option<LogEntry>>>;
+
+/// Refs and logs are decoded on first use. A launch needs a few refs of what may be a million.
 #[derive(Debug)]
 pub struct Table {
-    /// Where in `body` each block of refs is. A launch needs a few refs of what may be a million.
-    blocks: Vec<Range<usize>>,
-    refs: OnceLock<Option<Refs>>,
-    first_update: u64,
     /// Everything before the footer.
     body: Vec<u8>,
-    header: usize,
-    hash: gix::hash::Kind,
+    header_length: usize,
+    hash: hash::Kind,
+    first_update: u64,
+    /// Where in `body` each block of refs is.
+    ref_blocks: Vec<Range<usize>>,
     log_start: Option<usize>,
-    /// Logs are compressed and seldom needed, so they are decoded on first use.
-    logs: OnceLock<Option<Logs>>,
+    refs: OnceLock<Option<TableRefs>>,
+    logs: OnceLock<Option<TableLogs>>,
 }
 
 fn damaged() -> Error {
@@ -44,240 +60,195 @@ fn damaged() -> Error {
 }
 
 impl Table {
-    /// Checks every ref in it, as one that a jail has written needs.
-    pub fn parse(content: Vec<u8>, hash: gix::hash::Kind) -> Result<Self> {
+    /// Opens a table and checks every ref in it. Use this for a table that a jail has written.
+    pub fn parse(content: Vec<u8>, hash: hash::Kind) -> Result<Self> {
         let table = Self::open(content, hash)?;
         table.refs()?;
         Ok(table)
     }
 
-    /// Checks only its frame. Damage within shows when that part is read.
-    pub fn open(content: Vec<u8>, hash: gix::hash::Kind) -> Result<Self> {
+    /// Checks only the header and the footer. Damage in a block shows when the block is read.
+    pub fn open(content: Vec<u8>, hash: hash::Kind) -> Result<Self> {
         Self::decode(content, hash).ok_or_else(damaged)
     }
 
-    pub fn refs(&self) -> Result<&Refs> {
-        self.refs
-            .get_or_init(|| self.decode_refs(&self.blocks))
-            .as_ref()
-            .ok_or_else(damaged)
+    pub fn refs(&self) -> Result<&TableRefs> {
+        let refs = self.refs.get_or_init(|| self.decode_refs(&self.ref_blocks));
+        refs.as_ref().ok_or_else(damaged)
     }
 
-    /// The part of `refs` that would have `name`.
-    pub fn refs_around(&self, name: &[u8]) -> Result<Cow<'_, Refs>> {
-        if self.refs.get().is_some() || self.blocks.len() < 2 {
+    /// The refs of the block that would have `name`, or all refs if that is no more work.
+    pub fn refs_around(&self, name: &[u8]) -> Result<Cow<'_, TableRefs>> {
+        if self.refs.get().is_some() || self.ref_blocks.len() < 2 {
             return self.refs().map(Cow::Borrowed);
         }
-        // A block's first record shares nothing with an earlier one.
-        let first_name = |block: &Range<usize>| {
-            let mut reader = Reader(self.body.get(block.clone())?);
-            let (_shared, length_and_kind) = (reader.varint()?, reader.varint()?);
-            reader.take(length_and_kind >> 3)
-        };
-        let after = self
-            .blocks
-            .partition_point(|block| first_name(block) <= Some(name))
-            .max(1);
-        self.decode_refs(&self.blocks[after - 1..after])
-            .map(Cow::Owned)
-            .ok_or_else(damaged)
+
+        let blocks_up_to_name = self.ref_blocks.partition_point(|block| {
+            let first_name = self.body.get(block.clone()).and_then(first_key);
+            first_name <= Some(name)
+        });
+        let index = blocks_up_to_name.saturating_sub(1);
+        let refs = self.decode_refs(&self.ref_blocks[index..=index]);
+        refs.map(Cow::Owned).ok_or_else(damaged)
     }
 
-    pub fn logs(&self) -> Result<&Logs> {
-        self.logs
-            .get_or_init(|| self.decode_logs())
-            .as_ref()
-            .ok_or_else(damaged)
+    pub fn logs(&self) -> Result<&TableLogs> {
+        let logs = self.logs.get_or_init(|| self.decode_logs());
+        logs.as_ref().ok_or_else(damaged)
     }
 
-    fn decode(mut body: Vec<u8>, hash: gix::hash::Kind) -> Option<Self> {
-        let header = match body.get(..5)? {
-            b"REFT\x01" if hash == gix::hash::Kind::Sha1 => 24,
+    fn decode(mut body: Vec<u8>, hash: hash::Kind) -> Option<Self> {
+        let header_length = match body.get(..5)? {
+            b"REFT\x01" if hash == hash::Kind::Sha1 => 24,
             b"REFT\x02" => 28,
             _ => return None,
         };
-        let footer = body.split_off(body.len().checked_sub(header + FOOTER_EXTRA)?);
-        let (covered, checksum) = footer.split_last_chunk::<4>()?;
-        if covered.get(..header)? != body.get(..header)?
-            || crc32fast::hash(covered) != u32::from_be_bytes(*checksum)
+
+        let footer_start = body.len().checked_sub(header_length + FOOTER_EXTRA)?;
+        let footer = body.split_off(footer_start);
+        let (checked, checksum) = footer.split_last_chunk::<4>()?;
+        let (repeated_header, offsets) = checked.split_at_checked(header_length)?;
+        if !body.starts_with(repeated_header)
+            || crc32fast::hash(checked) != u32::from_be_bytes(*checksum)
         {
             return None;
         }
-        let first_update = Reader(body.get(8..)?).number(8)?;
-        let log_start = match Reader(covered.get(header + 24..)?).number(8)? {
-            0 => (body.get(header) == Some(&LOG_BLOCK)).then_some(header),
+
+        let first_update = BlockReader(body.get(FIRST_UPDATE_AT..)?).number(8)?;
+        let log_start = match BlockReader(offsets.get(LOG_OFFSET_AT..)?).number(8)? {
+            // Zero means either that the logs come first, or that there are none.
+            0 if body.get(header_length) == Some(&LOG_BLOCK) => Some(header_length),
+            0 => None,
             offset => Some(usize::try_from(offset).ok()?),
         };
-        let (refs, logs) = Default::default();
+
         let mut table = Self {
-            blocks: Vec::new(),
-            refs,
-            first_update,
             body,
-            header,
+            header_length,
             hash,
+            first_update,
+            ref_blocks: Vec::new(),
             log_start,
-            logs,
+            refs: OnceLock::new(),
+            logs: OnceLock::new(),
         };
-        let mut at = header;
-        while table.body.get(at) == Some(&REF_BLOCK) {
-            let block = at + BLOCK_HEADER..at + BLOCK_HEADER + table.block_length(at)?;
-            at = block.end
-                + table
-                    .body
-                    .get(block.end..)?
-                    .iter()
-                    .take_while(|&&padding| padding == 0)
-                    .count();
-            table.blocks.push(block);
-        }
+        table.ref_blocks = table.find_ref_blocks()?;
         Some(table)
     }
 
-    /// How long the block at `at` is after its header. The first block's stored length counts the file's header too.
-    fn block_length(&self, at: usize) -> Option<usize> {
-        let counted = BLOCK_HEADER + if at == self.header { self.header } else { 0 };
-        usize::try_from(Reader(self.body.get(at + 1..)?).number(3)?)
-            .ok()?
-            .checked_sub(counted)
+    fn find_ref_blocks(&self) -> Option<Vec<Range<usize>>> {
+        let mut blocks = Vec::new();
+        let mut at = self.header_length;
+        while self.body.get(at) == Some(&REF_BLOCK) {
+            let start = at + BLOCK_HEADER;
+            let end = start + self.block_length(at)?;
+            blocks.push(start..end);
+
+            let padding = self.body.get(end..)?.iter().take_while(|&&byte| byte == 0);
+            at = end + padding.count();
+        }
+        Some(blocks)
     }
 
-    fn decode_refs(&self, blocks: &[Range<usize>]) -> Option<Refs> {
+    /// The length of the block at `at`, without its header.
+    fn block_length(&self, at: usize) -> Option<usize> {
+        let stored = BlockReader(self.body.get(at + 1..)?).number(3)?;
+        let length = usize::try_from(stored).ok()?.checked_sub(BLOCK_HEADER)?;
+        if at == self.header_length {
+            // The first block's stored length counts the file's header too.
+            return length.checked_sub(self.header_length);
+        }
+        Some(length)
+    }
+
+    fn decode_refs(&self, blocks: &[Range<usize>]) -> Option<TableRefs> {
         let mut refs = Vec::new();
         for block in blocks {
-            each_record(self.body.get(block.clone())?, |name, kind, reader| {
-                let stamp = Some(self.first_update.checked_add(reader.varint()?)? as i64);
-                let target = match kind {
-                    0 => None,
-                    1 => Some(RefTarget::Id(reader.id(self.hash)?)),
-                    2 => {
-                        let (id, _peeled) = (reader.id(self.hash)?, reader.id(self.hash)?);
-                        Some(RefTarget::Id(id))
-                    }
-                    3 => Some(RefTarget::Symbolic(reader.string()?.into())),
-                    _ => return None,
+            each_record(self.body.get(block.clone())?, |name, value_type, reader| {
+                let update = self.first_update.checked_add(reader.varint()?)?;
+                let value = match value_type {
+                    DELETION => None,
+                    _ => Some(RefValue {
+                        target: self.read_target(value_type, reader)?,
+                        stamp: Some(update as i64),
+                    }),
                 };
-                refs.push((
-                    Bytes::from(name),
-                    target.map(|target| RefValue { target, stamp }),
-                ));
+                refs.push((Bytes::from(name), value));
                 Some(())
             })?;
         }
+
         // Git searches by bisection, so it would read a table that is out of order differently.
-        refs.is_sorted_by(|one, next| one.0 < next.0)
-            .then(|| refs.into_iter().collect())
+        if !refs.is_sorted_by(|one, next| one.0 < next.0) {
+            return None;
+        }
+        Some(refs.into_iter().collect())
     }
 
-    fn decode_logs(&self) -> Option<Logs> {
-        let mut logs = Logs::new();
+    fn read_target(&self, value_type: u64, reader: &mut BlockReader<'_>) -> Option<RefTarget> {
+        match value_type {
+            ONE_ID => Some(RefTarget::Id(reader.id(self.hash)?)),
+            ID_AND_PEELED_ID => {
+                let id = reader.id(self.hash)?;
+                let _peeled = reader.id(self.hash)?;
+                Some(RefTarget::Id(id))
+            }
+            SYMBOLIC => Some(RefTarget::Symbolic(reader.string()?.into())),
+            _ => None,
+        }
+    }
+
+    fn decode_logs(&self) -> Option<TableLogs> {
+        let mut logs = TableLogs::new();
         let Some(mut at) = self.log_start else {
             return Some(logs);
         };
+
         while self.body.get(at) == Some(&LOG_BLOCK) {
-            let length = self.block_length(at)?;
+            let mut block = vec![0; self.block_length(at)?];
             at += BLOCK_HEADER;
-            let mut block = vec![0; length];
-            let (status, read, written) = gix::zlib::Inflate::default()
-                .once(self.body.get(at..)?, &mut block)
-                .ok()?;
-            if status != gix::zlib::Status::StreamEnd || written != length {
-                return None;
-            }
-            at += read;
-            each_record(&block, |key, kind, reader| {
-                let (name, reversed_index) = key.split_last_chunk::<8>()?;
-                let entry = match kind {
-                    0 => None,
-                    1 => Some(reader.log_entry(self.hash)?),
+            at += inflate(self.body.get(at..)?, &mut block)?;
+
+            each_record(&block, |key, value_type, reader| {
+                // The key is the ref's name, a NUL, and the update index with its bits inverted.
+                let (name, inverted_update) = key.split_last_chunk::<8>()?;
+                let name = name.strip_suffix(b"\0")?;
+                let update = !u64::from_be_bytes(*inverted_update);
+
+                let entry = match value_type {
+                    DELETION => None,
+                    LOG_ENTRY => Some(self.read_log_entry(reader)?),
                     _ => return None,
                 };
-                let entries = logs.entry(name.strip_suffix(b"\0")?.into()).or_default();
-                entries.insert(!u64::from_be_bytes(*reversed_index), entry);
+                logs.entry(name.into()).or_default().insert(update, entry);
                 Some(())
             })?;
         }
         Some(logs)
     }
-}
 
-/// Calls `record` with each key of a block, its kind, and a reader that is at its value.
-fn each_record(
-    block: &[u8],
-    mut record: impl FnMut(&[u8], u64, &mut Reader<'_>) -> Option<()>,
-) -> Option<()> {
-    let (rest, restarts) = block.split_last_chunk::<2>()?;
-    let mut reader = Reader(
-        rest.get(
-            ..rest
-                .len()
-                .checked_sub(3 * usize::from(u16::from_be_bytes(*restarts)))?,
-        )?,
-    );
-    let mut key = Vec::new();
-    while !reader.0.is_empty() {
-        let kept = usize::try_from(reader.varint()?)
-            .ok()
-            .filter(|&kept| kept <= key.len())?;
-        let length_and_kind = reader.varint()?;
-        key.truncate(kept);
-        key.extend_from_slice(reader.take(length_and_kind >> 3)?);
-        if key.len() > MAX_KEY {
-            return None;
-        }
-        record(&key, length_and_kind & 7, &mut reader)?;
-    }
-    Some(())
-}
+    fn read_log_entry(&self, reader: &mut BlockReader<'_>) -> Option<LogEntry> {
+        let _old_id = reader.id(self.hash)?;
+        let id = reader.id(self.hash)?;
 
-struct Reader<'a>(&'a [u8]);
+        let from_detail = reader.0;
+        let _name = reader.string()?;
+        let _email = reader.string()?;
+        let _time = reader.varint()?;
+        let _zone = reader.take(2)?;
+        let message = reader.string()?;
+        let detail = from_detail.get(..from_detail.len() - reader.0.len())?;
 
-impl<'a> Reader<'a> {
-    fn take(&mut self, count: u64) -> Option<&'a [u8]> {
-        self.0.split_off(..usize::try_from(count).ok()?)
-    }
-
-    fn number(&mut self, width: u64) -> Option<u64> {
-        Some(
-            self.take(width)?
-                .iter()
-                .fold(0, |number, &byte| number << 8 | u64::from(byte)),
-        )
-    }
-
-    fn varint(&mut self) -> Option<u64> {
-        let mut byte = self.number(1)?;
-        let mut value = byte & 0x7f;
-        while byte & 0x80 != 0 {
-            byte = self.number(1)?;
-            value = value.checked_add(1)?.checked_mul(0x80)? | byte & 0x7f;
-        }
-        Some(value)
-    }
-
-    fn string(&mut self) -> Option<&'a [u8]> {
-        let length = self.varint()?;
-        self.take(length)
-    }
-
-    fn id(&mut self, hash: gix::hash::Kind) -> Option<ObjectId> {
-        ObjectId::try_from(self.take(hash.len_in_bytes() as u64)?).ok()
-    }
-
-    fn log_entry(&mut self, hash: gix::hash::Kind) -> Option<LogEntry> {
-        let (_old, id) = (self.id(hash)?, self.id(hash)?);
-        let start = self.0;
-        let (_name, _email, _time, _zone, message) = (
-            self.string()?,
-            self.string()?,
-            self.varint()?,
-            self.take(2)?,
-            self.string()?,
-        );
         Some(LogEntry {
             id,
+            detail: detail.into(),
             message: message.trim_ascii_end().into(),
-            detail: start.get(..start.len() - self.0.len())?.into(),
         })
     }
+}
+
+/// Fills `block` exactly, from the zlib stream that starts `input`. Returns the stream's length.
+fn inflate(input: &[u8], block: &mut [u8]) -> Option<usize> {
+    let (status, read, written) = zlib::Inflate::default().once(input, block).ok()?;
+    (status == zlib::Status::StreamEnd && written == block.len()).then_some(read)
 }
