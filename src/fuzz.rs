@@ -1,6 +1,7 @@
 //! Every parser and decoder that the project wrote, as a function of bytes. None may panic or hang.
 //!
-//! `ci/fuzz` makes a cargo-fuzz target of each. The test below runs them on seeded mutations of their samples.
+//! `ci/fuzz` makes a cargo-fuzz target of each. The test below runs them on seeded mutations of
+//! their samples.
 
 use std::path::Path;
 
@@ -10,8 +11,8 @@ use nix::errno::Errno;
 use crate::agents::HOOKED;
 use crate::agents::claude::settings::Settings;
 use crate::channel::protocol;
-use crate::core::call::decode::{Memory, decode};
-use crate::core::call::{Program, syscalls};
+use crate::core::call::{Claim, syscalls};
+use crate::core::call::{Memory, decode::decode};
 use crate::core::git::packed::Packed;
 use crate::core::git::path::GitPath;
 use crate::core::git::{config, shallow};
@@ -96,7 +97,7 @@ fn words(data: &[u8]) {
         limits::parse_duration(one),
     );
     let _ = (
-        Program::from_command_line(data),
+        Claim::from_command_line(data),
         crate::core::base::text::for_terminal(one),
     );
     let _ = crate::spec::host::checked(one);
@@ -144,11 +145,12 @@ fn stored_state(mut data: &[u8]) {
     let _ = (
         claims.read(data).map(|_| claims.parse_all()),
         JournalState::parse(data),
-        protocol::receive::<protocol::Request>(&mut data),
+        protocol::receive::<protocol::ChannelRequest>(&mut data),
     );
 }
 
-/// The first byte picks the call, the next 48 are its registers, and all of it is the caller's memory.
+/// The first byte picks the call, the next 48 are its registers, and all of it is the caller's
+/// memory.
 fn system_call(data: &[u8]) {
     struct Flat<'a>(&'a [u8]);
     impl Memory for Flat<'_> {
@@ -201,7 +203,8 @@ fn git_text(data: &[u8]) {
     }
 }
 
-/// The data is tried as a whole table, and as the blocks of one whose header and checksum are right.
+/// The data is tried as a whole table, and as the blocks of one whose header and checksum are
+/// right.
 fn reftable(data: &[u8]) {
     let header = [&b"REFT\x01"[..], &[0; 19]].concat();
     let footer = [&header[..], &[0; 40]].concat();
@@ -244,7 +247,7 @@ fn proxy_request(mut data: &[u8]) {
 }
 
 fn push_packet(data: &[u8]) {
-    let _ = crate::core::git::packet::parse(data);
+    let _ = crate::guards::pushes::packet::parse(data);
 }
 
 fn protobuf(data: &[u8]) {

@@ -1,8 +1,8 @@
 //! wtjail runs a command so that it can write only in its own git worktree.
 //!
-//! This library is for programs that start such jails. A [`Job`] spawns the `wtjail` binary, and its [`Worker`] yields
-//! the run's [`Event`]s and then its [`Report`]. A [`Spec`] says what the jail may do. The same types read the JSON of
-//! `--report`, `--events` and `wtjail log`.
+//! This library is for programs that start such jails. A [`Job`] spawns the `wtjail` binary, and
+//! its [`Worker`] yields the run's [`Event`]s and then its [`Report`]. A [`Spec`] says what the
+//! jail may do. The same types read the JSON of `--report`, `--events` and `wtjail log`.
 //!
 //! ```no_run
 //! use wtjail::{EventKind, Job, Network, Spec};
@@ -32,11 +32,13 @@ mod explain;
 #[cfg(any(test, fuzzing))]
 #[doc(hidden)]
 pub mod fuzz;
+mod guards;
 mod hook;
 mod net;
 mod observers;
 mod policy;
 mod processes;
+mod procfs;
 mod report;
 mod rules;
 mod run;

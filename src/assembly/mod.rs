@@ -1,37 +1,20 @@
-//! The broker answers the jail's trapped calls: it passes them to Landlock, makes them itself, or refuses them.
+//! Putting a jail together from its spec: the core's plan and git rules, the guards that its policy
+//! asks for, and the observers.
 //!
-//! The caller can rewrite its arguments and swap any path at any moment. So passing grants nothing, since Landlock
-//! looks again; and whatever is served is made from the broker's own copy of the arguments, on a descriptor that was
-//! pinned before the path was judged. What a caller says about itself chooses only hints and silence.
-//!
-//! Hidden files, servers, hosts and pushes have no such second look. The broker alone refuses those, so they stop
-//! mistakes and ordinary commands, and not a program that races it.
+//! This is the only module that knows all three. A new guard is added in `equipment.rs`.
 
-pub mod answer;
-pub mod cause;
-pub mod checkpoints;
-pub mod decide;
-#[cfg(test)]
-pub mod decide_tests;
-pub mod execute;
-pub mod guarded;
-pub mod inner;
-pub mod jail;
-pub mod made;
-pub mod opened;
-pub mod pushes;
-pub mod reach;
-pub mod readers;
-pub mod reserved;
-pub mod saves;
-pub mod secrets;
-pub mod shared;
-pub mod sockets;
-pub mod workers;
+mod control;
+mod equipment;
+mod jail;
+mod join;
+mod plan;
+mod proxy_gate;
+mod registry;
+mod run;
+mod settings;
 
-pub use answer::Broker;
-pub use jail::Jail;
-pub use jail::Jail as Assembly;
-pub use jail::is_plainly_inside;
-pub use pushes::TRACE;
-pub use saves::Saves;
+pub use jail::Assembly;
+pub use join::{consult_git_rules, join_repository};
+pub use plan::is_plainly_inside;
+pub use run::BrokeredRun;
+pub use settings::settings_saver;

@@ -1,105 +1,117 @@
 //! Talking to the broker of the jail that this process is in.
+//!
+//! Each question returns `None` outside a jail. The broker may be of an earlier release.
 
 use std::io::BufReader;
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::sync::Arc;
-use std::thread::JoinHandle;
+use std::thread::{self, JoinHandle};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::protocol::{InnerJail, JailInfo, Request, Update, receive, send};
+use super::protocol::{
+    CANNOT_TALK, ChannelRequest, InnerJail, JailInfo, OTHER_VERSION, receive, send,
+};
 use super::released;
 use crate::agents::cause::AgentTag;
 use crate::core::base::{Context, Error, Ignore, Result};
 use crate::core::sys::seccomp::connect_to_broker;
+use crate::observers::launchers::LauncherUpdate;
 use crate::observers::log::{Audience, Recorder};
 use crate::report::{EventKind, Violation};
 use crate::undo::{Undo, Undone};
 
-const OTHER_VERSION: &str = "the enclosing jail is of another version of wtjail";
+type Connection = BufReader<UnixStream>;
 
-fn open<T: DeserializeOwned>(
-    request: &impl Serialize,
-) -> Result<Option<(T, BufReader<UnixStream>)>> {
+/// Sends `request` on a new connection, and returns the answer with that connection.
+fn open<T: DeserializeOwned>(request: &impl Serialize) -> Result<Option<(T, Connection)>> {
     let Some(socket) =
         connect_to_broker().context(|| "cannot reach the enclosing jail's broker")?
     else {
         return Ok(None);
     };
     send(&socket, request)?;
-    let mut reader = BufReader::new(socket);
-    Ok(Some((receive::<Result<T>>(&mut reader)??, reader)))
+
+    let mut connection = BufReader::new(socket);
+    let answer: Result<T> = receive(&mut connection)?;
+    Ok(Some((answer?, connection)))
 }
 
-/// Each of these is `None` outside a jail.
-fn ask<T: DeserializeOwned>(request: &Request) -> Result<Option<T>> {
+fn ask<T: DeserializeOwned>(request: &ChannelRequest) -> Result<Option<T>> {
     Ok(open(request)?.map(|(answer, _)| answer))
 }
 
+/// A broker that fails to answer still shows that there is a jail.
 pub fn is_in_jail() -> bool {
     !matches!(connect_to_broker(), Ok(None))
 }
 
 pub fn describe() -> Result<Option<JailInfo>> {
-    let of_older_broker = |_| {
-        ask::<Value>(&Request::Describe)?
-            .map(released::jail_info)
-            .transpose()
-            .context(|| OTHER_VERSION)
-    };
-    ask(&Request::Describe).or_else(of_older_broker)
+    if let Ok(described) = ask(&ChannelRequest::Describe) {
+        return Ok(described);
+    }
+
+    // A broker of wtjail 0.1 answers in another form.
+    match ask::<Value>(&ChannelRequest::Describe)? {
+        Some(answer) => released::jail_info(answer)
+            .map(Some)
+            .context(|| OTHER_VERSION),
+        None => Ok(None),
+    }
 }
 
 pub fn violations() -> Result<Option<(Vec<Violation>, u64)>> {
-    ask(&Request::Violations)
+    ask(&ChannelRequest::Violations)
 }
 
 pub fn unseen(worktree_root: String, agent: AgentTag) -> Result<Option<Vec<Violation>>> {
-    // An older broker knows only the second.
-    ask(&Request::UnseenBy(worktree_root.clone(), agent))
-        .or_else(|_| ask(&Request::Unseen(worktree_root)))
+    // A broker of wtjail 0.1 knows only the second request.
+    ask(&ChannelRequest::UnseenBy(worktree_root.clone(), agent))
+        .or_else(|_| ask(&ChannelRequest::Unseen(worktree_root)))
 }
 
 pub fn discarded(worktree_root: String) -> Result<Option<Vec<String>>> {
-    ask(&Request::Discarded(worktree_root))
+    ask(&ChannelRequest::Discarded(worktree_root))
 }
 
 pub fn port(root: &Path) -> Result<Option<u16>> {
-    ask(&Request::Port(root.into()))
+    ask(&ChannelRequest::Port(root.into()))
 }
 
 pub fn undo(undo: Undo) -> Result<Option<Undone>> {
-    ask(&Request::Undo(undo))
+    ask(&ChannelRequest::Undo(undo))
 }
 
 pub fn record(violation: Violation) -> Result<Option<()>> {
-    ask(&Request::Record(Box::new(violation)))
+    ask(&ChannelRequest::Record(Box::new(violation)))
 }
 
-/// A jail inside another, whose broker serves both. Dropping it takes the jail off that broker's list.
+/// A jail inside another, whose broker serves both. Dropping it takes the jail off that broker's
+/// list.
 pub struct Registration {
     /// The broker knows this jail's processes by it.
     pub tag: u64,
     socket: UnixStream,
-    updates: Option<BufReader<UnixStream>>,
+    /// Where the broker's updates arrive, until `follow` hands that to a thread.
+    updates: Option<Connection>,
     follower: Option<JoinHandle<()>>,
 }
 
 impl Registration {
     pub fn new(jail: InnerJail) -> Result<Self> {
         let opened = match jail.info.run {
-            Some(_) => open(&Request::Join(Box::new(jail)))?,
+            Some(_) => open(&ChannelRequest::Join(Box::new(jail)))?,
             None => open(&released::join_request(&jail).context(|| OTHER_VERSION)?)?,
         };
-        let (tag, updates) = opened.ok_or_else(|| Error::system("the enclosing jail has ended"))?;
-        let socket = updates
-            .get_ref()
-            .try_clone()
-            .context(|| "cannot talk to the enclosing jail")?;
+        let Some((tag, updates)) = opened else {
+            return Err(Error::system("the enclosing jail has ended"));
+        };
+
+        let socket = updates.get_ref().try_clone().context(|| CANNOT_TALK)?;
         Ok(Self {
             tag,
             socket,
@@ -110,35 +122,34 @@ impl Registration {
 
     /// Starts a thread that hands the jail's violations to `recorder`.
     pub fn follow(&mut self, recorder: Arc<Recorder>) -> Result<()> {
-        let Some(mut updates) = self.updates.take() else {
-            return Ok(());
-        };
-        let follow = move || {
-            loop {
-                match receive(&mut updates) {
-                    Ok(Update::Refused(attempt)) => {
-                        recorder.refused(&attempt.violation, attempt.caller, Audience::User)
-                    }
-                    Ok(Update::Closed { notes, lost }) => {
-                        notes.into_iter().for_each(|note| recorder.warn(note));
-                        if lost > 0 {
-                            recorder.emit(EventKind::Dropped { count: lost });
-                        }
-                        return;
-                    }
-                    Err(_) => {
-                        return recorder
-                            .warn("the enclosing jail ended first, so violations may be missing");
-                    }
-                }
-            }
-        };
-        self.follower = Some(
-            std::thread::Builder::new()
-                .spawn(follow)
-                .context(|| "cannot start a thread")?,
-        );
+        if let Some(updates) = self.updates.take() {
+            let follower = thread::Builder::new().spawn(move || record_updates(updates, &recorder));
+            self.follower = Some(follower.context(|| "cannot start a thread")?);
+        }
         Ok(())
+    }
+}
+
+fn record_updates(mut updates: Connection, recorder: &Recorder) {
+    loop {
+        match receive(&mut updates) {
+            Ok(LauncherUpdate::Refused(attempt)) => {
+                recorder.refused(&attempt.violation, attempt.caller, Audience::User)
+            }
+            Ok(LauncherUpdate::Closed { notes, lost }) => {
+                for note in notes {
+                    recorder.warn(note);
+                }
+                if lost > 0 {
+                    recorder.emit(EventKind::Dropped { count: lost });
+                }
+                return;
+            }
+            Err(_) => {
+                recorder.warn("the enclosing jail ended first, so violations may be missing");
+                return;
+            }
+        }
     }
 }
 
@@ -147,13 +158,16 @@ impl Drop for Registration {
         self.socket
             .shutdown(Shutdown::Write)
             .ignore("leaving the enclosing jail");
-        // The broker's last word comes when it has cleared up.
-        match (self.follower.take(), self.updates.take()) {
-            (Some(follower), _) => drop(follower.join()),
-            (_, Some(mut updates)) => {
-                drop(receive::<Update>(&mut updates).ignore("leaving the enclosing jail"))
-            }
-            _ => {}
+
+        // The broker's last update comes once it has cleared up, so both of these wait for that.
+        if let Some(follower) = self.follower.take() {
+            follower
+                .join()
+                .map_err(|_| "it panicked")
+                .ignore("following the enclosing jail");
+        }
+        if let Some(mut updates) = self.updates.take() {
+            receive::<LauncherUpdate>(&mut updates).ignore("leaving the enclosing jail");
         }
     }
 }

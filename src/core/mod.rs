@@ -1,6 +1,7 @@
 //! The core.
 
 pub mod base;
+pub mod broker;
 pub mod call;
 pub mod confine;
 pub mod git;

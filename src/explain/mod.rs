@@ -1,5 +1,96 @@
-//! From a refusal to a violation with a hint.
+//! From a refusal to a violation, with a hint that tells its reader what to do instead.
+//!
+//! The refusal has been made by now, so nothing here can change what a jail may do.
 
+mod cause;
+mod git;
+mod offer;
 mod paths;
+mod tried;
 
-pub use paths::{Naming, Refusal};
+use crate::core::base::text::show;
+use crate::core::broker::{Jail, Refusal, Why};
+use crate::report::Violation;
+use tried::Hint;
+
+pub use cause::cause_of;
+pub use git::missing_hooks_note;
+pub use tried::Tried;
+
+/// `jail` is the innermost one of the caller. `running` is the name by which `wtjail allow` reaches
+/// it, if it is running.
+pub fn violation(
+    jail: &Jail,
+    refusal: &Refusal,
+    tried: &Tried<'_>,
+    running: Option<&str>,
+) -> Violation {
+    let Hint { mut text, wanted } = hint(jail, refusal, tried);
+    if let Some(wanted) = wanted {
+        text.push_str(&offer::text(&wanted, running));
+    }
+
+    let plan = jail.plan();
+    let mut violation = Violation {
+        code: refusal.code().name().to_owned(),
+        path: show(&refusal.path),
+        worktree_root: show(&plan.checkout.root),
+        zone: plan.zone(&refusal.path),
+        operation: tried.operation.to_owned(),
+        program: tried.program.to_owned(),
+        count: 1,
+        hint: text,
+        reference: None,
+        key: None,
+        host: None,
+    };
+    match &refusal.why {
+        Why::Git(refused) => {
+            violation.reference = git::reference(refused).map(|name| name.to_string());
+            violation.key = git::config_key(refused).map(str::to_owned);
+        }
+        Why::Guard(objection) => {
+            violation.reference = objection.reference.as_ref().map(|name| name.to_string());
+            violation.host = objection.host.clone();
+        }
+        _ => {}
+    }
+    violation
+}
+
+fn hint(jail: &Jail, refusal: &Refusal, tried: &Tried<'_>) -> Hint {
+    let text = match &refusal.why {
+        Why::Denied(level, denial) => {
+            return paths::hint(jail.at(*level), &refusal.path, *denial, tried);
+        }
+        Why::Git(refused) => return git::hint(refused, tried.claim),
+        Why::Guard(objection) => {
+            return Hint {
+                text: objection.hint.clone(),
+                wanted: objection.wanted.clone(),
+            };
+        }
+        Why::WorktreeMoved(text) => text.clone(),
+        Why::Anchor => {
+            "the worktree stays where it is while the jail runs; move or remove it from \
+                        outside"
+                .to_owned()
+        }
+        Why::Island(island) => format!(
+            "it holds {}, which this jail may not change; move what is in it instead",
+            show(island)
+        ),
+        Why::GrantBecomesLink => {
+            "a path that a policy grants cannot become a symlink in the jail; \
+                                  make it from outside"
+                .to_owned()
+        }
+        Why::ServedBind => "a socket cannot be bound here; make its directory before the run, or \
+                            use $TMPDIR"
+            .to_owned(),
+        Why::SettingsNotSaved(error) => {
+            format!("{}; change the setting outside the jail", error.message)
+        }
+    };
+    Hint::plain(text)
+}

@@ -1,184 +1,152 @@
-//! From a refusal to a violation that tells its reader what to do instead.
+//! Hints for a path that a jail's plan closes.
 
+use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use crate::agents;
-use crate::core::base::bytes::Bytes;
+use nix::unistd::geteuid;
+
+use super::offer::narrowest_grant;
+use super::tried::{Hint, Tried};
 use crate::core::base::text::show;
-use crate::core::call::Program;
-use crate::core::plan::{Access, Denial, Plan, file_of_companion};
-use crate::core::terms::{Code, Zone};
-use crate::env;
-use crate::report::Violation;
-use crate::spec::Wanted;
+use crate::core::broker::{Jail, Wanted};
+use crate::core::call::Claim;
+use crate::core::plan::{Denial, Plan};
+use crate::core::store::is_tmpdir_name;
+use crate::core::terms::Zone;
+use crate::{agents, env};
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Refusal {
-    pub code: Code,
-    pub path: PathBuf,
-    pub hint: String,
-    pub reference: Option<Bytes>,
-    pub key: Option<String>,
-    pub host: Option<String>,
-    /// The hint goes on to offer this.
-    pub wanted: Option<Wanted>,
-}
+/// Parts of the names under which Chromium runs.
+const CHROMIUM: [&str; 4] = ["chrom", "headless_shell", "electron", "msedge"];
+/// The files in `/proc` that set up a user namespace.
+const USER_MAPS: [&str; 3] = ["uid_map", "gid_map", "setgroups"];
 
-impl Refusal {
-    pub fn new(path: &Path, hint: impl Into<String>) -> Self {
-        Self {
-            code: Code::Path,
-            path: path.to_owned(),
-            hint: hint.into(),
-            reference: None,
-            key: None,
-            host: None,
-            wanted: None,
+/// `jail` is the one whose plan closes `path`.
+pub fn hint(jail: &Jail, path: &Path, denial: Denial, tried: &Tried<'_>) -> Hint {
+    let mut hint = match hint_for_program(path, tried.claim) {
+        Some(text) => Hint::plain(text),
+        None => hint_for_place(&jail.plan(), path, denial, tried),
+    };
+
+    if let Some(entry) = jail.shared_entry(path) {
+        // In a home directory that lies in /tmp, another name would not help.
+        let is_in_home = env::directory("HOME")
+            .is_some_and(|home| path.starts_with(&home) && home.starts_with(entry));
+        if !is_in_home {
+            hint.text = format!(
+                "{} {}; choose another name, {}",
+                show(entry),
+                whose(jail, entry),
+                hint.text
+            );
         }
     }
+    hint
 }
 
-/// Whether a program would use the same name again.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Naming {
-    Fixed,
-    Random,
+/// Some programs cannot work in any jail, and no grant would help them.
+fn hint_for_program(path: &Path, claim: &Claim) -> Option<String> {
+    if let Some(hint) = agents::sandbox_hint(&claim.name) {
+        return Some(hint);
+    }
+
+    let maps_users = path.starts_with("/proc") && USER_MAPS.iter().any(|name| path.ends_with(name));
+    let hint = if claim.name.starts_with("gpg-agent") {
+        "gpg's agent cannot start in the jail; before the run, outside it:  gpgconf --launch \
+         gpg-agent"
+    } else if maps_users && CHROMIUM.iter().any(|name| claim.name.contains(name)) {
+        "Chromium's own sandbox cannot start inside the jail, so it says \"No usable sandbox\"; \
+         give it --no-sandbox, and wtjail still confines its writes"
+    } else if maps_users {
+        "a user namespace cannot be set up inside the jail; turn this program's own sandbox off, \
+         or run it outside"
+    } else {
+        return None;
+    };
+    Some(hint.to_owned())
 }
 
-/// Directories in the home directory that hold keys, or the files of many programs. No hint suggests opening one.
-const TOO_WIDE: [&str; 10] = [
-    ".ssh",
-    ".gnupg",
-    ".aws",
-    ".config",
-    ".cache",
-    ".local",
-    ".local/bin",
-    ".local/share",
-    ".local/state",
-    "bin",
-];
+fn hint_for_place(plan: &Plan, path: &Path, denial: Denial, tried: &Tried<'_>) -> Hint {
+    let with_offer = |text: String| Hint {
+        text,
+        wanted: narrowest_grant(plan, path, tried.op).map(Wanted::Path),
+    };
 
-impl Plan {
-    pub fn refusal(
-        &self,
-        path: &Path,
-        denial: Denial,
-        program: &Program,
-        naming: Naming,
-    ) -> Refusal {
-        if let Some(hint) = agents::sandbox_hint(&program.name) {
-            return Refusal::new(path, hint);
-        }
-        let worktree = &self.checkout.root;
-        let or_allow = |hint| Refusal {
-            wanted: self.narrowest_grant(path, naming).map(Wanted::Path),
-            ..Refusal::new(path, hint)
-        };
-        let maps_users = path.starts_with("/proc")
-            && ["uid_map", "gid_map", "setgroups"]
-                .iter()
-                .any(|name| path.ends_with(name));
-        let hint = match denial {
-            _ if program.name.starts_with("gpg-agent") => {
-                "gpg's agent cannot start in the jail; before the run, outside it:  gpgconf --launch gpg-agent"
-                    .to_owned()
-            }
-            _ if maps_users && ["chrom", "headless_shell", "electron", "msedge"].iter().any(|name| program.name.contains(name)) => {
-                "Chromium's own sandbox cannot start inside the jail, so it says \"No usable sandbox\"; give it --no-sandbox, \
-                 and wtjail still confines its writes".to_owned()
-            }
-            _ if maps_users => "a user namespace cannot be set up inside the jail; turn this program's own sandbox off, or run it outside".to_owned(),
-            Denial::Outside if path.starts_with("/proc") || path.starts_with("/sys") => {
-                "a jail cannot change the kernel's settings, or another process's; do that outside".to_owned()
-            }
-            Denial::Link => "this file ties the worktree to its repository, and stays as it is; to use another \
-                             repository, clone it into $TMPDIR"
+    match denial {
+        Denial::Link => Hint::plain(
+            "this file ties the worktree to its repository, and stays as it is; to use another \
+             repository, clone it into $TMPDIR",
+        ),
+        Denial::Protected => with_offer(
+            "a policy protects this path, as it takes effect outside the jail; change it from \
+             outside"
                 .to_owned(),
-            Denial::Protected => return or_allow("a policy protects this path, as it takes effect outside the jail; change it from outside".to_owned()),
-            Denial::MainCheckout if self.zone(path) == Zone::GitDir => {
-                "this belongs to the whole Jujutsu repository; run the command outside the jail".to_owned()
-            }
-            Denial::MainCheckout | Denial::Sibling => {
-                let same = self.region_of(path).and_then(|root| path.strip_prefix(root).ok()).unwrap_or(Path::new(""));
-                match self.shared_by_link(same, path) {
-                    Some(link) => format!(
-                        "{} is a symlink to the meta-root's file, so it is read-only here; for a private one, list it \
-                         under `copy` instead of `symlinks` in [workspace]",
-                        show(link)
-                    ),
-                    None if same.as_os_str().is_empty() => format!("this worktree is {}", show(worktree)),
-                    None => format!("the same file in this worktree is {}", show(worktree.join(same))),
-                }
-            }
-            Denial::Outside if let Some(agent) = agents::profile_for(path) => {
-                format!("this is one of {agent}'s own files; for a command that starts it, run with --policy {agent}")
-            }
-            Denial::Outside => return or_allow(format!("write in {} or $TMPDIR", show(worktree))),
-        };
-        Refusal::new(path, hint)
+        ),
+        Denial::MainCheckout if plan.zone(path) == Zone::GitDir => Hint::plain(
+            "this belongs to the whole Jujutsu repository; run the command outside the jail",
+        ),
+        Denial::MainCheckout | Denial::Sibling => Hint::plain(same_file_here(plan, path)),
+        Denial::Outside if path.starts_with("/proc") || path.starts_with("/sys") => Hint::plain(
+            "a jail cannot change the kernel's settings, or another process's; do that outside",
+        ),
+        Denial::Outside if let Some(agent) = agents::profile_for(path) => Hint::plain(format!(
+            "this is one of {agent}'s own files; for a command that starts it, run with --policy \
+             {agent}"
+        )),
+        Denial::Outside => with_offer(format!("write in {} or $TMPDIR", show(&plan.checkout.root))),
     }
+}
 
-    pub fn violation(&self, refusal: Refusal, operation: &str, program: &str) -> Violation {
-        Violation {
-            code: refusal.code.name().to_owned(),
-            path: show(&refusal.path),
-            worktree_root: show(&self.checkout.root),
-            zone: self.zone(&refusal.path),
-            operation: operation.to_owned(),
-            program: program.to_owned(),
-            count: 1,
-            hint: refusal.hint
-                + &refusal
-                    .wanted
-                    .map(|wanted| wanted.offer(self.steered_as.as_deref()))
-                    .unwrap_or_default(),
-            reference: refusal.reference.map(|name| name.to_string()),
-            key: refusal.key,
-            host: refusal.host,
+/// Points from a file in another checkout to its counterpart in the jail's worktree.
+fn same_file_here(plan: &Plan, path: &Path) -> String {
+    let worktree = &plan.checkout.root;
+    let other_root = plan.region_of(path).unwrap_or(path);
+    let relative = path.strip_prefix(other_root).unwrap_or(path);
+
+    if relative.as_os_str().is_empty() {
+        return format!("this worktree is {}", show(worktree));
+    }
+    match link_to(worktree, relative, path) {
+        Some(link) => format!(
+            "{} is a symlink to the meta-root's file, so it is read-only here; for a private one, \
+             list it under `copy` instead of `symlinks` in [workspace]",
+            show(link)
+        ),
+        None => format!(
+            "the same file in this worktree is {}",
+            show(worktree.join(relative))
+        ),
+    }
+}
+
+/// The symlink in `worktree` through which its own `relative` path is really `target`.
+fn link_to(worktree: &Path, relative: &Path, target: &Path) -> Option<PathBuf> {
+    for (part, target) in relative.ancestors().zip(target.ancestors()) {
+        if part.as_os_str().is_empty() {
+            break;
+        }
+        let link = worktree.join(part);
+        if link.is_symlink() && link.canonicalize().is_ok_and(|resolved| resolved == target) {
+            return Some(link);
         }
     }
+    None
+}
 
-    /// The narrowest `--allow` with which the same attempt would work, unless that opens too much.
-    fn narrowest_grant(&self, path: &Path, naming: Naming) -> Option<PathBuf> {
-        let home = env::directory("HOME").map(|home| home.canonicalize().unwrap_or(home));
-        let is_too_wide = |dir: &Path| {
-            self.holds_a_checkout(dir)
-                || ["/tmp", "/var/tmp", "/etc", "/dev"]
-                    .iter()
-                    .any(|shared| dir == Path::new(shared))
-                || home.as_ref().is_some_and(|home| {
-                    home.starts_with(dir) || TOO_WIDE.iter().any(|name| dir == home.join(name))
-                })
-        };
-        let grant = match file_of_companion(path) {
-            Some(file) => file,
-            // `--allow` follows a symlink, so only its directory can open the link itself.
-            None if naming == Naming::Random || path.is_symlink() => path
-                .parent()
-                .filter(|_| {
-                    self.classify(path) != Access::Denied(Denial::Protected)
-                        || self.region_of(path) != Some(path)
-                })?
-                .to_owned(),
-            None => path
-                .ancestors()
-                .find(|path| path.parent().is_none_or(Path::exists))?
-                .to_owned(),
-        };
-        (!is_too_wide(&grant)).then_some(grant)
+/// Says whose an entry of a shared directory is, when it is not the jail's.
+fn whose(jail: &Jail, entry: &Path) -> String {
+    if let Some(worktree) = jail.shared.maker(entry) {
+        if worktree.name.is_empty() {
+            return "was made by a jail in the main checkout".to_owned();
+        }
+        return format!("was made by a jail in the worktree {}", worktree.name);
+    }
+    if entry.file_name().is_some_and(is_tmpdir_name) {
+        return "is another jail's TMPDIR".to_owned();
     }
 
-    /// The symlink in the worktree through which its own `relative` path is really `target`.
-    fn shared_by_link(&self, relative: &Path, target: &Path) -> Option<PathBuf> {
-        let mut pairs = relative
-            .ancestors()
-            .zip(target.ancestors())
-            .filter(|(part, _)| !part.as_os_str().is_empty());
-        pairs.find_map(|(part, target)| {
-            let link = self.checkout.root.join(part);
-            (link.is_symlink() && link.canonicalize().is_ok_and(|resolved| resolved == target))
-                .then_some(link)
-        })
+    match fs::symlink_metadata(entry).map(|found| found.uid()) {
+        Ok(uid) if uid != geteuid().as_raw() => format!("belongs to the user with id {uid}"),
+        _ => "is the user's, or another repository's: no jail in this worktree made it".to_owned(),
     }
 }

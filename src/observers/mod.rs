@@ -1,5 +1,16 @@
-//! Observers look at a run, and change nothing of it.
+//! Observers look at a run and record what they see. None can change what a jail may do, or what it
+//! is told.
+//!
+//! `losses` and `refusals` hear from the broker through the core's `Observer`. They keep their
+//! records with `checkpoint` and `log`. `drift` compares the main checkout before and after a run.
 
 pub mod checkpoint;
+mod commands;
 pub mod drift;
+pub mod launchers;
 pub mod log;
+mod losses;
+mod refusals;
+
+pub use losses::{Checkpoints, LossObserver};
+pub use refusals::Reporter;

@@ -1,52 +1,149 @@
 //! The arguments and the variables that the command gets.
+//!
+//! No limit rests on a variable that the command could change, except that a push without git's
+//! trace is refused.
 
 use std::cell::LazyCell;
 use std::collections::BTreeMap;
 use std::ffi::{CString, OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::Path;
 
-use super::owner::{Judge, Owner};
-use super::settings::Launch;
-use crate::agents;
-use crate::agents::Launching;
+use super::git_settings;
+use super::request::Launch;
+use super::resources::{Judge, Resources};
 use crate::agents::cause::Cause;
-use crate::assembly::{Jail, Saves, TRACE};
+use crate::agents::{self, Launching};
+use crate::assembly::{Assembly, settings_saver};
 use crate::channel::client;
 use crate::core::base::text::show;
 use crate::core::base::{Context, Ignore, Result, glob};
 use crate::core::confine::spawn::Invocation;
-use crate::core::git::for_jailed_git;
 use crate::core::repo::{Checkout, LOCATION_VARIABLES};
-use crate::net::Proxy;
+use crate::guards::pushes::{TRACE_FILE, TRACE_VARIABLE};
 use crate::rules;
-use crate::spec::{Pushes, Setting};
-use crate::state::{KeptSettings, ports};
+use crate::spec::{Policy, Pushes, Setting};
+use crate::state::KeptSettings;
+use crate::state::ports::{self, KnownPorts};
 
+type Variables = BTreeMap<OsString, OsString>;
+
+/// Lists the variables that `[set]` gave, so that a jail inside this one does not take them for the
+/// user's.
+const SET_BY_POLICY: &str = "WTJAIL_SET";
+
+/// If the command is an agent that saves its settings, the jail is also given what saves them.
 pub fn command(
     launch: &Launch,
-    jail: &mut Jail,
-    owner: &Owner,
+    assembly: &mut Assembly,
+    resources: &Resources,
     judge: &Judge,
 ) -> Result<Invocation> {
-    let (checkout, tmpdir) = (&launch.checkout, owner.tmpdir.as_path());
-    let is_passed = |name: &OsString| {
-        let is_listed = |globs: &Vec<String>| {
-            globs
-                .iter()
-                .any(|glob| glob::matches_name(glob.as_bytes(), name.as_bytes()))
-        };
-        !LOCATION_VARIABLES.iter().any(|location| name == location)
-            && jail.spec().policy.env.as_ref().is_none_or(is_listed)
-            && !jail.spec().policy.removes(name.as_bytes())
-    };
-    let mut variables: BTreeMap<_, _> = std::env::vars_os()
-        .filter(|(name, _)| is_passed(name))
+    let mut variables = variables(launch, resources, judge)?;
+    let mut arguments = launch.command.clone();
+
+    let position = agents::program_index(&arguments);
+    if let Some(agent) = arguments
+        .get(position)
+        .and_then(|program| agents::of_program(program))
+    {
+        let repo = &launch.checkout.repo;
+        let policy = &launch.spec.policy;
+        let here = std::env::current_dir().unwrap_or_else(|_| launch.checkout.root.clone());
+        let rules = LazyCell::new(|| rules::load(repo.main_checkout()));
+
+        let mut agents_arguments = arguments.split_off(position);
+        agent.prepare(&mut Launching {
+            arguments: &mut agents_arguments,
+            variables: &mut variables,
+            kept: &KeptSettings::of(&repo.common, agent.name()).read()?,
+            directory: launch.directory.as_deref().unwrap_or(&here),
+            meta_root: repo.main_checkout(),
+            tmpdir: &resources.tmpdir,
+            has_broker: judge.is_a_broker(),
+            hides_files: !policy.hide.is_empty(),
+            has_rule_for: &|tool| rules.has_one_for(tool),
+            is_writable: &|path| assembly.plan().is_writable(path),
+        })?;
+        arguments.append(&mut agents_arguments);
+
+        let saver = settings_saver(agent, &assembly.plan(), policy);
+        assembly.jail.settings_saver = saver;
+    }
+
+    let assignments = variables
+        .iter()
+        .map(|(name, value)| [name.as_bytes(), b"=", value.as_bytes()].concat());
+    Ok(Invocation {
+        arguments: c_strings(arguments.into_iter().map(OsString::into_vec))?,
+        environment: c_strings(assignments)?,
+        directory: launch.directory.clone(),
+    })
+}
+
+fn c_strings(words: impl Iterator<Item = Vec<u8>>) -> Result<Vec<CString>> {
+    let strings: Result<_, _> = words.map(CString::new).collect();
+    strings.context(|| "the command or its environment holds a NUL")
+}
+
+fn variables(launch: &Launch, resources: &Resources, judge: &Judge) -> Result<Variables> {
+    let policy = &launch.spec.policy;
+    let mut variables: Variables = std::env::vars_os()
+        .filter(|(name, _)| is_passed_on(name, policy))
         .collect();
-    variables.insert("WTJAIL_WORKTREE".into(), checkout.root.clone().into());
-    variables.insert(
-        "WTJAIL_NAME".into(),
-        checkout.root.file_name().unwrap_or_default().into(),
+
+    describe_jail(&mut variables, &launch.checkout, &resources.tmpdir, judge);
+    apply_settings(&mut variables, &policy.set)?;
+    if let Some(proxy) = &resources.proxy {
+        for (name, value) in proxy.variables() {
+            variables.insert(name.into(), value.into());
+        }
+    }
+
+    // The user's own trace stays, unless pushes have to be judged.
+    let has_own_trace = variables.contains_key(OsStr::new(TRACE_VARIABLE));
+    if judge.is_a_broker() && (policy.push == Pushes::Own || !has_own_trace) {
+        variables.insert(TRACE_VARIABLE.into(), TRACE_FILE.into());
+    }
+
+    // Whatever the command is, it may start an agent.
+    for agent in agents::ALL {
+        for (name, value) in agent.variables() {
+            variables.insert(name.into(), value.into());
+        }
+    }
+    variables.remove(OsStr::new(Cause::VARIABLE));
+    if let Some(directory) = &launch.directory {
+        variables.insert("PWD".into(), directory.into());
+    }
+
+    // Inside a jail, writing the file would be a violation. The enclosing launch has written it.
+    if !judge.is_enclosing() {
+        git_settings::write_file(&launch.checkout);
+    }
+    add_git_settings(
+        &mut variables,
+        git_settings::keys_and_values(&launch.checkout),
     );
+    Ok(variables)
+}
+
+fn is_passed_on(name: &OsStr, policy: &Policy) -> bool {
+    let is_listed = match &policy.env {
+        Some(globs) => globs
+            .iter()
+            .any(|glob| glob::matches_name(glob.as_bytes(), name.as_bytes())),
+        None => true,
+    };
+    let points_git_elsewhere = LOCATION_VARIABLES.iter().any(|location| name == *location);
+
+    is_listed && !points_git_elsewhere && !policy.removes(name.as_bytes())
+}
+
+/// Adds the variables that tell a command where it is.
+fn describe_jail(variables: &mut Variables, checkout: &Checkout, tmpdir: &Path, judge: &Judge) {
+    variables.insert("WTJAIL_WORKTREE".into(), checkout.root.clone().into());
+    variables.insert("WTJAIL_NAME".into(), checkout.name().into());
     variables.insert(
         "WTJAIL_PORT".into(),
         first_port(checkout, judge).to_string().into(),
@@ -55,131 +152,77 @@ pub fn command(
         "WTJAIL_META_ROOT".into(),
         checkout.repo.main_checkout().into(),
     );
+
     variables.insert("TMPDIR".into(), tmpdir.into());
     for name in ["TMP", "TEMP"] {
-        variables
-            .entry(name.into())
-            .and_modify(|value| *value = tmpdir.into());
+        if let Some(value) = variables.get_mut(OsStr::new(name)) {
+            *value = tmpdir.into();
+        }
     }
-    apply_settings(&jail.spec().policy.set, &mut variables)?;
-    variables.extend(
-        owner
-            .proxy
-            .iter()
-            .flat_map(Proxy::variables)
-            .map(|(name, value)| (name.into(), value.into())),
-    );
-    // A user's own trace stays, unless pushes have to be judged.
-    if !matches!(judge, Judge::Nobody)
-        && (jail.spec().policy.push == Pushes::Own || !variables.contains_key(OsStr::new(TRACE.0)))
-    {
-        variables.insert(TRACE.0.into(), TRACE.1.into());
-    }
-    // Whatever the command is, it may start an agent.
-    let of_agents = agents::ALL.into_iter().flat_map(|agent| agent.variables());
-    variables.extend(of_agents.map(|(name, value)| (name.into(), value.into())));
-    if let Some(directory) = &launch.directory {
-        variables.insert("PWD".into(), directory.into());
-    }
-    let count = variables
-        .get(&OsString::from("GIT_CONFIG_COUNT"))
-        .and_then(|count| count.to_str()?.parse::<u16>().ok());
-    for (index, (key, value)) in (usize::from(count.unwrap_or(0))..).zip(for_jailed_git(
-        checkout,
-        !matches!(judge, Judge::EnclosingBroker(_)),
-    )) {
-        variables.insert(format!("GIT_CONFIG_KEY_{index}").into(), key);
-        variables.insert(format!("GIT_CONFIG_VALUE_{index}").into(), value);
-        variables.insert("GIT_CONFIG_COUNT".into(), (index + 1).to_string().into());
-    }
-    let mut arguments = launch.command.clone();
-    variables.remove(&OsString::from(Cause::VARIABLE));
-    let index = agents::program_index(&arguments);
-    if let Some(agent) = arguments
-        .get(index)
-        .and_then(|program| agents::of_program(program))
-    {
-        let mut its_own = arguments.split_off(index);
-        let here = std::env::current_dir().unwrap_or_else(|_| checkout.root.clone());
-        let rules = LazyCell::new(|| rules::load(checkout.repo.main_checkout()));
-        agent.prepare(&mut Launching {
-            arguments: &mut its_own,
-            variables: &mut variables,
-            kept: &KeptSettings::of(&checkout.repo.common, agent.name()).read()?,
-            directory: launch.directory.as_deref().unwrap_or(&here),
-            meta_root: checkout.repo.main_checkout(),
-            tmpdir,
-            has_broker: !matches!(judge, Judge::Nobody),
-            hides_files: !jail.spec().policy.hide.is_empty(),
-            has_rule_for: &|tool| rules.has_one_for(tool),
-            is_writable: &|path| jail.plan().is_writable(path),
-        })?;
-        arguments.append(&mut its_own);
-        let saves = Saves::new(agent, &jail.plan(), &jail.spec().policy);
-        jail.saves = saves;
-    }
-    let assignments = variables
-        .into_iter()
-        .map(|(name, value)| [name.as_bytes(), b"=", value.as_bytes()].concat());
-    let failed = || "the command or its environment holds a NUL";
-    Ok(Invocation {
-        arguments: arguments
-            .into_iter()
-            .map(|word| CString::new(word.into_vec()))
-            .collect::<Result<_, _>>()
-            .context(failed)?,
-        environment: assignments
-            .map(CString::new)
-            .collect::<Result<_, _>>()
-            .context(failed)?,
-        directory: launch.directory.clone(),
-    })
 }
 
 fn first_port(checkout: &Checkout, judge: &Judge) -> u16 {
-    let (common, root) = (&checkout.repo.common, &checkout.root);
-    match judge {
-        // Writing the register from here would be a violation. A broker of wtjail 0.1 does not know the request.
-        Judge::EnclosingBroker(_) => ports::KnownPorts::read(common)
-            .of(root)
-            .or_else(|| client::port(root).ignore("asking for ports")?)
-            .unwrap_or_else(|| ports::by_path(root)),
-        _ => ports::assign(common, root),
+    let common = &checkout.repo.common;
+    let root = &checkout.root;
+    if !judge.is_enclosing() {
+        return ports::assign(common, root);
+    }
+
+    // Inside a jail, writing the register would be a violation, so the broker is asked to.
+    if let Some(port) = KnownPorts::read(common).of(root) {
+        return port;
+    }
+    match client::port(root).ignore("asking for ports") {
+        Some(Some(port)) => port,
+        // A broker of wtjail 0.1 does not know the request.
+        _ => ports::by_path(root),
     }
 }
 
-/// Lists the variables that `[set]` gave, so that a jail inside this one does not take them for the user's.
-const SET_BY_POLICY: &str = "WTJAIL_SET";
-
-fn apply_settings(
-    settings: &[Setting],
-    variables: &mut BTreeMap<OsString, OsString>,
-) -> Result<()> {
-    let inherited = variables
-        .remove(OsStr::new(SET_BY_POLICY))
-        .map(show)
-        .unwrap_or_default();
-    let mut names: Vec<_> = inherited.split_whitespace().collect();
+/// Gives the variables of `[set]` their values, except those that the user has set.
+fn apply_settings(variables: &mut Variables, settings: &[Setting]) -> Result<()> {
+    let mut set_by_policy: Vec<String> = match variables.remove(OsStr::new(SET_BY_POLICY)) {
+        Some(names) => show(names).split_whitespace().map(str::to_owned).collect(),
+        None => Vec::new(),
+    };
     let given = variables.clone();
     let lookup = |name: &str| {
-        given
+        let value = given
             .get(OsStr::new(name))
-            .map(|value| value.as_bytes().to_vec())
-            .filter(|value| !value.is_empty())
+            .filter(|value| !value.is_empty())?;
+        Some(value.as_bytes().to_vec())
     };
+
     for setting in settings {
-        let is_users = given.contains_key(OsStr::new(&setting.name))
-            && !names.contains(&setting.name.as_str());
-        if let Some(value) = (!is_users)
-            .then(|| setting.value(&lookup))
-            .transpose()?
-            .flatten()
-        {
-            variables.insert(setting.name.clone().into(), OsString::from_vec(value));
-            names.retain(|name| *name != setting.name);
-            names.push(&setting.name);
+        let name = &setting.name;
+        if given.contains_key(OsStr::new(name)) && !set_by_policy.contains(name) {
+            continue;
+        }
+        if let Some(value) = setting.value(&lookup)? {
+            variables.insert(name.into(), OsString::from_vec(value));
+            set_by_policy.retain(|other| other != name);
+            set_by_policy.push(name.clone());
         }
     }
-    variables.extend((!names.is_empty()).then(|| (SET_BY_POLICY.into(), names.join(" ").into())));
+
+    if !set_by_policy.is_empty() {
+        variables.insert(SET_BY_POLICY.into(), set_by_policy.join(" ").into());
+    }
     Ok(())
+}
+
+/// Appends to the settings that git takes from `GIT_CONFIG_COUNT`. A count that git would refuse
+/// starts again from 0.
+fn add_git_settings(variables: &mut Variables, settings: Vec<(OsString, OsString)>) {
+    let given = variables.get(OsStr::new("GIT_CONFIG_COUNT"));
+    let mut count = given
+        .and_then(|count| count.to_str()?.parse::<u16>().ok())
+        .map_or(0, usize::from);
+
+    for (key, value) in settings {
+        variables.insert(format!("GIT_CONFIG_KEY_{count}").into(), key);
+        variables.insert(format!("GIT_CONFIG_VALUE_{count}").into(), value);
+        count += 1;
+    }
+    variables.insert("GIT_CONFIG_COUNT".into(), count.to_string().into());
 }

@@ -1,18 +1,23 @@
-//! One launch, from its spec to its report.
+//! One launch, from its spec to its report. `launch.rs` has the steps in order.
+//!
+//! It relies on being called before any thread is started, since it forks.
 
-mod boundary;
+mod ending;
+mod enforceable;
 mod environment;
+mod git_settings;
+mod kernel_limits;
 mod launch;
 mod operator;
 mod outputs;
-mod owner;
 mod relay;
-mod settings;
+mod request;
+mod resources;
 mod signing;
 mod summary;
 pub mod tmpdir;
 mod watch;
 
 pub use outputs::{Outputs, Places, forget_report};
-pub use settings::{DriftCheck, Launch, Orphans};
+pub use request::{DriftCheck, Launch, Orphans};
 pub use tmpdir::Tmpdir;

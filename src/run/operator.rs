@@ -1,8 +1,10 @@
 //! The launcher's end of `wtjail allow` and `wtjail stop`.
+//!
+//! It relies on the mailbox being a directory that no jail can write.
 
 use std::sync::Arc;
 
-use crate::assembly::Broker;
+use crate::assembly::BrokeredRun;
 use crate::core::base::{Error, Result};
 use crate::observers::log::Recorder;
 use crate::report::EventKind;
@@ -12,17 +14,20 @@ use crate::supervise::Operator;
 
 pub struct Requests {
     pub mailbox: Option<Mailbox>,
-    pub broker: Option<Arc<Broker>>,
+    pub broker: Option<BrokeredRun>,
     pub recorder: Arc<Recorder>,
 }
 
 impl Requests {
     fn widen(&self, widening: &Widening) -> Result<()> {
-        let fixed = || {
-            Error::usage("a jail with --landlock-only cannot be widened")
-                .remedy("start it again with --allow")
+        let Some(broker) = &self.broker else {
+            return Err(
+                Error::usage("a jail with --landlock-only cannot be widened")
+                    .remedy("start it again with --allow"),
+            );
         };
-        self.broker.as_ref().ok_or_else(fixed)?.widen(widening)?;
+
+        broker.widen(widening)?;
         self.recorder.emit(EventKind::Allowed(widening.described()));
         Ok(())
     }
@@ -30,8 +35,9 @@ impl Requests {
 
 impl Operator for Requests {
     fn attend(&self) -> bool {
-        self.mailbox
-            .as_ref()
-            .is_some_and(|mailbox| mailbox.attend(|widening| self.widen(&widening)))
+        match &self.mailbox {
+            Some(mailbox) => mailbox.attend(|widening| self.widen(&widening)),
+            None => false,
+        }
     }
 }

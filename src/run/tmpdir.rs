@@ -1,4 +1,4 @@
-//! The jail's TMPDIR.
+//! The jail's TMPDIR: where it is made, and removing it again.
 
 use std::fs::DirBuilder;
 use std::os::unix::fs::DirBuilderExt;
@@ -16,7 +16,7 @@ use crate::wording::warn;
 
 #[derive(Debug, PartialEq)]
 pub enum Tmpdir {
-    /// Made for the run, and removed after it.
+    /// It is made for the run, and removed after it.
     Private,
     /// It belongs to the agent that the jail is a part of.
     Shared(PathBuf),
@@ -31,51 +31,51 @@ impl Tmpdir {
     }
 
     pub(super) fn make(&self, dir: &Path) -> Result<()> {
-        if *self == Self::Private {
-            let made = DirBuilder::new()
-                .mode(0o700)
-                .create(dir)
-                .context(|| format!("cannot make the private TMPDIR {}", show(dir)));
-            made.map_err(|error| {
-                error.remedy("set TMPDIR to a writable directory outside the repository")
-            })?;
+        if *self != Self::Private {
+            return Ok(());
         }
-        Ok(())
+        let made = DirBuilder::new().mode(0o700).create(dir);
+        made.context(|| format!("cannot make the private TMPDIR {}", show(dir)))
+            .map_err(|error| {
+                error.remedy("set TMPDIR to a writable directory outside the repository")
+            })
     }
 }
 
-/// The directory in which private ones are made.
+/// The directory in which private TMPDIRs are made.
 pub fn base(checkout: Option<&Checkout>) -> Result<PathBuf> {
-    // In a checkout it would show up as a change, and tools would take their scratch files for the project's.
-    let is_in_checkout = |dir: &Path| {
-        checkout.is_some_and(|Checkout { repo, root, .. }| {
-            dir.starts_with(repo.main_checkout())
-                || dir.starts_with(root)
-                || dir.ancestors().any(|dir| repo.has_worktree_at(dir))
-        })
-    };
-    let fixed = |path: &str| Some(PathBuf::from(path));
-    let bases = [
+    let candidates = [
         directory("TMPDIR"),
-        fixed("/tmp"),
-        fixed("/var/tmp"),
+        Some("/tmp".into()),
+        Some("/var/tmp".into()),
         directory("XDG_RUNTIME_DIR"),
-        fixed("/dev/shm"),
+        Some("/dev/shm".into()),
     ];
-    let mut bases = bases
-        .into_iter()
-        .flatten()
-        .flat_map(|base| base.canonicalize());
-    bases
-        .find(|base| {
-            base.is_dir() && access(base, AccessFlags::W_OK | AccessFlags::X_OK).is_ok() && !is_in_checkout(base)
-        })
-        .ok_or_else(|| {
-            Error::unsupported(
-                "there is no place for the private TMPDIR: $TMPDIR, /tmp, /var/tmp and /dev/shm cannot be written",
-            )
-            .remedy("set TMPDIR to a writable directory outside the repository, or mount a tmpfs on /tmp")
-        })
+    for candidate in candidates.into_iter().flatten() {
+        if let Ok(dir) = candidate.canonicalize()
+            && dir.is_dir()
+            && access(&dir, AccessFlags::W_OK | AccessFlags::X_OK).is_ok()
+            && !checkout.is_some_and(|checkout| is_in_repository(&dir, checkout))
+        {
+            return Ok(dir);
+        }
+    }
+
+    let message = "there is no place for the private TMPDIR: $TMPDIR, /tmp, /var/tmp and /dev/shm \
+                   cannot be written";
+    let remedy = "set TMPDIR to a writable directory outside the repository, or mount a tmpfs on \
+                  /tmp";
+    Err(Error::unsupported(message).remedy(remedy))
+}
+
+/// In a checkout, a TMPDIR would show up as a change, and tools would take their scratch files for
+/// the project's.
+fn is_in_repository(dir: &Path, checkout: &Checkout) -> bool {
+    dir.starts_with(checkout.repo.main_checkout())
+        || dir.starts_with(&checkout.root)
+        || dir
+            .ancestors()
+            .any(|dir| checkout.repo.has_worktree_at(dir))
 }
 
 pub fn remove(dir: &Path) {

@@ -1,6 +1,7 @@
-//! What a run did to the meta-root and to its own worktree.
+//! What a run did to the main checkout and to its own worktree. wtjail's own output files count for
+//! neither.
 
-use super::settings::{DriftCheck, Launch};
+use super::request::{DriftCheck, Launch};
 use crate::core::base::Result;
 use crate::core::base::text::show;
 use crate::core::repo::CheckoutKind;
@@ -12,7 +13,8 @@ use crate::report::{Changes, Drift};
 use crate::status::HashCaching;
 use crate::workspace;
 
-/// The snapshot from before the command, if one was wanted.
+/// The snapshot from before the command, if one was wanted. Its error is given only at the end of
+/// the run.
 pub struct Watch(Option<Result<Snapshot>>);
 
 impl Watch {
@@ -20,48 +22,53 @@ impl Watch {
         if launch.drift == DriftCheck::Skip || launch.checkout.kind == CheckoutKind::Main {
             return Self(None);
         }
+
         let before = snapshot(launch);
         release_free_memory();
         Self(Some(before))
     }
 
+    /// Returns `None` if drift was not watched.
     pub fn drift(self, launch: &Launch) -> Result<Option<Drift>> {
-        self.0
-            .map(|before| Ok(before?.drift_to(&snapshot(launch)?, Some(&launch.checkout.repo))))
-            .transpose()
+        let Some(before) = self.0 else {
+            return Ok(None);
+        };
+        let before = before?;
+        let after = snapshot(launch)?;
+        Ok(Some(before.drift_to(&after, Some(&launch.checkout.repo))))
     }
 }
 
 fn snapshot(launch: &Launch) -> Result<Snapshot> {
-    let memory = if is_confined() {
+    // Inside a jail, writing the cache would be a violation.
+    let caching = if is_confined() {
         HashCaching::Consult
     } else {
         HashCaching::Update
     };
-    let mut snapshot = Snapshot::take(&launch.checkout.repo, memory)?;
-    launch
-        .outputs
-        .paths
-        .iter()
-        .for_each(|path| snapshot.leave_out(path));
+    let mut snapshot = Snapshot::take(&launch.checkout.repo, caching)?;
+
+    for path in &launch.outputs.paths {
+        snapshot.leave_out(path);
+    }
     Ok(snapshot)
 }
 
 pub fn changes(launch: &Launch) -> Result<Changes> {
     let mut changes = workspace::changes(&launch.checkout, launch.spec.default_branch.clone())?;
-    let own: Vec<_> = launch
-        .outputs
-        .paths
-        .iter()
-        .flat_map(|path| path.strip_prefix(&launch.checkout.root))
-        .map(show)
-        .collect();
-    changes.files.retain(|file| !own.contains(file));
-    let declared = &launch.touches;
-    let undeclared = changes
-        .files
-        .iter()
-        .filter(|file| !touches::covers(declared, file));
-    changes.outside_touches = (!declared.is_empty()).then(|| undeclared.cloned().collect());
+    for path in &launch.outputs.paths {
+        if let Ok(relative) = path.strip_prefix(&launch.checkout.root) {
+            let output = show(relative);
+            changes.files.retain(|file| *file != output);
+        }
+    }
+
+    if !launch.touches.is_empty() {
+        let undeclared = changes
+            .files
+            .iter()
+            .filter(|file| !touches::covers(&launch.touches, file));
+        changes.outside_touches = Some(undeclared.cloned().collect());
+    }
     Ok(changes)
 }

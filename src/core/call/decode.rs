@@ -1,4 +1,5 @@
-//! From a system call's registers and memory to a `Call`. What is read here is the broker's own copy from then on.
+//! From a system call's registers and memory to a `Call`. What is read here is the broker's own
+//! copy from then on.
 
 use std::ffi::{CString, OsString};
 use std::os::unix::ffi::OsStringExt;
@@ -6,13 +7,11 @@ use std::os::unix::ffi::OsStringExt;
 use nix::errno::Errno;
 use nix::fcntl::{OFlag, RenameFlags};
 
-use super::address::{Address, addresses};
+use super::address::{Address, Memory, addresses};
 use super::ioctls;
 use super::op::{Call, Meta, Op};
 use super::syscalls::{Form, Subject, WRITING_FLAGS};
 use crate::core::sys::fs::AttrIoctl;
-
-pub use super::address::Memory;
 
 const PAGE: u64 = 4096;
 const PATH_MAX: usize = libc::PATH_MAX as usize;
@@ -311,7 +310,8 @@ impl<M: Memory> Decoder<'_, M> {
             .ok_or(Errno::ENOENT)
     }
 
-    /// A C string of fewer than `limit` bytes. No read crosses a page, as the next one may not be mapped.
+    /// A C string of fewer than `limit` bytes. No read crosses a page, as the next one may not be
+    /// mapped.
     fn string(&self, mut address: u64, limit: usize, too_long: Errno) -> Result<Vec<u8>, Errno> {
         let mut string = Vec::new();
         while string.len() < limit {

@@ -8,7 +8,6 @@ use nix::fcntl::{OFlag, RenameFlags};
 
 use super::target::Target;
 use crate::core::sys::fs::AttrIoctl;
-use crate::explain::Refusal;
 
 /// A change to a file. `P` is how files are named: as the caller did, or resolved and pinned.
 #[derive(Debug)]
@@ -17,6 +16,22 @@ pub struct Call<P = Target> {
     pub op: Op,
     /// The new name, for a rename or a link.
     pub destination: Option<P>,
+}
+
+impl<P> Call<P> {
+    /// The file that ends up changed: the destination of a rename or a link, and otherwise the
+    /// target.
+    pub fn subject(&self) -> &P {
+        self.destination.as_ref().unwrap_or(&self.target)
+    }
+
+    /// The names that come or go. A link leaves the name of its source alone.
+    pub fn changed_names(&self) -> impl Iterator<Item = &P> {
+        let changes_target = self.op.changes_a_name() && self.op != Op::Link;
+        self.destination
+            .iter()
+            .chain(changes_target.then_some(&self.target))
+    }
 }
 
 #[derive(Debug, PartialEq)]
@@ -108,7 +123,12 @@ impl Op {
 
     /// Whether it adds, removes or moves a name, rather than changing the file that has the name.
     pub fn changes_a_name(&self) -> bool {
-        !self.changes_a_file() && !matches!(self, Self::Read { .. } | Self::Connect)
+        !self.changes_a_file() && !self.only_looks()
+    }
+
+    /// Whether it changes neither a file nor a name.
+    pub fn only_looks(&self) -> bool {
+        matches!(self, Self::Read { .. } | Self::Connect)
     }
 
     /// Whether it changes a file's content or its metadata.
@@ -119,7 +139,8 @@ impl Op {
         )
     }
 
-    /// Whether it empties a file without opening it for writing, which Landlock sees only from ABI 3.
+    /// Whether it empties a file without opening it for writing, which Landlock sees only from ABI
+    /// 3.
     pub fn truncates_unopened(&self) -> bool {
         match self {
             Self::Truncate { .. } => true,
@@ -146,7 +167,6 @@ pub enum Outcome {
     Answered,
     /// It fails as it could have without the jail, and is no violation.
     Failed(Errno),
-    Refused(Box<Refusal>),
 }
 
 impl From<Result<Option<OwnedFd>, Errno>> for Outcome {
@@ -160,11 +180,5 @@ impl From<Result<Option<OwnedFd>, Errno>> for Outcome {
 impl From<std::io::Error> for Outcome {
     fn from(error: std::io::Error) -> Self {
         Self::Failed(error.raw_os_error().map_or(Errno::EIO, Errno::from_raw))
-    }
-}
-
-impl From<Refusal> for Outcome {
-    fn from(refusal: Refusal) -> Self {
-        Self::Refused(Box::new(refusal))
     }
 }

@@ -1,4 +1,5 @@
-//! Giving one name of a hard-linked file a copy of its own, so that a change through it reaches no other name.
+//! Giving one name of a hard-linked file a copy of its own, so that a change through it reaches no
+//! other name.
 
 use std::fs::{File, FileTimes};
 use std::io;
@@ -28,7 +29,7 @@ impl Target {
     }
 
     /// Puts a copy in the file's place, before `op` changes it, and returns that copy.
-    pub fn unshare(&self, op: &Op) -> io::Result<Self> {
+    pub(in crate::core) fn unshare(&self, op: &Op) -> io::Result<Self> {
         // Two callers must end up with the same copy.
         static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
         let _only_one = lock(&ONE_AT_A_TIME);
@@ -56,7 +57,8 @@ impl Target {
         self.look_again()
     }
 
-    /// What has its name now. A descriptor that was opened before the copy was made stands for the copy.
+    /// What has its name now. A descriptor that was opened before the copy was made stands for the
+    /// copy.
     pub fn look_again(&self) -> io::Result<Self> {
         if self.is_entry() {
             return Ok(Self::in_dir(

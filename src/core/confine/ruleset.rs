@@ -12,7 +12,8 @@ use nix::fcntl::{OFlag, open};
 use nix::sys::stat::{Mode, fstat};
 
 use crate::core::base::text::show;
-use crate::core::base::{Context, Error, Result};
+use crate::core::base::{Context, Error, Ignore, Result};
+use crate::core::plan::Plan;
 use crate::core::terms::Network;
 
 pub const TRUNCATE_ABI: u32 = 3;
@@ -20,7 +21,8 @@ pub const TCP_ABI: u32 = 4;
 pub const SCOPE_ABI: u32 = 6;
 pub const SOCKETS_ABI: u32 = 9;
 
-/// Listed one by one: the crate's own set of write rights also takes in device ioctls and socket lookups.
+/// Listed one by one: the crate's own set of write rights also takes in device ioctls and socket
+/// lookups.
 const WRITE: BitFlags<AccessFs> = make_bitflags!(AccessFs::{
     WriteFile | RemoveDir | RemoveFile | MakeChar | MakeDir | MakeReg | MakeSock | MakeFifo | MakeBlock | MakeSym | Refer
 });
@@ -31,7 +33,8 @@ const ON_FILES: BitFlags<AccessFs> =
 #[derive(Default)]
 pub struct Boundary {
     pub write: Vec<PathBuf>,
-    /// Directories whose writes the broker serves. It cannot bind a socket for the jail, so that alone is granted.
+    /// Directories whose writes the broker serves. It cannot bind a socket for the jail, so that
+    /// alone is granted.
     pub bind: Vec<PathBuf>,
     pub inherited: Vec<OwnedFd>,
     /// For these two, `None` restricts nothing. What is writable is always included.
@@ -42,7 +45,33 @@ pub struct Boundary {
     pub scopes_signals: bool,
 }
 
+/// What a commit needs whole when nobody judges single files.
+const GIT_WITHOUT_BROKER: [&str; 6] = ["objects", "refs", "logs", "reftable", "lfs", "rr-cache"];
+
 impl Boundary {
+    /// Grants what `plan` calls direct. `bindable` are the served directories that exist.
+    pub fn of(plan: &Plan, bindable: &[PathBuf]) -> Self {
+        Self {
+            write: plan.direct().map(Path::to_owned).collect(),
+            bind: [bindable, &plan.shared].concat(),
+            ..Self::default()
+        }
+    }
+
+    /// Also grants all that a broker would have served, and enough of the git directory for a
+    /// commit.
+    pub fn without_broker(plan: &Plan, bindable: &[PathBuf]) -> Self {
+        let common = &plan.checkout.repo.common;
+        std::fs::create_dir_all(common.join("logs")).ignore("making the directory of reflogs");
+
+        let mut boundary = Self::of(plan, bindable);
+        boundary.write.extend(plan.served().map(Path::to_owned));
+        boundary
+            .write
+            .extend(GIT_WITHOUT_BROKER.map(|dir| common.join(dir)));
+        boundary
+    }
+
     pub fn build(&self, abi: u32) -> Result<RulesetCreated> {
         let when =
             |is_on: bool, rights: BitFlags<AccessFs>| if is_on { rights } else { BitFlags::EMPTY };

@@ -1,4 +1,5 @@
-//! Starting the confined child. It waits for a word from its parent, so nothing runs until every layer is in place.
+//! Starting the confined child. It waits for a word from its parent, so nothing runs until every
+//! layer is in place.
 
 use std::ffi::CString;
 use std::io::{Read, Write};
@@ -16,7 +17,7 @@ use seccompiler::BpfProgram;
 
 use crate::core::base::text::show;
 use crate::core::base::{Context, Error, Result};
-use crate::core::call::decode::Memory;
+use crate::core::call::Memory;
 use crate::core::call::{Caller, Proc};
 use crate::core::confine::capabilities;
 use crate::core::confine::filter::Role;
@@ -25,7 +26,6 @@ use crate::core::sys::process::{exit_now, fork, send_signal};
 use crate::core::sys::seccomp::{
     install_filter, install_filter_with_listener, receive_with_fd, send_with_fd,
 };
-use crate::spec::Limits;
 
 const FALLBACK: &str =
     "or run with --landlock-only, which protects less; `wtjail doctor` has the details";
@@ -37,7 +37,7 @@ pub struct Confinement {
     pub ruleset: RulesetCreated,
     pub filter: BpfProgram,
     pub role: Role,
-    pub limits: Limits,
+    pub limits: Vec<(Resource, u64)>,
 }
 
 #[derive(Default)]
@@ -123,7 +123,7 @@ fn become_command(
     parent: Pid,
     mut socket: UnixStream,
 ) -> ! {
-    let limits = confinement.limits;
+    let limits = confinement.limits.clone();
     let confined = confine(confinement, command, parent);
     let listener = confined
         .as_ref()
@@ -140,7 +140,7 @@ fn become_command(
     signals.restore();
     crate::core::sys::startup::restore();
     // These come last, as a low one could fail the steps above.
-    let limited = limits.each().try_for_each(|(_, resource, limit)| {
+    let limited = limits.into_iter().try_for_each(|(resource, limit)| {
         let (soft, hard) = getrlimit(resource)?;
         setrlimit(resource, limit.min(soft), limit.min(hard))
     });

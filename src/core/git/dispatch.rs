@@ -1,4 +1,5 @@
-//! From a call in the shared git directory to its outcome: what kind of change it is, its verdict, and that effect.
+//! From a call in the shared git directory to its outcome: what kind of change it is, its verdict,
+//! and that effect.
 
 use nix::errno::Errno;
 use nix::fcntl::{OFlag, RenameFlags};
@@ -8,17 +9,20 @@ use super::facts::LiveFacts;
 use super::git_call::GitCall;
 use super::judge::{Change, Verdict, judge};
 use super::path::{GitPath, STASH};
-use super::reason::Reason;
-use crate::core::call::{Meta, Op, Outcome, Program, Target};
+use super::reason::{GitRefusal, Reason};
+use crate::core::call::{Claim, Meta, Op, Outcome, Target};
 
 impl GitCall<'_> {
-    pub fn decide(&mut self) -> Outcome {
+    pub fn decide(&mut self) -> Result<Outcome, Box<GitRefusal>> {
         let call = self.call;
-        if let Some(outcome) = self.catch_up().or_else(|| self.divert()) {
-            return outcome;
+        if let Some(refused) = self.catch_up() {
+            return refused;
+        }
+        if let Some(outcome) = self.divert() {
+            return Ok(outcome);
         }
         if let Some(errno) = call.natural_error() {
-            return Outcome::Failed(errno);
+            return Ok(Outcome::Failed(errno));
         }
         let (source, subject) = (&call.target, self.subject());
         let mut change = self.change();
@@ -35,10 +39,11 @@ impl GitCall<'_> {
                 from.map(|_| self.judge(removal, source)),
                 self.relative(&subject.path),
             ) {
-                // Callers take EXDEV as a reason to copy, and the copy is judged like any other write.
-                (Some(Verdict::Serve), None) => return Outcome::Failed(Errno::EXDEV),
+                // Callers take EXDEV as a reason to copy, and the copy is judged like any other
+                // write.
+                (Some(Verdict::Serve), None) => return Ok(Outcome::Failed(Errno::EXDEV)),
                 (Some(Verdict::Serve), Some(_)) => change = from.map_or(change, Change::From),
-                (Some(_), _) if call.op == Op::Link => return Outcome::Failed(Errno::EXDEV),
+                (Some(_), _) if call.op == Op::Link => return Ok(Outcome::Failed(Errno::EXDEV)),
                 (Some(Verdict::Refuse(Reason::Hooks)), Some(to))
                     if self.parse(to) == GitPath::Hooks =>
                 {
@@ -56,7 +61,7 @@ impl GitCall<'_> {
                         subject,
                     ) {
                         Verdict::Refuse(reason) => self.refuse(reason, subject),
-                        _ => Outcome::Failed(Errno::EXDEV),
+                        _ => Ok(Outcome::Failed(Errno::EXDEV)),
                     };
                 }
             }
@@ -68,24 +73,25 @@ impl GitCall<'_> {
         };
         let target = self.parse(self.relative(&subject.path).unwrap_or_default());
         match self.judge(change, subject) {
-            Verdict::Serve => self.serve(),
-            Verdict::Take => self.take(None),
-            Verdict::Lock(standing) => self.take(Some(standing)),
-            Verdict::Claim => self.claim(target),
-            Verdict::Publish => self.publish(),
+            Verdict::Serve => Ok(self.serve()),
+            Verdict::Take => Ok(self.take(None)),
+            Verdict::Lock(standing) => Ok(self.take(Some(standing))),
+            Verdict::Claim => Ok(self.claim(target)),
+            Verdict::Publish => Ok(self.publish()),
             Verdict::WriteInPlace(standing) => self
                 .write_in_place(target, standing)
-                .unwrap_or_else(|reason| self.refuse(reason, subject)),
+                .or_else(|reason| self.refuse(reason, subject)),
             Verdict::Inspect => self
                 .inspect(target)
-                .unwrap_or_else(|reason| self.refuse(reason, subject)),
-            Verdict::Refuse(_) if call.changes_nothing() => Outcome::Done,
+                .or_else(|reason| self.refuse(reason, subject)),
+            Verdict::Refuse(_) if call.changes_nothing() => Ok(Outcome::Done),
             Verdict::Refuse(reason) => self.refuse(reason, subject),
         }
     }
 
-    /// Takes in what was written in place to the ref that the call is about. If that had to be undone, the call fails.
-    fn catch_up(&mut self) -> Option<Outcome> {
+    /// Takes in what was written in place to the ref that the call is about. If that had to be
+    /// undone, the call fails.
+    fn catch_up(&mut self) -> Option<Result<Outcome, Box<GitRefusal>>> {
         let name = self
             .parse(self.relative(&self.subject().path)?)
             .reference()?;
@@ -146,26 +152,14 @@ impl GitCall<'_> {
         )
     }
 
-    /// A process chooses its own arguments, and a jail can name a file of its own `git`, so neither proves anything.
-    fn git(&self) -> Option<&Program> {
-        let executable = self.caller.executable()?;
-        let may_be_planted =
-            (self.is_writable)(&executable) || self.relative(&executable).is_some();
-        (executable.ends_with("git") && !may_be_planted).then(|| self.caller.program())
+    fn git(&self) -> Option<&Claim> {
+        self.caller
+            .identity()
+            .verified_git(|file| (self.is_writable)(file) || self.relative(file).is_some())
     }
 
-    fn refuse(&self, reason: Reason, target: &Target) -> Outcome {
-        let reference = self
-            .relative(&target.path)
-            .and_then(|relative| self.parse(relative).reference());
-        reason
-            .refusal(
-                &target.path,
-                reference,
-                self.caller.program(),
-                &self.owner.checkout.root,
-            )
-            .into()
+    fn refuse(&self, reason: Reason, target: &Target) -> Result<Outcome, Box<GitRefusal>> {
+        Err(GitRefusal::new(reason, &target.path, &self.owner.checkout))
     }
 }
 

@@ -12,13 +12,14 @@ use super::standing::{Foreign, Standing};
 use crate::core::base::Ignore;
 use crate::core::base::bytes::as_path;
 use crate::core::base::files::read_if_present;
-use crate::core::call::Program;
+use crate::core::call::Claim;
 use crate::core::ledger::{ClaimKind, Proof};
 use crate::core::repo::CheckoutKind;
 use crate::core::sys::fs::FileId;
 
-/// The ledger's kind for any file that is known by its birth. A wtjail that is still running from before an upgrade
-/// would take a new kind for damage. A resolution's name is a hash, so it is never a path in `info/`.
+/// The ledger's kind for any file that is known by its birth. A wtjail that is still running from
+/// before an upgrade would take a new kind for damage. A resolution's name is a hash, so it is
+/// never a path in `info/`.
 pub const FILE_KIND: ClaimKind = ClaimKind::Rerere;
 
 pub fn birth_proof(file: &Path) -> Option<Proof> {
@@ -32,7 +33,7 @@ pub struct LiveFacts<'a> {
     pub held: &'a Held,
     pub holds_target: bool,
     /// The caller, if its executable is git.
-    pub git: &'a dyn Fn() -> Option<&'a Program>,
+    pub git: &'a dyn Fn() -> Option<&'a Claim>,
 }
 
 impl Facts for LiveFacts<'_> {
@@ -51,12 +52,13 @@ impl Facts for LiveFacts<'_> {
     }
 
     fn locks_without_changing(&self, name: &[u8]) -> bool {
-        // Libraries lock each tag that they fetch, as git does, and a tag is not meant to move anyway.
+        // Libraries lock each tag that they fetch, as git does, and a tag is not meant to move
+        // anyway.
         let is_tag = || {
             name.starts_with(b"refs/tags/")
                 && self.standing(name) == Standing::Foreign(Foreign::Theirs)
         };
-        let only_locks = |git: &Program| {
+        let only_locks = |git: &Claim| {
             git.is_git(&["reset"]) || (git.is_git(&["fetch"]) && name.starts_with(b"refs/tags/"))
         };
         name.starts_with(b"refs/jj/keep/") || (self.git)().map_or_else(is_tag, only_locks)

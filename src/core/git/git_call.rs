@@ -59,7 +59,7 @@ impl<'a> GitCall<'a> {
     pub fn culprit(&self) -> Culprit {
         Culprit {
             operation: self.call.op.name(),
-            program: self.caller.program().clone(),
+            claim: self.caller.identity().claim.clone(),
         }
     }
 
@@ -115,7 +115,8 @@ impl<'a> GitCall<'a> {
         let may_replace = self.parse(relative) == GitPath::LogInTransit
             || self.held.has(relative, || subject.id());
         let result = self.held.take(relative, standing, || match &call.op {
-            // The name was free when it was judged. Only an exclusive create proves that it still is.
+            // The name was free when it was judged. Only an exclusive create proves that it still
+            // is.
             Op::Open { flags, mode } => {
                 let file = call.target.create(*flags | OFlag::O_EXCL, *mode, caller)?;
                 FileId::at(file.as_fd(), Path::new("")).map(|id| (Some(file), id))
@@ -163,7 +164,8 @@ impl<'a> GitCall<'a> {
         outcome
     }
 
-    /// An object's name stands for its content, so one that is already there is as good as the new one.
+    /// An object's name stands for its content, so one that is already there is as good as the new
+    /// one.
     pub fn publish(&mut self) -> Outcome {
         if self.call.op == Op::Link {
             return self.serve();

@@ -1,11 +1,11 @@
-//! The git rules, applied to calls in the shared git directory. `judge` has the rules, and `dispatch` carries them out.
+//! The git rules, applied to calls in the shared git directory. `judge` has the rules, and
+//! `dispatch` carries them out.
 
 pub mod config;
 mod dispatch;
 mod divert;
 mod facts;
 mod git_call;
-mod guard;
 mod head;
 mod held;
 mod in_place;
@@ -15,11 +15,10 @@ mod launch_branch;
 mod mark;
 mod owner;
 pub mod packed;
-pub mod packet;
 pub mod path;
-mod push;
 mod reason;
 mod refs;
+mod rules;
 mod session;
 mod settings;
 pub mod shallow;
@@ -27,8 +26,8 @@ mod stand_in;
 mod standing;
 mod submodule_dirs;
 
-pub use guard::GitGuard;
 pub use mark::forget as forget_worktree;
-pub use reason::Culprit;
-pub use session::{Announcement, recover};
-pub use settings::for_jailed_git;
+pub use reason::{GitRefusal, Reason};
+pub use rules::GitRules;
+pub use session::{Announcement, RefTerms, recover};
+pub use standing::{Foreign, Standing};

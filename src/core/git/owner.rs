@@ -17,16 +17,18 @@ use crate::core::repo::{Checkout, CheckoutKind, WorktreeId};
 pub struct Owner {
     pub checkout: Checkout,
     pub id: WorktreeId,
-    pub ledger: Arc<Ledger>,
+    pub(super) ledger: Arc<Ledger>,
     pub launch_branch: Option<Bytes>,
-    /// The branch that each of the jail's worktrees is on, by the worktree's name, if the jail owned it on getting there.
-    pub own_branches: Mutex<HashMap<Bytes, Bytes>>,
+    /// The branch that each of the jail's worktrees is on, by the worktree's name, if the jail
+    /// owned it on getting there.
+    pub(super) own_branches: Mutex<HashMap<Bytes, Bytes>>,
     /// Fixed at launch, since the jail can change `origin/HEAD`.
     pub default_branch: Option<Bytes>,
     /// The globs of `--allow-ref`, and those that the operator has added since.
-    pub allowed: Mutex<Vec<String>>,
-    /// The jail that this one is inside, in the same repository. It must own whatever this one does.
-    pub parent: Option<Arc<Owner>>,
+    pub(super) allowed: Mutex<Vec<String>>,
+    /// The jail that this one is inside, in the same repository. It must own whatever this one
+    /// does.
+    pub(super) parent: Option<Arc<Owner>>,
 }
 
 pub fn proof_of(value: &RefValue) -> Proof {
@@ -55,6 +57,16 @@ impl Owner {
             (Standing::Open, Some(claimed)) => claimed,
             (own, _) => own,
         }
+    }
+
+    /// Whether its claims are written to the repository, and so outlast the run.
+    pub fn is_stored(&self) -> bool {
+        self.ledger.is_stored()
+    }
+
+    /// Whether a jail of any worktree added the remote `name`.
+    pub fn was_added_by_a_jail(&self, name: &[u8]) -> bool {
+        self.ledger.is_claimed(ClaimKind::Remote, name)
     }
 
     pub fn is_allowed(&self, name: &[u8]) -> bool {
@@ -110,7 +122,8 @@ impl Owner {
         }
     }
 
-    /// The branch of the jail's own that `worktree` is still on. The operator may have moved it or renamed it.
+    /// The branch of the jail's own that `worktree` is still on. The operator may have moved it or
+    /// renamed it.
     pub fn stays_on(&self, worktree: &Bytes) -> Option<Bytes> {
         let repo = &self.checkout.repo;
         let (own, git_dir) = (
@@ -130,8 +143,9 @@ impl Owner {
             .then_some(now)
     }
 
-    /// Call it before the jail writes the HEAD of `worktree`. The branch that it may leave stays its own by a claim.
-    pub fn leave_branch(&self, worktree: &Bytes) {
+    /// Call it before the jail writes the HEAD of `worktree`. The branch that it may leave stays
+    /// its own by a claim.
+    pub(super) fn leave_branch(&self, worktree: &Bytes) {
         if let Some(branch) = self
             .stays_on(worktree)
             .filter(|branch| self.launch_branch.as_ref() != Some(branch))
@@ -144,8 +158,9 @@ impl Owner {
         lock(&self.own_branches).remove(worktree);
     }
 
-    /// Call it once that HEAD is written. Returns the branch that `worktree` is on, if it is the jail's own.
-    pub fn arrive_on_branch(&self, worktree: &Bytes) -> Option<Bytes> {
+    /// Call it once that HEAD is written. Returns the branch that `worktree` is on, if it is the
+    /// jail's own.
+    pub(super) fn arrive_on_branch(&self, worktree: &Bytes) -> Option<Bytes> {
         if let Some(parent) = &self.parent {
             parent.arrive_on_branch(worktree);
         }
@@ -173,7 +188,8 @@ impl Owner {
         {
             return Ok(Some(repo.main_checkout().to_owned()));
         }
-        // The siblings were looked at when it became the launch branch, and git keeps them off it while it is in use.
+        // The siblings were looked at when it became the launch branch, and git keeps them off it
+        // while it is in use.
         let is_on = |git_dir| {
             repo.branch_at(git_dir)
                 .is_ok_and(|branch| branch.as_deref() == Some(name))
@@ -247,7 +263,7 @@ impl Owner {
         )
     }
 
-    pub fn claim_stash(&self, id: ObjectId) {
+    pub(super) fn claim_stash(&self, id: ObjectId) {
         self.record(
             ClaimKind::Stash,
             id.to_string().as_bytes(),
@@ -277,7 +293,7 @@ impl Owner {
     }
 
     /// Claims a thing for this jail and those around it, or gives it up.
-    pub fn record(&self, kind: ClaimKind, name: &[u8], proof: Option<Proof>) {
+    pub(super) fn record(&self, kind: ClaimKind, name: &[u8], proof: Option<Proof>) {
         if let Some(parent) = self.parent.as_ref().filter(|parent| parent.id != self.id) {
             parent.record(kind, name, proof.clone());
         }

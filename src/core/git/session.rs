@@ -1,4 +1,5 @@
-//! The start and the end of a jail's dealings with git, and the same end for a jail that was killed.
+//! The start and the end of a jail's dealings with git, and the same end for a jail that was
+//! killed.
 
 use std::io::ErrorKind;
 use std::path::Path;
@@ -7,11 +8,11 @@ use std::sync::{Arc, Mutex};
 use nix::unistd::{AccessFlags, access};
 use serde::{Deserialize, Serialize};
 
-use super::guard::{GitGuard, State};
 use super::held::remove_leftovers;
 use super::launch_branch;
 use super::owner::Owner;
 use super::path::STASH;
+use super::rules::{GitRules, State};
 use super::settings::Settings;
 use crate::core::base::bytes::Bytes;
 use crate::core::base::files::{is_absent, read_if_present, remove_tree, write_atomically};
@@ -23,8 +24,6 @@ use crate::core::ledger::{ClaimKind, Ledger, MailboxAddress};
 use crate::core::repo::{Checkout, CheckoutKind, Repo, WorktreeId};
 use crate::core::store::StateDir;
 use crate::core::sys::fs::FileId;
-use crate::policy::touches;
-use crate::spec::Spec;
 
 /// What a launch tells the repository's other launches about itself.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
@@ -36,14 +35,23 @@ pub struct Announcement {
     pub address: Option<MailboxAddress>,
 }
 
-impl GitGuard {
-    /// Clears up after jails that were killed, and joins those that are running. `outer` guards the jail around this one.
+/// What a spec says about refs.
+pub struct RefTerms<'a> {
+    /// The globs of `--allow-ref`.
+    pub allowed: &'a [String],
+    pub default_branch: Option<&'a str>,
+}
+
+impl GitRules {
+    /// Clears up after jails that were killed, and joins those that are running. `outer` guards the
+    /// jail around this one.
     pub fn enter(
         checkout: &Checkout,
-        spec: &Spec,
+        terms: &RefTerms<'_>,
         announced: &Announcement,
         tmpdir: Option<&Path>,
         outer: Option<&Self>,
+        admit: &dyn Fn(&Journals) -> Result<()>,
     ) -> Result<Self> {
         let repo = &checkout.repo;
         if outer.is_some_and(|outer| outer.owner.checkout.repo.common != repo.common) {
@@ -54,7 +62,7 @@ impl GitGuard {
                     show(&repo.common)
                 )));
             }
-            return Self::new(checkout, spec, &Journals::default(), outer);
+            return Self::new(checkout, terms, &Journals::default(), outer);
         }
         let state = StateDir::of(&repo.common);
         let launch_lock = LaunchLock::wait(&state);
@@ -70,14 +78,15 @@ impl GitGuard {
             // This launch goes on only if it can write nothing that the others depend on.
             Err(_) => Journals::default(),
         };
-        refuse_overlap(&announced.touches, &others)?;
+        admit(&others)?;
         if let Some(admin) = checkout.admin() {
-            // An overlay gives a directory a new birth time at its first change, and the worktree is known by that time.
-            // This changes nothing else. Where it fails, the run's claims can only be lost.
+            // An overlay gives a directory a new birth time at its first change, and the worktree
+            // is known by that time. This changes nothing else. Where it fails, the run's claims
+            // can only be lost.
             std::os::unix::fs::chown(admin, None, None)
                 .ignore("bringing the admin dir to an overlay's upper layer");
         }
-        let mut guard = Self::new(checkout, spec, &others, outer)?;
+        let mut guard = Self::new(checkout, terms, &others, outer)?;
         guard.occupant = others
             .running_in(&checkout.root)
             .map(|other| other.pid)
@@ -101,7 +110,8 @@ impl GitGuard {
         {
             Ok(journal) => lock(&guard.state).held.journal = Some(journal),
             Err(error) if !announced.touches.is_empty() => return Err(error.at("--touches")),
-            // Without a journal, a kill after `git switch` would hand the other branch to the next run.
+            // Without a journal, a kill after `git switch` would hand the other branch to the next
+            // run.
             Err(error)
                 if is_writable(&repo.common) || checkout.git_dir().is_some_and(is_writable) =>
             {
@@ -117,13 +127,13 @@ impl GitGuard {
     }
 
     /// The rules as they stand, for answering questions. It writes nothing.
-    pub fn consult(checkout: &Checkout, spec: &Spec) -> Result<Self> {
-        Self::new(checkout, spec, &Journals::default(), None)
+    pub fn consult(checkout: &Checkout, terms: &RefTerms<'_>) -> Result<Self> {
+        Self::new(checkout, terms, &Journals::default(), None)
     }
 
     fn new(
         checkout: &Checkout,
-        spec: &Spec,
+        terms: &RefTerms<'_>,
         others: &Journals,
         outer: Option<&Self>,
     ) -> Result<Self> {
@@ -132,7 +142,8 @@ impl GitGuard {
             .map(|outer| Arc::clone(&outer.owner))
             .filter(|outer| outer.checkout.repo.common == repo.common);
         let id = checkout.id();
-        // Another repository inside a jail is that jail's to write, so the broker keeps nothing in it.
+        // Another repository inside a jail is that jail's to write, so the broker keeps nothing in
+        // it.
         let is_stored = id.is_some() && (outer.is_none() || parent.is_some());
         let mut owner = Owner {
             checkout: checkout.clone(),
@@ -146,8 +157,8 @@ impl GitGuard {
             },
             launch_branch: None,
             own_branches: Mutex::default(),
-            default_branch: repo.default_branch(spec.default_branch.as_deref())?,
-            allowed: spec.allowed_refs.clone().into(),
+            default_branch: repo.default_branch(terms.default_branch)?,
+            allowed: terms.allowed.to_vec().into(),
             parent,
         };
         let mut state = State::default();
@@ -158,7 +169,8 @@ impl GitGuard {
                 .clone()
                 .map(|branch| (owner.id.name.clone(), branch)),
         );
-        // Only the outermost jail's links are put back: the broker must not write where a jail tells it to.
+        // Only the outermost jail's links are put back: the broker must not write where a jail
+        // tells it to.
         let mut links = Vec::new();
         for link in checkout
             .links()
@@ -171,11 +183,9 @@ impl GitGuard {
         }
         let root_inode = FileId::of(&checkout.root).ok().map(|id| id.inode);
         let settings = Settings::of(repo, owner.launch_branch.as_ref());
-        let pushed = Ledger::of_pushes(is_stored.then(|| StateDir::of(&repo.common)));
         Ok(Self {
             owner: Arc::new(owner),
             settings,
-            pushed,
             state: Mutex::new(state),
             links,
             root_inode,
@@ -220,7 +230,8 @@ impl GitGuard {
                     })
             };
             if !is_intact && is_in_place() {
-                // Only a directory has to go first, so a failure never leaves the worktree without the file.
+                // Only a directory has to go first, so a failure never leaves the worktree without
+                // the file.
                 let cleared = if link.is_dir() {
                     remove_tree(link)
                 } else {
@@ -237,7 +248,8 @@ impl GitGuard {
         notes
     }
 
-    /// Clears up after the jail's last process, and runs `also` while the journal still says what is left.
+    /// Clears up after the jail's last process, and runs `also` while the journal still says what
+    /// is left.
     pub fn close(&self, tmpdir: Option<&Path>, also: impl FnOnce()) -> Result<()> {
         let state = &mut *lock(&self.state);
         if std::mem::replace(&mut state.closed, true) {
@@ -273,7 +285,6 @@ impl GitGuard {
             }),
             ClaimKind::Remote | ClaimKind::Rerere | ClaimKind::Temporary => true,
         });
-        self.pushed.tidy(&repo.common, |_| true);
         // A switch that could not be recorded stays in the journal, for the next run to try again.
         if let Some(journal) = state.held.journal.take().filter(|_| settled.is_ok()) {
             journal.close();
@@ -282,7 +293,8 @@ impl GitGuard {
     }
 }
 
-/// Marks each worktree that the jail left on another's branch: its own if it `may_have_switched`, and those it made.
+/// Marks each worktree that the jail left on another's branch: its own if it `may_have_switched`,
+/// and those it made.
 fn settle<'a>(
     owner: &'a Owner,
     may_have_switched: bool,
@@ -300,36 +312,6 @@ fn settle<'a>(
     results.into_iter().collect()
 }
 
-fn refuse_overlap(globs: &[String], others: &Journals) -> Result<()> {
-    if let Some(doubt) = others.doubt().filter(|_| !globs.is_empty()) {
-        return Err(doubt
-            .clone()
-            .at("--touches cannot be checked")
-            .remedy("wait for that jail to end"));
-    }
-    for JournalHeader {
-        pid,
-        root,
-        touches: theirs,
-        ..
-    } in others.running.iter().map(|other| &other.run)
-    {
-        for (mine, theirs) in globs
-            .iter()
-            .flat_map(|mine| theirs.iter().map(move |theirs| (mine, theirs)))
-        {
-            if let Some(example) = touches::overlap(mine, theirs) {
-                let message = format!(
-                    "--touches {mine} overlaps {theirs}, which the jail in {root} (process {pid}) declared: both match {example}"
-                );
-                return Err(Error::repository(message)
-                    .remedy("wait for that jail to end, or give this worker other files"));
-            }
-        }
-    }
-    Ok(())
-}
-
 /// Removes the entries of worktrees that go with the private TMPDIR. Their branches stay.
 fn drop_scratch_worktrees(owner: &Owner, tmpdir: &Path) {
     for worktree in owner
@@ -345,7 +327,8 @@ fn drop_scratch_worktrees(owner: &Owner, tmpdir: &Path) {
     }
 }
 
-/// Does for a killed jail what it would have done at its end. After an error, its journal must stay.
+/// Does for a killed jail what it would have done at its end. After an error, its journal must
+/// stay.
 pub fn recover(repo: &Repo, ended: &JournalState) -> Result<()> {
     let run = &ended.run;
     remove_leftovers(repo, ended.held.clone());
@@ -356,7 +339,8 @@ pub fn recover(repo: &Repo, ended: &JournalState) -> Result<()> {
             .is_some_and(crate::core::store::is_tmpdir_name)
     });
     let mut settled = Ok(());
-    // A worktree of that name with another birth time may be a copy, so its switch is marked all the same.
+    // A worktree of that name with another birth time may be a copy, so its switch is marked all
+    // the same.
     if let Some(id) = run.worktree.clone() {
         let kind = if id.name.is_empty() {
             CheckoutKind::Main

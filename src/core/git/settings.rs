@@ -1,21 +1,10 @@
 //! The repository's settings that the rules depend on, and those that a jailed git gets on top.
 
-use std::ffi::OsString;
-use std::os::unix::ffi::OsStringExt;
-use std::path::Path;
-
 use gix::bstr::ByteSlice;
 
+use crate::core::base::Ignore;
 use crate::core::base::bytes::Bytes;
-use crate::core::base::{Ignore, glob};
-use crate::core::repo::{Checkout, CheckoutKind, Repo, read_config};
-use crate::core::store::StateDir;
-
-const INCLUDED: &str = "gitconfig";
-
-/// Each of these would have git change what other worktrees own, unasked.
-const JAILED_GIT: &str = "[gc]\n\tauto = 0\n[maintenance]\n\tauto = false\n[receive]\n\tautogc = false\n\
-                          [fetch]\n\twriteCommitGraph = false\n\tpruneTags = false\n";
+use crate::core::repo::{Repo, read_config};
 
 #[derive(Clone, Copy, Debug, Default)]
 enum Sharing {
@@ -30,7 +19,8 @@ pub struct Settings {
     sharing: Sharing,
     /// Whether the repository asks for more durability than git's default.
     pub syncs: bool,
-    /// The name of the launch branch's upstream on its remote. It is fixed at the launch, since the jail can set it.
+    /// The name of the launch branch's upstream on its remote. It is fixed at the launch, since the
+    /// jail can set it.
     pub upstream: Option<Bytes>,
 }
 
@@ -71,7 +61,8 @@ impl Settings {
         }
     }
 
-    /// Whether `wanted` is the mode that git gives, in a shared repository, to a file whose mode is `now`.
+    /// Whether `wanted` is the mode that git gives, in a shared repository, to a file whose mode is
+    /// `now`.
     pub fn is_shared_mode(&self, now: u32, wanted: u32) -> bool {
         let is_dir = now & libc::S_IFMT == libc::S_IFDIR;
         let (kept, mut added) = match self.sharing {
@@ -87,33 +78,4 @@ impl Settings {
         }
         wanted & !(if is_dir { libc::S_ISGID } else { 0 }) == kept | added
     }
-}
-
-/// Settings for a jailed git, as keys and values. They apply to this repository alone, not to scratch ones.
-pub fn for_jailed_git(checkout: &Checkout, may_write_state: bool) -> Vec<(OsString, OsString)> {
-    let common = &checkout.repo.common;
-    let state = StateDir::of(common);
-    let file = state.path(INCLUDED);
-    if may_write_state && std::fs::read(&file).ok().as_deref() != Some(JAILED_GIT.as_bytes()) {
-        // Without it git may start its maintenance, which the rules then refuse.
-        state
-            .write(INCLUDED, JAILED_GIT.as_bytes())
-            .ignore("writing the settings for a jailed git");
-    }
-    let include = |git_dir: &Path, rest: &str| {
-        let key = [
-            b"includeIf.",
-            &*glob::gitdir_condition(git_dir),
-            rest.as_bytes(),
-            b".path",
-        ]
-        .concat();
-        (OsString::from_vec(key), file.clone().into())
-    };
-    let mut settings = vec![include(common, ""), include(common, "/worktrees/*")];
-    if checkout.kind == CheckoutKind::Main {
-        // Asking to jail a checkout in place is asking to use it, whoever owns it.
-        settings.push(("safe.directory".into(), checkout.root.clone().into()));
-    }
-    settings
 }

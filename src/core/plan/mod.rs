@@ -1,4 +1,5 @@
-//! `classify`: what a write to a resolved path meets. It is pure, and the broker, `check` and the hook all use it.
+//! `classify`: what a write to a resolved path meets. It is pure, and the broker, `check` and the
+//! hook all use it.
 
 use std::path::{Path, PathBuf};
 
@@ -10,7 +11,6 @@ use crate::core::base::{Error, Result, glob};
 use crate::core::repo::{Checkout, CheckoutKind, Main, jj};
 use crate::core::store::StateDir;
 use crate::core::terms::{Grant, Origin, Precedence, Shape, Zone};
-use crate::spec::Policy;
 
 /// What goes with a file that a policy names: its lock, its temporaries, and SQLite's side files.
 const COMPANIONS: [&str; 7] = [
@@ -41,6 +41,15 @@ pub enum Denial {
     Outside,
 }
 
+/// What a plan is made from, beside the repository's checkouts.
+#[derive(Default)]
+pub struct PlanInput<'a> {
+    pub write: &'a [Grant],
+    pub protect: &'a [Grant],
+    pub shared: &'a [Grant],
+    pub tmpdir: Option<&'a Path>,
+}
+
 #[derive(Clone, Debug)]
 pub struct Plan {
     pub checkout: Checkout,
@@ -48,25 +57,20 @@ pub struct Plan {
     regions: HashMap<Bytes, Access>,
     /// For a directory, globs over the names in it.
     patterns: HashMap<Bytes, Vec<(Bytes, Access)>>,
-    /// Regions that lie inside a writable one with other rules. Renaming a directory above one would carry it away.
+    /// Regions that lie inside a writable one with other rules. Renaming a directory above one
+    /// would carry it away.
     islands: Vec<PathBuf>,
     /// The directories in which ownership decides, wherever nothing else does.
     pub shared: Vec<PathBuf>,
     /// Devices that were granted after the launch, so that only the broker can open them.
     late_devices: Vec<PathBuf>,
-    /// The name by which `wtjail allow` reaches this jail, if it is a running one. Hints give it.
-    pub steered_as: Option<String>,
 }
 
 impl Plan {
-    /// `siblings` are the other worktrees, without any that this worktree's jails made for themselves.
-    pub fn new(
-        checkout: Checkout,
-        siblings: &[PathBuf],
-        policy: &Policy,
-        tmpdir: Option<&Path>,
-    ) -> Result<Self> {
-        let shared = policy
+    /// `siblings` are the other worktrees, without any that this worktree's jails made for
+    /// themselves.
+    pub fn build(checkout: Checkout, siblings: &[PathBuf], input: &PlanInput<'_>) -> Result<Self> {
+        let shared = input
             .shared
             .iter()
             .filter(|dir| dir.shape == Shape::Directory)
@@ -79,10 +83,9 @@ impl Plan {
             islands: Vec::new(),
             shared,
             late_devices: Vec::new(),
-            steered_as: None,
         };
         for precedence in Precedence::ALL {
-            plan.apply(precedence, siblings, policy, tmpdir)?;
+            plan.apply(precedence, siblings, input)?;
         }
         plan.find_islands();
         Ok(plan)
@@ -93,8 +96,7 @@ impl Plan {
         &mut self,
         rank: Precedence,
         siblings: &[PathBuf],
-        policy: &Policy,
-        tmpdir: Option<&Path>,
+        input: &PlanInput<'_>,
     ) -> Result<()> {
         let checkout = self.checkout.clone();
         let repo = &checkout.repo;
@@ -109,8 +111,10 @@ impl Plan {
                 self.set(&repo.common, Access::Git);
             }
             Precedence::BuiltInGrant | Precedence::UsersGrant => {
-                let mut grants = policy
-                    .grants_in_force()
+                let mut grants = input
+                    .write
+                    .iter()
+                    .filter(|grant| grant.is_in_force(input.protect))
                     .filter(|grant| grant.origin.precedence_of_grant() == rank);
                 let state = StateDir::of(&repo.common).path("");
                 grants.try_for_each(|grant| self.grant(grant, siblings, &state))?;
@@ -120,14 +124,18 @@ impl Plan {
                     matches!(entry.origin, Origin::Implied(_))
                         && entry.path().starts_with(&checkout.root)
                 };
-                for entry in policy.protect.iter().filter(|entry| !is_own(entry)) {
+                for entry in input.protect.iter().filter(|entry| !is_own(entry)) {
                     self.add(entry, Access::Denied(Denial::Protected));
                 }
             }
             Precedence::Own => {
-                let own = [Some(checkout.root.as_path()), checkout.admin(), tmpdir]
-                    .into_iter()
-                    .flatten();
+                let own = [
+                    Some(checkout.root.as_path()),
+                    checkout.admin(),
+                    input.tmpdir,
+                ]
+                .into_iter()
+                .flatten();
                 let shared_by_jj = repo
                     .jj
                     .iter()
@@ -176,7 +184,8 @@ impl Plan {
         }
     }
 
-    /// The entry of a shared directory that is `path` or holds it. Whoever owns that owns all that is in it.
+    /// The entry of a shared directory that is `path` or holds it. Whoever owns that owns all that
+    /// is in it.
     pub fn shared_entry<'a>(&self, path: &'a Path) -> Option<&'a Path> {
         path.ancestors().find(|entry| {
             entry
@@ -225,7 +234,8 @@ impl Plan {
         self.islands.iter().find(is_below).map(PathBuf::as_path)
     }
 
-    /// Whether a missing directory has to be made before a grant below it can be used, as `~/.cache` may.
+    /// Whether a missing directory has to be made before a grant below it can be used, as
+    /// `~/.cache` may.
     pub fn leads_to_grant(&self, dir: &Path) -> bool {
         self.regions
             .iter()
@@ -273,14 +283,16 @@ impl Plan {
         }
     }
 
-    /// Landlock's rule is tied to a directory's inode, so one that is removed and made again has to be served.
+    /// Landlock's rule is tied to a directory's inode, so one that is removed and made again has to
+    /// be served.
     pub fn serve_instead(&mut self, root: &Path) {
         if let Some(access @ Access::Direct) = self.regions.get_mut(of_path(root)) {
             *access = Access::Served;
         }
     }
 
-    /// Becomes `wider`, in a jail that is running. Landlock's rules are fixed by then, so what is new is served.
+    /// Becomes `wider`, in a jail that is running. Landlock's rules are fixed by then, so what is
+    /// new is served.
     pub fn widen_to(&mut self, mut wider: Self) {
         for (root, access) in &mut wider.regions {
             match (*access, self.classify(root.as_path())) {
@@ -291,10 +303,7 @@ impl Plan {
                 _ => {}
             }
         }
-        *self = Self {
-            steered_as: self.steered_as.take(),
-            ..wider
-        };
+        *self = wider;
     }
 
     pub fn is_late_device(&self, path: &Path) -> bool {
@@ -385,7 +394,8 @@ impl Plan {
         Ok(())
     }
 
-    /// Landlock cannot take anything out of a granted directory, so one with a protected path in it is served.
+    /// Landlock cannot take anything out of a granted directory, so one with a protected path in it
+    /// is served.
     fn find_islands(&mut self) {
         let is_closed = |access: &Access| matches!(access, Access::Denied(_) | Access::Git);
         let closed = self.regions.iter().filter(|(_, access)| is_closed(access));
@@ -417,8 +427,8 @@ impl Plan {
         }
     }
 
-    /// Grants the directories that already exist in a served one directly, where nothing in them is closed.
-    /// They are faster that way, and can hold sockets.
+    /// Grants the directories that already exist in a served one directly, where nothing in them is
+    /// closed. They are faster that way, and can hold sockets.
     pub fn grant_subdirectories(&mut self, list: impl Fn(&Path) -> Vec<PathBuf>) {
         let mut served: Vec<_> = self
             .served()

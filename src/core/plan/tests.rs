@@ -5,11 +5,10 @@ use std::path::{Path, PathBuf};
 use fastrand::Rng;
 
 use crate::core::base::bytes::as_path;
-use crate::core::plan::{Access, Denial, Plan};
+use crate::core::plan::{Access, Denial, Plan, PlanInput};
 use crate::core::repo::refs::Refs;
 use crate::core::repo::{Checkout, CheckoutKind, Main, Repo, parse_config};
 use crate::core::terms::{Grant, Origin, Shape, Zone};
-use crate::spec::Policy;
 
 fn path(random: &mut Rng, most: usize) -> PathBuf {
     let names: [&[u8]; 6] = [b"a", b"ab", b"a-b", b"a.lock", b"a*", b"\xff"];
@@ -52,13 +51,13 @@ impl Layout {
             }
         };
         let grant = |explicit| Grant::new(&self.grant, Shape::Directory, origin(explicit));
-        self.plan_of(&Policy {
-            write: explicit.map(grant).into_iter().collect(),
-            ..Policy::default()
+        self.plan_of(&PlanInput {
+            write: explicit.map(grant).as_slice(),
+            ..PlanInput::default()
         })
     }
 
-    fn plan_of(&self, policy: &Policy) -> crate::core::base::Result<Plan> {
+    fn plan_of(&self, policy: &PlanInput<'_>) -> crate::core::base::Result<Plan> {
         let common = self.main.join(".git");
         let refs = Refs::new(&common, &parse_config(b"").unwrap()).unwrap();
         let kind = CheckoutKind::Linked {
@@ -71,7 +70,7 @@ impl Layout {
             refs,
             jj: None,
         };
-        Plan::new(
+        Plan::build(
             Checkout {
                 repo,
                 root: self.worktree.clone(),
@@ -79,7 +78,6 @@ impl Layout {
             },
             std::slice::from_ref(&self.sibling),
             policy,
-            None,
         )
     }
 
@@ -199,18 +197,18 @@ fn a_protected_path_wins_over_built_in_grants_at_and_below_it_but_not_over_the_u
     ];
     for (origin, wins) in origins {
         for (path, shape) in protected {
-            let policy = Policy {
-                write: vec![Grant::new(
+            let policy = PlanInput {
+                write: &[Grant::new(
                     "/cache/pip".as_ref(),
                     Shape::Directory,
                     origin.clone(),
                 )],
-                protect: vec![Grant::new(
+                protect: &[Grant::new(
                     path.as_ref(),
                     shape,
                     Origin::File("/p.toml".into()),
                 )],
-                ..Policy::default()
+                ..PlanInput::default()
             };
             let plan = layout.plan_of(&policy).unwrap();
             assert_eq!(

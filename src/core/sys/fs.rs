@@ -38,7 +38,8 @@ pub fn close_on_exec(fd: RawFd) {
 
 /// A private copy of an inherited descriptor.
 pub fn duplicate(fd: RawFd) -> Result<OwnedFd, Errno> {
-    // SAFETY: the call fails on a number that is not open, and otherwise returns a new descriptor that nothing owns.
+    // SAFETY: the call fails on a number that is not open, and otherwise returns a new descriptor
+    // that nothing owns.
     unsafe {
         Errno::result(libc::fcntl(fd, libc::F_DUPFD_CLOEXEC, 3))
             .map(|copy| OwnedFd::from_raw_fd(copy))
@@ -80,7 +81,8 @@ pub fn chmod(fd: BorrowedFd<'_>, mode: u32) -> Result<(), Errno> {
         )
     };
     match done(direct) {
-        // fchmodat2 came with Linux 6.6, and older container profiles answer EPERM to calls that they do not know.
+        // fchmodat2 came with Linux 6.6, and older container profiles answer EPERM to calls that
+        // they do not know.
         // SAFETY: the path is a valid C string.
         Err(Errno::ENOSYS | Errno::EPERM) => {
             done(unsafe { libc::chmod(c_proc_path(fd).as_ptr(), mode) })
@@ -173,7 +175,8 @@ pub fn reflink(from: BorrowedFd<'_>, to: BorrowedFd<'_>) -> Result<(), Errno> {
 
 /// Runs `action` while the start of `file` is mapped, with the mapping's address.
 pub fn while_mapped<T>(file: BorrowedFd<'_>, action: impl FnOnce(usize) -> T) -> Result<T, Errno> {
-    // SAFETY: the kernel chooses a free address, and with PROT_NONE nothing can be read or written through it.
+    // SAFETY: the kernel chooses a free address, and with PROT_NONE nothing can be read or written
+    // through it.
     let address = unsafe {
         libc::mmap(
             std::ptr::null_mut(),
@@ -225,7 +228,8 @@ impl AttrIoctl {
     }
 
     pub fn call(self, fd: BorrowedFd<'_>, argument: &[u8; 28]) -> Result<(), Errno> {
-        // SAFETY: each of these requests only reads its argument, and none reads more than 28 bytes.
+        // SAFETY: each of these requests only reads its argument, and none reads more than 28
+        // bytes.
         done(unsafe { libc::ioctl(fd.as_raw_fd(), self as libc::Ioctl, argument.as_ptr()) })
     }
 }
@@ -239,7 +243,8 @@ pub struct FileId {
 }
 
 impl FileId {
-    /// The identity of `name` in `dir`, or of `dir` itself when the name is empty. Links are not followed.
+    /// The identity of `name` in `dir`, or of `dir` itself when the name is empty. Links are not
+    /// followed.
     pub fn at(dir: impl AsFd, name: &Path) -> Result<Self, Errno> {
         // SAFETY: all zeroes is a valid statx.
         let mut found: libc::statx = unsafe { std::mem::zeroed() };
@@ -247,7 +252,8 @@ impl FileId {
             libc::AT_SYMLINK_NOFOLLOW | libc::AT_EMPTY_PATH,
             libc::STATX_INO | libc::STATX_BTIME,
         );
-        // Not glibc's wrapper: std refers to that weakly, so a static build with LTO leaves it null.
+        // Not glibc's wrapper: std refers to that weakly, so a static build with LTO leaves it
+        // null.
         // SAFETY: the name is a valid C string, and the kernel writes one statx to `found`.
         done(name.with_nix_path(|name| unsafe {
             libc::syscall(
@@ -273,4 +279,15 @@ impl FileId {
     pub fn of(path: &Path) -> Result<Self, Errno> {
         Self::at(nix::fcntl::AT_FDCWD, path)
     }
+}
+
+/// Whether new files in `dir` take their permissions from its default ACL. A file system without
+/// ACLs has none.
+pub fn has_default_acl(dir: BorrowedFd<'_>) -> bool {
+    let Ok(path) = CString::new(proc_path(dir)) else {
+        return false;
+    };
+    let name = c"system.posix_acl_default";
+    // SAFETY: both strings end in a NUL. With a size of zero, the kernel only measures the value.
+    unsafe { libc::getxattr(path.as_ptr(), name.as_ptr(), std::ptr::null_mut(), 0) > 0 }
 }

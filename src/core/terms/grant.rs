@@ -50,7 +50,8 @@ pub enum Origin {
     BuiltIn(String),
     /// The hook, for the scratch files of an agent that wtjail did not launch.
     Hook,
-    /// wtjail itself, for this reason. What it protects so stays writable if it lies in the worktree.
+    /// wtjail itself, for this reason. What it protects so stays writable if it lies in the
+    /// worktree.
     Implied(String),
     /// The user's policy or config file at this path.
     File(String),
@@ -60,8 +61,8 @@ pub enum Origin {
 
 /// The order of precedence, weakest first.
 ///
-/// The deepest entry that holds a path decides, and of two for the same path the stronger. The one exception is that a
-/// protected path also wins over the built-in grants below it.
+/// The deepest entry that holds a path decides, and of two for the same path the stronger. The one
+/// exception is that a protected path also wins over the built-in grants below it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Precedence {
     /// The main checkout, the other worktrees and the shared git directory, all of them closed.
@@ -95,12 +96,14 @@ impl Origin {
         matches!(self, Self::File(_) | Self::Option)
     }
 
-    /// A grant that nobody asked for makes way for a checkout in it. One that was asked for is an error.
+    /// A grant that nobody asked for makes way for a checkout in it. One that was asked for is an
+    /// error.
     pub(crate) fn was_asked_for(&self) -> bool {
         !matches!(self, Self::Default(_) | Self::Hook)
     }
 
-    /// Whether it is the `tools` policy, whose wide grants are safe only because the broker keeps parts of them closed.
+    /// Whether it is the `tools` policy, whose wide grants are safe only because the broker keeps
+    /// parts of them closed.
     pub(crate) fn is_tools(&self) -> bool {
         matches!(self, Self::Default(name) | Self::BuiltIn(name) if name == TOOLS)
     }
@@ -157,6 +160,11 @@ impl Grant {
     /// The path: absolute, and with its symlinks resolved.
     pub fn path(&self) -> &Path {
         self.path.as_path()
+    }
+
+    /// A protected path wins over the built-in grants in it, and not over the user's.
+    pub(crate) fn is_in_force(&self, protect: &[Grant]) -> bool {
+        self.origin.is_users() || !protect.iter().any(|entry| entry.holds(self.path()))
     }
 
     /// Whether `other` is this path or lies below it.

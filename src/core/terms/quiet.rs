@@ -5,11 +5,10 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use crate::core::base::bytes::Bytes;
-use crate::core::base::glob;
-use crate::core::call::Program;
 use crate::core::terms::Origin;
 
-/// One `[[quiet]]` table of a policy. An attempt must match all of its lists, and an empty list stands for anything.
+/// One `[[quiet]]` table of a policy. An attempt must match all of its lists, and an empty list
+/// stands for anything.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
@@ -48,23 +47,5 @@ impl Quiet {
     /// Globs over the path, of which one must match.
     pub fn paths(&self) -> impl Iterator<Item = &Path> {
         self.paths.iter().map(Bytes::as_path)
-    }
-
-    pub(crate) fn covers(&self, path: &[u8], operation: &str, program: &Program) -> bool {
-        let admits = |globs: &[String], text: &str| {
-            globs.is_empty()
-                || globs
-                    .iter()
-                    .any(|glob| glob::matches_name(glob.as_bytes(), text.as_bytes()))
-        };
-        admits(&self.programs, &program.name)
-            && admits(&self.subcommands, &program.subcommand)
-            && admits(&self.operations, operation)
-            && (operation != "read" || !self.operations.is_empty())
-            && admits(&self.commands, &program.command)
-            && self
-                .paths
-                .iter()
-                .any(|pattern| glob::matches_path(pattern, path))
     }
 }

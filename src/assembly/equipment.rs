@@ -1,0 +1,146 @@
+//! The guards and observers that a jail is given when a broker takes it.
+
+use std::sync::Arc;
+
+use super::jail::Assembly;
+use crate::core::broker::{Guard, Jail};
+use crate::guards::pushes::{PushGuard, PushRule, PushWatch};
+use crate::guards::{
+    BoundSockets, HostGuard, InForce, NewRecords, ReserveGuard, SecretGuard, Secrets, ServerGuard,
+};
+use crate::net::Proxy;
+use crate::observers::launchers::LauncherQueue;
+use crate::observers::log::Recorder;
+use crate::observers::{Checkpoints, LossObserver, Reporter};
+use crate::spec::Pushes;
+
+/// What all the jails of one run share. It lasts from one of a subagent's commands to the next.
+pub struct RunWide {
+    pub recorder: Arc<Recorder>,
+    /// Only a run with a list of hosts has one.
+    pub proxy: Option<Arc<Proxy>>,
+    /// The name by which `wtjail allow` reaches the run.
+    pub name: String,
+    new_records: Arc<NewRecords>,
+    bound_sockets: Arc<BoundSockets>,
+    push_watch: Arc<PushWatch>,
+}
+
+impl RunWide {
+    pub fn new(recorder: Arc<Recorder>, proxy: Option<Proxy>, name: String) -> Self {
+        Self {
+            recorder,
+            proxy: proxy.map(Arc::new),
+            name,
+            new_records: Arc::default(),
+            bound_sockets: Arc::default(),
+            push_watch: Arc::default(),
+        }
+    }
+}
+
+/// Where an inner jail stands.
+pub struct Inside<'a> {
+    pub outer: &'a Equipment,
+    pub launcher: Arc<LauncherQueue>,
+}
+
+/// The parts of one jail's guards and observers that the rest of wtjail speaks to.
+pub struct Equipment {
+    pub in_force: Arc<InForce>,
+    pub reporter: Arc<Reporter>,
+    pub checkpoints: Option<Arc<Checkpoints>>,
+    pub push_rule: Arc<PushRule>,
+    /// Its own checkpoints, and then those of the jails around it.
+    chain_of_checkpoints: Vec<Arc<Checkpoints>>,
+    /// Whether it or a jail around it limits pushes.
+    limits_pushes: bool,
+}
+
+/// Gives a jail its guards and observers. `checkpoints` is `None` if nothing is to be saved in its
+/// worktree.
+pub fn equip(
+    assembly: Assembly,
+    checkpoints: Option<Checkpoints>,
+    run: &RunWide,
+    inside: Option<Inside<'_>>,
+) -> (Jail, Equipment) {
+    let Assembly {
+        mut jail,
+        rules,
+        secrets,
+        ..
+    } = assembly;
+    let checkpoints = checkpoints.map(Arc::new);
+
+    let mut chain_of_checkpoints = Vec::from_iter(checkpoints.clone());
+    let mut launchers = Vec::new();
+    let mut limits_pushes = rules.spec.policy.push == Pushes::Own;
+    if let Some(Inside { outer, launcher }) = inside {
+        chain_of_checkpoints.extend_from_slice(&outer.chain_of_checkpoints);
+        launchers.push(launcher);
+        launchers.extend_from_slice(&outer.reporter.launchers);
+        limits_pushes |= outer.limits_pushes;
+    }
+
+    let equipment = Equipment {
+        in_force: Arc::new(InForce::new(rules)),
+        reporter: Arc::new(Reporter::new(
+            Arc::clone(&run.recorder),
+            launchers,
+            Some(run.name.clone()),
+        )),
+        checkpoints,
+        push_rule: Arc::new(PushRule::new(&jail.git)),
+        chain_of_checkpoints,
+        limits_pushes,
+    };
+    jail.guards = guards(&equipment, secrets, run);
+    jail.observers = vec![
+        Arc::new(LossObserver(equipment.chain_of_checkpoints.clone())),
+        equipment.reporter.clone(),
+    ];
+    (jail, equipment)
+}
+
+/// Of two guards that refuse the same call, the earlier gives the hint.
+fn guards(
+    equipment: &Equipment,
+    secrets: Option<Arc<Secrets>>,
+    run: &RunWide,
+) -> Vec<Box<dyn Guard>> {
+    let in_force = || Arc::clone(&equipment.in_force);
+    let rules = equipment.in_force.get();
+    let policy = &rules.spec.policy;
+    let mut guards: Vec<Box<dyn Guard>> = Vec::new();
+
+    if let Some(secrets) = secrets.clone() {
+        guards.push(Box::new(SecretGuard(secrets)));
+    }
+    // Every jail has this one, since an inner jail with `servers` needs to know what the outer one
+    // has bound.
+    guards.push(Box::new(ServerGuard {
+        in_force: in_force(),
+        secrets,
+        bound: Arc::clone(&run.bound_sockets),
+    }));
+    if policy.hosts.is_some() {
+        guards.push(Box::new(HostGuard {
+            in_force: in_force(),
+            proxy: run.proxy.clone(),
+        }));
+    }
+    guards.push(Box::new(PushGuard {
+        pushes: policy.push,
+        is_chain_limited: equipment.limits_pushes,
+        rule: Arc::clone(&equipment.push_rule),
+        watch: Arc::clone(&run.push_watch),
+    }));
+    if !policy.reserve.is_empty() {
+        guards.push(Box::new(ReserveGuard {
+            in_force: in_force(),
+            new_records: Arc::clone(&run.new_records),
+        }));
+    }
+    guards
+}

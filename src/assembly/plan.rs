@@ -1,0 +1,100 @@
+//! From a spec to the core's plan, with a look at which other worktrees there are.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use crate::core::base::Result;
+use crate::core::git::GitRules;
+use crate::core::plan::{Plan, PlanInput};
+use crate::core::repo::Checkout;
+use crate::discover::jj;
+use crate::spec::Policy;
+
+pub fn plan_for(
+    checkout: &Checkout,
+    policy: &Policy,
+    tmpdir: Option<&Path>,
+    git: &GitRules,
+) -> Result<Plan> {
+    let input = PlanInput {
+        write: &policy.write,
+        protect: &policy.protect,
+        shared: &policy.shared,
+        tmpdir,
+    };
+    let siblings = siblings(checkout, policy, git)?;
+
+    let mut plan = Plan::build(checkout.clone(), &siblings, &input)?;
+    plan.grant_subdirectories(subdirectories);
+    Ok(plan)
+}
+
+/// The repository's other worktrees, without those that this worktree's jails made for themselves
+/// where they can write.
+fn siblings(checkout: &Checkout, policy: &Policy, git: &GitRules) -> Result<Vec<PathBuf>> {
+    let repo = &checkout.repo;
+    let mut roots = Vec::new();
+
+    for other in repo.worktrees()? {
+        let is_in_reach = other.root.starts_with(&checkout.root)
+            || policy.shared.iter().any(|dir| dir.holds(&other.root));
+        if other.root != checkout.root && !(is_in_reach && git.owns_admin(&other.admin)) {
+            roots.push(other.root);
+        }
+    }
+    if let Some(jj_repo) = &repo.jj {
+        for root in jj::workspace_roots(jj_repo)? {
+            if root != checkout.root && root != repo.main_checkout() {
+                roots.push(root);
+            }
+        }
+    }
+    Ok(roots)
+}
+
+/// What cannot be listed stays served by the broker, which is slower and allows no more.
+fn subdirectories(dir: &Path) -> Vec<PathBuf> {
+    let Ok(entries) = fs::read_dir(dir) else {
+        return Vec::new();
+    };
+    let directories = entries
+        .flatten()
+        .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+    directories.map(|entry| entry.path()).collect()
+}
+
+/// Whether the resolved `path` is writable under any policy, by being in the worktree.
+///
+/// Nearly every edit is. This needs no policy, and of the other worktrees only those on the way to
+/// `path`.
+pub fn is_plainly_inside(checkout: &Checkout, path: &Path) -> bool {
+    let on_the_way = path.ancestors().take_while(|dir| *dir != checkout.root);
+    let siblings: Vec<_> = on_the_way
+        .filter(|dir| checkout.repo.has_worktree_at(dir))
+        .map(Path::to_owned)
+        .collect();
+
+    Plan::build(checkout.clone(), &siblings, &PlanInput::default())
+        .is_ok_and(|plan| plan.is_writable(path))
+}
+
+// TEMPORARY ALIAS
+impl Plan {
+    pub fn new(
+        checkout: Checkout,
+        siblings: &[PathBuf],
+        policy: &Policy,
+        tmpdir: Option<&Path>,
+    ) -> Result<Self> {
+        Self::build(
+            checkout,
+            siblings,
+            &PlanInput {
+                write: &policy.write,
+                protect: &policy.protect,
+                shared: &policy.shared,
+                tmpdir,
+            },
+        )
+    }
+}

@@ -1,0 +1,123 @@
+//! A run that has a broker of its own, as its launcher sees it: starting it, widening it, and
+//! ending it.
+
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+
+use super::control::Control;
+use super::equipment::RunWide;
+use super::jail::{Assembly, rules_for};
+use super::plan::plan_for;
+use super::proxy_gate::ProxyGate;
+use super::registry::{Registry, RunningJail};
+use crate::core::base::text::show;
+use crate::core::base::{Context, Ignore, Result};
+use crate::core::broker::Broker;
+use crate::core::call::{Coverage, Proc};
+use crate::core::confine::ruleset::TRUNCATE_ABI;
+use crate::net::Proxy;
+use crate::observers::log::Recorder;
+use crate::spec::Widening;
+
+#[derive(Clone)]
+pub struct BrokeredRun(Arc<Registry>);
+
+impl BrokeredRun {
+    /// Starts the threads that answer the calls on `listener`, and the proxy's clients.
+    pub fn start(
+        listener: OwnedFd,
+        assembly: Assembly,
+        recorder: Arc<Recorder>,
+        proxy: Option<Proxy>,
+        landlock_abi: u32,
+    ) -> Result<Self> {
+        let coverage = Coverage {
+            sight: assembly.spec().policy.sight(),
+            kernel_sees_truncation: landlock_abi >= TRUNCATE_ABI,
+        };
+        let proc = Arc::new(Proc::open().context(|| "cannot open /proc")?);
+        let name = show(assembly.plan().checkout.name());
+        let registry = Arc::new(Registry::new(assembly, RunWide::new(recorder, proxy, name)));
+
+        if let Some(proxy) = &registry.run.proxy {
+            let gate = ProxyGate {
+                registry: Arc::clone(&registry),
+                proc: Arc::clone(&proc),
+                port: proxy.port,
+            };
+            proxy
+                .start(Arc::new(gate))
+                .context(|| "cannot start the proxy")?;
+        }
+
+        let control = Arc::new(Control::new(Arc::clone(&registry)));
+        let channel = Box::new(move |jail: &_, socket| control.accept(jail, socket));
+        Broker::start(
+            listener,
+            Arc::clone(&registry.jails),
+            channel,
+            coverage,
+            proc,
+        )?;
+        Ok(Self(registry))
+    }
+
+    /// Grants more to the jails in this run's worktree. A subagent's jails get it with their next
+    /// command.
+    pub fn widen(&self, widening: &Widening) -> Result<()> {
+        let outermost = &self.0.outermost;
+        self.widen_jail(outermost, widening)?;
+
+        let root = outermost.jail.plan().checkout.root.clone();
+        for inner in self.0.inner() {
+            if inner.jail.plan().checkout.root == root {
+                self.widen_jail(&inner, widening)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// It makes the checks of a launch first, so an error changes nothing.
+    fn widen_jail(&self, running: &RunningJail, widening: &Widening) -> Result<()> {
+        let RunningJail { jail, equipment } = running;
+        let spec = widening.applied_to(&equipment.in_force.get().spec);
+        let checkout = jail.plan().checkout.clone();
+
+        let plan = plan_for(&checkout, &spec.policy, jail.tmpdir.as_deref(), &jail.git)?;
+        let rules = rules_for(spec, &jail.git)?;
+
+        self.0.jails.widen(jail, plan, &widening.refs);
+        equipment.in_force.replace(rules);
+        Ok(())
+    }
+
+    /// Ends the checkpoints and records the last violations. Returns what the report should say.
+    pub fn review(&self) -> Vec<String> {
+        let mut notes = self.0.outermost.close_checkpoints();
+        notes.extend(self.0.outermost.review());
+        notes
+    }
+
+    /// Clears up after the inner jails that are still registered, and after the run's pushes.
+    pub fn close(&self) {
+        for inner in self.0.inner() {
+            if let Some(tag) = inner.jail.tag() {
+                self.0.remove(tag);
+            }
+            inner
+                .close_inner()
+                .ignore("closing an inner jail, whose journal stays for the next run");
+        }
+
+        let RunningJail { jail, equipment } = &*self.0.outermost;
+        equipment.push_rule.close(&jail.git);
+    }
+
+    /// What the jail has made in shared directories and left there. Call it when the command has
+    /// ended.
+    pub fn left_in_shared_directories(&self) -> Vec<String> {
+        let jail = &self.0.outermost.jail;
+        let left = jail.shared.close(&jail.plan().checkout.repo.common);
+        left.iter().map(show).collect()
+    }
+}

@@ -1,0 +1,246 @@
+//! Which `[[hide]]` tables hide a file: by its own name, or by a symlink or a hard link that has a
+//! hidden name.
+//!
+//! Links are looked for only near the hidden paths, so one that lies deeper is missed.
+
+use std::collections::HashMap;
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use crate::core::base::files::resolve;
+use crate::core::git::GitRules;
+use crate::core::repo::Checkout;
+use crate::core::terms::{Grant, Shape};
+use crate::discover::checkout_at;
+use crate::spec::{HiddenPaths, Hide, Policy};
+use crate::status::is_ignored;
+
+/// A browser's profile has far more files than are worth knowing by their inodes.
+const MAX_FILES_OF_AN_ENTRY: usize = 200;
+/// How many levels of a hidden directory are searched for files with hard links.
+const HARD_LINK_DEPTH: usize = 3;
+
+/// A file's device and inode.
+type Inode = (u64, u64);
+
+pub struct Secrets {
+    checkout: Checkout,
+    hidden: HiddenPaths,
+    allowed: Vec<Grant>,
+    /// What `[workspace]` shares, both as it is named and resolved.
+    shared: Vec<PathBuf>,
+    /// The hidden files that have other names too. Most runs never ask for them.
+    hard_linked: OnceLock<HashMap<Inode, PathBuf>>,
+    /// The files that hidden symlinks lead to, each with its link.
+    behind_symlinks: HashMap<PathBuf, PathBuf>,
+}
+
+impl Secrets {
+    /// Returns `None` if the policy hides nothing.
+    pub fn of(checkout: &Checkout, policy: &Policy) -> Option<Self> {
+        if policy.hide.is_empty() {
+            return None;
+        }
+
+        let mut shared = Vec::new();
+        for relative in &policy.workspace_shares {
+            let named = checkout.repo.main_checkout().join(relative);
+            // A path that cannot be resolved leads to no file.
+            shared.extend(resolve(&named).ok());
+            shared.push(named);
+        }
+
+        let mut secrets = Self {
+            checkout: checkout.clone(),
+            hidden: HiddenPaths::new(policy.hide.clone()),
+            allowed: policy.allow_read.clone(),
+            shared,
+            hard_linked: OnceLock::new(),
+            behind_symlinks: HashMap::new(),
+        };
+        secrets.behind_symlinks = secrets.find_behind_symlinks();
+        Some(secrets)
+    }
+
+    /// The tables that hide the file at the resolved `path`.
+    ///
+    /// `linked` is its inode, if it has other names. `git` tells which worktrees the jail made for
+    /// itself.
+    pub fn hiding(&self, path: &Path, linked: Option<Inode>, git: Option<&GitRules>) -> Vec<&Hide> {
+        if self.is_allowed(path) {
+            return Vec::new();
+        }
+        let mut tables = self.hiding_name(path, git);
+
+        // A file of the worktree's own stays readable, although another checkout links to it.
+        if let Some(link) = self.behind_symlinks.get(path)
+            && !path.starts_with(&self.checkout.root)
+        {
+            tables.extend(self.hiding_name(link, git));
+        }
+        if let Some(inode) = linked
+            && let Some(name) = self
+                .hard_linked
+                .get_or_init(|| self.find_hard_linked())
+                .get(&inode)
+        {
+            tables.extend(self.hiding_name(name, git));
+        }
+        tables
+    }
+
+    /// The tables with an entry below `dir`. Moving `dir` would bring that entry out from under its
+    /// table.
+    pub fn hiding_below(&self, dir: &Path) -> Vec<&Hide> {
+        let mut tables = Vec::new();
+        for (entry, index) in self.hidden.entries() {
+            let path = entry.path();
+            if path.starts_with(dir)
+                && !self.is_allowed(path)
+                && (entry.shape == Shape::Pattern || path.exists())
+            {
+                tables.extend(self.hidden.tables.get(*index));
+            }
+        }
+        tables
+    }
+
+    fn is_allowed(&self, path: &Path) -> bool {
+        self.allowed.iter().any(|grant| grant.holds(path))
+    }
+
+    fn hiding_name(&self, path: &Path, git: Option<&GitRules>) -> Vec<&Hide> {
+        let indexes = self
+            .hidden
+            .hiding(path, || self.is_anothers_ignored(path, git));
+        if indexes.is_empty() || self.is_allowed(path) {
+            return Vec::new();
+        }
+        indexes
+            .into_iter()
+            .filter_map(|index| self.hidden.tables.get(index))
+            .collect()
+    }
+
+    fn has_hidden_name(&self, path: &Path) -> bool {
+        !self.hiding_name(path, None).is_empty()
+    }
+
+    /// Dotfile managers keep the files elsewhere, and a call is judged by where it leads.
+    fn find_behind_symlinks(&self) -> HashMap<PathBuf, PathBuf> {
+        let mut found = HashMap::new();
+        for entry in self.entries_near_hidden_paths(1) {
+            if !entry.file_type().is_ok_and(|kind| kind.is_symlink()) {
+                continue;
+            }
+            let link = entry.path();
+            if self.has_hidden_name(&link)
+                && let Ok(file) = link.canonicalize()
+                && file.is_file()
+            {
+                found.insert(file, link);
+            }
+        }
+        found
+    }
+
+    fn find_hard_linked(&self) -> HashMap<Inode, PathBuf> {
+        let files = self
+            .hidden
+            .entries()
+            .filter(|(entry, _)| entry.shape == Shape::File);
+        let mut candidates: Vec<_> = files.map(|(entry, _)| entry.path().to_owned()).collect();
+        candidates.extend(
+            self.entries_near_hidden_paths(HARD_LINK_DEPTH)
+                .iter()
+                .map(fs::DirEntry::path),
+        );
+
+        let mut found = HashMap::new();
+        for path in candidates {
+            if let Ok(file) = fs::metadata(&path)
+                && file.is_file()
+                && file.nlink() > 1
+                && self.has_hidden_name(&path)
+            {
+                found.insert((file.dev(), file.ino()), path);
+            }
+        }
+        found
+    }
+
+    /// What lies in the hidden directories down to `depth`, beside the patterns, and at the top of
+    /// the main checkout.
+    fn entries_near_hidden_paths(&self, depth: usize) -> Vec<fs::DirEntry> {
+        let mut tops = vec![(self.checkout.repo.main_checkout(), 1)];
+        for (entry, _) in self.hidden.entries() {
+            match (entry.shape, entry.path().parent()) {
+                (Shape::Directory, _) => tops.push((entry.path(), depth)),
+                (Shape::Pattern, Some(dir)) => tops.push((dir, 1)),
+                _ => {}
+            }
+        }
+        tops.sort();
+        tops.dedup();
+
+        tops.into_iter()
+            .flat_map(|(top, depth)| entries_below(top, depth))
+            .collect()
+    }
+
+    /// Whether `path` is in another of the repository's checkouts, which ignores it. A checkout
+    /// that cannot be asked is taken to.
+    fn is_anothers_ignored(&self, path: &Path, git: Option<&GitRules>) -> bool {
+        if self.shared.iter().any(|shared| path.starts_with(shared)) {
+            return false;
+        }
+
+        let repo = &self.checkout.repo;
+        let mut innermost = None;
+        for dir in path.ancestors().skip(1) {
+            if dir == self.checkout.root {
+                return false;
+            }
+            let checkout = match checkout_at(dir) {
+                Ok(Some(checkout)) => checkout,
+                Err(_) if dir == repo.main_checkout() || repo.has_worktree_at(dir) => return true,
+                // A broken checkout of some other repository says nothing about this one.
+                Ok(None) | Err(_) => continue,
+            };
+
+            let innermost: &Checkout = innermost.get_or_insert_with(|| checkout.clone());
+            if checkout.repo.common == repo.common {
+                let is_jails_own = checkout
+                    .admin()
+                    .zip(git)
+                    .is_some_and(|(admin, git)| git.owns_admin(admin));
+                let relative = path.strip_prefix(&innermost.root).unwrap_or(path);
+                return !is_jails_own && is_ignored(innermost, relative).unwrap_or(true);
+            }
+        }
+        false
+    }
+}
+
+/// A directory that cannot be listed is passed over: the jail has the same user, and cannot list it
+/// either.
+fn entries_below(top: &Path, depth: usize) -> Vec<fs::DirEntry> {
+    let mut pending = vec![(top.to_owned(), depth)];
+    let mut found = Vec::new();
+    while found.len() < MAX_FILES_OF_AN_ENTRY
+        && let Some((dir, depth)) = pending.pop()
+    {
+        let Ok(entries) = fs::read_dir(dir) else {
+            continue;
+        };
+        for entry in entries.flatten() {
+            if depth > 1 && entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                pending.push((entry.path(), depth - 1));
+            }
+            found.push(entry);
+        }
+    }
+    found
+}

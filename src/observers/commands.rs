@@ -1,0 +1,107 @@
+//! Which command a destructive call is part of, so that one command gives one checkpoint.
+//!
+//! It goes by what processes say about themselves. A wrong guess only groups the saved files
+//! differently.
+
+use super::checkpoint::{Pace, RunningCommand};
+use crate::core::call::{Caller, Claim};
+use crate::procfs;
+use crate::wording::shortened;
+
+/// These start other programs to do their work, which is then one command.
+const LEADERS: [&str; 3] = ["git", "find", "xargs"];
+const DELETERS: [&str; 3] = ["rm", "rmdir", "shred"];
+/// The git commands that throw uncommitted work away.
+const DISCARDING: [&str; 10] = [
+    "reset",
+    "checkout",
+    "restore",
+    "switch",
+    "clean",
+    "rm",
+    "read-tree",
+    "checkout-index",
+    "worktree",
+    "submodule",
+];
+/// The git commands that can delete a whole nested repository.
+const UPROOTING: [&str; 4] = ["clean", "rm", "worktree", "submodule"];
+const MAX_LINE: usize = 200;
+
+pub fn command_of(caller: &Caller<'_>) -> RunningCommand {
+    let mut pid = procfs::process_id(caller);
+    let mut claim = caller.identity().claim.clone();
+    let mut lineage = procfs::lineage(caller);
+
+    // Threads start at different times, and their process is one command.
+    let is_main_thread = pid == caller.thread.as_raw().unsigned_abs();
+    let mut started = match &lineage {
+        Some(lineage) if is_main_thread => lineage.started,
+        _ => 0,
+    };
+
+    while let Some(procfs::Lineage { parent, .. }) = lineage
+        && leads(&parent.identity().claim, &claim)
+    {
+        pid = parent.thread.as_raw().unsigned_abs();
+        claim = parent.identity().claim.clone();
+        lineage = procfs::lineage(&parent);
+        started = lineage.as_ref().map_or(0, |lineage| lineage.started);
+    }
+
+    RunningCommand {
+        identity: (pid, started),
+        pace: pace_of(&claim),
+        is_gits_own_work: caller.identity().claim.name == "git" && !claim.is_git(&UPROOTING),
+        line: shortened(&claim.command, MAX_LINE),
+    }
+}
+
+/// Whether the work of `child` is part of the command of `parent`. A hook that git runs is a
+/// command of its own.
+fn leads(parent: &Claim, child: &Claim) -> bool {
+    let is_hook = parent.name == "git" && child.name != "git";
+    LEADERS.contains(&parent.name.as_str()) && !is_hook
+}
+
+fn pace_of(claim: &Claim) -> Pace {
+    let name = claim.name.as_str();
+    let abandons = name == "git"
+        && claim
+            .command
+            .split(' ')
+            .any(|word| word == "--abort" || word == "--skip");
+
+    if abandons || claim.is_git(&DISCARDING) {
+        Pace::Discarding
+    } else if LEADERS.contains(&name) || DELETERS.contains(&name) {
+        Pace::Deleting
+    } else {
+        Pace::Editing
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn claim(command: &str) -> Claim {
+        Claim::from_command_line(command.replace(' ', "\0").as_bytes())
+    }
+
+    #[test]
+    fn a_command_is_sorted_by_what_it_usually_does() {
+        assert!(pace_of(&claim("git reset --hard")) == Pace::Discarding);
+        assert!(pace_of(&claim("git rebase --abort")) == Pace::Discarding);
+        assert!(pace_of(&claim("rm -rf src")) == Pace::Deleting);
+        assert!(pace_of(&claim("sed -i s/a/b/ f")) == Pace::Editing);
+    }
+
+    #[test]
+    fn find_leads_its_children_and_git_does_not_lead_its_hooks() {
+        assert!(leads(&claim("find . -exec rm"), &claim("rm a")));
+        assert!(leads(&claim("git stash"), &claim("git reset --hard")));
+        assert!(!leads(&claim("git commit"), &claim("sh pre-commit")));
+        assert!(!leads(&claim("bash"), &claim("rm a")));
+    }
+}

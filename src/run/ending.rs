@@ -1,0 +1,140 @@
+//! The last steps of a run: finding what changed, writing the report, and choosing the exit status.
+//!
+//! A slow disk can hold these up, so a signal or the timeout can still end wtjail during them.
+
+use std::os::fd::AsFd;
+use std::thread;
+use std::time::Duration;
+
+use super::request::Launch;
+use super::resources::Resources;
+use super::summary;
+use super::watch::{self, Watch};
+use crate::core::base::Ignore;
+use crate::core::base::text::show;
+use crate::core::sys::process::exit_now;
+use crate::observers::log::Recorder;
+use crate::report::{Ending, EventKind, Exit};
+use crate::supervise::{Supervisor, TIMED_OUT};
+
+/// The exit code of a command that succeeded, when a `--fail-on` option does not hold.
+const CHECK_FAILED: i32 = 123;
+/// How long writing what is known may take, once the last steps have been given up.
+const LAST_REPORT_TIMEOUT: Duration = Duration::from_secs(1);
+
+impl Launch {
+    /// Runs `last_steps`. If wtjail is told to end meanwhile, it reports what is known and exits.
+    pub(super) fn interruptibly(
+        &self,
+        supervisor: &mut Supervisor<'_>,
+        recorder: &Recorder,
+        last_steps: impl FnOnce() -> Exit,
+    ) -> Exit {
+        // Without the pipe or the thread, the steps only cannot be cut short.
+        let Ok((done, working)) = std::io::pipe() else {
+            return last_steps();
+        };
+        let watch = move || {
+            if !supervisor.wait_for_last_steps(done.as_fd()) {
+                self.give_up(supervisor.exit(), recorder);
+            }
+        };
+
+        thread::scope(|scope| {
+            thread::Builder::new()
+                .spawn_scoped(scope, watch)
+                .ignore("starting a thread");
+            let exit = last_steps();
+            drop(working);
+            exit
+        })
+    }
+
+    fn give_up(&self, exit: Exit, recorder: &Recorder) -> ! {
+        let report = || {
+            recorder
+                .warn("wtjail had to end before it had finished, so drift and changes are unknown");
+            let ending = Ending {
+                exit,
+                ..Ending::default()
+            };
+            exit_now(self.conclude(ending, recorder).status())
+        };
+        let status = if exit.was_cut_short() {
+            TIMED_OUT
+        } else {
+            Exit::signal(libc::SIGTERM).status()
+        };
+
+        // Even that report may block, as on a full pipe.
+        thread::scope(|scope| {
+            thread::Builder::new()
+                .spawn_scoped(scope, report)
+                .ignore("starting a thread");
+            thread::sleep(LAST_REPORT_TIMEOUT);
+            exit_now(status)
+        })
+    }
+
+    /// Finds what became of the main checkout and of the worktree. What cannot be found is said to
+    /// be unknown.
+    pub(super) fn ending(
+        &self,
+        exit: Exit,
+        resources: &Resources,
+        recorder: &Recorder,
+        watch: Watch,
+    ) -> Ending {
+        let mut ending = Ending {
+            exit,
+            ..Ending::default()
+        };
+        if let Some(broker) = &resources.broker {
+            ending.left_in_tmp = broker.left_in_shared_directories();
+        }
+
+        match watch.drift(self) {
+            Ok(drift) => ending.drift = drift,
+            Err(error) => recorder.warn(format!("drift is unknown: {}", error.message)),
+        }
+        if !self.checkout.root.exists() && self.checkout.moved_to().is_none() {
+            recorder.warn(format!(
+                "the worktree {} is gone",
+                show(&self.checkout.root)
+            ));
+        }
+
+        if self.outputs.wants_changes() {
+            match watch::changes(self) {
+                Ok(changes) => ending.changes = Some(changes),
+                Err(error) => recorder.emit(EventKind::Note {
+                    text: format!("changes are unknown: {}", error.message),
+                }),
+            }
+        }
+        ending
+    }
+
+    /// Records the end, and writes the report and the summary. Returns how wtjail should end.
+    pub(super) fn conclude(&self, ending: Ending, recorder: &Recorder) -> Exit {
+        let exit = ending.exit;
+        recorder.emit(EventKind::Ended(ending));
+
+        let (report, warnings) = recorder.report();
+        self.outputs.write(&report);
+        if !self.quiet {
+            summary::print(&report, &warnings);
+        }
+
+        let has_violations = !report.violations.is_empty() || report.violations_dropped > 0;
+        let fails_a_check =
+            self.drift.fails(report.drift.as_ref()) || (self.fails_on_violation && has_violations);
+        if exit.was_cut_short() {
+            Exit::code(TIMED_OUT)
+        } else if exit.succeeded() && fails_a_check {
+            Exit::code(CHECK_FAILED)
+        } else {
+            exit
+        }
+    }
+}

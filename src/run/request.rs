@@ -1,0 +1,84 @@
+//! What one launch is asked to do.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use super::outputs::Outputs;
+use super::tmpdir::Tmpdir;
+use crate::core::repo::Checkout;
+use crate::core::terms::RunId;
+use crate::report::Drift;
+use crate::spec::Spec;
+
+/// The spec says what the jail may do. The rest is about this launch alone, and is not handed on to
+/// other jails.
+pub struct Launch {
+    pub command: Vec<OsString>,
+    pub checkout: Checkout,
+    pub spec: Spec,
+    /// Where the command starts; `None` is where wtjail is.
+    pub directory: Option<PathBuf>,
+    /// The globs of `--touches`.
+    pub touches: Vec<String>,
+    pub tmpdir: Tmpdir,
+    /// Inside another jail, that one's run is used instead.
+    pub run: RunId,
+    pub orphans: Orphans,
+    pub drift: DriftCheck,
+    pub fails_on_violation: bool,
+    pub outputs: Outputs,
+    pub quiet: bool,
+    /// What the user should be told with the summary.
+    pub warnings: Vec<String>,
+}
+
+/// What becomes of processes that outlive the command.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Orphans {
+    Kill,
+    Wait,
+    Keep,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum DriftCheck {
+    Skip,
+    Report,
+    /// Report it, and fail a command that succeeded.
+    Fail,
+    /// Report it, and fail a command that succeeded unless new commits are all that happened.
+    FailIfUnexplained,
+}
+
+impl DriftCheck {
+    /// Whether `drift` makes the run fail. Drift that is unknown, which is `None`, counts as drift.
+    pub(super) fn fails(self, drift: Option<&Drift>) -> bool {
+        match self {
+            Self::Skip | Self::Report => false,
+            Self::Fail => drift.is_none_or(Drift::happened),
+            Self::FailIfUnexplained => {
+                drift.is_none_or(|drift| drift.happened() && !drift.only_commits)
+            }
+        }
+    }
+}
+
+impl Launch {
+    pub fn new(command: Vec<OsString>, checkout: Checkout, spec: Spec) -> Self {
+        Self {
+            command,
+            checkout,
+            spec,
+            directory: None,
+            touches: Vec::new(),
+            tmpdir: Tmpdir::Private,
+            run: RunId::random(),
+            orphans: Orphans::Kill,
+            drift: DriftCheck::Report,
+            fails_on_violation: false,
+            outputs: Outputs::default(),
+            quiet: false,
+            warnings: Vec::new(),
+        }
+    }
+}
