@@ -1,54 +1,48 @@
-//! What an agent calls, and the commands that set it up: `hook`, the shell prefix, and `rules`.
+//! The hook and the shell prefix, which an agent calls, and the commands that install the hook.
+//!
+//! It relies on `hook` for every decision, and on the agent's adapter for its formats.
 
-use std::collections::HashSet;
+use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
+use std::process::Command;
 
 use serde::Serialize;
 
-use super::args::{Format, SettingsFile};
-use super::here::{checkout_of, current_dir};
+use super::args::HookCommand;
 use super::output;
-use crate::agents;
-use crate::agents::HOOKED;
 use crate::agents::cause::Cause;
 use crate::agents::hooks::ShellCommand;
+use crate::agents::{self, HOOKED};
 use crate::core::base::text::show;
-use crate::core::base::{Context, Error, Result};
+use crate::core::base::{Error, Result};
 use crate::core::terms::RunId;
 use crate::hook;
-use crate::hook::shell::Place;
+use crate::hook::shell::{Place, place_for};
 use crate::report::Exit;
-use crate::rules;
-use crate::rules::{Entry, Rule};
 use crate::run::{DriftCheck, Launch, Orphans, Tmpdir};
-use crate::wording::{counted, warn};
 
+/// Answers the hook event on stdin.
 pub fn hook(agent: Option<&str>) -> Result<Exit> {
     let name = agent.unwrap_or(HOOKED.name());
-    let agent = agents::hooked(name)
-        .ok_or_else(|| Error::usage(format!("there is no hook for `{name}`")))?;
+    let Some(agent) = agents::hooked(name) else {
+        return Err(Error::usage(format!("there is no hook for `{name}`")));
+    };
+
     let reply = hook::answer(agent, std::io::stdin().lock());
-    Ok(Exit::code(
-        output::raw(&reply.output).map_or(reply.code_if_unwritten, |()| reply.code),
-    ))
+    let code = match output::raw(&reply.output) {
+        Ok(()) => reply.code,
+        Err(_) => reply.code_if_unwritten,
+    };
+    Ok(Exit::code(code))
 }
 
+/// Runs one of an agent's shell commands, in a jail of its own if it is a subagent's.
 pub fn shell(shell: ShellCommand) -> Result<Exit> {
-    let (place, command) = (hook::shell::place_for(&shell)?, shell.command);
-    let jail = match place {
+    let jail = match place_for(&shell)? {
         Place::Jail(jail) => *jail,
-        Place::Here(cause) => {
-            let [program, arguments @ ..] = command.as_slice() else {
-                return Ok(Exit::code(0));
-            };
-            let marked = cause.map(|cause| (Cause::VARIABLE, cause.value()));
-            return Err(std::process::Command::new(program)
-                .args(arguments)
-                .envs(marked)
-                .exec())
-            .context(|| format!("cannot run {}", show(program)));
-        }
+        Place::Here(cause) => return execute(&shell.command, cause),
     };
+
     let launch = Launch {
         // Under an outer jail the hook tells the agent of refusals. Without one, the summary does.
         quiet: jail.tmpdir.is_some(),
@@ -56,146 +50,59 @@ pub fn shell(shell: ShellCommand) -> Result<Exit> {
         run: RunId::for_key(&jail.subagent),
         orphans: Orphans::Keep,
         drift: DriftCheck::Skip,
-        ..Launch::new(command, jail.checkout, jail.spec)
+        ..Launch::new(shell.command, jail.checkout, jail.spec)
     };
     launch.run()
 }
 
+/// Replaces this process with `command`.
+fn execute(command: &[OsString], cause: Option<Cause>) -> Result<Exit> {
+    let [program, arguments @ ..] = command else {
+        return Ok(Exit::code(0));
+    };
+
+    let mut command = Command::new(program);
+    command.args(arguments);
+    if let Some(cause) = cause {
+        command.env(Cause::VARIABLE, cause.value());
+    }
+    let error = command.exec();
+    Err(Error::caused_by(
+        format!("cannot run {}", show(program)),
+        error,
+    ))
+}
+
 #[derive(Serialize)]
-struct Installation {
+struct InstallJson {
     settings: String,
     installed: bool,
     changed: bool,
 }
 
-pub fn set_installed(
-    SettingsFile {
-        settings: file,
-        format,
-    }: SettingsFile,
-    wanted: bool,
-) -> Result<bool> {
-    let file = file.or_else(|| HOOKED.settings_file()).ok_or_else(|| {
-        Error::usage("HOME is not set").remedy("name the file with --settings FILE")
-    })?;
-    let changed = HOOKED.set_installed(&file, wanted)?;
-    let said = match (wanted, changed) {
+/// `hook install` and `hook uninstall`.
+pub fn edit_settings(action: HookCommand) -> Result<bool> {
+    let installed = matches!(action, HookCommand::Install(_));
+    let (HookCommand::Install(options) | HookCommand::Uninstall(options)) = action;
+    let Some(file) = options.settings.or_else(|| HOOKED.settings_file()) else {
+        return Err(Error::usage("HOME is not set").remedy("name the file with --settings FILE"));
+    };
+
+    let changed = HOOKED.set_installed(&file, installed)?;
+    let state = match (installed, changed) {
         (true, true) => "the hook is now in",
         (true, false) => "the hook is already in",
         (false, true) => "the hook is now out of",
         (false, false) => "the hook is not in",
     };
-    let installation = Installation {
+
+    let json = InstallJson {
         settings: show(&file),
-        installed: wanted,
+        installed,
         changed,
     };
-    format
-        .print(&installation, || vec![format!("{said} {}", show(&file))])
-        .map(|()| true)
-}
-
-#[derive(Serialize)]
-struct ListedRule {
-    id: String,
-    tool_name: String,
-    severity: &'static str,
-    message: String,
-    see: Option<String>,
-    source: String,
-}
-
-impl ListedRule {
-    fn new(rule: Rule, source: String) -> Self {
-        let (tool_name, severity) = (rule.tools.join("|"), rule.severity.word());
-        Self {
-            id: rule.id,
-            tool_name,
-            severity,
-            message: rule.message,
-            see: rule.see,
-            source,
-        }
-    }
-}
-
-#[derive(Serialize)]
-struct RuleTest<'a> {
-    ok: bool,
-    rules: usize,
-    failures: &'a [String],
-}
-
-fn rules_in_force() -> Result<Vec<Entry>> {
-    let project = checkout_of(None)
-        .map(|here| here.repo.main_checkout().to_owned())
-        .or_else(|_| current_dir())?;
-    let registry = rules::load(&project);
-    registry.mistake.map_or(Ok(registry.entries), Err)
-}
-
-pub fn list_rules(format: Format) -> Result<bool> {
-    let mut rules = Vec::new();
-    for Entry { rule, source } in rules_in_force()? {
-        match rule.and_then(|rule| {
-            rule.validate()
-                .map(|()| rule)
-                .map_err(|error| error.at(&source))
-        }) {
-            Ok(rule) => rules.push(ListedRule::new(rule, source)),
-            Err(error) => warn(format!("left out: {}", error.message)),
-        }
-    }
-    let row = |rule: &ListedRule| {
-        [
-            rule.id.clone(),
-            rule.severity.into(),
-            rule.tool_name.clone(),
-            rule.source.clone(),
-        ]
-    };
-    format
-        .print(&rules, || output::table(rules.iter().map(row)))
-        .map(|()| true)
-}
-
-pub fn test_rules(format: Format) -> Result<bool> {
-    let entries = rules_in_force()?;
-    let (mut failures, mut ids) = (Vec::new(), HashSet::new());
-    for Entry { rule, source } in &entries {
-        match rule {
-            Err(error) => failures.push(error.message.clone()),
-            Ok(rule) => {
-                let repeated = (!ids.insert(&rule.id)).then(|| {
-                    Error::usage(format!("rule {}: an earlier rule has this id", rule.id))
-                });
-                failures.extend(
-                    rule.test()
-                        .into_iter()
-                        .chain(repeated)
-                        .map(|error| error.at(source).message),
-                );
-            }
-        }
-    }
-    format.print(
-        &RuleTest {
-            ok: failures.is_empty(),
-            rules: entries.len(),
-            failures: &failures,
-        },
-        || {
-            let total = format!(
-                "{}, {}",
-                counted(entries.len(), "rule"),
-                counted(failures.len(), "failure")
-            );
-            failures
-                .iter()
-                .map(|failure| format!("FAIL {failure}"))
-                .chain([total])
-                .collect()
-        },
-    )?;
-    Ok(failures.is_empty())
+    options
+        .format
+        .print(&json, || vec![format!("{state} {}", json.settings)])?;
+    Ok(true)
 }

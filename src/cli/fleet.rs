@@ -1,224 +1,247 @@
 //! The operator's commands: `allow`, `stop` and `land`.
+//!
+//! Inside a jail they refuse at once. That is only a courtesy, since what keeps a jail from using
+//! them is that it cannot write the files that they write.
+
+use std::path::PathBuf;
 
 use serde::Serialize;
 
-use super::args::{Allow, Format, Land};
-use super::here::checkout_of;
+use super::args::{AllowArgs, Format, LandArgs};
+use super::here::current_checkout;
+use super::output;
 use crate::assembly::Assembly;
-use crate::core::base::text::{print_error, show};
+use crate::core::base::text::show;
 use crate::core::base::{Error, Result};
-use crate::core::repo::Repo;
+use crate::core::repo::Checkout;
 use crate::core::sys::seccomp::is_confined;
+use crate::discover;
 use crate::policy::config::Config;
 use crate::policy::{Selection, load, save};
 use crate::report::Allowed;
 use crate::spec::{Spec, Widening};
 use crate::wording::{counted, warn};
-use crate::workspace::land::{Landing, Refusal, Style};
-use crate::workspace::{Workspaces, steer};
+use crate::workspace::land::{self, Landed, Landing, LandingCheck, NotLanded, Style};
+use crate::workspace::{NameMatch, Notes, Workspaces, steer};
 
-/// The repository, for someone who is outside every jail.
-struct Desk {
-    repo: Repo,
+/// The current repository, for someone who is outside every jail.
+struct Fleet {
     config: Config,
     workspaces: Workspaces,
 }
 
-impl Desk {
+impl Fleet {
     fn open(command: &str) -> Result<Self> {
         if is_confined() {
-            return Err(Error::usage(format!(
+            let message = format!(
                 "`wtjail {command}` is the operator's, and cannot be used from inside a jail"
-            ))
-            .remedy("ask the user to run it outside"));
+            );
+            return Err(Error::usage(message).remedy("ask the user to run it outside"));
         }
-        let repo = checkout_of(None)?.repo;
+
+        let repo = current_checkout()?.repo;
         let config = Config::load(Some(repo.main_checkout()))?;
-        Ok(Self {
-            workspaces: Workspaces::of(repo.clone(), config.workspace.clone(), false)?,
-            repo,
-            config,
-        })
+        let workspaces = Workspaces::of(repo, config.workspace.clone(), Notes::Shown)?;
+        Ok(Self { config, workspaces })
     }
 
-    /// Where jails of this name may be: a workspace that is still being set up counts, and so does the main checkout.
-    fn root_of(&self, name: &str) -> Result<Option<std::path::PathBuf>> {
-        if let Some(checkout) = self.workspaces.find_any(name)? {
-            return Ok(Some(checkout.root));
+    /// The root at which the jails of the worktree `name` would be running.
+    ///
+    /// A workspace that is still being set up can have jails, and so can the main checkout.
+    fn jail_root(&self, name: &str) -> Result<Option<PathBuf>> {
+        match self.workspaces.find(name)? {
+            NameMatch::Usable(checkout) => Ok(Some(checkout.root)),
+            NameMatch::Unusable(mut roots) if roots.len() <= 1 => Ok(roots.pop()),
+            NameMatch::Unusable(roots) => {
+                let message = format!("{} worktrees are named {name}", roots.len());
+                Err(Error::usage(message).remedy("rename one with git worktree move"))
+            }
         }
-        let mut named = self.workspaces.roots()?;
-        named.push(self.repo.main_checkout().to_owned());
-        named.retain(|root| root.file_name().map(show).as_deref() == Some(name));
-        if named.len() > 1 {
-            return Err(
-                Error::usage(format!("{} worktrees are named {name}", named.len()))
-                    .remedy("rename one with git worktree move"),
-            );
+    }
+
+    fn jail_checkout(&self, name: &str) -> Result<Checkout> {
+        if let Some(root) = self.jail_root(name)?
+            && let Some(checkout) = discover::checkout_at(&root)?
+        {
+            return Ok(checkout);
         }
-        Ok(named.pop())
+        let message = format!("there is no worktree named {name}");
+        Err(Error::usage(message).remedy("see them all:  wtjail list"))
     }
 }
 
 #[derive(Serialize)]
-struct Granted<'a> {
+struct AllowJson<'a> {
     name: &'a str,
     allowed: Allowed,
-    /// The running jails that were widened.
+    /// The number of running jails that were widened.
     jails: usize,
-    /// The config file.
+    /// The config file in which the grant was saved.
     saved: Option<String>,
 }
 
-pub fn allow(options: &Allow) -> Result<bool> {
-    let (desk, name) = (Desk::open("allow")?, &options.name);
-    let unknown = || {
-        Error::usage(format!("there is no worktree named {name}"))
-            .remedy("see them all:  wtjail list")
-    };
-    let checkout = crate::discover::checkout_at(&desk.root_of(name)?.ok_or_else(unknown)?)?
-        .ok_or_else(unknown)?;
-    let paths = options
-        .paths
-        .iter()
-        .map(|path| load::allowed(path))
-        .collect::<Result<_>>()?;
-    let widening = Widening {
-        paths,
-        refs: options.refs.clone(),
-        hosts: options.hosts.clone(),
-    };
-    // What a launch would refuse must not be saved, or every later launch would fail.
-    let usual = Spec::load(&Selection::default(), &desk.config)?;
-    Assembly::consult(&checkout, widening.applied_to(&usual), None)?;
-    let saved = options
-        .save
-        .then(|| save::save(desk.repo.main_checkout(), &widening))
-        .transpose()?
-        .map(show);
-    let jails = steer::allow(&desk.repo, &checkout.root, &widening);
-    let jails = jails.map_err(|error| {
-        if saved.is_some() {
-            error.at("it is saved for later jails, but")
-        } else {
-            error
+impl AllowJson<'_> {
+    fn lines(&self) -> Vec<String> {
+        let listed = self.allowed.listed();
+        let mut lines = Vec::new();
+        if self.jails > 0 {
+            let jails = counted(self.jails, "running jail");
+            lines.push(format!("allowed {listed} for {jails} in {}", self.name));
         }
-    })?;
-    let granted = Granted {
-        name,
-        allowed: widening.described(),
-        jails,
-        saved,
+        if let Some(file) = &self.saved {
+            lines.push(format!("saved {listed} in {file}"));
+        }
+        lines
+    }
+}
+
+pub fn allow(options: &AllowArgs) -> Result<bool> {
+    let fleet = Fleet::open("allow")?;
+    let repo = &fleet.workspaces.repo;
+    let name = &options.name;
+    let checkout = fleet.jail_checkout(name)?;
+    let widening = widening_of(options)?;
+
+    // What a launch would refuse must not be saved, or every later launch would fail.
+    let usual = Spec::load(&Selection::default(), &fleet.config)?;
+    Assembly::consult(&checkout, widening.applied_to(&usual), None)?;
+    let mut saved = None;
+    if options.save {
+        saved = Some(show(save::save(repo.main_checkout(), &widening)?));
+    }
+
+    let jails = match steer::allow(repo, &checkout.root, &widening) {
+        Ok(jails) => jails,
+        Err(error) if options.save => return Err(error.at("it is saved for later jails, but")),
+        Err(error) => return Err(error),
     };
-    let is_done = jails > 0 || granted.saved.is_some();
+
+    let is_done = jails > 0 || options.save;
     if !is_done {
         warn(format!(
             "no jail is running in {name}; to keep this for later ones, add --save"
         ));
     }
-    if granted.saved.is_some() && !options.hosts.is_empty() && usual.policy.hosts.is_none() {
+    if options.save && !options.hosts.is_empty() && usual.policy.hosts.is_none() {
         warn(
-            "this project had no list of hosts, so from now on its jails reach only those that are saved or passed",
+            "this project had no list of hosts, \
+             so from now on its jails reach only those that are saved or passed",
         );
     }
-    let listed = granted.allowed.listed();
-    let live = (jails > 0).then(|| {
-        format!(
-            "allowed {listed} for {} in {name}",
-            counted(jails, "running jail")
-        )
-    });
-    let kept = granted
-        .saved
-        .as_ref()
-        .map(|file| format!("saved {listed} in {file}"));
-    options
-        .format
-        .print(&granted, || live.into_iter().chain(kept).collect())
-        .map(|()| is_done)
+
+    let json = AllowJson {
+        name,
+        allowed: widening.described(),
+        jails,
+        saved,
+    };
+    options.format.print(&json, || json.lines())?;
+    Ok(is_done)
+}
+
+fn widening_of(options: &AllowArgs) -> Result<Widening> {
+    let paths = options.paths.iter().map(|path| load::allowed(path));
+    Ok(Widening {
+        paths: paths.collect::<Result<_>>()?,
+        refs: options.refs.clone(),
+        hosts: options.hosts.clone(),
+    })
 }
 
 #[derive(Serialize)]
-struct Stopped<'a> {
+struct StopJson<'a> {
     name: &'a str,
     stopped: bool,
     jails: usize,
 }
 
 pub fn stop(name: &str, format: Format) -> Result<bool> {
-    let desk = Desk::open("stop")?;
-    let jails = desk
-        .root_of(name)?
-        .map_or(Ok(0), |root| steer::stop(&desk.repo, &root))?;
-    if jails == 0 {
+    let fleet = Fleet::open("stop")?;
+    let jails = match fleet.jail_root(name)? {
+        Some(root) => steer::stop(&fleet.workspaces.repo, &root)?,
+        None => 0,
+    };
+
+    let stopped = jails > 0;
+    if !stopped {
         warn(format!("no jail is running in {name}"));
     }
-    format
-        .print(
-            &Stopped {
-                name,
-                stopped: jails > 0,
-                jails,
-            },
-            Vec::new,
-        )
-        .map(|()| jails > 0)
+    format.print_if_json(&StopJson {
+        name,
+        stopped,
+        jails,
+    })?;
+    Ok(stopped)
 }
 
-#[derive(Default, Serialize)]
-struct Outcome {
+#[derive(Serialize)]
+struct LandJson {
     landed: bool,
     commit: Option<String>,
     reason: Option<String>,
     conflicts: Vec<String>,
 }
 
-pub fn land(options: &Land) -> Result<bool> {
-    let (desk, name) = (Desk::open("land")?, &options.name);
-    let with_spec = |command| {
-        Spec::load(&options.grants.selection(None), &desk.config).map(|spec| (command, spec))
-    };
+pub fn land(options: &LandArgs) -> Result<bool> {
+    let fleet = Fleet::open("land")?;
+    let mut check = None;
+    if let Some(command) = &options.check {
+        let spec = Spec::load(&options.grants.selection(None), &fleet.config)?;
+        check = Some(LandingCheck { command, spec });
+    }
     let landing = Landing {
-        name,
+        name: &options.name,
         style: if options.squash {
             Style::Squash
         } else {
             Style::Merge
         },
         message: options.message.as_deref(),
-        check: options.check.as_deref().map(with_spec).transpose()?,
+        check,
         keeps_workspace: options.keep,
-        retention: desk.config.retention,
+        retention: fleet.config.retention,
     };
-    let (why, conflicts) = match desk.workspaces.land(&landing) {
-        Ok(landed) => {
-            let outcome = Outcome {
-                landed: true,
-                commit: Some(landed.commit().to_string()),
-                ..Outcome::default()
-            };
-            let line = format!(
-                "{name} has landed on {}, at {}",
-                landed.target(),
-                landed.commit().to_hex_with_len(7)
-            );
-            return options.format.print(&outcome, || vec![line]).map(|()| true);
+
+    match land::land(&fleet.workspaces, &landing) {
+        Ok(landed) => report_landed(options, &landed),
+        Err(NotLanded::Refused { why, conflicts }) => report_refusal(options, why, conflicts),
+        Err(NotLanded::Overtaken) => {
+            let why = Error::repository("a branch moved each time that it was merged")
+                .remedy("land it again when it is quiet");
+            report_refusal(options, why, Vec::new())
         }
-        Err(Refusal::Failed(error)) => return Err(error),
-        Err(Refusal::No { why, conflicts }) => (why, conflicts),
-        Err(Refusal::Overtaken) => (
-            Error::repository("a branch moved each time that it was merged")
-                .remedy("land it again when it is quiet"),
-            Vec::new(),
-        ),
+        Err(NotLanded::Failed(error)) => Err(error),
+    }
+}
+
+fn report_landed(options: &LandArgs, landed: &Landed) -> Result<bool> {
+    let commit = landed.commit();
+    let json = LandJson {
+        landed: true,
+        commit: Some(commit.to_string()),
+        reason: None,
+        conflicts: Vec::new(),
     };
-    let outcome = Outcome {
+
+    let short_id = commit.to_hex_with_len(7);
+    let line = format!(
+        "{} has landed on {}, at {short_id}",
+        options.name,
+        landed.target()
+    );
+    options.format.print(&json, || vec![line])?;
+    Ok(true)
+}
+
+fn report_refusal(options: &LandArgs, why: Error, conflicts: Vec<String>) -> Result<bool> {
+    let json = LandJson {
+        landed: false,
+        commit: None,
         reason: Some(why.message.clone()),
         conflicts,
-        ..Outcome::default()
     };
-    print_error(format_args!(
-        "wtjail: {}",
-        why.at(format!("{name} was not landed"))
-    ));
-    options.format.print(&outcome, Vec::new).map(|()| false)
+
+    output::error(&why.at(format!("{} was not landed", options.name)));
+    options.format.print_if_json(&json)?;
+    Ok(false)
 }

@@ -1,8 +1,8 @@
-//! What `wtjail --help` says beside the options.
+//! What `wtjail --help` says beside the options: grouped commands, examples and exit statuses.
 
 use crate::agents::HOOKED;
 
-/// The commands, by what one is doing.
+/// The commands, grouped by what the user is doing.
 const GROUPS: [(&str, &[&str]); 7] = [
     ("Set up", &["init", "doctor", "hook"]),
     ("Start work", &["new", "path", "exists"]),
@@ -19,26 +19,38 @@ const GROUPS: [(&str, &[&str]); 7] = [
     ("Watch the main checkout", &["snapshot", "drift"]),
 ];
 
-/// clap can list commands only under one heading, so its list is replaced.
+const TEMPLATE: &str =
+    "{about-with-newline}\n{usage-heading} {usage}\n\n{before-help}{all-args}{after-help}";
+
+const EXIT_STATUS: &str = "\
+The exit status is the command's own, or:
+  123  --fail-on-drift or --fail-on-violation applied
+  124  --timeout or `wtjail stop` ended the command
+  125  wtjail could not start, and nothing ran
+  126  the command is not executable
+  127  the command was not found
+The other commands exit 0 for yes or done, 1 for no, and 125 for an error.";
+
+/// Replaces clap's list of commands, which can have only one heading, with the groups.
 pub fn grouped(wtjail: clap::Command) -> clap::Command {
     let style = *wtjail.get_styles().get_header();
-    let line = |name: &&str| {
-        Some(format!(
-            "  {name:13}{}\n",
-            wtjail.find_subcommand(name)?.get_about()?
-        ))
-    };
-    let groups = GROUPS.map(|(heading, names)| {
-        format!(
-            "{style}{heading}:{style:#}\n{}",
-            names.iter().filter_map(line).collect::<String>()
-        )
-    });
+
+    let mut list = String::new();
+    for (heading, names) in GROUPS {
+        list += &format!("{style}{heading}:{style:#}\n");
+        for name in names {
+            if let Some(command) = wtjail.find_subcommand(name)
+                && let Some(about) = command.get_about()
+            {
+                list += &format!("  {name:13}{about}\n");
+            }
+        }
+        list.push('\n');
+    }
+
     wtjail
-        .before_help(groups.join("\n").trim_end().to_owned())
-        .help_template(
-            "{about-with-newline}\n{usage-heading} {usage}\n\n{before-help}{all-args}{after-help}",
-        )
+        .before_help(list.trim_end().to_owned())
+        .help_template(TEMPLATE)
         .mut_subcommands(|command| command.hide(true))
 }
 
@@ -58,35 +70,23 @@ pub fn after_help() -> String {
             "in CI's plain checkout",
         ),
     ];
-    let examples = examples
-        .map(|(command, place)| format!("  {command:38}{place}\n"))
-        .concat();
-    format!("Examples:\n{examples}\n{EXIT_STATUS}")
-}
 
-const EXIT_STATUS: &str = "\
-The exit status is the command's own, or:
-  123  --fail-on-drift or --fail-on-violation applied
-  124  --timeout or `wtjail stop` ended the command
-  125  wtjail could not start, and nothing ran
-  126  the command is not executable
-  127  the command was not found
-The other commands exit 0 for yes or done, 1 for no, and 125 for an error.";
+    let lines = examples.map(|(command, place)| format!("  {command:38}{place}\n"));
+    format!("Examples:\n{}\n{EXIT_STATUS}", lines.concat())
+}
 
 #[cfg(test)]
 mod tests {
+    use super::grouped;
+    use crate::cli::command;
+
     #[test]
     fn each_command_is_listed_once() {
-        let help = super::grouped(crate::cli::command())
-            .render_help()
-            .to_string();
-        for command in crate::cli::command().get_subcommands() {
-            assert_eq!(
-                help.matches(&format!("\n  {} ", command.get_name()))
-                    .count(),
-                1,
-                "{command}"
-            );
+        let help = grouped(command()).render_help().to_string();
+
+        for subcommand in command().get_subcommands() {
+            let start_of_line = format!("\n  {} ", subcommand.get_name());
+            assert_eq!(help.matches(&start_of_line).count(), 1, "{subcommand}");
         }
     }
 }

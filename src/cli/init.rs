@@ -1,31 +1,32 @@
-//! `wtjail init`.
+//! `wtjail init`: writing a first `.wtjail.toml` in the main checkout. It never replaces one.
 
-use std::fs::File;
-use std::io::Write;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::Path;
 
 use serde::Serialize;
 
 use super::args::Format;
-use super::here::checkout_of;
+use super::here::current_checkout;
 use super::inspect::diagnosis_lines;
 use crate::core::base::text::show;
 use crate::core::base::{Context, Ignore, Result};
-use crate::doctor;
-use crate::doctor::Diagnosis;
+use crate::doctor::{self, Diagnosis};
 use crate::policy::config::REPO_FILE;
 use crate::wording::warn;
 use crate::workspace::Inferred;
 
 #[derive(Serialize)]
-struct Outcome {
+struct InitJson {
     created: bool,
     path: String,
+    /// It is `None` if the file was there already.
     #[serde(flatten)]
-    chosen: Option<Chosen>,
+    chosen: Option<ChosenJson>,
 }
 
 #[derive(Serialize)]
-struct Chosen {
+struct ChosenJson {
     policy: [&'static str; 1],
     #[serde(flatten)]
     set_up: Inferred,
@@ -33,96 +34,104 @@ struct Chosen {
 }
 
 pub fn run(format: Format) -> Result<bool> {
-    let here = checkout_of(None)?;
-    let path = here.repo.main_checkout().join(REPO_FILE);
-    if path.symlink_metadata().is_ok() {
+    let here = current_checkout()?;
+    let file = here.repo.main_checkout().join(REPO_FILE);
+    let path = show(&file);
+    if file.symlink_metadata().is_ok() {
         warn(format!(
-            "{} is there already, and stays as it is; for what this command turns on, add:  policy = [\"guarded\"]",
-            show(&path)
+            "{path} is there already, and stays as it is; \
+             for what this command turns on, add:  policy = [\"guarded\"]"
         ));
-        return format
-            .print(
-                &Outcome {
-                    created: false,
-                    path: show(path),
-                    chosen: None,
-                },
-                Vec::new,
-            )
-            .map(|()| false);
+        format.print_if_json(&InitJson {
+            created: false,
+            path,
+            chosen: None,
+        })?;
+        return Ok(false);
     }
-    let (set_up, failed) = (Inferred::of(&here.repo)?, || {
-        format!("cannot write {}", show(&path))
-    });
-    let written = File::create_new(&path)
-        .context(failed)?
-        .write_all(content(&set_up).as_bytes());
-    written
-        .inspect_err(|_| _ = std::fs::remove_file(&path).ignore("removing half a file"))
-        .context(failed)?;
-    let chosen = Chosen {
+
+    let set_up = Inferred::of(&here.repo)?;
+    write_new(&file, &config_text(&set_up)).context(|| format!("cannot write {path}"))?;
+    let diagnosis = doctor::examine(Some(&here));
+
+    let mut lines = summary(&path, &set_up);
+    lines.extend(diagnosis_lines(&diagnosis));
+    let chosen = Some(ChosenJson {
         policy: ["guarded"],
         set_up,
-        doctor: doctor::examine(Some(&here)),
-    };
-    let lines = [
-        vec![format!("wrote {}", show(&path))],
-        described(&chosen.set_up),
-        diagnosis_lines(&chosen.doctor),
-    ]
-    .concat();
-    format
-        .print(
-            &Outcome {
-                created: true,
-                path: show(path),
-                chosen: Some(chosen),
-            },
-            || lines,
-        )
-        .map(|()| true)
+        doctor: diagnosis,
+    });
+    format.print(
+        &InitJson {
+            created: true,
+            path,
+            chosen,
+        },
+        || lines,
+    )?;
+    Ok(true)
 }
 
-fn described(
-    Inferred {
-        post_create,
-        symlinks,
-    }: &Inferred,
-) -> Vec<String> {
-    let listed = |list: &[String], none: &str| {
-        if list.is_empty() {
-            none.to_owned()
-        } else {
-            list.join(", ")
-        }
-    };
+/// Fails if the file exists, and leaves no file if it cannot be written whole.
+fn write_new(path: &Path, content: &str) -> io::Result<()> {
+    let mut file = File::create_new(path)?;
+    let written = file.write_all(content.as_bytes());
+    if written.is_err() {
+        fs::remove_file(path).ignore("removing half a file");
+    }
+    written
+}
+
+fn summary(path: &str, set_up: &Inferred) -> Vec<String> {
+    let policy =
+        "guarded, for own pushes only, secrets hidden, and servers outside the jail closed";
+    let commands = listed_or(
+        &set_up.post_create,
+        "nothing, as no known lock file is committed",
+    );
+    let files = listed_or(&set_up.symlinks, "no files");
     vec![
-        "  policy: guarded, for own pushes only, secrets hidden, and servers outside the jail closed".into(),
-        format!("  each new workspace runs: {}", listed(post_create, "nothing, as no known lock file is committed")),
-        format!("  shared with each workspace, so its agent can read them: {}", listed(symlinks, "no files")),
+        format!("wrote {path}"),
+        format!("  policy: {policy}"),
+        format!("  each new workspace runs: {commands}"),
+        format!("  shared with each workspace, so its agent can read them: {files}"),
         String::new(),
     ]
 }
 
-fn content(
-    Inferred {
-        post_create,
-        symlinks,
-    }: &Inferred,
-) -> String {
-    let setting = |key: &str, list: &[String], example: &str| match list {
-        [] => format!("# {key} = [\"{example}\"]"),
-        _ => format!("{key} = {}", toml_edit::Array::from_iter(list)),
-    };
+fn listed_or(list: &[String], if_empty: &str) -> String {
+    if list.is_empty() {
+        if_empty.to_owned()
+    } else {
+        list.join(", ")
+    }
+}
+
+fn config_text(set_up: &Inferred) -> String {
+    let symlinks = setting("symlinks", &set_up.symlinks, ".env");
+    let post_create = setting("post_create", &set_up.post_create, "npm ci");
     format!(
         "# wtjail reads this file from the main checkout. Nothing in it can widen a jail.\n\
-         version = 1\n\n\
-         # Jails push only their own branches, cannot print secrets, and cannot reach servers such as Docker or tmux.\n\
-         policy = [\"guarded\"]\n\n\
+         version = 1\n\
+         \n\
+         # Jails push only their own branches, cannot print secrets, \
+         and cannot reach servers such as Docker or tmux.\n\
+         policy = [\"guarded\"]\n\
+         \n\
          [workspace]\n\
-         # Ignored files that each new workspace gets a read-only link to. Its agent can read them.\n{}\n\n\
-         # Commands that run, jailed, in each new workspace.\n{}\n",
-        setting("symlinks", symlinks, ".env"),
-        setting("post_create", post_create, "npm ci"),
+         # Ignored files that each new workspace gets a read-only link to. \
+         Its agent can read them.\n\
+         {symlinks}\n\
+         \n\
+         # Commands that run, jailed, in each new workspace.\n\
+         {post_create}\n"
     )
+}
+
+/// The line that sets `key`. For an empty list it is a comment with an example.
+fn setting(key: &str, list: &[String], example: &str) -> String {
+    if list.is_empty() {
+        return format!("# {key} = [\"{example}\"]");
+    }
+    format!("{key} = {}", toml_edit::Array::from_iter(list))
 }

@@ -1,4 +1,6 @@
-//! `wtjail list` for people: one line a worker, within 100 columns.
+//! The table that `wtjail list` prints for people: one line for each worktree, within 100 columns.
+
+use std::time::Duration;
 
 use super::output;
 use crate::core::base::Result;
@@ -6,15 +8,20 @@ use crate::core::base::text::for_terminal;
 use crate::env::has_colour;
 use crate::report::RunState;
 use crate::wording::{rough_duration, shortened};
-use crate::workspace::Listed;
+use crate::workspace::ListedWorktree;
 
-const WIDTH: usize = 100;
+const MAX_WIDTH: usize = 100;
+/// The number of spaces between two columns.
+const GAP: usize = 2;
 const HEADING: [&str; 9] = [
     "NAME", "BRANCH", "STATE", "AGE", "LAST RUN", "REFUSED", "COMMITS", "DIRTY", "MERGE",
 ];
-/// The name and the branch share what the others leave.
-const FLEXIBLE: usize = 2;
+const NAME_COLUMN: usize = 0;
+const BRANCH_COLUMN: usize = 1;
 
+type ListRow = [ListCell; HEADING.len()];
+
+/// The values are the terminal's codes for these colours.
 #[derive(Clone, Copy)]
 enum Colour {
     Red = 31,
@@ -22,113 +29,196 @@ enum Colour {
     Yellow = 33,
 }
 
-type Cell = (String, Option<Colour>);
+struct ListCell {
+    text: String,
+    colour: Option<Colour>,
+}
 
-pub fn print(listed: &[Listed]) -> Result<()> {
-    let heading = HEADING.map(|title| (title.to_owned(), None));
-    let rows: Vec<_> = [heading]
-        .into_iter()
-        .chain(listed.iter().map(row))
-        .collect();
-    let mut widths: [usize; 9] = std::array::from_fn(|column| {
-        rows.iter()
-            .map(|row| row[column].0.chars().count())
-            .max()
-            .unwrap_or(0)
-    });
-    let room = WIDTH.saturating_sub(
-        widths[FLEXIBLE..]
-            .iter()
-            .map(|width| width + 2)
-            .sum::<usize>()
-            + 2,
-    );
-    // A name is there to be typed, so the branch gives way first.
-    widths[0] = widths[0].min(room.saturating_sub(HEADING[1].len()));
-    widths[1] = widths[1].min(room - widths[0]);
-    let is_coloured = has_colour(&std::io::stdout());
-    let draw = |((text, colour), width): (&Cell, usize)| {
-        let text = shortened(text, width);
-        let padding = " ".repeat(width.saturating_sub(text.chars().count()) + 2);
-        match colour.filter(|_| is_coloured) {
+impl ListCell {
+    fn plain(text: &str) -> Self {
+        Self {
+            text: for_terminal(text).into_owned(),
+            colour: None,
+        }
+    }
+
+    fn coloured(text: &str, colour: Colour) -> Self {
+        Self {
+            colour: Some(colour),
+            ..Self::plain(text)
+        }
+    }
+
+    fn dash() -> Self {
+        Self::plain("-")
+    }
+
+    /// A number, or a dash for zero.
+    fn count(count: u64, colour: Option<Colour>) -> Self {
+        if count == 0 {
+            return Self::dash();
+        }
+        Self {
+            text: count.to_string(),
+            colour,
+        }
+    }
+
+    /// The text, cut or padded to `width`, and the gap that follows it.
+    fn draw(&self, width: usize) -> String {
+        let text = shortened(&self.text, width);
+        let padding = " ".repeat(width.saturating_sub(text.chars().count()) + GAP);
+        match self.colour {
             Some(colour) => format!("\x1b[{}m{text}\x1b[0m{padding}", colour as u8),
             None => text + &padding,
         }
-    };
-    let lines = rows.iter().map(|row| {
-        row.iter()
-            .zip(widths)
-            .map(draw)
-            .collect::<String>()
-            .trim_end()
-            .to_owned()
-            + "\n"
-    });
-    output::raw(lines.collect::<String>().as_bytes())
+    }
 }
 
-fn row(listed: &Listed) -> [Cell; 9] {
-    let cell = |text: &str, colour| (for_terminal(text).into_owned(), colour);
-    let dash = || cell("-", None);
-    let count = |count: Option<u64>, colour| {
-        count
-            .filter(|count| *count > 0)
-            .map_or_else(dash, |count| cell(&count.to_string(), colour))
-    };
-    let state = match (listed.running, listed.exists) {
-        (true, _) => cell("running", Some(Colour::Green)),
-        (_, true) => cell("idle", None),
-        _ => cell("damaged", Some(Colour::Red)),
-    };
-    let last_run = listed
-        .last_run
-        .as_ref()
-        .map_or_else(dash, |run| match run.state {
-            RunState::Running => dash(),
-            RunState::Ended => cell(
-                &run.exit.to_string(),
-                (!run.exit.succeeded()).then_some(Colour::Red),
-            ),
-            RunState::Lost => cell("lost", Some(Colour::Red)),
-        });
-    let merge = match listed {
-        Listed { merged: true, .. } => cell("merged", Some(Colour::Green)),
-        Listed {
-            conflicts: Some(true),
-            ..
-        } => cell("conflicts", Some(Colour::Red)),
-        Listed {
-            behind: Some(behind @ 1..),
-            ..
-        } => cell(&format!("{behind} behind"), Some(Colour::Yellow)),
-        _ => dash(),
-    };
+pub fn print(listed: &[ListedWorktree]) -> Result<()> {
+    let mut rows = vec![HEADING.map(ListCell::plain)];
+    rows.extend(listed.iter().map(row));
+    if !has_colour(&std::io::stdout()) {
+        for cell in rows.iter_mut().flatten() {
+            cell.colour = None;
+        }
+    }
+
+    let widths = column_widths(&rows);
+    let mut text = String::new();
+    for row in &rows {
+        let line: String = row
+            .iter()
+            .zip(widths)
+            .map(|(cell, width)| cell.draw(width))
+            .collect();
+        text += line.trim_end();
+        text.push('\n');
+    }
+    output::raw(text.as_bytes())
+}
+
+/// Each column fits its widest cell, except that the name and the branch share what is left.
+fn column_widths(rows: &[ListRow]) -> [usize; HEADING.len()] {
+    let mut widths = [0; HEADING.len()];
+    for row in rows {
+        for (width, cell) in widths.iter_mut().zip(row) {
+            *width = cell.text.chars().count().max(*width);
+        }
+    }
+
+    let fixed: usize = widths[BRANCH_COLUMN + 1..]
+        .iter()
+        .map(|width| width + GAP)
+        .sum();
+    let room = MAX_WIDTH.saturating_sub(fixed + GAP);
+
+    // A name is there to be typed, so the branch gives way first.
+    let room_for_name = room.saturating_sub(HEADING[BRANCH_COLUMN].len());
+    widths[NAME_COLUMN] = widths[NAME_COLUMN].min(room_for_name);
+    widths[BRANCH_COLUMN] = widths[BRANCH_COLUMN].min(room - widths[NAME_COLUMN]);
+    widths
+}
+
+fn row(listed: &ListedWorktree) -> ListRow {
+    let refused = listed.last_run.as_ref().map_or(0, |run| run.violations);
     [
-        cell(&listed.name, None),
-        listed
-            .branch
-            .as_ref()
-            .map_or_else(dash, |branch| cell(branch, None)),
-        state,
-        listed.age.map_or_else(dash, |age| {
-            cell(
-                &rough_duration(age.max(std::time::Duration::from_secs(1))),
-                None,
-            )
-        }),
-        last_run,
-        count(
-            listed.last_run.as_ref().map(|run| run.violations),
-            Some(Colour::Red),
-        ),
-        count(
-            listed
-                .ahead
-                .or(listed.changes.as_ref().map(|changes| changes.commits))
-                .map(|commits| commits as u64),
-            None,
-        ),
-        count(listed.dirty.map(|files| files as u64), Some(Colour::Yellow)),
-        merge,
+        ListCell::plain(&listed.name),
+        ListCell::plain(listed.branch.as_deref().unwrap_or("-")),
+        state(listed),
+        age(listed),
+        last_run(listed),
+        ListCell::count(refused, Some(Colour::Red)),
+        commits(listed),
+        dirty(listed),
+        merge(listed),
     ]
+}
+
+fn state(listed: &ListedWorktree) -> ListCell {
+    if listed.running {
+        ListCell::coloured("running", Colour::Green)
+    } else if listed.exists {
+        ListCell::plain("idle")
+    } else {
+        ListCell::coloured("damaged", Colour::Red)
+    }
+}
+
+fn age(listed: &ListedWorktree) -> ListCell {
+    match listed.age {
+        Some(age) => ListCell::plain(&rough_duration(age.max(Duration::from_secs(1)))),
+        None => ListCell::dash(),
+    }
+}
+
+fn last_run(listed: &ListedWorktree) -> ListCell {
+    let Some(run) = &listed.last_run else {
+        return ListCell::dash();
+    };
+    match run.state {
+        RunState::Running => ListCell::dash(),
+        RunState::Ended if run.exit.succeeded() => ListCell::plain(&run.exit.to_string()),
+        RunState::Ended => ListCell::coloured(&run.exit.to_string(), Colour::Red),
+        RunState::Lost => ListCell::coloured("lost", Colour::Red),
+    }
+}
+
+fn commits(listed: &ListedWorktree) -> ListCell {
+    let since_base = listed.changes.as_ref().map(|changes| changes.commits);
+    match listed.ahead.or(since_base) {
+        Some(commits) => ListCell::count(commits as u64, None),
+        None => unknown(listed),
+    }
+}
+
+fn dirty(listed: &ListedWorktree) -> ListCell {
+    match listed.dirty {
+        Some(files) => ListCell::count(files as u64, Some(Colour::Yellow)),
+        None => unknown(listed),
+    }
+}
+
+/// The cell for work that could not be counted.
+///
+/// A dash would say that there is none, unless the row already says that the worktree is damaged.
+fn unknown(listed: &ListedWorktree) -> ListCell {
+    if listed.exists {
+        ListCell::coloured("?", Colour::Red)
+    } else {
+        ListCell::dash()
+    }
+}
+
+fn merge(listed: &ListedWorktree) -> ListCell {
+    if listed.merged {
+        return ListCell::coloured("merged", Colour::Green);
+    }
+    if listed.conflicts == Some(true) {
+        return ListCell::coloured("conflicts", Colour::Red);
+    }
+    match listed.behind {
+        Some(0) | None => ListCell::dash(),
+        Some(behind) => ListCell::coloured(&format!("{behind} behind"), Colour::Yellow),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn work_that_could_not_be_counted_does_not_look_like_none() {
+        let mut listed = ListedWorktree {
+            exists: true,
+            ..ListedWorktree::default()
+        };
+        assert_eq!(dirty(&listed).text, "?");
+        assert_eq!(commits(&listed).text, "?");
+
+        listed.dirty = Some(0);
+        listed.ahead = Some(0);
+        assert_eq!(dirty(&listed).text, "-");
+        assert_eq!(commits(&listed).text, "-");
+    }
 }

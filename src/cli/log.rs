@@ -1,68 +1,78 @@
-//! `wtjail log`.
+//! `wtjail log`: the runs as a table, one run in full, or events as they happen.
+//!
+//! It relies on `observers::log` to read the files, and only chooses and formats.
 
-use std::io::IsTerminal;
+use std::io::{IsTerminal, stdout};
 use std::os::fd::AsFd;
 
-use super::args::{Format, Log};
-use super::here::checkout_of;
+use super::args::{Format, LogArgs};
+use super::here::current_checkout;
 use super::output;
-use crate::core::base::text::{for_terminal, print_error};
+use crate::core::base::text::for_terminal;
 use crate::core::base::{Context, Error, Result};
 use crate::core::store::lines::json_line;
 use crate::core::terms::RunId;
 use crate::observers::log::{Follower, Listing, LogDir};
-use crate::report::{Event, EventKind, History, Mode, Report, Run, RunState, Time};
+use crate::report::{Drift, Event, EventKind, History, Mode, Report, Run, RunState, Time};
 use crate::wording::{command_line, counted, rough_duration, shortened, warn};
 
-/// On a terminal. A pipe gets them all.
-const MOST_ROWS: usize = 40;
-const MOST_PROBLEMS: usize = 5;
-const COMMAND_WIDTH: usize = 32;
+/// A pipe gets all rows.
+const MAX_ROWS_ON_TERMINAL: usize = 40;
+/// How many unreadable runs are named.
+const MAX_PROBLEMS: usize = 5;
+const COMMAND_WIDTH_IN_TABLE: usize = 32;
+const COMMAND_WIDTH_IN_EVENT: usize = 200;
+const HEADING: [&str; 8] = [
+    "RUN", "STARTED", "TOOK", "NAME", "RESULT", "REFUSED", "DRIFT", "COMMAND",
+];
+const LOST: &str = "lost: the launcher was killed";
 
-pub fn run(options: &Log) -> Result<bool> {
-    let dir = LogDir::of(&checkout_of(None)?.repo.common);
+pub fn run(options: &LogArgs) -> Result<bool> {
+    let dir = LogDir::of(&current_checkout()?.repo.common);
     if options.follow && options.run.is_none() {
         return follow(dir, options, None);
     }
-    let Listing { mut runs, problems } = dir.list(options.run.as_deref().unwrap_or_default());
-    problems
-        .iter()
-        .take(MOST_PROBLEMS)
-        .for_each(|problem| warn(format!("left out: {}", problem.message)));
-    if problems.len() > MOST_PROBLEMS {
-        warn(format!(
-            "and {} that cannot be read",
-            counted(problems.len() - MOST_PROBLEMS, "more run")
-        ));
+
+    let id_prefix = options.run.as_deref().unwrap_or("");
+    let Listing { mut runs, problems } = dir.list(id_prefix);
+    warn_of(&problems);
+    if let Some(name) = &options.name {
+        runs.retain(|history| history.run.name == *name);
     }
-    runs.retain(|history| {
-        options
-            .name
-            .as_ref()
-            .is_none_or(|name| *name == history.run.name)
-    });
+
+    let format = options.format;
     let reports: Vec<_> = runs.iter().map(History::report).collect();
-    match (&options.run, runs.as_slice()) {
-        (None, _) => options
-            .format
-            .print(&reports, || table(&runs))
-            .map(|()| true),
-        (Some(_), [one]) if options.follow => follow(dir, options, Some(&one.run.id)),
-        (Some(_), [one]) => options
-            .format
-            .print(&reports, || in_full(&one.run, &one.report()))
-            .map(|()| true),
-        (Some(id), []) => {
-            let missing = Error::usage(format!("the log has no run {id}"))
-                .remedy("`wtjail log` lists those that it has");
-            print_error(format_args!("wtjail: {missing}"));
-            options.format.print(&reports, Vec::new).map(|()| false)
+    if options.run.is_none() {
+        format.print(&reports, || table(&runs))?;
+        return Ok(true);
+    }
+
+    match runs.as_slice() {
+        [] => {
+            let missing = Error::usage(format!("the log has no run {id_prefix}"));
+            output::error(&missing.remedy("`wtjail log` lists those that it has"));
+            format.print_if_json(&reports)?;
+            Ok(false)
         }
-        (Some(id), several) => Err(Error::usage(format!(
-            "the ids of {} runs start with {id}",
-            several.len()
-        ))
-        .remedy("give more of the id")),
+        [only] if options.follow => follow(dir, options, Some(&only.run.id)),
+        [only] => {
+            format.print(&reports, || in_full(&only.run, &only.report()))?;
+            Ok(true)
+        }
+        several => {
+            let message = format!("the ids of {} runs start with {id_prefix}", several.len());
+            Err(Error::usage(message).remedy("give more of the id"))
+        }
+    }
+}
+
+fn warn_of(problems: &[Error]) {
+    for problem in problems.iter().take(MAX_PROBLEMS) {
+        warn(format!("left out: {}", problem.message));
+    }
+    if problems.len() > MAX_PROBLEMS {
+        let others = counted(problems.len() - MAX_PROBLEMS, "more run");
+        warn(format!("and {others} that cannot be read"));
     }
 }
 
@@ -71,57 +81,58 @@ fn table(runs: &[History]) -> Vec<String> {
         warn("there are no such runs in the log");
         return Vec::new();
     }
-    let shown = if std::io::stdout().is_terminal() {
-        MOST_ROWS
+
+    let limit = if stdout().is_terminal() {
+        MAX_ROWS_ON_TERMINAL
     } else {
         usize::MAX
     };
-    let heading = [
-        "RUN", "STARTED", "TOOK", "NAME", "RESULT", "REFUSED", "DRIFT", "COMMAND",
-    ]
-    .map(String::from);
-    let mut lines = output::table(
-        [heading]
-            .into_iter()
-            .chain(runs.iter().take(shown).map(row)),
-    );
-    if runs.len() > shown {
+    let mut rows = vec![HEADING.map(String::from)];
+    rows.extend(runs.iter().take(limit).map(row));
+
+    let mut lines = output::table(rows);
+    if runs.len() > limit {
+        let older = counted(runs.len() - limit, "older run");
         lines.push(format!(
-            "and {}; a pipe gets them all, as in:  wtjail log | less",
-            counted(runs.len() - shown, "older run")
+            "and {older}; a pipe gets them all, as in:  wtjail log | less"
         ));
     }
     lines
 }
 
-fn row(history: &History) -> [String; 8] {
-    let (run, report) = (&history.run, history.report());
-    let refused = history.refusals();
+fn row(history: &History) -> [String; HEADING.len()] {
+    let run = &history.run;
+    let report = history.report();
+    let refused = match history.refusals() {
+        0 => "-".into(),
+        count => count.to_string(),
+    };
+    let drift = if report.meta_root_state_drift == Some(true) {
+        "yes"
+    } else {
+        "-"
+    };
+    let command = command_line(&report.command);
+
     [
         run.id.to_string(),
         run.started.local("%m-%d %H:%M"),
         duration(run).unwrap_or_else(|| "-".into()),
         run.name.clone(),
         result(run, &report),
-        if refused == 0 {
-            "-".into()
-        } else {
-            refused.to_string()
-        },
-        if report.meta_root_state_drift == Some(true) {
-            "yes"
-        } else {
-            "-"
-        }
-        .into(),
-        shortened(&for_terminal(&command_line(&report.command)), COMMAND_WIDTH),
+        refused,
+        drift.into(),
+        shortened(&for_terminal(&command), COMMAND_WIDTH_IN_TABLE),
     ]
 }
 
+/// How long the run took, or has taken so far. It is unknown for a run that was lost.
 fn duration(run: &Run) -> Option<String> {
-    let end = run
-        .ended
-        .or((run.state == RunState::Running).then(Time::now))?;
+    let end = match run.ended {
+        Some(ended) => ended,
+        None if run.state == RunState::Running => Time::now(),
+        None => return None,
+    };
     Some(rough_duration(end.since(run.started)))
 }
 
@@ -133,132 +144,147 @@ fn result(run: &Run, report: &Report) -> String {
     }
 }
 
-fn in_full(run: &Run, report: &Report) -> Vec<String> {
-    let field = |name: &str, value: String| format!("{name:10} {value}");
-    let indented = |lines: Vec<String>| lines.into_iter().map(|line| format!("  {line}"));
-    let outcome = match duration(run) {
-        Some(duration) => format!("{}, after {duration}", result(run, report)),
-        None => "lost: the launcher was killed".into(),
-    };
-    let layers = if report.enforcement.mode == Mode::Broker {
-        "the broker and Landlock"
-    } else {
-        "only Landlock"
-    };
-    let mut lines = vec![
-        field("run", run.id.to_string()),
-        field("command", command_line(&report.command)),
-        field("worktree", report.worktree_root.clone()),
-        field("meta-root", report.meta_root.clone()),
-        field("started", run.started.local("%Y-%m-%d %H:%M:%S %Z")),
-        field("result", outcome),
-        field(
+/// The lines that show one run. Each is a named field, or a detail of the field above it.
+#[derive(Default)]
+struct RunPage(Vec<String>);
+
+impl RunPage {
+    fn field(&mut self, name: &str, value: impl AsRef<str>) {
+        self.0.push(format!("{name:10} {}", value.as_ref()));
+    }
+
+    fn details(&mut self, lines: &[String]) {
+        self.0.extend(lines.iter().map(|line| format!("  {line}")));
+    }
+
+    fn add_enforcement(&mut self, report: &Report) {
+        let enforcement = &report.enforcement;
+        let layers = if enforcement.mode == Mode::Broker {
+            "the broker and Landlock"
+        } else {
+            "only Landlock"
+        };
+        self.field(
             "held by",
-            format!("{layers}, ABI {}", report.enforcement.landlock_abi),
-        ),
-    ];
-    lines.extend(
-        report
-            .enforcement
-            .notes
-            .iter()
-            .map(|note| field("note", note.clone())),
-    );
-    let removed = &report.enforcement.removed_variables;
-    lines.extend((!removed.is_empty()).then(|| field("removed", removed.join(" "))));
-    lines.push(field(
-        "refused",
-        counted(report.violations.len(), "violation"),
-    ));
-    lines.extend(indented(output::violation_lines(&report.violations)));
-    if report.violations_dropped > 0 {
-        lines.push(format!(
-            "  and {}",
-            counted(report.violations_dropped as usize, "more attempt")
-        ));
-    }
-    let drift = report
-        .meta_root_state_drift
-        .map_or("unknown", |happened| if happened { "yes" } else { "no" });
-    lines.push(field("drift", drift.into()));
-    lines.extend(indented(
-        report
-            .drift
-            .iter()
-            .flat_map(|drift| drift.lines(usize::MAX))
-            .collect(),
-    ));
-    lines.extend(
-        report
-            .left_in_tmp
-            .iter()
-            .map(|path| field("left", path.clone())),
-    );
-    if let Some(changes) = &report.changes {
-        let totals = format!(
-            "{}, {}",
-            counted(changes.commits, "commit"),
-            counted(changes.files.len(), "file")
+            format!("{layers}, ABI {}", enforcement.landlock_abi),
         );
-        lines.push(field("changes", totals));
-        lines.extend(indented(changes.files.clone()));
+
+        for note in &enforcement.notes {
+            self.field("note", note);
+        }
+        if !enforcement.removed_variables.is_empty() {
+            self.field("removed", enforcement.removed_variables.join(" "));
+        }
     }
-    lines
+
+    fn add_violations(&mut self, report: &Report) {
+        self.field("refused", counted(report.violations.len(), "violation"));
+        self.details(&output::violation_lines(&report.violations));
+        if report.violations_dropped > 0 {
+            let dropped = counted(report.violations_dropped as usize, "more attempt");
+            self.details(&[format!("and {dropped}")]);
+        }
+    }
+
+    fn add_drift(&mut self, report: &Report) {
+        let answer = match report.meta_root_state_drift {
+            Some(true) => "yes",
+            Some(false) => "no",
+            None => "unknown",
+        };
+        self.field("drift", answer);
+        if let Some(drift) = &report.drift {
+            self.details(&drift.lines(usize::MAX));
+        }
+    }
 }
 
-/// Goes on until nobody reads the output, or until `only` has ended.
-fn follow(dir: LogDir, options: &Log, only: Option<&RunId>) -> Result<bool> {
+fn in_full(run: &Run, report: &Report) -> Vec<String> {
+    let outcome = match duration(run) {
+        Some(duration) => format!("{}, after {duration}", result(run, report)),
+        None => LOST.into(),
+    };
+
+    let mut page = RunPage::default();
+    page.field("run", run.id.to_string());
+    page.field("command", command_line(&report.command));
+    page.field("worktree", &report.worktree_root);
+    page.field("meta-root", &report.meta_root);
+    page.field("started", run.started.local("%Y-%m-%d %H:%M:%S %Z"));
+    page.field("result", outcome);
+    page.add_enforcement(report);
+    page.add_violations(report);
+    page.add_drift(report);
+
+    for path in &report.left_in_tmp {
+        page.field("left", path);
+    }
+    if let Some(changes) = &report.changes {
+        page.field("changes", output::totals(changes));
+        page.details(&changes.files);
+    }
+    page.0
+}
+
+/// Prints events until nobody reads the output, or until the run `only` has ended.
+fn follow(dir: LogDir, options: &LogArgs, only: Option<&RunId>) -> Result<bool> {
     let failed = || "cannot follow the log";
     let mut follower = Follower::new(dir, only).context(failed)?;
     loop {
         let mut events = follower.news().context(failed)?;
-        events.retain(|event| {
-            only.is_none_or(|run| *run == event.run)
-                && options.name.as_ref().is_none_or(|name| *name == event.name)
-        });
-        output::raw(
-            &events
-                .iter()
-                .flat_map(|event| line(event, options.format))
-                .collect::<Vec<_>>(),
-        )?;
-        let is_last = |event: &Event| matches!(event.kind, EventKind::Ended(_) | EventKind::Lost);
-        if (only.is_some() && events.iter().any(is_last))
-            || !follower.wait(std::io::stdout().as_fd())
-        {
+        if let Some(run) = only {
+            events.retain(|event| event.run == *run);
+        }
+        if let Some(name) = &options.name {
+            events.retain(|event| event.name == *name);
+        }
+
+        let lines = events
+            .iter()
+            .flat_map(|event| event_line(event, options.format));
+        output::raw(&lines.collect::<Vec<_>>())?;
+
+        if only.is_some() && events.iter().any(ends_its_run) {
+            return Ok(true);
+        }
+        let has_reader = follower.wait(stdout().as_fd());
+        if !has_reader {
             return Ok(true);
         }
     }
 }
 
-fn line(event: &Event, format: Format) -> Vec<u8> {
+fn ends_its_run(event: &Event) -> bool {
+    matches!(event.kind, EventKind::Ended(_) | EventKind::Lost)
+}
+
+/// One line with its line break, or nothing for an event from a newer wtjail.
+fn event_line(event: &Event, format: Format) -> Vec<u8> {
     let what = match &event.kind {
         EventKind::Unknown => return Vec::new(),
         _ if format.json => return json_line(event),
         EventKind::Started(start) => {
-            format!("started {}", shortened(&command_line(&start.command), 200))
+            let command = command_line(&start.command);
+            format!("started {}", shortened(&command, COMMAND_WIDTH_IN_EVENT))
         }
         EventKind::Refused(violation) => {
-            let [what, _] = violation.lines();
+            let [what, _hint] = violation.lines();
             what
         }
         EventKind::Dropped { count } => {
             format!("{} refused", counted(*count as usize, "more attempt"))
         }
         EventKind::Note { text } | EventKind::Warning { text } => format!("note: {text}"),
-        EventKind::Ended(ending) if ending.drift.as_ref().is_some_and(|drift| drift.happened()) => {
+        EventKind::Ended(ending) if ending.drift.as_ref().is_some_and(Drift::happened) => {
             format!("ended: {}, and the meta-root drifted", ending.exit)
         }
         EventKind::Ended(ending) => format!("ended: {}", ending.exit),
         EventKind::Allowed(allowed) => format!("allowed {}", allowed.listed()),
-        EventKind::Lost => "lost: the launcher was killed".into(),
+        EventKind::Lost => LOST.into(),
         EventKind::Failed { error } => format!("failed: {}", error.message),
     };
-    let line = format!(
-        "{}  {}  {}  {what}",
-        event.time.local("%H:%M:%S"),
-        event.run,
-        event.name
-    );
-    [for_terminal(&line).as_bytes(), b"\n"].concat()
+
+    let time = event.time.local("%H:%M:%S");
+    let line = format!("{time}  {}  {}  {what}", event.run, event.name);
+    format!("{}\n", for_terminal(&line)).into_bytes()
 }

@@ -1,18 +1,25 @@
-//! Writing to stdout.
+//! Printing a command's result.
+//!
+//! Names and paths may come from a jail, so text for people is escaped before a terminal gets it.
 
-use std::io::{ErrorKind, IsTerminal, Write};
+use std::io::{ErrorKind, IsTerminal, Write, stdout};
 use std::path::Path;
 
 use serde::Serialize;
 
 use super::args::Format;
 use crate::core::base::bytes::of_path;
-use crate::core::base::text::{for_terminal, from_bytes, show};
-use crate::core::base::{Context, Result};
-use crate::report::Violation;
+use crate::core::base::text::{for_terminal, from_bytes, print_error, show};
+use crate::core::base::{Context, Error, Result};
+use crate::report::{Changes, Violation};
+use crate::wording::counted;
 
+/// A cell that is wider than this does not widen its column.
+const MAX_COLUMN_WIDTH: usize = 80;
+
+/// Writes `content` to stdout as it is.
 pub fn raw(content: &[u8]) -> Result<()> {
-    let mut stdout = std::io::stdout().lock();
+    let mut stdout = stdout().lock();
     match stdout.write_all(content).and_then(|()| stdout.flush()) {
         // The reader has seen enough, as `head` does.
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
@@ -20,75 +27,95 @@ pub fn raw(content: &[u8]) -> Result<()> {
     }
 }
 
+/// Writes an error and its remedies to stderr.
+pub fn error(error: &Error) {
+    print_error(format_args!("wtjail: {error}"));
+}
+
 impl Format {
     /// Prints `value` for programs, or `lines` for people.
     pub fn print(self, value: &impl Serialize, lines: impl FnOnce() -> Vec<String>) -> Result<()> {
-        let text = if self.json {
-            serde_json::to_string_pretty(value).context(|| "cannot write JSON")? + "\n"
-        } else {
-            lines()
-                .iter()
-                .map(|line| for_terminal(line) + "\n")
-                .collect()
-        };
+        if self.json {
+            return json(value);
+        }
+        let text: String = lines()
+            .iter()
+            .map(|line| for_terminal(line) + "\n")
+            .collect();
         raw(text.as_bytes())
+    }
+
+    /// Prints `value` for programs, and nothing for people.
+    pub fn print_if_json(self, value: &impl Serialize) -> Result<()> {
+        self.print(value, Vec::new)
     }
 }
 
-/// A program gets the path's own bytes.
+pub fn json(value: &impl Serialize) -> Result<()> {
+    let text = serde_json::to_string_pretty(value).context(|| "cannot write JSON")? + "\n";
+    raw(text.as_bytes())
+}
+
+/// Prints a path on a line. A program that reads it gets the path's own bytes.
 pub fn path(path: &Path) -> Result<()> {
-    if std::io::stdout().is_terminal() {
+    if stdout().is_terminal() {
         return raw(format!("{}\n", for_terminal(&show(path))).as_bytes());
     }
     raw(&[of_path(path), b"\n"].concat())
 }
 
-/// The same for a file's content, whose lines and tabs stay on a terminal too.
+/// Prints a file's content. A terminal gets it escaped, but for its line breaks and tabs.
 pub fn text_of_file(content: &[u8]) -> Result<()> {
-    if !std::io::stdout().is_terminal() {
+    if !stdout().is_terminal() {
         return raw(content);
     }
-    let escape = |line: &str| {
-        line.split('\t')
-            .map(for_terminal)
-            .collect::<Vec<_>>()
-            .join("\t")
-    };
-    raw(from_bytes(content)
-        .split('\n')
-        .map(escape)
-        .collect::<Vec<_>>()
-        .join("\n")
-        .as_bytes())
+
+    let mut lines = Vec::new();
+    for line in from_bytes(content).split('\n') {
+        let parts: Vec<_> = line.split('\t').map(for_terminal).collect();
+        lines.push(parts.join("\t"));
+    }
+    raw(lines.join("\n").as_bytes())
 }
 
+/// Two lines for each violation: what was refused, and the hint.
 pub fn violation_lines(violations: &[Violation]) -> Vec<String> {
-    violations
-        .iter()
-        .map(Violation::lines)
-        .flat_map(|[what, hint]| [what, format!("  hint: {hint}")])
-        .collect()
+    let mut lines = Vec::new();
+    for violation in violations {
+        let [what, hint] = violation.lines();
+        lines.push(what);
+        lines.push(format!("  hint: {hint}"));
+    }
+    lines
 }
 
-/// Lines whose columns are aligned.
+/// The numbers of commits and files, as in "2 commits, 1 file".
+pub fn totals(changes: &Changes) -> String {
+    let commits = counted(changes.commits, "commit");
+    format!("{commits}, {}", counted(changes.files.len(), "file"))
+}
+
+/// One line for each row, with the columns aligned.
 pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> Vec<String> {
     let rows: Vec<_> = rows
         .into_iter()
         .map(|row| row.map(|cell| for_terminal(&cell).into_owned()))
         .collect();
-    let widths: [usize; N] = std::array::from_fn(|column| {
-        rows.iter()
-            .map(|row| row[column].chars().count().min(80))
-            .max()
-            .unwrap_or(0)
-    });
-    let line = |row: &[String; N]| {
-        row.iter()
-            .zip(widths)
+
+    let mut widths = [0; N];
+    for row in &rows {
+        for (width, cell) in widths.iter_mut().zip(row) {
+            *width = cell.chars().count().min(MAX_COLUMN_WIDTH).max(*width);
+        }
+    }
+
+    let mut lines = Vec::new();
+    for row in &rows {
+        let cells = row.iter().zip(widths);
+        let line: String = cells
             .map(|(cell, width)| format!("{cell:width$}  "))
-            .collect::<String>()
-    };
-    rows.iter()
-        .map(|row| line(row).trim_end().to_owned())
-        .collect()
+            .collect();
+        lines.push(line.trim_end().to_owned());
+    }
+    lines
 }

@@ -1,13 +1,15 @@
 //! `wtjail checkpoints` and `wtjail undo`.
+//!
+//! Inside a jail, the broker does the undoing, since a jail cannot write the store.
 
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::args::{self, Format};
-use super::here::{checkout_of, current_dir};
+use super::args::{Format, UndoArgs};
+use super::here::{current_checkout, current_dir};
 use super::output;
-use super::workspace::missing;
+use super::workspace::no_such_workspace;
 use crate::channel::client;
 use crate::core::base::bytes::Bytes;
 use crate::core::base::files::without_dots;
@@ -15,219 +17,258 @@ use crate::core::base::text::{for_terminal, show};
 use crate::core::base::{Error, Result};
 use crate::core::plan::Plan;
 use crate::core::terms::RunId;
+use crate::discover;
 use crate::observers::checkpoint::{Checkpoint, Purpose, Store};
 use crate::policy::config::Config;
 use crate::report::Time;
 use crate::spec::Policy;
 use crate::undo::{Undo, Undone};
 use crate::wording::{counted, shortened, warn};
-use crate::workspace::{Name, Workspaces};
+use crate::workspace::{Name, NameMatch, Notes, Workspaces};
 
-const MOST_FILES_SHOWN: usize = 20;
+const MAX_FILES_SHOWN: usize = 20;
 
-/// The store, and the root of the worktree that is meant. That need not exist any more.
-fn locate(name: Option<&Name>) -> Result<(Store, PathBuf)> {
-    let here = checkout_of(None)?;
-    let config = Config::load(Some(here.repo.main_checkout()))?;
-    let store = Store::of(&here.repo.common, config.retention);
-    let Some(name) =
-        name.filter(|name| !here.root.ends_with(name.as_str()) || here.admin().is_none())
-    else {
-        return Ok((store, here.root));
-    };
-    let root = Workspaces::of(here.repo.clone(), config.workspace, true)?.root_of(name)?;
-    if root.exists() || !store.list(&root)?.checkpoints.is_empty() {
-        return Ok((store, root));
+/// The worktree that a command is about, which need not exist any more, and its checkpoints.
+struct UndoTarget {
+    store: Store,
+    root: PathBuf,
+}
+
+impl UndoTarget {
+    /// The worktree called `name`, or else the current one.
+    fn find(name: Option<&Name>) -> Result<Self> {
+        let here = current_checkout()?;
+        let config = Config::load(Some(here.repo.main_checkout()))?;
+        let store = Store::of(&here.repo.common, config.retention);
+
+        let root = match name {
+            None => here.root,
+            Some(name) if here.admin().is_some() && here.name() == name.as_str() => here.root,
+            Some(name) => {
+                let workspaces = Workspaces::of(here.repo, config.workspace, Notes::Hidden)?;
+                root_with_checkpoints(&workspaces, &store, name)?
+            }
+        };
+        Ok(Self { store, root })
     }
-    // The log names a main checkout that was jailed in place after its directory.
-    let main = Some(here.repo.main_checkout()).filter(|main| main.ends_with(name.as_str()));
-    Ok((store, main.ok_or_else(|| missing(name))?.to_owned()))
+}
+
+/// The root under which the checkpoints of the worktree `name` are stored.
+fn root_with_checkpoints(workspaces: &Workspaces, store: &Store, name: &Name) -> Result<PathBuf> {
+    let unusable = match workspaces.find(name.as_str())? {
+        NameMatch::Usable(checkout) => return Ok(checkout.root),
+        NameMatch::Unusable(roots) => roots,
+    };
+
+    // A workspace that is damaged or was removed still has its checkpoints.
+    let path = workspaces.path_of(name)?;
+    if path.exists() || !store.list(&path)?.checkpoints.is_empty() {
+        return Ok(path);
+    }
+
+    // The main checkout has checkpoints if it was jailed in place.
+    let main = unusable
+        .into_iter()
+        .find(|root| root == workspaces.repo.main_checkout());
+    main.ok_or_else(|| no_such_workspace(name.as_str()))
 }
 
 #[derive(Serialize)]
-struct Listed<'a> {
+struct CheckpointJson<'a> {
     id: &'a str,
     time: Time,
     run: Option<&'a RunId>,
     cause: &'a str,
     files: Vec<String>,
-    /// Whether a plain `undo` passes over it.
+    /// Whether an `undo` without `--to` passes over it.
     undone: bool,
 }
 
-impl<'a> Listed<'a> {
+impl<'a> CheckpointJson<'a> {
     fn of(checkpoint: &'a Checkpoint) -> Self {
         let header = &checkpoint.header;
-        let files = checkpoint
-            .files()
-            .map(|entry| entry.path.to_string())
-            .collect();
-        let undone = checkpoint.is_undone() || header.purpose == Purpose::Undo;
         Self {
             id: &header.id,
             time: header.time,
             run: header.run.as_ref(),
             cause: &header.cause,
-            files,
-            undone,
+            files: checkpoint
+                .files()
+                .map(|entry| entry.path.to_string())
+                .collect(),
+            undone: checkpoint.is_undone() || header.purpose == Purpose::Undo,
         }
     }
 
     fn row(&self) -> [String; 4] {
+        let time = self.time.local("%m-%d %H:%M:%S");
         let files = match self.files.as_slice() {
-            [one] => shortened(one, 30),
+            [only] => shortened(only, 30),
             several => counted(several.len(), "file"),
         };
-        let cause = shortened(&for_terminal(self.cause), 40)
-            + if self.undone {
-                "  (only with --to)"
-            } else {
-                ""
-            };
-        [
-            self.id.to_owned(),
-            self.time.local("%m-%d %H:%M:%S"),
-            files,
-            cause,
-        ]
+        let mut cause = shortened(&for_terminal(self.cause), 40);
+        if self.undone {
+            cause += "  (only with --to)";
+        }
+        [self.id.to_owned(), time, files, cause]
     }
 }
 
 pub fn list(name: Option<&Name>, format: Format) -> Result<bool> {
-    let (store, root) = locate(name)?;
-    let found = store.list(&root)?;
-    found.unreadable.iter().for_each(|path| {
+    let target = UndoTarget::find(name)?;
+    let found = target.store.list(&target.root)?;
+    for path in &found.unreadable {
+        let path = show(path);
         warn(format!(
-            "left out: {} is damaged, or is from a newer wtjail",
-            show(path)
-        ))
-    });
-    let listed: Vec<_> = found.checkpoints.iter().map(Listed::of).collect();
-    let heading = (!listed.is_empty()).then(|| ["ID", "TIME", "FILES", "CAUSE"].map(String::from));
-    format
-        .print(&listed, || {
-            output::table(heading.into_iter().chain(listed.iter().map(Listed::row)))
-        })
-        .map(|()| true)
+            "left out: {path} is damaged, or is from a newer wtjail"
+        ));
+    }
+
+    let listed: Vec<_> = found.checkpoints.iter().map(CheckpointJson::of).collect();
+    format.print(&listed, || checkpoint_table(&listed))?;
+    Ok(true)
 }
 
-pub fn run(
-    args::Undo {
-        name,
-        to,
-        dry_run,
-        paths,
-        format,
-    }: args::Undo,
-) -> Result<bool> {
-    let (store, root) = locate(name.as_ref())?;
-    let paths = paths
+fn checkpoint_table(listed: &[CheckpointJson<'_>]) -> Vec<String> {
+    if listed.is_empty() {
+        return Vec::new();
+    }
+    let mut rows = vec![["ID", "TIME", "FILES", "CAUSE"].map(String::from)];
+    rows.extend(listed.iter().map(CheckpointJson::row));
+    output::table(rows)
+}
+
+pub fn run(options: UndoArgs) -> Result<bool> {
+    let name = options.name.as_ref();
+    let target = UndoTarget::find(name)?;
+    let root = &target.root;
+
+    let paths = options
+        .paths
         .iter()
-        .map(|path| inside(&root, path))
-        .collect::<Result<_>>()?;
+        .map(|path| relative_to_root(root, path));
     let undo = Undo {
-        to,
-        paths,
-        is_dry_run: dry_run,
+        to: options.to,
+        paths: paths.collect::<Result<_>>()?,
+        is_dry_run: options.dry_run,
     };
     let undone = match client::describe()? {
-        Some(jail) if jail.root.as_path() != root => {
-            return Err(Error::usage(format!(
-                "a jail can undo only in its own worktree, {}",
-                jail.root
-            ))
-            .remedy("run this outside the jail"));
-        }
-        Some(_) => client::undo(undo)?.unwrap_or_default(),
-        None => {
-            let gone = || {
-                name.as_ref().map_or_else(
-                    || Error::repository(format!("{} is gone", show(&root))),
-                    missing,
-                )
-            };
-            let checkout = crate::discover::checkout_at(&root)?.ok_or_else(gone)?;
-            let others: Vec<_> = checkout
-                .repo
-                .worktrees()?
-                .into_iter()
-                .map(|other| other.root)
-                .filter(|other| *other != root)
-                .collect();
-            let plan = Plan::new(checkout.clone(), &others, &Policy::default(), None)?;
-            undo.run(&store, &checkout, None, &|path| plan.is_writable(path))?
-        }
+        Some(jail) => undo_in_jail(undo, root, &jail.root)?,
+        None => undo_directly(undo, &target, name)?,
     };
-    format.print(&undone, || lines(&undone))?;
+
+    options.format.print(&undone, || summary(&undone))?;
     if !undone.undone {
-        warn(format!("there is nothing to undo in {}", show(&root)));
+        warn(format!("there is nothing to undo in {}", show(root)));
     }
-    undone
-        .failures
-        .iter()
-        .for_each(|failure| warn(format!("not put back: {failure}")));
-    match undone.failures.len() {
-        0 => Ok(undone.undone),
-        count => Err(
-            Error::system(format!("{} could not be put back", counted(count, "file"))).remedy(
-                format!(
-                    "to try again:  wtjail undo --to {}",
-                    undone.id.unwrap_or_default()
-                ),
-            ),
-        ),
+    if undone.failures.is_empty() {
+        return Ok(undone.undone);
     }
+
+    for failure in &undone.failures {
+        warn(format!("not put back: {failure}"));
+    }
+    let files = counted(undone.failures.len(), "file");
+    let mut error = Error::system(format!("{files} could not be put back"));
+    if let Some(id) = &undone.id {
+        error = error.remedy(format!("to try again:  wtjail undo --to {id}"));
+    }
+    Err(error)
 }
 
-/// A path from the root. A relative one starts from the current directory if that is in the worktree.
-fn inside(root: &Path, path: &Path) -> Result<Bytes> {
-    let start = current_dir()
-        .ok()
-        .filter(|here| here.starts_with(root))
-        .unwrap_or_else(|| root.to_owned());
-    let whole = without_dots(&start.join(path));
-    let outside = || {
-        Error::usage(format!(
+fn undo_in_jail(undo: Undo, root: &Path, jail_root: &Bytes) -> Result<Undone> {
+    if jail_root.as_path() != root {
+        let message = format!("a jail can undo only in its own worktree, {jail_root}");
+        return Err(Error::usage(message).remedy("run this outside the jail"));
+    }
+    client::undo(undo)?.ok_or_else(|| Error::system("the jail's broker no longer answers"))
+}
+
+fn undo_directly(undo: Undo, target: &UndoTarget, name: Option<&Name>) -> Result<Undone> {
+    let root = &target.root;
+    let Some(checkout) = discover::checkout_at(root)? else {
+        return Err(match name {
+            Some(name) => no_such_workspace(name.as_str()),
+            None => Error::repository(format!("{} is gone", show(root))),
+        });
+    };
+
+    // Files are put back only where a jail of this worktree could write.
+    let worktrees = checkout.repo.worktrees()?;
+    let mut others: Vec<_> = worktrees.into_iter().map(|other| other.root).collect();
+    others.retain(|other| other != root);
+    let plan = Plan::new(checkout.clone(), &others, &Policy::default(), None)?;
+
+    undo.run(&target.store, &checkout, None, &|path| {
+        plan.is_writable(path)
+    })
+}
+
+/// A relative `path` starts from the current directory if that is in the worktree, or else from
+/// the root.
+fn relative_to_root(root: &Path, path: &Path) -> Result<Bytes> {
+    let absolute = match current_dir() {
+        Ok(here) if here.starts_with(root) => here.join(path),
+        // The command that is being undone may have deleted the current directory.
+        Ok(_) | Err(_) => root.join(path),
+    };
+
+    match without_dots(&absolute).strip_prefix(root) {
+        Ok(relative) => Ok(relative.into()),
+        Err(_) => Err(Error::usage(format!(
             "{} is not in the worktree {}",
             show(path),
             show(root)
-        ))
-    };
-    whole
-        .strip_prefix(root)
-        .map(Bytes::from)
-        .map_err(|_| outside())
+        ))),
+    }
 }
 
-fn lines(undone: &Undone) -> Vec<String> {
+fn summary(undone: &Undone) -> Vec<String> {
     let Some(cause) = &undone.cause else {
         return Vec::new();
     };
-    let (verb, shown) = if undone.dry_run {
-        ("would put", usize::MAX)
-    } else {
-        ("put", MOST_FILES_SHOWN)
-    };
+    let verb = if undone.dry_run { "would put" } else { "put" };
+    let files = counted(undone.files.len(), "file");
     let mut lines = vec![format!(
-        "{verb} back {} that `{}` took",
-        counted(undone.files.len(), "file"),
+        "{verb} back {files} that `{}` took",
         shortened(cause, 60)
     )];
-    lines.extend(
-        undone
-            .files
-            .iter()
-            .take(shown)
-            .map(|file| format!("  {file}")),
-    );
-    lines.extend(
-        (undone.files.len() > shown).then(|| format!("  and {} more", undone.files.len() - shown)),
-    );
-    lines.extend(
-        undone
-            .replaced
-            .iter()
-            .map(|id| format!("to get back what this replaced:  wtjail undo --to {id}")),
-    );
+
+    let limit = if undone.dry_run {
+        usize::MAX
+    } else {
+        MAX_FILES_SHOWN
+    };
+    for file in undone.files.iter().take(limit) {
+        lines.push(format!("  {file}"));
+    }
+    if undone.files.len() > limit {
+        lines.push(format!("  and {} more", undone.files.len() - limit));
+    }
+
+    if let Some(id) = &undone.replaced {
+        lines.push(format!(
+            "to get back what this replaced:  wtjail undo --to {id}"
+        ));
+    }
     lines
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_path_is_taken_from_the_root_and_must_stay_inside_it() {
+        let root = Path::new("/no/such/worktree");
+
+        let inside = relative_to_root(root, Path::new("src/../README.md")).unwrap();
+        assert_eq!(inside.as_path(), Path::new("README.md"));
+
+        let outside = relative_to_root(root, Path::new("../other")).unwrap_err();
+        assert_eq!(
+            outside.message,
+            "../other is not in the worktree /no/such/worktree"
+        );
+    }
 }

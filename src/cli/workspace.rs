@@ -1,37 +1,218 @@
-//! The commands of a workspace's life cycle.
+//! The commands of a workspace's life: `new`, `restore`, `path`, `exists`, `list`, `changes` and
+//! `remove`. Each calls one operation of `crate::workspace`, and prints what came of it.
 
 use serde::Serialize;
 
-use super::args::{Format, Making, Named, Remove, WorkspaceCommand};
-use super::here::checkout_of;
+use super::args::{Format, NameArgs, NewArgs, RemoveArgs, WorkspaceCommand};
+use super::here::current_checkout;
 use super::{list, output};
-use crate::core::base::text::{from_bytes, print_error, show};
+use crate::core::base::text::{from_bytes, show};
 use crate::core::base::{Error, Result};
-use crate::core::repo::Checkout;
+use crate::core::repo::{Checkout, name_of};
 use crate::policy::config::Config;
 use crate::report::Changes;
-use crate::spec::{Retention, Spec};
-use crate::wording::counted;
-use crate::workspace;
-use crate::workspace::{Caution, Existing, Workspaces};
+use crate::spec::Spec;
+use crate::workspace::{
+    self, Caution, Existing, Name, NewWorkspace, Notes, Removal, Workspaces, linked_roots,
+};
+
+/// The current checkout, and the config of its repository.
+struct CurrentProject {
+    here: Checkout,
+    config: Config,
+}
+
+impl CurrentProject {
+    fn workspaces(&self, notes: Notes) -> Result<Workspaces> {
+        Workspaces::of(self.here.repo.clone(), self.config.workspace.clone(), notes)
+    }
+
+    /// The worktree that `list` calls `name`, if it can be used.
+    fn find(&self, name: &str) -> Result<Option<Checkout>> {
+        Ok(self.workspaces(Notes::Shown)?.find(name)?.usable())
+    }
+
+    /// The worktree that `list` calls `name`, or the current one if no name is given.
+    fn named_or_current(&self, name: Option<&str>) -> Result<Checkout> {
+        match name {
+            Some(name) => self.find(name)?.ok_or_else(|| no_such_workspace(name)),
+            None => Ok(self.here.clone()),
+        }
+    }
+}
+
+pub fn run(command: WorkspaceCommand) -> Result<bool> {
+    let here = current_checkout()?;
+    let config = Config::load(Some(here.repo.main_checkout()))?;
+    let project = CurrentProject { here, config };
+
+    match command {
+        WorkspaceCommand::New(options) => create(&project, &options, Existing::Refuse),
+        WorkspaceCommand::Restore(options) => create(&project, &options, Existing::Restore),
+        WorkspaceCommand::Path(options) => path(&project, &options),
+        WorkspaceCommand::Exists(options) => exists(&project, &options),
+        WorkspaceCommand::List { names, format } if names => list_names(&project, format),
+        WorkspaceCommand::List { format, .. } => list_worktrees(&project, format),
+        WorkspaceCommand::Changes {
+            name,
+            patch,
+            format,
+        } => {
+            let checkout = project.named_or_current(name.as_deref())?;
+            let default_branch = project.config.workspace.default_branch;
+            if patch {
+                print_patch(&checkout, default_branch, format)
+            } else {
+                print_changes(&checkout, default_branch, format)
+            }
+        }
+        WorkspaceCommand::Remove(options) => remove(&project, &options),
+    }
+}
+
+pub fn no_such_workspace(name: &str) -> Error {
+    Error::repository(format!("there is no valid workspace named {name}"))
+        .remedy(format!("make it, or bring it back:  wtjail restore {name}"))
+}
+
+fn create(project: &CurrentProject, options: &NewArgs, existing: Existing) -> Result<bool> {
+    let spec = Spec::load(&options.grants.selection(None), &project.config)?;
+    let notes = if options.quiet {
+        Notes::Hidden
+    } else {
+        Notes::Shown
+    };
+    let wanted = NewWorkspace {
+        name: &options.named.name,
+        start: options.start.branch_start(),
+        existing,
+        spec: &spec,
+    };
+
+    let checkout = workspace::create(&project.workspaces(notes)?, &wanted)?;
+    print_location(&checkout, &options.named)?;
+    Ok(true)
+}
 
 /// The JSON of `new`, `restore` and `path`.
 #[derive(Serialize)]
-struct Place<'a> {
+struct LocationJson<'a> {
     name: &'a str,
     path: String,
     branch: Option<String>,
 }
 
+fn print_location(checkout: &Checkout, options: &NameArgs) -> Result<()> {
+    if !options.format.json {
+        return output::path(&checkout.root);
+    }
+    output::json(&LocationJson {
+        name: options.name.as_str(),
+        path: show(&checkout.root),
+        branch: checkout.short_branch()?,
+    })
+}
+
+/// The JSON of `path` when there is no such worktree.
 #[derive(Serialize)]
-struct Existence<'a> {
+struct NoPathJson<'a> {
+    exists: bool,
+    reason: &'a str,
+}
+
+fn path(project: &CurrentProject, options: &NameArgs) -> Result<bool> {
+    let name = options.name.as_str();
+    if let Some(checkout) = project.find(name)? {
+        print_location(&checkout, options)?;
+        return Ok(true);
+    }
+
+    let why = no_such_workspace(name);
+    output::error(&why);
+    options.format.print_if_json(&NoPathJson {
+        exists: false,
+        reason: &why.message,
+    })?;
+    Ok(false)
+}
+
+#[derive(Serialize)]
+struct ExistsJson<'a> {
     name: &'a str,
     exists: bool,
     path: Option<String>,
 }
 
+fn exists(project: &CurrentProject, options: &NameArgs) -> Result<bool> {
+    let found = project.workspaces(Notes::Shown)?.finished(&options.name)?;
+    let json = ExistsJson {
+        name: options.name.as_str(),
+        exists: found.is_some(),
+        path: found.map(|checkout| show(checkout.root)),
+    };
+    options.format.print_if_json(&json)?;
+    Ok(json.exists)
+}
+
+fn list_names(project: &CurrentProject, format: Format) -> Result<bool> {
+    let workspaces = project.workspaces(Notes::Hidden)?;
+    let roots = linked_roots(&workspaces.repo)?;
+    let names: Vec<_> = roots.iter().map(|root| show(name_of(root))).collect();
+    format.print(&names, || names.clone())?;
+    Ok(true)
+}
+
+fn list_worktrees(project: &CurrentProject, format: Format) -> Result<bool> {
+    let listed = workspace::list(&project.workspaces(Notes::Shown)?)?;
+    if format.json {
+        output::json(&listed)?;
+    } else {
+        list::print(&listed)?;
+    }
+    Ok(true)
+}
+
+fn print_changes(
+    checkout: &Checkout,
+    default_branch: Option<String>,
+    format: Format,
+) -> Result<bool> {
+    let changes = workspace::changes(checkout, default_branch)?;
+    format.print(&changes, || change_lines(&changes))?;
+    Ok(true)
+}
+
+fn change_lines(changes: &Changes) -> Vec<String> {
+    let branch = changes.branch.as_deref().unwrap_or("no branch");
+    let mut lines = vec![format!("{branch}: {}", output::totals(changes))];
+    lines.extend(changes.files.iter().map(|file| format!("  {file}")));
+    lines
+}
+
 #[derive(Serialize)]
-struct Removal<'a> {
+struct PatchJson {
+    #[serde(flatten)]
+    changes: Changes,
+    patch: String,
+}
+
+fn print_patch(
+    checkout: &Checkout,
+    default_branch: Option<String>,
+    format: Format,
+) -> Result<bool> {
+    let (changes, patch) = workspace::patch(checkout, default_branch)?;
+    if format.json {
+        let patch = from_bytes(&patch);
+        output::json(&PatchJson { changes, patch })?;
+    } else {
+        output::text_of_file(&patch)?;
+    }
+    Ok(true)
+}
+
+#[derive(Serialize)]
+struct RemovalJson<'a> {
     name: &'a str,
     removed: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -40,211 +221,64 @@ struct Removal<'a> {
     reason: Option<String>,
 }
 
-/// The JSON of `path` when there is none.
-#[derive(Serialize)]
-struct Missing<'a> {
-    exists: bool,
-    reason: &'a str,
-}
-
-pub fn run(command: WorkspaceCommand) -> Result<bool> {
-    let here = checkout_of(None)?;
-    let config = Config::load(Some(here.repo.main_checkout()))?;
-    let workspaces = |quiet| Workspaces::of(here.repo.clone(), config.workspace.clone(), quiet);
-    let make = |Making {
-                    named,
-                    start,
-                    quiet,
-                    grants,
-                },
-                existing| {
-        let spec = Spec::load(&grants.selection(None), &config)?;
-        print_place(
-            &workspaces(quiet)?.create(&named.name, &start.for_workspace(), existing, &spec)?,
-            &named,
-        )
-    };
-    match command {
-        WorkspaceCommand::New(making) => make(making, Existing::Refuse),
-        WorkspaceCommand::Restore(making) => make(making, Existing::Restore),
-        WorkspaceCommand::Path(named) => match workspaces(false)?.find_any(named.name.as_str())? {
-            Some(checkout) => print_place(&checkout, &named),
-            None => {
-                let why = missing(&named.name);
-                print_error(format_args!("wtjail: {why}"));
-                named
-                    .format
-                    .print(
-                        &Missing {
-                            exists: false,
-                            reason: &why.message,
-                        },
-                        Vec::new,
-                    )
-                    .map(|()| false)
-            }
-        },
-        WorkspaceCommand::Exists(Named { name, format }) => {
-            let path = workspaces(false)?
-                .find(&name)?
-                .map(|checkout| show(checkout.root));
-            let existence = Existence {
-                name: name.as_str(),
-                exists: path.is_some(),
-                path,
-            };
-            format
-                .print(&existence, Vec::new)
-                .map(|()| existence.exists)
-        }
-        WorkspaceCommand::List {
-            names: true,
-            format,
-        } => {
-            let names: Vec<_> = workspaces(true)?
-                .roots()?
-                .iter()
-                .filter_map(|root| root.file_name())
-                .map(show)
-                .collect();
-            format.print(&names, || names.clone()).map(|()| true)
-        }
-        WorkspaceCommand::List { format, .. } => {
-            let listed = workspace::list(&workspaces(false)?)?;
-            if format.json {
-                format.print(&listed, Vec::new)
-            } else {
-                list::print(&listed)
-            }
-            .map(|()| true)
-        }
-        WorkspaceCommand::Changes {
-            name,
-            patch,
-            format,
-        } => {
-            let checkout = match &name {
-                Some(name) => workspaces(false)?
-                    .find_any(name)?
-                    .ok_or_else(|| missing(name))?,
-                None => here.clone(),
-            };
-            let print = if patch { print_patch } else { print_changes };
-            print(&checkout, config.workspace.default_branch.clone(), format).map(|()| true)
-        }
-        WorkspaceCommand::Remove(options) => remove(&workspaces(false)?, options, config.retention),
-    }
-}
-
-fn print_changes(
-    checkout: &Checkout,
-    default_branch: Option<String>,
-    format: Format,
-) -> Result<()> {
-    let changes = workspace::changes(checkout, default_branch)?;
-    let totals = format!(
-        "{}, {}",
-        counted(changes.commits, "commit"),
-        counted(changes.files.len(), "file")
-    );
-    let heading = format!(
-        "{}: {totals}",
-        changes.branch.as_deref().unwrap_or("no branch")
-    );
-    format.print(&changes, || {
-        [heading]
-            .into_iter()
-            .chain(changes.files.iter().map(|file| format!("  {file}")))
-            .collect()
-    })
-}
-
-fn print_patch(checkout: &Checkout, default_branch: Option<String>, format: Format) -> Result<()> {
-    #[derive(Serialize)]
-    struct WithPatch {
-        #[serde(flatten)]
-        changes: Changes,
-        patch: String,
-    }
-    let (changes, patch) = workspace::patch(checkout, default_branch)?;
-    if format.json {
-        format.print(
-            &WithPatch {
-                changes,
-                patch: from_bytes(&patch),
+impl<'a> RemovalJson<'a> {
+    fn new(name: &'a Name, removal: Removal) -> Self {
+        let name = name.as_str();
+        match removal {
+            Removal::Removed(path) => Self {
+                name,
+                removed: true,
+                path: Some(show(path)),
+                reason: None,
             },
-            Vec::new,
-        )
-    } else {
-        output::text_of_file(&patch)
+            Removal::Refused(why) => Self {
+                name,
+                removed: false,
+                path: None,
+                reason: Some(why.message),
+            },
+        }
     }
 }
 
-/// One name gets one object in JSON, and anything else an array. A workspace that is kept does not hold up the others.
-fn remove(workspaces: &Workspaces, options: Remove, retention: Retention) -> Result<bool> {
+/// A workspace that has to be kept does not hold up the others.
+fn remove(project: &CurrentProject, options: &RemoveArgs) -> Result<bool> {
+    let workspaces = project.workspaces(Notes::Shown)?;
+    let retention = project.config.retention;
+    let caution = if options.force {
+        Caution::Force
+    } else {
+        Caution::KeepWork
+    };
     let names = if options.merged {
-        workspaces.merged()?
+        workspace::merged(&workspaces)?
     } else {
-        options.name
+        options.name.clone()
     };
-    let (caution, is_one) = (
-        if options.force {
-            Caution::Force
-        } else {
-            Caution::KeepWork
-        },
-        names.len() == 1 && !options.merged,
-    );
-    let remove = if options.delete_branch {
-        Workspaces::remove_with_branch
-    } else {
-        Workspaces::remove
-    };
+
     let mut rows = Vec::new();
     for name in &names {
-        let (path, reason) = match remove(workspaces, name, caution, retention)? {
-            workspace::Removal::Removed(path) => (Some(show(path)), None),
-            workspace::Removal::Refused(why) => {
-                print_error(format_args!("wtjail: {why}"));
-                (None, Some(why.message))
-            }
+        let removal = if options.delete_branch {
+            workspace::remove_with_branch(&workspaces, name, caution, retention)?
+        } else {
+            workspace::remove(&workspaces, name, caution, retention)?
         };
-        rows.push(Removal {
-            name: name.as_str(),
-            removed: path.is_some(),
-            path,
-            reason,
-        });
+        if let Removal::Refused(why) = &removal {
+            output::error(why);
+        }
+        rows.push(RemovalJson::new(name, removal));
     }
-    let removed = rows
-        .iter()
-        .filter(|row| row.removed && options.merged)
-        .map(|row| format!("removed {}", row.name));
-    match rows.first().filter(|_| is_one) {
-        Some(one) => options.format.print(one, Vec::new),
-        None => options.format.print(&rows, || removed.collect()),
-    }?;
+
+    // A single name gets one object in JSON, and anything else gets an array.
+    match rows.as_slice() {
+        _ if options.merged => options.format.print(&rows, || removed_lines(&rows))?,
+        [only] => options.format.print_if_json(only)?,
+        _ => options.format.print_if_json(&rows)?,
+    }
     Ok(rows.iter().all(|row| row.removed))
 }
 
-pub fn missing(name: impl std::fmt::Display) -> Error {
-    Error::repository(format!("there is no valid workspace named {name}"))
-        .remedy(format!("make it, or bring it back:  wtjail restore {name}"))
-}
-
-fn print_place(checkout: &Checkout, named: &Named) -> Result<bool> {
-    let (name, path) = (named.name.as_str(), &checkout.root);
-    if named.format.json {
-        named.format.print(
-            &Place {
-                name,
-                path: show(path),
-                branch: checkout.short_branch()?,
-            },
-            Vec::new,
-        )?;
-    } else {
-        output::path(path)?;
-    }
-    Ok(true)
+fn removed_lines(rows: &[RemovalJson<'_>]) -> Vec<String> {
+    let removed = rows.iter().filter(|row| row.removed);
+    removed.map(|row| format!("removed {}", row.name)).collect()
 }

@@ -1,18 +1,26 @@
-//! A worktree's work, measured from where it started.
+//! A worktree's work, measured from where it started, as a list of files or as a patch.
+//!
+//! It relies on `status` to find the files. Nothing in the repository is written.
 
-use super::git::{Filters, OverFiles, Session, output_within, with_input};
+use std::path::Path;
+
+use gix::ObjectId;
+
+use super::git::{Filters, GitSession, OverFiles, output_within, set_input};
 use super::record::WorkspaceRecord;
-use super::scratch::Scratch;
+use super::scratch::ScratchObjects;
 use super::wait::LONG_STEP;
 use crate::core::base::Result;
+use crate::core::base::bytes::Bytes;
 use crate::core::repo::Checkout;
 use crate::report::Changes;
-use crate::status;
-use crate::status::{Baseline, Commits, Work};
+use crate::status::{self, Baseline, Blob, Commits, Work};
 
-/// A worktree against its base: the one that it was made from, else the default branch.
+/// Compares a worktree with the base that it was made from, or else with the default branch.
 pub fn changes(checkout: &Checkout, default_branch: Option<String>) -> Result<Changes> {
-    Ok(work(checkout, &Commits(checkout.repo.open()?), default_branch)?.changes)
+    let commits = Commits(checkout.repo.open()?);
+    let work = work(checkout, &commits, default_branch)?;
+    Ok(work.changes)
 }
 
 pub(super) fn work(
@@ -20,81 +28,115 @@ pub(super) fn work(
     commits: &Commits,
     default_branch: Option<String>,
 ) -> Result<Work> {
-    let base = WorkspaceRecord::of(checkout)?.and_then(|record| record.base);
-    let (reference, commit) = base.map_or((None, None), |base| {
-        (base.reference.map(|name| name.0), base.commit.parse().ok())
-    });
-    status::work(
-        checkout,
-        commits,
-        &Baseline {
-            reference,
-            commit,
-            default_branch,
-        },
-    )
+    let mut baseline = Baseline {
+        reference: None,
+        commit: None,
+        default_branch,
+    };
+    if let Some(record) = WorkspaceRecord::of(checkout)?
+        && let Some(base) = record.base
+    {
+        baseline.reference = base.reference.map(|name| name.0);
+        // This is only the fallback for a base whose ref is gone, and git printed it.
+        baseline.commit = base.commit.parse().ok();
+    }
+    status::work(checkout, commits, &baseline)
 }
 
-/// The same as a diff that `git apply` takes. Untracked files are in it, and nothing in the repository is written.
+/// A worktree's changes, together with a diff that `git apply` takes. Untracked files are in it.
 pub fn patch(checkout: &Checkout, default_branch: Option<String>) -> Result<(Changes, Vec<u8>)> {
     let repo = &checkout.repo;
-    let Work {
-        changes,
-        fork,
-        files,
-        ..
-    } = work(checkout, &Commits(repo.open()?), default_branch)?;
-    let (scratch, over) = (Scratch::new(repo)?, OverFiles::new(repo, &checkout.root)?);
-    let run = |arguments: &[&str], input: &[u8]| {
-        let mut git = over.git(&scratch.0.join("index"), Filters::Skip);
-        output_within(
-            with_input(scratch.takes_objects_of(&mut git).args(arguments), input)?,
-            LONG_STEP,
-            Session::Shared,
-        )
+    let commits = Commits(repo.open()?);
+    let work = work(checkout, &commits, default_branch)?;
+
+    let index = ScratchIndex {
+        objects: ScratchObjects::new(repo)?,
+        files: OverFiles::new(repo, &checkout.root)?,
     };
-    let base = fork.unwrap_or(repo.refs.hash.empty_tree()).to_string();
-    let (mut gone, mut present, mut committed) = (Vec::new(), Vec::new(), Vec::new());
-    for (path, file) in files {
-        let found = checkout.root.join(path.as_path()).symlink_metadata();
-        match file {
-            // An untracked repository is no part of this one.
-            _ if path.ends_with(b"/") => {}
-            None => gone.extend([&path, &b"\0"[..]].concat()),
-            Some(_) if found.is_ok_and(|found| !found.is_dir()) => {
-                present.extend([&path, &b"\0"[..]].concat())
-            }
-            // A submodule, or a file that a sparse checkout leaves out.
-            Some(blob) => committed.extend(blob.index_entry(&path)),
+    let mut updates = IndexUpdates::default();
+    for (path, blob) in work.files {
+        updates.add(&checkout.root, &path, blob);
+    }
+
+    let base = work.fork.unwrap_or(repo.refs.hash.empty_tree());
+    let patch = index.diff(base, &updates)?;
+    Ok((work.changes, patch))
+}
+
+/// The input of the `git update-index` commands that turn the base into the worktree's state.
+#[derive(Default)]
+struct IndexUpdates {
+    /// Paths that were deleted.
+    deleted: Vec<u8>,
+    /// Paths that git reads from the worktree.
+    on_disk: Vec<u8>,
+    /// Index entries for submodules, and for files that a sparse checkout leaves out.
+    committed: Vec<u8>,
+}
+
+impl IndexUpdates {
+    fn add(&mut self, root: &Path, path: &Bytes, blob: Option<Blob>) {
+        // An untracked repository is no part of this one.
+        if path.ends_with(b"/") {
+            return;
+        }
+        let Some(blob) = blob else {
+            self.deleted.extend_from_slice(path);
+            self.deleted.push(0);
+            return;
+        };
+
+        let found = root.join(path.as_path()).symlink_metadata();
+        if found.is_ok_and(|found| !found.is_dir()) {
+            self.on_disk.extend_from_slice(path);
+            self.on_disk.push(0);
+        } else {
+            self.committed.extend(blob.index_entry(path));
         }
     }
-    run(&["read-tree", &base], b"")?;
-    run(&["update-index", "--force-remove", "-z", "--stdin"], &gone)?;
-    run(&["update-index", "-z", "--index-info"], &committed)?;
-    run(
-        &[
+}
+
+/// An index over the worktree's files that, like its new objects, is outside the repository.
+struct ScratchIndex<'a> {
+    objects: ScratchObjects,
+    files: OverFiles<'a>,
+}
+
+impl ScratchIndex<'_> {
+    fn diff(&self, base: ObjectId, updates: &IndexUpdates) -> Result<Vec<u8>> {
+        let base = base.to_string();
+        self.git(&["read-tree", &base], b"")?;
+
+        let delete = ["update-index", "--force-remove", "-z", "--stdin"];
+        self.git(&delete, &updates.deleted)?;
+        self.git(&["update-index", "-z", "--index-info"], &updates.committed)?;
+        let add = [
             "update-index",
             "--add",
             "--remove",
             "--replace",
             "-z",
             "--stdin",
-        ],
-        &present,
-    )?;
-    let mut patch = run(
-        &[
-            "diff-index",
-            "--cached",
-            "--binary",
-            "-M",
-            "--no-ext-diff",
-            "--no-textconv",
-            &base,
-            "--",
-        ],
-        b"",
-    )?;
-    patch.extend((!patch.is_empty()).then_some(b'\n'));
-    Ok((changes, patch))
+        ];
+        self.git(&add, &updates.on_disk)?;
+
+        let mut diff = vec!["diff-index", "--cached", "--binary", "-M"];
+        diff.extend(["--no-ext-diff", "--no-textconv", &base, "--"]);
+        let mut patch = self.git(&diff, b"")?;
+
+        // Git's output comes without its last newline, and a patch needs it.
+        if !patch.is_empty() {
+            patch.push(b'\n');
+        }
+        Ok(patch)
+    }
+
+    fn git(&self, arguments: &[&str], input: &[u8]) -> Result<Vec<u8>> {
+        let index = self.objects.dir().join("index");
+        let mut git = self.files.git(&index, Filters::Skip);
+        self.objects.receive_from(&mut git);
+        git.args(arguments);
+        set_input(&mut git, input)?;
+        output_within(&mut git, LONG_STEP, GitSession::Shared)
+    }
 }

@@ -1,8 +1,11 @@
-//! The only place that runs git. Its settings can name programs, so an unconfined git runs only where no jail has written.
+//! The only place that runs git.
+//!
+//! Git's settings can name programs, so an unconfined git must never read settings that a jail
+//! may have written. Each type and function here stands for one way of making sure of that.
 
 use std::ffi::OsStr;
 use std::fs::File;
-use std::io::{Seek, Write};
+use std::io::{self, Seek, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
@@ -11,50 +14,54 @@ use std::time::{Duration, Instant};
 use gix::bstr::ByteSlice;
 use nix::unistd::Pid;
 
-use super::wait::{self, LONG_STEP, SHORT_STEP};
+use super::wait::{LONG_STEP, SHORT_STEP};
 use crate::core::base::files::{memory_file, read_at_most};
 use crate::core::base::text::from_bytes;
 use crate::core::base::{Context, Error, Ignore, Result, debug};
 use crate::core::repo::{LOCATION_VARIABLES, Repo};
 use crate::core::store::lines::json_line;
+use crate::core::store::lock::poll_until;
 use crate::core::sys::process::{in_own_session, pass_descriptor, send_signal, tie_to_parent};
 use crate::spec::Spec;
 
-/// Time for git to remove its locks.
+/// The time that a git gets to remove its locks, between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(1);
+const MAX_OUTPUT: u64 = 1 << 30;
+
+/// The arguments that write all files of a new worktree. Unlike `git reset`, this takes no lock
+/// outside the admin dir, which a kill could leave behind.
+pub(super) const CHECK_OUT: [&str; 5] = [
+    "read-tree",
+    "-u",
+    "--reset",
+    "--no-recurse-submodules",
+    "HEAD",
+];
 
 /// A worktree that git has only just added, so that no jail can have written it.
-pub struct FreshWorktree(PathBuf);
+pub(super) struct FreshWorktree(PathBuf);
 
 impl FreshWorktree {
-    /// Adds a worktree on `branch` in the empty directory `root`, and writes no file there but `.git`.
+    /// Adds a worktree on `branch` in the empty directory `root`, and writes only `.git` there.
     pub fn add(repo: &Repo, root: &Path, branch: &str) -> Result<Self> {
-        output(
-            git(repo)?
-                .args(["worktree", "add", "--quiet", "--no-checkout"])
-                .arg(root)
-                .arg(branch),
-        )?;
+        let mut add = git(repo)?;
+        add.args(["worktree", "add", "--quiet", "--no-checkout"]);
+        add.arg(root).arg(branch);
+        output(&mut add)?;
         Ok(Self(root.to_owned()))
     }
 
-    /// Writes its files. This is the one unconfined git that ever runs in it.
+    /// Writes its files. This is the only unconfined git that ever runs in it.
     pub fn check_out(self) -> Result<()> {
-        // Unlike `git reset`, this takes no lock outside the admin dir, which a kill could leave behind.
-        let mut git = without_hooks(unconfined(&self.0), &setting_names(unconfined(&self.0))?);
-        git.args([
-            "read-tree",
-            "-u",
-            "--reset",
-            "--no-recurse-submodules",
-            "HEAD",
-        ]);
-        output_within(&mut git, LONG_STEP, Session::Shared).map(drop)
+        let settings = setting_names(unconfined(&self.0))?;
+        let mut git = without_hooks(unconfined(&self.0), &settings);
+        output_within(git.args(CHECK_OUT), LONG_STEP, GitSession::Shared)?;
+        Ok(())
     }
 }
 
-/// A worktree that a jail may have written, with its git settings. Whatever runs in it runs in a jail.
-pub struct WrittenWorktree<'a> {
+/// A worktree whose files and git settings a jail may have written. Commands run there jailed.
+pub(super) struct WrittenWorktree<'a> {
     pub root: &'a Path,
     pub spec: &'a Spec,
 }
@@ -64,19 +71,17 @@ impl WrittenWorktree<'_> {
     pub fn run(&self, command: &[impl AsRef<OsStr>]) -> Result<()> {
         let mut wtjail = Command::new("/proc/self/exe");
         give_spec(&mut wtjail, self.spec)?;
-        wtjail
-            .current_dir(self.root)
-            .env("PWD", self.root)
-            .args(["--no-drift", "--"])
-            .args(command);
-        tie_to_parent(wtjail.stdin(Stdio::null()).stdout(std::io::stderr()));
+        wtjail.args(["--no-drift", "--"]).args(command);
+        wtjail.current_dir(self.root).env("PWD", self.root);
+        wtjail.stdin(Stdio::null()).stdout(io::stderr());
+        tie_to_parent(&mut wtjail);
+
         debug!("running {wtjail:?}");
         let status = wtjail.status().context(|| "cannot start a jail")?;
-        if status.success() {
-            Ok(())
-        } else {
-            Err(Error::program(format!("it ended with {status}")))
+        if !status.success() {
+            return Err(Error::program(format!("it ended with {status}")));
         }
+        Ok(())
     }
 }
 
@@ -88,21 +93,20 @@ pub fn give_spec(command: &mut Command, spec: &Spec) -> Result<()> {
     Ok(())
 }
 
+/// A git that runs in `dir` outside any jail, without hook files, a file monitor or prompts.
 fn unconfined(dir: &Path) -> Command {
     let mut git = Command::new("git");
-    git.current_dir(dir)
-        .args([
-            "-c",
-            "core.hooksPath=/dev/null",
-            "-c",
-            "core.fsmonitor=false",
-        ])
-        .stdin(Stdio::null());
+    git.current_dir(dir).stdin(Stdio::null());
+    git.args(["-c", "core.hooksPath=/dev/null"]);
+    git.args(["-c", "core.fsmonitor=false"]);
+
     for name in LOCATION_VARIABLES {
         git.env_remove(name);
     }
-    // Only `git config` heeds this variable, and would then list other settings than the next git acts on.
-    git.env_remove("GIT_CONFIG").env("GIT_TERMINAL_PROMPT", "0");
+    // Only `git config` heeds this variable. It would then list other settings than the ones that
+    // the next git acts on.
+    git.env_remove("GIT_CONFIG");
+    git.env("GIT_TERMINAL_PROMPT", "0");
     git
 }
 
@@ -111,28 +115,29 @@ fn setting_names(mut git: Command) -> Result<Vec<u8>> {
     output(git.args(["config", "-z", "--name-only", "--list"]))
 }
 
-/// Unlike `-c`, this takes a key with `=` in it.
-fn set(git: &mut Command, key: &[&[u8]], value: &str) {
+/// Overrides the setting `section.key`. Unlike `-c`, this works for a section with `=` in its name.
+fn set(git: &mut Command, section: &[u8], key: &str, value: &str) {
     let variable = format!("WTJAIL_VALUE_{}", value.to_uppercase());
-    git.arg(OsStr::from_bytes(
-        &[b"--config-env=", &*key.concat(), b"=", variable.as_bytes()].concat(),
-    ));
+    let assignment = format!(".{key}={variable}");
+    let option = [b"--config-env=", section, assignment.as_bytes()].concat();
+    git.arg(OsStr::from_bytes(&option));
     git.env(variable, value);
 }
 
-/// `core.hooksPath` does not stop the hooks that git's config defines, so each of those is turned off by its name.
+/// Turns off by name each hook that git's config defines, since `core.hooksPath` stops only files.
 fn without_hooks(mut git: Command, settings: &[u8]) -> Command {
-    let hooks = settings
-        .split_str("\0")
-        .filter(|key| key.starts_with(b"hook."));
-    hooks
-        .filter_map(|key| key.strip_suffix(b".event"))
-        .for_each(|hook| set(&mut git, &[hook, b".enabled"], "false"));
+    for name in settings.split_str("\0") {
+        if name.starts_with(b"hook.")
+            && let Some(hook) = name.strip_suffix(b".event")
+        {
+            set(&mut git, hook, "enabled", "false");
+        }
+    }
     git
 }
 
-/// An unconfined git in the meta-root, for a command that runs no hook in any case.
-pub(super) fn in_meta_root(repo: &Repo) -> Command {
+/// An unconfined git in the main checkout, for a command that never runs a hook.
+pub(super) fn in_main_checkout(repo: &Repo) -> Command {
     let mut git = unconfined(repo.main_checkout());
     if repo.bare {
         git.arg("--git-dir").arg(&repo.common);
@@ -140,16 +145,14 @@ pub(super) fn in_meta_root(repo: &Repo) -> Command {
     git
 }
 
-/// An unconfined git in the meta-root, without hooks.
+/// An unconfined git in the main checkout, with all hooks turned off.
 pub(super) fn git(repo: &Repo) -> Result<Command> {
-    Ok(without_hooks(
-        in_meta_root(repo),
-        &setting_names(in_meta_root(repo))?,
-    ))
+    let settings = setting_names(in_main_checkout(repo))?;
+    Ok(without_hooks(in_main_checkout(repo), &settings))
 }
 
-/// What becomes of filter programs other than git-lfs. Their commands may name a script in the directory.
-#[derive(Clone, Copy, PartialEq)]
+/// What becomes of filters other than git-lfs. Their commands may name a script in the worktree.
+#[derive(Clone, Copy)]
 pub(super) enum Filters {
     Run,
     Skip,
@@ -157,8 +160,10 @@ pub(super) enum Filters {
     Fail,
 }
 
-/// Unconfined gits that take a directory as mere files. They have the main checkout's settings and an index that
-/// wtjail names, so nothing in a worktree's admin dir is read.
+/// Makes unconfined gits that take a directory as mere files.
+///
+/// They have the main checkout's settings and an index that wtjail names, so they read nothing in
+/// a worktree's admin dir.
 pub(super) struct OverFiles<'a> {
     pub repo: &'a Repo,
     root: &'a Path,
@@ -167,168 +172,174 @@ pub(super) struct OverFiles<'a> {
 
 impl<'a> OverFiles<'a> {
     pub fn new(repo: &'a Repo, root: &'a Path) -> Result<Self> {
+        let settings = setting_names(in_main_checkout(repo))?;
         Ok(Self {
             repo,
             root,
-            settings: setting_names(in_meta_root(repo))?,
+            settings,
         })
     }
 
     pub fn git(&self, index: &Path, filters: Filters) -> Command {
         let mut git = without_hooks(unconfined(self.root), &self.settings);
-        git.arg("--git-dir")
-            .arg(&self.repo.common)
-            .arg("--work-tree")
-            .arg(self.root)
-            .env("GIT_INDEX_FILE", index);
+        git.arg("--git-dir").arg(&self.repo.common);
+        git.arg("--work-tree").arg(self.root);
+        git.env("GIT_INDEX_FILE", index);
         // A split index would leave its larger part in the git directory.
         git.args(["-c", "core.splitIndex=false"]);
-        let keys = self
-            .settings
-            .split_str("\0")
-            .filter(|key| key.starts_with(b"filter.") && filters != Filters::Run);
-        for (filter, _) in keys
-            .filter_map(|key| key.rsplit_once_str("."))
-            .filter(|(name, _)| *name != b"filter.lfs")
-        {
-            for program in [".clean", ".smudge", ".process"] {
-                set(&mut git, &[filter, program.as_bytes()], "");
+
+        let required = match filters {
+            Filters::Run => return git,
+            Filters::Skip => "false",
+            Filters::Fail => "true",
+        };
+        for name in self.settings.split_str("\0") {
+            if name.starts_with(b"filter.")
+                && let Some((filter, _key)) = name.rsplit_once_str(".")
+                && filter != b"filter.lfs"
+            {
+                for program in ["clean", "smudge", "process"] {
+                    set(&mut git, filter, program, "");
+                }
+                set(&mut git, filter, "required", required);
             }
-            set(
-                &mut git,
-                &[filter, b".required"],
-                if filters == Filters::Fail {
-                    "true"
-                } else {
-                    "false"
-                },
-            );
         }
         git
     }
 }
 
-/// Gives `git` this to read.
-pub(super) fn with_input<'a>(git: &'a mut Command, input: &[u8]) -> Result<&'a mut Command> {
-    Ok(git.stdin(holding(input).context(|| "cannot run git")?))
+/// Gives `git` this to read on its stdin.
+pub(super) fn set_input(git: &mut Command, input: &[u8]) -> Result<()> {
+    git.stdin(holding(input).context(|| "cannot run git")?);
+    Ok(())
 }
 
-fn holding(content: &[u8]) -> std::io::Result<File> {
+/// A file in memory from which `content` can be read.
+fn holding(content: &[u8]) -> io::Result<File> {
     let mut file = memory_file("input")?;
-    file.write_all(content)
-        .and_then(|()| file.rewind())
-        .map(|()| file)
+    file.write_all(content)?;
+    file.rewind()?;
+    Ok(file)
 }
 
-/// Runs git with its hooks, as the agent that called wtjail would have: in the meta-root, or from inside a jail.
-pub(super) fn run_as_caller(dir: &Path, arguments: &[&OsStr]) -> Result<()> {
+/// Runs git with its hooks, as the agent that called wtjail would have.
+///
+/// Call it only for the main checkout, or from inside a jail.
+pub(super) fn run_as_caller(dir: &Path, arguments: &[impl AsRef<OsStr>]) -> Result<()> {
     let mut git = Command::new("git");
-    git.current_dir(dir)
-        .args(arguments)
-        .stdin(Stdio::null())
-        .stdout(std::io::stderr());
-    let status = finish(
-        git.spawn().context(|| "cannot run git")?,
-        LONG_STEP,
-        Session::Shared,
-    )?;
-    if status.success() {
-        Ok(())
-    } else {
-        Err(Error::program(format!("git ended with {status}")))
+    git.current_dir(dir).args(arguments);
+    git.stdin(Stdio::null()).stdout(io::stderr());
+
+    let child = git.spawn().context(|| "cannot run git")?;
+    let status = finish(child, LONG_STEP, GitSession::Shared)?;
+    if !status.success() {
+        return Err(Error::program(format!("git ended with {status}")));
     }
+    Ok(())
 }
 
 pub fn version() -> Result<String> {
-    output(unconfined(Path::new("/")).arg("--version")).map(|text| from_bytes(&text))
+    let text = output(unconfined(Path::new("/")).arg("--version"))?;
+    Ok(from_bytes(&text))
 }
 
 /// Whether a git keeps wtjail's terminal and process group.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Session {
+pub(super) enum GitSession {
+    /// It keeps both, and dies with wtjail.
     Shared,
-    /// It cannot ask questions, and all that it starts can be ended with it.
+    /// It has a session of its own, so it cannot ask questions and can be ended together with its
+    /// children. It dies with wtjail.
     Own,
-    /// The same, and it finishes even if wtjail is killed, so that it leaves no lock behind.
+    /// It has a session of its own and finishes even if wtjail is killed, so it leaves no lock.
     Detached,
 }
 
 /// Runs a git that has little to do, and returns its output without the last newline.
 pub(super) fn output(git: &mut Command) -> Result<Vec<u8>> {
-    output_within(git, SHORT_STEP, Session::Shared)
+    output_within(git, SHORT_STEP, GitSession::Shared)
 }
 
+/// Runs git for at most `timeout`, and returns its output without the last newline.
 pub(super) fn output_within(
     git: &mut Command,
-    patience: Duration,
-    session: Session,
+    timeout: Duration,
+    session: GitSession,
 ) -> Result<Vec<u8>> {
     let failed = || "cannot run git";
-    // Not pipes: an ssh master or a filter's daemon that stays behind would keep them open.
-    let (stdout, stderr) = (
-        memory_file("stdout").context(failed)?,
-        memory_file("stderr").context(failed)?,
-    );
-    git.stdout(stdout.try_clone().context(failed)?)
-        .stderr(stderr.try_clone().context(failed)?);
-    if session != Session::Detached {
+    // These are not pipes, because an ssh master or a filter's daemon would keep a pipe open.
+    let stdout = memory_file("stdout").context(failed)?;
+    let stderr = memory_file("stderr").context(failed)?;
+    git.stdout(stdout.try_clone().context(failed)?);
+    git.stderr(stderr.try_clone().context(failed)?);
+
+    if session != GitSession::Detached {
         tie_to_parent(git);
     }
-    if session != Session::Shared {
+    if session != GitSession::Shared {
         in_own_session(git);
     }
+
     debug!("running git {:?}", git.get_args().collect::<Vec<_>>());
     let child = git
         .spawn()
         .context(failed)
         .map_err(|error| error.remedy("install git 2.36 or later"))?;
-    let status = finish(child, patience, session)?;
-    let mut file = if status.success() { stdout } else { stderr };
-    let mut said = file
-        .rewind()
-        .and_then(|()| read_at_most(file, 1 << 30))
-        .context(|| "cannot read git's output")?;
+    let status = finish(child, timeout, session)?;
+
     if !status.success() {
-        return Err(Error::program(format!(
-            "git: {}",
-            complaint(&said).unwrap_or_else(|| status.to_string())
-        )));
+        let reason = complaint(&read_back(stderr)?).unwrap_or_else(|| status.to_string());
+        return Err(Error::program(format!("git: {reason}")));
     }
-    said.pop_if(|last| *last == b'\n');
-    Ok(said)
+    let mut printed = read_back(stdout)?;
+    printed.pop_if(|last| *last == b'\n');
+    Ok(printed)
 }
 
-/// Waits for git, and ends it when `patience` runs out.
-fn finish(mut git: Child, patience: Duration, session: Session) -> Result<ExitStatus> {
-    if let Some(status) = wait::until(Instant::now() + patience, || git.try_wait().transpose()) {
-        return status.context(|| "cannot wait for git");
+fn read_back(mut file: File) -> Result<Vec<u8>> {
+    let failed = || "cannot read git's output";
+    file.rewind().context(failed)?;
+    read_at_most(file, MAX_OUTPUT).context(failed)
+}
+
+/// Waits for git, and ends it after `timeout`.
+fn finish(mut git: Child, timeout: Duration, session: GitSession) -> Result<ExitStatus> {
+    if let Some(status) = wait_for(&mut git, timeout).context(|| "cannot wait for git")? {
+        return Ok(status);
     }
-    let target = Pid::from_raw(if session == Session::Shared {
-        git.id() as i32
-    } else {
-        -(git.id() as i32)
-    });
+
+    let pid = git.id() as i32;
+    let target = match session {
+        GitSession::Shared => Pid::from_raw(pid),
+        // A negative id names the whole process group.
+        GitSession::Own | GitSession::Detached => Pid::from_raw(-pid),
+    };
+    // Git is reaped only after both signals, so its id cannot have gone to another process.
     send_signal(target, libc::SIGTERM);
-    // It is reaped only afterwards, so that its id cannot have gone to another.
     std::thread::sleep(GRACE);
     send_signal(target, libc::SIGKILL);
-    wait::until(Instant::now() + GRACE, || {
-        git.try_wait().ignore("reaping git")?
-    });
-    Err(Error::program(format!(
-        "git took more than {:.0} s",
-        patience.as_secs_f32()
-    )))
+    wait_for(&mut git, GRACE).ignore("reaping git");
+
+    let seconds = timeout.as_secs_f32();
+    Err(Error::program(format!("git took more than {seconds:.0} s")))
+}
+
+/// Returns `None` if the child is still running after `timeout`.
+fn wait_for(child: &mut Child, timeout: Duration) -> io::Result<Option<ExitStatus>> {
+    let deadline = Instant::now() + timeout;
+    let ended = poll_until(deadline, || child.try_wait().transpose());
+    ended.transpose()
 }
 
 /// The line of git's stderr that says what went wrong.
 fn complaint(stderr: &[u8]) -> Option<String> {
     let text = from_bytes(stderr);
-    let named = text.lines().find_map(|line| {
-        line.strip_prefix("fatal: ")
-            .or_else(|| line.strip_prefix("error: "))
-    });
-    named
-        .or_else(|| text.lines().next_back())
-        .map(str::to_owned)
+    for line in text.lines() {
+        for prefix in ["fatal: ", "error: "] {
+            if let Some(reason) = line.strip_prefix(prefix) {
+                return Some(reason.to_owned());
+            }
+        }
+    }
+    text.lines().next_back().map(str::to_owned)
 }

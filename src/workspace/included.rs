@@ -1,4 +1,6 @@
 //! The ignored files that `.worktreeinclude` asks to have in each subagent's worktree.
+//!
+//! It relies on git to match the patterns, in the main checkout.
 
 use std::collections::HashSet;
 use std::fs::{self, File};
@@ -16,50 +18,55 @@ use crate::wording::warn;
 
 const LIST: &str = ".worktreeinclude";
 
-/// Copies them from the main checkout into the new worktree at `root`.
-pub fn copy(repo: &Repo, root: &Path) -> Result<()> {
+/// Copies those files from the main checkout into the new worktree at `root`.
+pub(super) fn copy(repo: &Repo, root: &Path) -> Result<()> {
     let main = repo.main_checkout();
     if repo.bare || !main.join(LIST).is_file() {
         return Ok(());
     }
-    let untracked = |options: &[&str]| -> Result<HashSet<PathBuf>> {
-        let names = output(
-            git(repo)?
-                .args(["ls-files", "-z", "--others", "--ignored"])
-                .args(options),
-        )?;
-        Ok(names
-            .split(|&byte| byte == 0)
-            .filter(|name| !name.is_empty())
-            .map(|name| as_path(name).into())
-            .collect())
-    };
-    let ignored = untracked(&["--exclude-standard", "--directory"])?;
-    for name in untracked(&["--exclude-from", LIST])? {
-        if name.ancestors().any(|part| ignored.contains(part))
-            && let Err(error) = copy_file(&main.join(&name), &root.join(&name))
-        {
+
+    let ignored = untracked_matching(repo, &["--exclude-standard", "--directory"])?;
+    let listed = untracked_matching(repo, &["--exclude-from", LIST])?;
+    for name in listed {
+        if !name.ancestors().any(|part| ignored.contains(part)) {
+            continue;
+        }
+        if let Err(error) = copy_file(&main.join(&name), &root.join(&name)) {
             warn(format!("cannot copy {}: {error}", show(&name)));
         }
     }
     Ok(())
 }
 
-/// It follows no symlink, and replaces nothing.
+/// The main checkout's untracked paths that match the patterns which `options` name.
+fn untracked_matching(repo: &Repo, options: &[&str]) -> Result<HashSet<PathBuf>> {
+    let mut list = git(repo)?;
+    list.args(["ls-files", "-z", "--others", "--ignored"]);
+    list.args(options);
+    let printed = output(&mut list)?;
+
+    let names = printed
+        .split(|&byte| byte == 0)
+        .filter(|name| !name.is_empty());
+    Ok(names.map(|name| as_path(name).into()).collect())
+}
+
+/// Copies a regular file. It follows no symlink, and replaces nothing.
 fn copy_file(from: &Path, to: &Path) -> io::Result<()> {
     let found = from.symlink_metadata()?;
     if !found.is_file() || resolve(to)? != to || to.exists() {
         return Ok(());
     }
-    to.parent().map_or(Ok(()), fs::create_dir_all)?;
+    if let Some(dir) = to.parent() {
+        fs::create_dir_all(dir)?;
+    }
+
     let mut source = open_regular(from)?;
-    io::copy(
-        &mut source,
-        &mut File::options()
-            .write(true)
-            .create_new(true)
-            .mode(found.mode() & 0o777)
-            .open(to)?,
-    )
-    .map(drop)
+    let mut copy = File::options()
+        .write(true)
+        .create_new(true)
+        .mode(found.mode() & 0o777)
+        .open(to)?;
+    io::copy(&mut source, &mut copy)?;
+    Ok(())
 }

@@ -1,7 +1,10 @@
-//! Every worktree of a repository, at a glance.
+//! `wtjail list`: the state of every worktree of a repository.
+//!
+//! One damaged worktree must not hide the others, so what cannot be read is left unknown.
 
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread;
 use std::time::{Duration, SystemTime};
 
 use serde::Serialize;
@@ -10,21 +13,25 @@ use super::branch::short_name;
 use super::changes::work;
 use super::position::{Outlook, Position, try_merging};
 use super::workspaces::Workspaces;
+use super::worktrees::{linked_roots, valid_checkout};
 use crate::core::base::text::show;
 use crate::core::base::{Error, Ignore, Result};
 use crate::core::ledger::runs::Journals;
-use crate::core::repo::{Worktree, WorktreeId};
+use crate::core::repo::{Worktree, WorktreeId, name_of};
 use crate::core::store::StateDir;
 use crate::core::sys::seccomp::is_confined;
 use crate::core::terms::RunId;
 use crate::observers::log::LogDir;
 use crate::report::{Changes, Exit, History, RunState};
-use crate::state::ports;
+use crate::state::ports::{self, KnownPorts};
 use crate::status::Commits;
 
-/// What cannot be read or does not apply is `None`.
+const MAX_THREADS: usize = 8;
+const OBJECT_CACHE_SIZE: usize = 16 << 20;
+
+/// One worktree's row. A field that cannot be read, or does not apply, is `None`.
 #[derive(Default, Serialize)]
-pub struct Listed {
+pub struct ListedWorktree {
     pub name: String,
     pub path: String,
     pub branch: Option<String>,
@@ -33,7 +40,7 @@ pub struct Listed {
     pub running: bool,
     pub changes: Option<Changes>,
     pub dirty: Option<usize>,
-    /// The branch that the next four are against.
+    /// The branch against which `ahead`, `behind`, `merged` and `conflicts` are measured.
     pub lands_on: Option<String>,
     pub ahead: Option<usize>,
     pub behind: Option<usize>,
@@ -54,158 +61,212 @@ pub struct LastRun {
     pub violations: u64,
 }
 
-pub fn list(workspaces: &Workspaces) -> Result<Vec<Listed>> {
+impl ListedWorktree {
+    fn set_position(&mut self, position: &Position) {
+        self.lands_on = Some(short_name(&position.target));
+        self.ahead = Some(position.ahead.len());
+        self.behind = Some(position.behind.len());
+        self.merged = position.outlook == Outlook::Merged;
+        self.conflicts = match position.outlook {
+            Outlook::Unknown => None,
+            Outlook::Conflicts => Some(true),
+            Outlook::Untouched | Outlook::Merged | Outlook::Clean => Some(false),
+        };
+    }
+
+    fn set_last_run(&mut self, history: &History) {
+        self.last_run = Some(LastRun {
+            id: history.run.id.clone(),
+            state: history.run.state,
+            exit: history.report().exit,
+            violations: history.refusals(),
+        });
+    }
+}
+
+pub fn list(workspaces: &Workspaces) -> Result<Vec<ListedWorktree>> {
     let repo = &workspaces.repo;
     let jails = Journals::read(&StateDir::of(&repo.common))?;
     if let Some(doubt) = jails.doubt() {
-        workspaces.note(format!(
+        workspaces.notes.print(format!(
             "{}, so a jail may be running in a workspace that is listed as idle",
             doubt.message
         ));
     }
-    let (mut roots, checks) = (workspaces.roots()?, workspaces.checks_dir());
-    roots.retain(|root| !root.starts_with(&checks));
-    let survey = Survey {
+
+    let mut roots = linked_roots(repo)?;
+    let checks_dir = workspaces.checks_dir();
+    roots.retain(|root| !root.starts_with(&checks_dir));
+
+    let lister = Lister {
         workspaces,
         jails,
         worktrees: repo.worktrees()?,
         objects: repo.open()?.into_sync(),
     };
-    let (mut rows, mut positions): (Vec<_>, Vec<_>) = survey.of_each(&roots)?.into_iter().unzip();
-    if let Err(error) = try_merging(repo, &survey.commits(), positions.iter_mut().flatten()) {
-        workspaces.note(format!("conflicts are unknown: {}", error.message));
+    let mut examined = lister.examine_all(&roots)?;
+
+    // One git tries the merges of all worktrees.
+    let positions = examined.iter_mut().filter_map(|one| one.position.as_mut());
+    if let Err(error) = try_merging(repo, &lister.commits(), positions) {
+        workspaces
+            .notes
+            .print(format!("conflicts are unknown: {}", error.message));
     }
-    let known_ports = ports::KnownPorts::read(&repo.common);
-    for ((row, position), root) in rows.iter_mut().zip(positions).zip(&roots) {
-        row.port = known_ports
-            .of(root)
-            .or_else(|| (row.exists && !is_confined()).then(|| ports::assign(&repo.common, root)));
-        if let Some(Position {
-            target,
-            ahead,
-            behind,
-            outlook,
-            ..
-        }) = position
-        {
-            (row.lands_on, row.ahead, row.behind) = (
-                Some(short_name(&target)),
-                Some(ahead.len()),
-                Some(behind.len()),
-            );
-            row.merged = outlook == Outlook::Merged;
-            row.conflicts = (outlook != Outlook::Unknown).then_some(outlook == Outlook::Conflicts);
+
+    let known_ports = KnownPorts::read(&repo.common);
+    let mut rows = Vec::new();
+    for ExaminedWorktree {
+        root,
+        mut row,
+        position,
+    } in examined
+    {
+        row.port = known_ports.of(root);
+        if row.port.is_none() && row.exists && !is_confined() {
+            row.port = Some(ports::assign(&repo.common, root));
         }
+        if let Some(position) = position {
+            row.set_position(&position);
+        }
+        rows.push(row);
     }
     Ok(rows)
 }
 
-struct Survey<'a> {
+/// What is known of a worktree before any merge has been tried.
+struct ExaminedWorktree<'a> {
+    root: &'a Path,
+    row: ListedWorktree,
+    position: Option<Position>,
+}
+
+/// What the threads that examine the worktrees share.
+struct Lister<'a> {
     workspaces: &'a Workspaces,
     jails: Journals,
     worktrees: Vec<Worktree>,
     objects: gix::ThreadSafeRepository,
 }
 
-impl Survey<'_> {
-    /// The worktrees share most of their history, so it is worth remembering.
+impl Lister<'_> {
+    /// One thread's view of the history. It has a cache, since the worktrees share most commits.
     fn commits(&self) -> Commits {
         let mut objects = self.objects.to_thread_local();
-        objects.object_cache_size(16 << 20);
+        objects.object_cache_size(OBJECT_CACHE_SIZE);
         Commits(objects)
     }
 
-    fn of_each(&self, roots: &[PathBuf]) -> Result<Vec<(Listed, Option<Position>)>> {
-        const MOST_THREADS: usize = 8;
+    /// Examines the worktrees on several threads, and returns them sorted by their roots.
+    fn examine_all<'r>(&self, roots: &'r [PathBuf]) -> Result<Vec<ExaminedWorktree<'r>>> {
+        let cores = thread::available_parallelism().map_or(1, usize::from);
+        let threads = cores.min(roots.len()).min(MAX_THREADS);
         let next = AtomicUsize::new(0);
-        let take_some = || {
-            let commits = self.commits();
-            let taken = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-            taken
-                .map_while(|index| Some((index, self.of(roots.get(index)?, &commits))))
-                .collect::<Vec<_>>()
-        };
-        let threads = std::thread::available_parallelism()
-            .map_or(1, usize::from)
-            .min(roots.len())
-            .min(MOST_THREADS);
-        std::thread::scope(|scope| {
-            let start = |_| {
-                std::thread::Builder::new()
-                    .spawn_scoped(scope, take_some)
-                    .ignore("starting a thread")
-            };
-            let (helpers, mut found): (Vec<_>, _) =
-                ((1..threads).filter_map(start).collect(), take_some());
-            for helper in helpers {
-                found.extend(
-                    helper
-                        .join()
-                        .map_err(|_| Error::repository("the repository is damaged"))?,
-                );
+
+        thread::scope(|scope| {
+            let mut helpers = Vec::new();
+            for _ in 1..threads {
+                let helper =
+                    thread::Builder::new().spawn_scoped(scope, || self.examine_rest(roots, &next));
+                // The other threads do the share of one that cannot be started.
+                helpers.extend(helper.ignore("starting a thread"));
             }
-            found.sort_by_key(|(index, _)| *index);
-            Ok(found.into_iter().map(|(_, row)| row).collect())
+
+            let mut examined = self.examine_rest(roots, &next);
+            for helper in helpers {
+                let Ok(share) = helper.join() else {
+                    return Err(Error::repository("the repository is damaged"));
+                };
+                examined.extend(share);
+            }
+            examined.sort_by_key(|one| one.root);
+            Ok(examined)
         })
     }
 
-    fn of(&self, root: &Path, commits: &Commits) -> (Listed, Option<Position>) {
-        let (workspaces, repo) = (self.workspaces, &self.workspaces.repo);
-        let checkout = workspaces.checkout_at(root);
-        let admin = self
-            .worktrees
-            .iter()
-            .find(|worktree| worktree.root == root)
-            .map(|worktree| &worktree.admin);
-        let default_branch = workspaces.settings.default_branch.clone();
-        let work = checkout
-            .as_ref()
-            .and_then(|checkout| work(checkout, commits, default_branch).ignore("reading changes"));
-        let position = checkout.as_ref().and_then(|checkout| {
-            workspaces
-                .position(checkout, commits)
-                .ignore("comparing branches")?
-        });
-        let born = admin.and_then(|admin| WorktreeId::of_admin(admin)?.born.try_into().ok());
-        let born = born.map(|born| SystemTime::UNIX_EPOCH + Duration::from_nanos(born));
-        let last = self.last_run(root, born);
-        let since = last
-            .as_ref()
-            .map(|last| last.run.ended.unwrap_or(last.run.started).into())
-            .or(born);
-        let row = Listed {
-            name: show(root.file_name().unwrap_or_default()),
-            path: show(root),
-            branch: admin
-                .and_then(|admin| repo.short_branch_at(admin).ignore("reading a branch")?),
-            exists: checkout.is_some(),
-            running: self.jails.running_in(root).next().is_some(),
-            dirty: work.as_ref().map(|work| work.dirty),
-            changes: work.map(|work| work.changes),
-            age: since.and_then(|since| since.elapsed().ok()),
-            last_run: last.map(|last| LastRun {
-                id: last.run.id.clone(),
-                state: last.run.state,
-                exit: last.report().exit,
-                violations: last.refusals(),
-            }),
-            ..Listed::default()
-        };
-        (row, position)
+    /// Takes one root after another until none is left. `next` is the index of the first free one.
+    fn examine_rest<'r>(
+        &self,
+        roots: &'r [PathBuf],
+        next: &AtomicUsize,
+    ) -> Vec<ExaminedWorktree<'r>> {
+        let commits = self.commits();
+        let mut examined = Vec::new();
+        while let Some(root) = roots.get(next.fetch_add(1, Ordering::Relaxed)) {
+            examined.push(self.examine(root, &commits));
+        }
+        examined
     }
 
-    /// One that is going on, or else the newest. One of an earlier worktree of the same name does not count.
+    fn examine<'r>(&self, root: &'r Path, commits: &Commits) -> ExaminedWorktree<'r> {
+        let repo = &self.workspaces.repo;
+        let mut row = ListedWorktree {
+            name: show(name_of(root)),
+            path: show(root),
+            running: self.jails.running_in(root).next().is_some(),
+            ..ListedWorktree::default()
+        };
+
+        let mut position = None;
+        if let Some(checkout) = valid_checkout(repo, root) {
+            row.exists = true;
+            let default_branch = self.workspaces.settings.default_branch.clone();
+            if let Some(work) = work(&checkout, commits, default_branch).ignore("reading changes") {
+                row.dirty = Some(work.dirty);
+                row.changes = Some(work.changes);
+            }
+            let compared = Position::of(self.workspaces, &checkout, commits);
+            position = compared.ignore("comparing branches").flatten();
+        }
+
+        let mut born = None;
+        if let Some(worktree) = self.worktrees.iter().find(|worktree| worktree.root == root) {
+            let branch = repo.short_branch_at(&worktree.admin);
+            row.branch = branch.ignore("reading a branch").flatten();
+            born = birth_time(worktree);
+        }
+
+        let mut since = born;
+        if let Some(history) = self.last_run(root, born) {
+            row.set_last_run(&history);
+            since = Some(history.run.ended.unwrap_or(history.run.started).into());
+        }
+        // A time in the future gives no age.
+        row.age = since.and_then(|since| since.elapsed().ok());
+
+        ExaminedWorktree {
+            root,
+            row,
+            position,
+        }
+    }
+
+    /// A run that is going on at `root`, or else the newest one.
+    ///
+    /// A run from before `born` was in an earlier worktree of the same name, and does not count.
     fn last_run(&self, root: &Path, born: Option<SystemTime>) -> Option<History> {
         let log = LogDir::of(&self.workspaces.repo.common);
         let running = self
             .jails
             .running_in(root)
             .filter_map(|jail| jail.address.as_ref())
-            .filter(|jail| !jail.is_inner);
-        let runs = running
-            .map(|jail| jail.run.clone())
-            .chain(log.newest_in(root));
-        let mut histories = runs.filter_map(|run| log.read(&run).ignore("reading a run")?);
-        histories.find(|history| born.is_none_or(|born| born <= history.run.started.next().into()))
+            .filter(|address| !address.is_inner)
+            .map(|address| address.run.clone());
+
+        for run in running.chain(log.newest_in(root)) {
+            if let Some(Some(history)) = log.read(&run).ignore("reading a run")
+                && born.is_none_or(|born| born <= history.run.started.next().into())
+            {
+                return Some(history);
+            }
+        }
+        None
     }
+}
+
+/// When the worktree was added.
+fn birth_time(worktree: &Worktree) -> Option<SystemTime> {
+    let id = WorktreeId::of_admin(&worktree.admin)?;
+    let nanoseconds = u64::try_from(id.born).ok()?;
+    Some(SystemTime::UNIX_EPOCH + Duration::from_nanos(nanoseconds))
 }

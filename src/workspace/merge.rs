@@ -1,12 +1,14 @@
-//! Merging commits away from any checkout. `list` and `land` both ask git, so that they agree.
+//! Merging commits away from any checkout.
+//!
+//! It relies on `git merge-tree`. Both `list` and `land` use it, so they agree.
 
 use std::process::Command;
 
 use gix::ObjectId;
 use gix::bstr::ByteSlice;
 
-use super::git::{Session, in_meta_root, output_within, with_input};
-use super::scratch::Scratch;
+use super::git::{GitSession, in_main_checkout, output_within, set_input};
+use super::scratch::ScratchObjects;
 use super::wait::LONG_STEP;
 use crate::core::base::text::from_bytes;
 use crate::core::base::{Error, Result};
@@ -19,61 +21,58 @@ pub(super) enum Merge {
 
 /// Merges `theirs` into `ours`, and keeps the tree in the repository.
 pub(super) fn merge(repo: &Repo, ours: ObjectId, theirs: ObjectId) -> Result<Merge> {
-    merge_each(&mut in_meta_root(repo), &[(ours, theirs)])?
-        .pop()
-        .ok_or_else(unintelligible)
+    let mut merges = merge_each(in_main_checkout(repo), &[(ours, theirs)])?;
+    merges.pop().ok_or_else(unreadable_answer)
 }
 
-/// What would come of each pair. One git does them all, and nothing is kept or fetched.
+/// What would come of merging each pair. One git does them all, and nothing is kept or fetched.
 pub(super) fn try_merges(repo: &Repo, pairs: &[(ObjectId, ObjectId)]) -> Result<Vec<Merge>> {
     if pairs.is_empty() {
         return Ok(Vec::new());
     }
-    merge_each(
-        Scratch::new(repo)?.takes_objects_of(in_meta_root(repo).env("GIT_NO_LAZY_FETCH", "1")),
-        pairs,
-    )
+    let scratch = ScratchObjects::new(repo)?;
+    let mut git = in_main_checkout(repo);
+    git.env("GIT_NO_LAZY_FETCH", "1");
+    scratch.receive_from(&mut git);
+    merge_each(git, pairs)
 }
 
-fn merge_each(git: &mut Command, pairs: &[(ObjectId, ObjectId)]) -> Result<Vec<Merge>> {
+fn merge_each(mut git: Command, pairs: &[(ObjectId, ObjectId)]) -> Result<Vec<Merge>> {
     let input: String = pairs
         .iter()
         .map(|(ours, theirs)| format!("{ours} {theirs}\n"))
         .collect();
     git.args(["merge-tree", "--stdin", "--name-only", "--no-messages"]);
-    let said = output_within(
-        with_input(git, input.as_bytes())?,
-        LONG_STEP,
-        Session::Shared,
-    );
-    let said = said.map_err(|error| {
-        error
-            .at("cannot merge")
-            .remedy("this needs git 2.39 or later")
-    })?;
-    let mut fields = said.split_str("\0");
-    let mut next = || {
-        let (is_clean, tree) = (
-            fields.next()? == b"1",
-            ObjectId::from_hex(fields.next()?).ok()?,
-        );
-        let files = fields
-            .by_ref()
-            .take_while(|file| !file.is_empty())
-            .map(from_bytes)
-            .collect();
-        Some(if is_clean {
-            Merge::Clean { tree }
-        } else {
-            Merge::Conflicted { files }
-        })
-    };
-    pairs
-        .iter()
-        .map(|_| next().ok_or_else(unintelligible))
-        .collect()
+    set_input(&mut git, input.as_bytes())?;
+
+    let remedy = "this needs git 2.39 or later";
+    let answer = output_within(&mut git, LONG_STEP, GitSession::Shared)
+        .map_err(|error| error.at("cannot merge").remedy(remedy))?;
+
+    let mut fields = answer.split_str("\0");
+    let mut merges = Vec::new();
+    for _ in pairs {
+        merges.push(parse_merge(&mut fields).ok_or_else(unreadable_answer)?);
+    }
+    Ok(merges)
 }
 
-fn unintelligible() -> Error {
+/// Reads one merge: its status, its tree, and its conflicted files up to an empty field.
+fn parse_merge<'a>(fields: &mut impl Iterator<Item = &'a [u8]>) -> Option<Merge> {
+    let is_clean = fields.next()? == b"1";
+    let tree = ObjectId::from_hex(fields.next()?).ok()?;
+    let files = fields
+        .take_while(|file| !file.is_empty())
+        .map(from_bytes)
+        .collect();
+
+    if is_clean {
+        Some(Merge::Clean { tree })
+    } else {
+        Some(Merge::Conflicted { files })
+    }
+}
+
+fn unreadable_answer() -> Error {
     Error::program("git merge-tree gave an answer that wtjail cannot read")
 }

@@ -1,8 +1,14 @@
 //! Workspaces: linked worktrees that wtjail makes, finds and removes by name.
+//!
+//! [`Workspaces`] says where they are. Each operation on them is a function in a file of its own.
+//! All of them run git through `git.rs`, which keeps an unconfined git away from settings that a
+//! jail may have written.
 
 mod branch;
 mod changes;
+mod check_out;
 mod create;
+mod discard;
 mod fetch;
 pub mod git;
 mod hide;
@@ -12,25 +18,36 @@ mod inferred;
 mod interrupted;
 pub mod land;
 mod list;
+mod locks;
 mod loss;
 mod merge;
 mod name;
+mod notes;
 mod position;
-mod progress;
+mod probe;
 mod record;
 mod remove;
 mod retire;
 mod scratch;
+mod set_up;
 mod share;
+mod start;
 pub mod steer;
 pub mod subagent;
+#[cfg(test)]
+mod tests;
 mod wait;
 mod workspaces;
+mod worktrees;
 
 pub use changes::{changes, patch};
-pub use create::{Existing, Start};
+pub use create::{Existing, NewWorkspace, create};
 pub use inferred::Inferred;
-pub use list::{Listed, list};
+pub use list::{ListedWorktree, list};
 pub use name::Name;
-pub use remove::{Caution, Removal};
-pub use workspaces::Workspaces;
+pub use notes::Notes;
+pub use remove::{Caution, Removal, remove};
+pub use retire::{merged, remove_with_branch};
+pub use start::BranchStart;
+pub use workspaces::{NameMatch, Workspaces};
+pub use worktrees::linked_roots;

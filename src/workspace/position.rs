@@ -1,4 +1,6 @@
-//! Where a worktree's branch stands against the one that it would land on.
+//! Where a worktree's branch stands against its target, which is the branch that it would land on.
+//!
+//! It relies on the history, on the branch's reflog, and on trial merges that change nothing.
 
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeSet, HashMap};
@@ -6,10 +8,11 @@ use std::collections::{BTreeSet, HashMap};
 use gix::ObjectId;
 use gix::bstr::ByteSlice;
 
-use super::branch::short_name;
+use super::branch::{short_name, target_of};
 use super::merge::{Merge, try_merges};
 use super::record::WorkspaceRecord;
 use super::workspaces::Workspaces;
+use super::worktrees::branch_of;
 use crate::core::base::bytes::Bytes;
 use crate::core::base::{Ignore, Result};
 use crate::core::repo::refs::LogEntry;
@@ -17,58 +20,66 @@ use crate::core::repo::{Checkout, Repo};
 use crate::status::{Commits, tip_of};
 use crate::wording::{counted, shell_word};
 
-/// From this many commits on, resuming a branch is worth a word.
+/// Someone who resumes a branch that is this many commits behind its target is told so.
 const FAR_BEHIND: usize = 20;
+/// How many of the target's commits are searched for a squash of the branch.
+const MAX_SQUASH_SEARCH: usize = 1000;
+/// How many possible squashes of one branch get a trial merge.
+const MAX_SQUASH_CANDIDATES: usize = 8;
+
+/// The files that each commit changes, for the commits that have been looked at.
+type ChangedFiles = HashMap<ObjectId, BTreeSet<Bytes>>;
 
 pub(super) struct Position {
+    /// The full name of the target.
     pub target: Bytes,
     pub target_tip: ObjectId,
     pub tip: ObjectId,
-    /// The commits that only the worktree has, and those that only the target has. Newest first.
+    /// The commits that only the worktree has, newest first.
     pub ahead: Vec<ObjectId>,
+    /// The commits that only the target has, newest first.
     pub behind: Vec<ObjectId>,
     pub outlook: Outlook,
 }
 
+/// What landing the branch would come to.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Outlook {
-    /// It has no commit of its own.
+    /// The branch has no commit of its own.
     Untouched,
     Merged,
     Clean,
     Conflicts,
-    /// Both sides have moved, and no merge has been tried, or it failed.
+    /// Both sides have moved, and a merge has not been tried or has failed.
     Unknown,
 }
 
-impl Workspaces {
-    /// `None` if either side has no commit. It runs no git, so the outlook may be left for `try_merging`.
-    pub(super) fn position(
-        &self,
+impl Position {
+    /// Returns `None` if either side has no commit.
+    ///
+    /// It runs no git, so it may leave the outlook unknown for `try_merging` to settle.
+    pub fn of(
+        workspaces: &Workspaces,
         checkout: &Checkout,
         commits: &Commits,
-    ) -> Result<Option<Position>> {
-        let Some(target) = self.target_of(checkout)? else {
+    ) -> Result<Option<Self>> {
+        let repo = &workspaces.repo;
+        let Some(target) = target_of(workspaces, checkout)? else {
             return Ok(None);
         };
-        let Some((target_tip, tip)) = self.repo.refs.id_of(&target)?.zip(tip_of(checkout)?) else {
+        let target_tip = repo.refs.id_of(&target)?;
+        let Some((target_tip, tip)) = target_tip.zip(tip_of(checkout)?) else {
             return Ok(None);
         };
-        let (ahead, behind) = (
-            commits.only_in(tip, &[target_tip])?,
-            commits.only_in(target_tip, &[tip])?,
-        );
+
+        let ahead = commits.only_in(tip, &[target_tip])?;
+        let behind = commits.only_in(target_tip, &[tip])?;
         let outlook = if ahead.is_empty() {
-            let branch = checkout
-                .git_dir()
-                .map(|git_dir| self.repo.branch_at(git_dir))
-                .transpose()?
-                .flatten();
-            let log = branch
-                .filter(|branch| *branch != target)
-                .map(|branch| self.repo.refs.log(&branch))
-                .transpose()?;
-            if has_own_commit(commits, &log.unwrap_or_default(), tip) {
+            let log = match branch_of(repo, checkout)? {
+                Some(branch) if branch != target => repo.refs.log(&branch)?,
+                _ => Vec::new(),
+            };
+            if has_own_commit(commits, &log, tip) {
                 Outlook::Merged
             } else {
                 Outlook::Untouched
@@ -80,7 +91,7 @@ impl Workspaces {
         } else {
             Outlook::Unknown
         };
-        Ok(Some(Position {
+        Ok(Some(Self {
             target,
             target_tip,
             tip,
@@ -90,84 +101,60 @@ impl Workspaces {
         }))
     }
 
-    /// The same, with the merge tried.
-    pub(super) fn full_position(
-        &self,
+    /// A position whose outlook is known, after a trial merge if that takes one.
+    pub fn settled(
+        workspaces: &Workspaces,
         checkout: &Checkout,
         commits: &Commits,
-    ) -> Result<Option<Position>> {
-        let mut position = self.position(checkout, commits)?;
-        try_merging(&self.repo, commits, &mut position).map(|()| position)
+    ) -> Result<Option<Self>> {
+        let mut position = Self::of(workspaces, checkout, commits)?;
+        try_merging(&workspaces.repo, commits, &mut position)?;
+        Ok(position)
     }
 
-    /// What someone who is about to work in a workspace may not expect.
-    pub(super) fn surprises(&self, checkout: &Checkout) -> Result<Vec<String>> {
-        let commits = Commits(self.repo.open()?);
-        let Some(position) = self.full_position(checkout, &commits)? else {
-            return Ok(Vec::new());
-        };
-        let (branch, target) = (
-            checkout.short_branch()?.unwrap_or_else(|| "HEAD".into()),
-            short_name(&position.target),
-        );
-        let has_base = WorkspaceRecord::of(checkout)?.is_some_and(|record| record.base.is_some());
-        let is_at_origin = self.origins_tip(&position.target)? == Some(position.tip) && !has_base;
-        let behind = counted(position.behind.len(), "commit");
-        Ok(Vec::from_iter(if position.outlook == Outlook::Merged {
-            Some(format!(
-                "the branch {branch} is already merged into {target}; for new work, choose a new name"
-            ))
-        } else if is_at_origin && !position.behind.is_empty() {
-            let option = format!("--base {}", shell_word(&target));
-            Some(format!(
-                "{target} is {behind} ahead of origin/{target}, where {branch} starts; to start from it, use {option}"
-            ))
-        } else {
-            (position.behind.len() >= FAR_BEHIND)
-                .then(|| format!("the branch {branch} is {behind} behind {target}"))
-        }))
+    /// The files that the branch's own commits change.
+    fn files(&self, commits: &Commits) -> Result<BTreeSet<Bytes>> {
+        let fork = commits.fork(self.tip, &[self.target_tip])?;
+        files_between(commits, fork, self.tip)
     }
 
-    /// Where origin's branch of the same name is.
-    pub(super) fn origins_tip(&self, branch: &Bytes) -> Result<Option<ObjectId>> {
-        self.repo
-            .refs
-            .id_of(&branch.replacen("refs/heads/", "refs/remotes/origin/", 1))
+    /// The target's oldest few commits since the fork that change every file that the branch does.
+    fn squash_candidates(
+        &self,
+        commits: &Commits,
+        cache: &mut ChangedFiles,
+    ) -> Result<Vec<ObjectId>> {
+        let files = self.files(commits)?;
+        let mut candidates = Vec::new();
+        for &commit in self.behind.iter().rev().take(MAX_SQUASH_SEARCH) {
+            let changed = match cache.entry(commit) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(unknown) => {
+                    let parent = commits.first_parent(commit)?;
+                    unknown.insert(files_between(commits, parent, commit)?)
+                }
+            };
+            if files.is_subset(changed) {
+                candidates.push(commit);
+            }
+            if candidates.len() == MAX_SQUASH_CANDIDATES {
+                break;
+            }
+        }
+        Ok(candidates)
     }
 }
 
-/// Once a branch is merged, only its log tells its own commits from those that it was merely moved to.
-fn has_own_commit(commits: &Commits, log: &[LogEntry], tip: ObjectId) -> bool {
-    let action = |entry: &LogEntry| entry.message.to_ascii_lowercase();
-    let is_rebase = |entry: &LogEntry| {
-        action(entry)
-            .split_str(":")
-            .next()
-            .is_some_and(|verb| verb.starts_with(b"rebase") || verb.ends_with(b"(finish)"))
-    };
-    let only_moves = |entry: &LogEntry| {
-        let (action, verbs) = (
-            action(entry),
-            ["branch:", "reset:", "checkout:", "clone:", "fetch"],
-        );
-        let is_forward = action.ends_with(b": fast-forward") && !action.starts_with(b"commit");
-        verbs.iter().any(|verb| action.starts_with(verb.as_bytes()))
-            || is_forward
-            || is_rebase(entry)
-    };
-    // The first entry is where the branch began.
-    let mut made = log
-        .iter()
-        .enumerate()
-        .skip(1)
-        .rev()
-        .filter(|(_, entry)| !only_moves(entry));
-    made.any(|(at, entry)| {
-        log[at..].last().is_some_and(is_rebase) || commits.is_in(entry.id, tip).unwrap_or(false)
-    })
+fn files_between(
+    commits: &Commits,
+    old: Option<ObjectId>,
+    new: ObjectId,
+) -> Result<BTreeSet<Bytes>> {
+    let differences = commits.differences(old, Some(new))?;
+    Ok(differences.into_keys().collect())
 }
 
-/// Settles each outlook that is unknown.
+/// Settles each outlook that is unknown, by a trial merge.
 pub(super) fn try_merging<'a>(
     repo: &Repo,
     commits: &Commits,
@@ -181,77 +168,131 @@ pub(super) fn try_merging<'a>(
         .iter()
         .map(|position| (position.target_tip, position.tip))
         .collect();
-    let (mut squashes, mut touched) = (Vec::new(), HashMap::new());
-    for (index, (position, merge)) in open.iter_mut().zip(try_merges(repo, &pairs)?).enumerate() {
-        position.outlook = match merge {
-            Merge::Clean { tree }
-                if tree == commits.tree(position.target_tip)?
-                    && !position.files(commits)?.is_empty() =>
-            {
-                Outlook::Merged
+    let merges = try_merges(repo, &pairs)?;
+
+    let mut candidates = Vec::new();
+    let mut cache = ChangedFiles::new();
+    for (index, (position, merge)) in open.iter_mut().zip(merges).enumerate() {
+        let Merge::Clean { tree } = merge else {
+            for commit in position.squash_candidates(commits, &mut cache)? {
+                candidates.push((index, commit));
             }
-            Merge::Clean { .. } => Outlook::Clean,
-            Merge::Conflicted { .. } => {
-                squashes.extend(
-                    position
-                        .possible_squashes(commits, &mut touched)?
-                        .into_iter()
-                        .map(|commit| (index, commit)),
-                );
-                Outlook::Conflicts
-            }
+            position.outlook = Outlook::Conflicts;
+            continue;
+        };
+
+        let adds_nothing = tree == commits.tree(position.target_tip)?;
+        position.outlook = if adds_nothing && !position.files(commits)?.is_empty() {
+            Outlook::Merged
+        } else {
+            Outlook::Clean
         };
     }
-    // A squash conflicts with its branch once its lines have changed again. It added nothing to the squash itself.
-    let pairs: Vec<_> = squashes
+    recognise_squashes(repo, commits, &mut open, &candidates)
+}
+
+/// Marks as merged each branch that adds nothing to one of its `candidates`.
+///
+/// A branch that was squashed conflicts with its target once the same lines have changed again.
+/// Each candidate is an index into `positions`, and a commit that may be that branch's squash.
+fn recognise_squashes(
+    repo: &Repo,
+    commits: &Commits,
+    positions: &mut [&mut Position],
+    candidates: &[(usize, ObjectId)],
+) -> Result<()> {
+    let pairs: Vec<_> = candidates
         .iter()
-        .map(|&(index, commit)| (commit, open[index].tip))
+        .map(|&(index, commit)| (commit, positions[index].tip))
         .collect();
-    for ((index, commit), merge) in squashes.into_iter().zip(
-        try_merges(repo, &pairs)
-            .ignore("looking for a squash")
-            .unwrap_or_default(),
-    ) {
-        if matches!(merge, Merge::Clean { tree } if tree == commits.tree(commit)?) {
-            open[index].outlook = Outlook::Merged;
+    // If this fails, the branches stay marked as conflicting, which is true and keeps them.
+    let Some(merges) = try_merges(repo, &pairs).ignore("looking for a squash") else {
+        return Ok(());
+    };
+
+    for (&(index, commit), merge) in candidates.iter().zip(merges) {
+        if let Merge::Clean { tree } = merge
+            && tree == commits.tree(commit)?
+        {
+            positions[index].outlook = Outlook::Merged;
         }
     }
     Ok(())
 }
 
-impl Position {
-    /// The files that its own commits change.
-    fn files(&self, commits: &Commits) -> Result<BTreeSet<Bytes>> {
-        Ok(commits
-            .differences(commits.fork(self.tip, &[self.target_tip])?, Some(self.tip))?
-            .into_keys()
-            .collect())
-    }
+/// Whether a commit was made on the branch whose reflog is `log`, and is still part of it.
+///
+/// Once a branch is merged, only its reflog tells its own commits from those that it was moved to.
+fn has_own_commit(commits: &Commits, log: &[LogEntry], tip: ObjectId) -> bool {
+    let was_rebased = log.last().is_some_and(is_rebase);
 
-    /// The target's first few commits that change every one of those files. `touched` remembers what each changes.
-    fn possible_squashes(
-        &self,
-        commits: &Commits,
-        touched: &mut HashMap<ObjectId, BTreeSet<Bytes>>,
-    ) -> Result<Vec<ObjectId>> {
-        const MOST_LOOKED_AT: usize = 1000;
-        const MOST_TRIED: usize = 8;
-        let (files, mut found) = (self.files(commits)?, Vec::new());
-        for &commit in self.behind.iter().rev().take(MOST_LOOKED_AT) {
-            let changed = match touched.entry(commit) {
-                Entry::Occupied(known) => known.into_mut(),
-                Entry::Vacant(new) => new.insert(
-                    commits
-                        .differences(commits.first_parent(commit)?, Some(commit))?
-                        .into_keys()
-                        .collect(),
-                ),
-            };
-            found.extend(files.is_subset(changed).then_some(commit));
-            if found.len() == MOST_TRIED {
-                break;
-            }
+    // The first entry is where the branch began.
+    for entry in log.iter().skip(1).rev() {
+        if only_moves(entry) {
+            continue;
         }
-        Ok(found)
+        // A rebase gives the commit another id. A commit that cannot be read may have been pruned,
+        // and a branch that is not taken for merged is kept.
+        if was_rebased || matches!(commits.is_in(entry.id, tip), Ok(true)) {
+            return true;
+        }
     }
+    false
+}
+
+/// Whether a reflog entry moved the branch to a commit without adding work to it.
+fn only_moves(entry: &LogEntry) -> bool {
+    let message = entry.message.to_ascii_lowercase();
+    let is_move = ["branch:", "reset:", "checkout:", "clone:", "fetch"]
+        .iter()
+        .any(|action| message.starts_with(action.as_bytes()));
+    let is_fast_forward = message.ends_with(b": fast-forward") && !message.starts_with(b"commit");
+
+    is_move || is_fast_forward || is_rebase(entry)
+}
+
+fn is_rebase(entry: &LogEntry) -> bool {
+    let message = entry.message.to_ascii_lowercase();
+    let action = message.split_str(":").next();
+    action.is_some_and(|action| action.starts_with(b"rebase") || action.ends_with(b"(finish)"))
+}
+
+/// The commit of origin's branch that has the same name as the local `branch`.
+pub(super) fn origins_tip(repo: &Repo, branch: &Bytes) -> Result<Option<ObjectId>> {
+    let on_origin = branch.replacen("refs/heads/", "refs/remotes/origin/", 1);
+    repo.refs.id_of(&on_origin)
+}
+
+/// What someone who is about to work in a workspace may not expect of its branch.
+pub(super) fn surprise(workspaces: &Workspaces, checkout: &Checkout) -> Result<Option<String>> {
+    let repo = &workspaces.repo;
+    let commits = Commits(repo.open()?);
+    let Some(position) = Position::settled(workspaces, checkout, &commits)? else {
+        return Ok(None);
+    };
+
+    let branch = checkout.short_branch()?.unwrap_or_else(|| "HEAD".into());
+    let target = short_name(&position.target);
+    let behind = counted(position.behind.len(), "commit");
+    let has_base = WorkspaceRecord::of(checkout)?.is_some_and(|record| record.base.is_some());
+    let is_at_origin = origins_tip(repo, &position.target)? == Some(position.tip);
+
+    if position.outlook == Outlook::Merged {
+        return Ok(Some(format!(
+            "the branch {branch} is already merged into {target}; for new work, choose a new name"
+        )));
+    }
+    if is_at_origin && !has_base && !position.behind.is_empty() {
+        return Ok(Some(format!(
+            "{target} is {behind} ahead of origin/{target}, where {branch} starts; \
+             to start from it, use --base {}",
+            shell_word(&target)
+        )));
+    }
+    if position.behind.len() >= FAR_BEHIND {
+        return Ok(Some(format!(
+            "the branch {branch} is {behind} behind {target}"
+        )));
+    }
+    Ok(None)
 }

@@ -1,4 +1,6 @@
-//! What is kept about a workspace that git does not know: its base, its branch, and whether it was finished.
+//! What wtjail stores about a workspace: its base, its branch, and whether it was finished.
+//!
+//! A record is kept in the state directory, so no jail can have written it.
 
 use std::path::PathBuf;
 
@@ -6,25 +8,25 @@ use serde::{Deserialize, Serialize};
 
 use super::name::Name;
 use crate::core::base::bytes::Bytes;
-use crate::core::base::files::read_if_present;
 use crate::core::base::text::show;
 use crate::core::base::{Context, Error, Result};
 use crate::core::repo::{Checkout, Repo};
-use crate::core::store::StateDir;
 use crate::core::store::lines::json_line;
+use crate::core::store::{Record, StateDir, Unreadable};
 
-const VERSION: u32 = 1;
+const MAX_SIZE: u64 = 1 << 20;
 
 #[derive(Clone, Deserialize, Serialize)]
-pub struct WorkspaceRecord {
+pub(super) struct WorkspaceRecord {
     version: u32,
     pub path: Bytes,
+    /// The short name of its branch.
     pub branch: String,
-    /// Only when `--base` was given.
+    /// It is set only if `--base` was given.
     pub base: Option<Base>,
-    /// How far its making has come; `None` once it is done.
+    /// The step of making it that has not finished. It is `None` once the workspace is ready.
     pub stage: Option<Stage>,
-    /// The default branch when it was made, which may have been only the one that the main checkout was on.
+    /// The default branch when it was made. That may just have been the main checkout's branch.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub default_branch: Option<Bytes>,
     /// Whether wtjail made `branch`.
@@ -32,29 +34,31 @@ pub struct WorkspaceRecord {
     pub made_branch: bool,
 }
 
+/// What `--base` named.
 #[derive(Clone, Deserialize, Serialize)]
-pub struct Base {
+pub(super) struct Base {
+    /// The full name of the ref, if it was one.
     pub reference: Option<Bytes>,
     pub commit: String,
 }
 
 #[derive(Clone, Copy, Deserialize, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Stage {
+pub(super) enum Stage {
     /// Git has not written all of its files yet.
     Checkout,
     /// Its files are there, and its set-up is not done.
     Setup,
 }
 
-fn file(name: &Name) -> PathBuf {
-    format!("workspaces/{name}.json").into()
+impl Record for WorkspaceRecord {
+    const VERSION: u32 = 1;
 }
 
 impl WorkspaceRecord {
     pub fn new(path: Bytes, branch: String, base: Option<Base>) -> Self {
         Self {
-            version: VERSION,
+            version: Self::VERSION,
             path,
             branch,
             base,
@@ -64,48 +68,49 @@ impl WorkspaceRecord {
         }
     }
 
-    /// That of the workspace which `checkout` is, if it is one.
+    /// The record of `checkout`, if that worktree is a workspace.
     pub fn of(checkout: &Checkout) -> Result<Option<Self>> {
-        let record = Name::of_worktree(&checkout.root)
-            .map(|name| Self::read(&checkout.repo, &name))
-            .transpose()?
-            .flatten();
+        let Some(name) = Name::if_valid(checkout.name()) else {
+            return Ok(None);
+        };
+        let record = Self::read(&checkout.repo, &name)?;
         Ok(record.filter(|record| record.path.as_path() == checkout.root))
     }
 
     pub fn read(repo: &Repo, name: &Name) -> Result<Option<Self>> {
-        let path = StateDir::of(&repo.common).path(file(name));
+        let path = StateDir::of(&repo.common).path(file_of(name));
         let failed = || format!("cannot read {}", show(&path));
-        let parse = |content: Vec<u8>| match serde_json::from_slice(&content).context(failed)? {
-            record @ Self {
-                version: VERSION, ..
-            } => Ok(record),
-            _ => Err(Error::data(format!(
-                "{} is from a newer wtjail",
-                show(&path)
-            ))),
-        };
-        let record = read_if_present(&path, 1 << 20)
-            .context(failed)?
-            .map(parse)
-            .transpose();
-        record.map_err(|error| {
-            error.remedy("removing that file loses only the workspace's --base and --branch")
+        let remedy = "removing that file loses only the workspace's --base and --branch";
+
+        Self::read_file(&path, MAX_SIZE).map_err(|unreadable| match unreadable {
+            Unreadable::Io(error) => Error::caused_by(failed(), error),
+            Unreadable::Damaged(error) => Error::caused_by(failed(), error).remedy(remedy),
+            Unreadable::OtherVersion(_) => {
+                Error::data(format!("{} is from a newer wtjail", show(&path))).remedy(remedy)
+            }
         })
     }
 
     pub fn write(&self, repo: &Repo, name: &Name) -> Result<()> {
         StateDir::of(&repo.common)
-            .write(file(name), &json_line(self))
+            .write(file_of(name), &json_line(self))
             .context(|| format!("cannot record the workspace in {}", show(&repo.common)))
     }
 
     pub fn forget(repo: &Repo, name: &Name) -> Result<()> {
-        StateDir::of(&repo.common).remove(file(name)).context(|| {
+        let failed = || {
             format!(
                 "cannot remove the record of {name} in {}",
                 show(&repo.common)
             )
-        })
+        };
+        StateDir::of(&repo.common)
+            .remove(file_of(name))
+            .context(failed)
     }
+}
+
+/// The record's path within the state directory.
+fn file_of(name: &Name) -> PathBuf {
+    format!("workspaces/{name}.json").into()
 }

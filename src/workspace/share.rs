@@ -1,230 +1,261 @@
-//! `symlinks` and `copy`: paths of the meta-root that a workspace needs and that git does not bring.
+//! The settings `symlinks` and `copy`: paths of the main checkout that a workspace needs, and that
+//! git does not bring.
+//!
+//! The workspace's own files may be symlinks, so each target is resolved before it is written.
 
+use std::fs::Metadata;
 use std::os::unix::fs::symlink;
 use std::path::{Component, Path, PathBuf};
-use std::{fs, io};
+use std::{fmt, fs, io};
 
 use super::hide;
-use super::workspaces::Workspaces;
+use super::notes::Notes;
+use super::probe::has_no_symlinks;
 use crate::core::base::bytes::as_path;
 use crate::core::base::files::{IfPresent, is_absent, remove_tree, resolve};
 use crate::core::base::text::show;
 use crate::core::base::{Context, Error, Ignore, Result};
-use crate::core::repo::Checkout;
+use crate::core::repo::{Checkout, Repo};
+use crate::discover;
 use crate::policy::config::WorkspaceSettings;
 use crate::status::is_ignored;
 
-pub struct Entry {
-    /// Relative, and without `..`.
+/// One entry of `symlinks` or `copy`.
+pub(super) struct SharedPath {
+    /// It is relative to a checkout's root, and has no `..`.
     path: PathBuf,
-    method: Method,
+    method: ShareMethod,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Method {
+enum ShareMethod {
     Symlink,
     Copy,
 }
 
-impl Entry {
-    fn describe(&self) -> String {
-        format!(
-            "workspace.{} `{}`",
-            if self.method == Method::Copy {
-                "copy"
-            } else {
-                "symlinks"
-            },
-            show(&self.path)
-        )
+impl SharedPath {
+    fn parse(written: &str, method: ShareMethod) -> Result<Self> {
+        let is_legible = !written.trim().is_empty() && !written.contains(['\0', '\n']);
+        if is_legible && let Some(path) = inside_checkout(Path::new(written)) {
+            return Ok(Self { path, method });
+        }
+
+        let invalid = Self {
+            path: written.into(),
+            method,
+        };
+        let message = format!("{invalid} is not a path inside the workspace");
+        let remedy = "write it from the root of the checkout, without `..` or `.git`";
+        Err(Error::config(message).remedy(remedy))
+    }
+
+    fn overlaps(&self, path: &Path) -> bool {
+        self.path.starts_with(path) || path.starts_with(&self.path)
     }
 }
 
-pub fn entries(settings: &WorkspaceSettings) -> Result<Vec<Entry>> {
-    let mut entries: Vec<Entry> = Vec::new();
-    for (list, method) in [
-        (&settings.symlinks, Method::Symlink),
-        (&settings.copy, Method::Copy),
-    ] {
+/// Names the entry as a message about the config does.
+impl fmt::Display for SharedPath {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let key = match self.method {
+            ShareMethod::Symlink => "symlinks",
+            ShareMethod::Copy => "copy",
+        };
+        write!(out, "workspace.{key} `{}`", show(&self.path))
+    }
+}
+
+/// The checked entries of both settings, without those that lie inside another.
+pub(super) fn shared_paths(settings: &WorkspaceSettings) -> Result<Vec<SharedPath>> {
+    let lists = [
+        (&settings.symlinks, ShareMethod::Symlink),
+        (&settings.copy, ShareMethod::Copy),
+    ];
+
+    let mut entries: Vec<SharedPath> = Vec::new();
+    for (list, method) in lists {
         for written in list.iter().flatten() {
-            let is_legible = !written.trim().is_empty() && !written.contains(['\0', '\n']);
-            let Some(path) = inside_checkout(Path::new(written)).filter(|_| is_legible) else {
-                return Err(Error::config(format!(
-                    "{} is not a path inside the workspace",
-                    Entry {
-                        path: written.into(),
-                        method
-                    }
-                    .describe()
-                ))
-                .remedy("write it from the root of the checkout, without `..` or `.git`"));
-            };
-            let entry = Entry { path, method };
-            let clashes = |other: &&Entry| {
-                other.method != method
-                    && (other.path.starts_with(&entry.path) || entry.path.starts_with(&other.path))
-            };
-            if let Some(other) = entries.iter().find(clashes) {
-                return Err(Error::config(format!(
-                    "{} overlaps {}",
-                    entry.describe(),
-                    other.describe()
-                ))
-                .remedy("a path is either shared or copied"));
+            let entry = SharedPath::parse(written, method)?;
+            let clash = entries
+                .iter()
+                .find(|other| other.method != method && other.overlaps(&entry.path));
+            if let Some(other) = clash {
+                let error = Error::config(format!("{entry} overlaps {other}"));
+                return Err(error.remedy("a path is either shared or copied"));
             }
             entries.push(entry);
         }
     }
+
     entries.sort_by(|one, other| one.path.cmp(&other.path));
     entries.dedup_by(|inner, outer| inner.path.starts_with(&outer.path));
     Ok(entries)
 }
 
-impl Workspaces {
-    /// Adds what is missing, and replaces nothing.
-    pub(super) fn share(&self, checkout: &Checkout, entries: &[Entry]) -> Result<()> {
-        let mut shared = Vec::new();
-        let hooks = self.generated_hooks(checkout, entries);
-        for entry in entries.iter().chain(&hooks) {
-            let (source, target) = (
-                self.repo.main_checkout().join(&entry.path),
-                checkout.root.join(&entry.path),
-            );
-            let failed = || format!("cannot apply {}", entry.describe());
-            let dir = resolve(target.parent().unwrap_or(&target)).context(failed)?;
-            let Ok(inside) = dir.strip_prefix(&checkout.root) else {
-                return Err(Error::config(format!(
-                    "{} leads out of the workspace, to {}",
-                    entry.describe(),
-                    show(&dir)
-                )));
-            };
-            let relative = inside.join(entry.path.file_name().unwrap_or_default());
-            let target = checkout.root.join(&relative);
-            let real = match source.canonicalize() {
-                Ok(real) => real,
-                Err(error) => {
-                    let cause = if is_absent(&error) {
-                        format!("there is no {}", show(&source))
-                    } else {
-                        format!("{}: {error}", show(&source))
-                    };
-                    self.note(format!("{} is left out: {cause}", entry.describe()));
-                    continue;
-                }
-            };
-            if checkout.root.starts_with(&real) {
-                return Err(Error::config(format!(
-                    "{} holds the workspace itself",
-                    entry.describe()
-                )));
-            }
-            fs::create_dir_all(&dir).context(failed)?;
-            match (
-                entry.method,
-                target.symlink_metadata().if_present().context(failed)?,
-            ) {
-                (Method::Copy, _) => self
-                    .with_progress(&format!("copying {}", show(&entry.path)), || {
-                        copy(&real, &target)
-                    })
-                    .context(failed)?,
-                (Method::Symlink, None) => symlink(&source, &target).context(failed)?,
-                (Method::Symlink, Some(_))
-                    if target.read_link().is_ok_and(|link| link == source) => {}
-                (Method::Symlink, Some(_)) => {
-                    self.note(format!(
-                        "{} is left out: the workspace has its own",
-                        entry.describe()
-                    ));
-                    continue;
-                }
-            }
-            shared.push(relative);
+/// Links or copies `entries` into `checkout`, and hides them from its status. It replaces nothing.
+pub(super) fn share(
+    repo: &Repo,
+    checkout: &Checkout,
+    entries: &[SharedPath],
+    notes: Notes,
+) -> Result<()> {
+    let hooks = generated_hooks(repo, checkout, entries);
+
+    let mut to_hide = Vec::new();
+    for entry in entries.iter().chain(&hooks) {
+        if let Some(relative) = share_one(repo, &checkout.root, entry, notes)? {
+            to_hide.push(relative);
         }
-        shared.retain(|path| {
-            hooks
-                .as_ref()
-                .is_none_or(|hooks| *path != hooks.path || !ignores_hooks(checkout, path))
-        });
-        hide::add(self, checkout, &shared)
     }
 
-    /// A relative `core.hooksPath` that git does not bring, such as husky's. Without it, commits would skip the hooks.
-    fn generated_hooks(&self, checkout: &Checkout, entries: &[Entry]) -> Option<Entry> {
-        let repo = self.repo.open().ignore("reading core.hooksPath")?;
-        let written = repo.config_snapshot().string("core.hooksPath")?.to_vec();
-        let path = inside_checkout(as_path(&written))?;
-        let main = crate::discover::checkout_at(self.repo.main_checkout())
-            .ignore("opening the main checkout")??;
-        let is_direct =
-            |root: &Path| resolve(&root.join(&path)).is_ok_and(|real| real == root.join(&path));
-        let is_listed = entries
-            .iter()
-            .any(|entry| entry.path.starts_with(&path) || path.starts_with(&entry.path));
-        let is_wanted = main.root.join(&path).is_dir()
-            && is_direct(&main.root)
-            && is_direct(&checkout.root)
-            && !is_listed
-            && ignores_hooks(&main, &path);
-        is_wanted.then_some(Entry {
-            path,
-            method: Method::Copy,
-        })
+    if let Some(hooks) = hooks {
+        to_hide.retain(|path| *path != hooks.path || !ignores_hooks(checkout, path));
     }
+    hide::add(checkout, &to_hide, notes)
+}
+
+/// Returns where the entry now is, relative to `root`, or `None` if it was left out.
+fn share_one(
+    repo: &Repo,
+    root: &Path,
+    entry: &SharedPath,
+    notes: Notes,
+) -> Result<Option<PathBuf>> {
+    let failed = || format!("cannot apply {entry}");
+    let unresolved = root.join(&entry.path);
+    let dir = resolve(unresolved.parent().unwrap_or(&unresolved)).context(failed)?;
+    let Ok(relative_dir) = dir.strip_prefix(root) else {
+        let message = format!("{entry} leads out of the workspace, to {}", show(&dir));
+        return Err(Error::config(message));
+    };
+    let relative = relative_dir.join(entry.path.file_name().unwrap_or_default());
+    let target = root.join(&relative);
+
+    let source = repo.main_checkout().join(&entry.path);
+    let real_source = match source.canonicalize() {
+        Ok(real) => real,
+        Err(error) if is_absent(&error) => {
+            notes.print(format!(
+                "{entry} is left out: there is no {}",
+                show(&source)
+            ));
+            return Ok(None);
+        }
+        Err(error) => {
+            notes.print(format!("{entry} is left out: {}: {error}", show(&source)));
+            return Ok(None);
+        }
+    };
+    if root.starts_with(&real_source) {
+        return Err(Error::config(format!("{entry} holds the workspace itself")));
+    }
+
+    fs::create_dir_all(&dir).context(failed)?;
+    let existing = target.symlink_metadata().if_present().context(failed)?;
+    if entry.method == ShareMethod::Copy {
+        let label = format!("copying {}", show(&entry.path));
+        let copied = notes.with_progress(&label, || copy_tree(&real_source, &target));
+        copied.context(failed)?;
+    } else if existing.is_none() {
+        symlink(&source, &target).context(failed)?;
+    } else if !target.read_link().is_ok_and(|link| link == source) {
+        notes.print(format!("{entry} is left out: the workspace has its own"));
+        return Ok(None);
+    }
+    Ok(Some(relative))
+}
+
+/// An entry that copies a relative `core.hooksPath` which git does not bring, such as husky's.
+///
+/// Without that directory, commits in the workspace would skip the hooks.
+fn generated_hooks(repo: &Repo, checkout: &Checkout, entries: &[SharedPath]) -> Option<SharedPath> {
+    // A repository that cannot be opened fails the set-up, which comes next.
+    let opened = repo.open().ignore("reading core.hooksPath")?;
+    let written = opened.config_snapshot().string("core.hooksPath")?.to_vec();
+    let path = inside_checkout(as_path(&written))?;
+
+    let main = discover::checkout_at(repo.main_checkout());
+    let Some(Some(main)) = main.ignore("opening the main checkout") else {
+        return None;
+    };
+    let in_main = main.root.join(&path);
+
+    let is_wanted = in_main.is_dir()
+        && has_no_symlinks(&in_main)
+        && has_no_symlinks(&checkout.root.join(&path))
+        && !entries.iter().any(|entry| entry.overlaps(&path))
+        && ignores_hooks(&main, &path);
+    is_wanted.then_some(SharedPath {
+        path,
+        method: ShareMethod::Copy,
+    })
 }
 
 /// It asks about a file in `dir`, since husky's directory is ignored from within.
 fn ignores_hooks(checkout: &Checkout, dir: &Path) -> bool {
-    is_ignored(checkout, &dir.join("pre-commit")).ignore("reading the ignore rules") == Some(true)
+    let is_ignored = is_ignored(checkout, &dir.join("pre-commit"));
+    is_ignored.ignore("reading the ignore rules") == Some(true)
 }
 
-/// `written` without its `.` parts, if it names something below a checkout's root and outside its repository.
+/// `written` without its `.` parts, if it is below a checkout's root and outside its repository.
 fn inside_checkout(written: &Path) -> Option<PathBuf> {
-    let parts: Vec<_> = written
-        .components()
-        .filter(|part| *part != Component::CurDir)
-        .collect();
-    let is_plain = |part: &Component<'_>| matches!(part, Component::Normal(name) if *name != ".git" && *name != ".jj");
-    (!parts.is_empty() && parts.iter().all(is_plain)).then(|| parts.iter().collect())
-}
-
-/// `fs::copy` goes through `copy_file_range`, which makes a reflink where the file system can.
-fn copy(source: &Path, target: &Path) -> io::Result<()> {
-    let mut pending = vec![(source.to_owned(), target.to_owned())];
-    let mut made = Vec::new();
-    while let Some((from, to)) = pending.pop() {
-        let (found, existing) = (
-            from.symlink_metadata()?,
-            to.symlink_metadata().if_present()?,
-        );
-        if found.is_dir() && existing.as_ref().is_none_or(fs::Metadata::is_dir) {
-            if existing.is_none() {
-                fs::create_dir(&to)?;
-                made.push((to.clone(), found));
-            }
-            for entry in fs::read_dir(&from)? {
-                pending.push(entry.map(|entry| (entry.path(), to.join(entry.file_name())))?);
-            }
-        } else if existing.is_none() && found.is_symlink() {
-            // A link within the tree has to lead within the copy, or it would not be private.
-            let link = from.read_link()?;
-            symlink(
-                link.strip_prefix(source)
-                    .map_or(link.clone(), |inside| target.join(inside)),
-                &to,
-            )?;
-        } else if existing.is_none() && found.is_file() {
-            fs::copy(&from, &to).inspect_err(|_| {
-                remove_tree(&to).ignore("removing half a copy");
-            })?;
-            // Build tools go by these times.
-            fs::File::open(&to)
-                .and_then(|file| file.set_modified(found.modified()?))
-                .ignore("keeping a copy's time");
+    let mut path = PathBuf::new();
+    for part in written.components() {
+        match part {
+            Component::CurDir => {}
+            Component::Normal(name) if name != ".git" && name != ".jj" => path.push(name),
+            _ => return None,
         }
     }
-    made.into_iter()
-        .rev()
-        .try_for_each(|(dir, found)| fs::set_permissions(dir, found.permissions()))
+    (!path.as_os_str().is_empty()).then_some(path)
+}
+
+/// Copies what `target` lacks of the file or the directory `source`.
+fn copy_tree(source: &Path, target: &Path) -> io::Result<()> {
+    let mut pending = vec![(source.to_owned(), target.to_owned())];
+    let mut new_dirs = Vec::new();
+    while let Some((from, to)) = pending.pop() {
+        let found = from.symlink_metadata()?;
+        let existing = to.symlink_metadata().if_present()?;
+
+        if found.is_dir() && existing.as_ref().is_none_or(Metadata::is_dir) {
+            if existing.is_none() {
+                fs::create_dir(&to)?;
+                new_dirs.push((to.clone(), found.permissions()));
+            }
+            for entry in fs::read_dir(&from)? {
+                let entry = entry?;
+                pending.push((entry.path(), to.join(entry.file_name())));
+            }
+        } else if existing.is_none() && found.is_symlink() {
+            // A link within the tree has to lead within the copy, or the copy would not be private.
+            let link = from.read_link()?;
+            match link.strip_prefix(source) {
+                Ok(inside) => symlink(target.join(inside), &to)?,
+                Err(_) => symlink(&link, &to)?,
+            }
+        } else if existing.is_none() && found.is_file() {
+            copy_file(&from, &to, &found)?;
+        }
+    }
+
+    // A directory may be read-only, so its mode is set after all that is in it.
+    for (dir, permissions) in new_dirs.into_iter().rev() {
+        fs::set_permissions(dir, permissions)?;
+    }
+    Ok(())
+}
+
+fn copy_file(from: &Path, to: &Path, original: &Metadata) -> io::Result<()> {
+    // `fs::copy` uses `copy_file_range`, which makes a reflink where the file system can.
+    if let Err(error) = fs::copy(from, to) {
+        remove_tree(to).ignore("removing half a copy");
+        return Err(error);
+    }
+
+    // Build tools go by a file's time.
+    fs::File::open(to)
+        .and_then(|file| file.set_modified(original.modified()?))
+        .ignore("keeping a copy's time");
+    Ok(())
 }

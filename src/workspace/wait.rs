@@ -1,62 +1,44 @@
-//! Waiting for another process, which may be stopped or stuck, for a limited time.
+//! How long to wait for another process, which may be stopped or stuck, and what to say meanwhile.
+//!
+//! The waiting itself is done by `core::store::lock`.
 
-use std::fs::{File, TryLockError};
-use std::thread::sleep;
-use std::time::{Duration, Instant};
+use std::fs::File;
+use std::time::Duration;
 
+use super::notes::Notes;
 use crate::core::base::{Context, Error, Result};
-use crate::wording::warn;
+use crate::core::store::lock::{LockMode, lock_within};
 
-/// For a step that writes a few of git's own files, with room for a queue of them on a busy machine.
-pub const SHORT_STEP: Duration = Duration::from_secs(60);
-/// For a checkout, with the set-up that follows it.
-pub const LONG_STEP: Duration = Duration::from_secs(60 * 60);
-const SILENCE: Duration = Duration::from_secs(3);
+/// The timeout of a step that writes a few of git's files. It allows for a queue on a busy machine.
+pub(super) const SHORT_STEP: Duration = Duration::from_secs(60);
+/// The timeout of a checkout, together with the set-up that follows it.
+pub(super) const LONG_STEP: Duration = Duration::from_secs(60 * 60);
+/// A wait that is shorter than this is not mentioned to the user.
+const SILENT_WAIT: Duration = Duration::from_secs(3);
 
-/// Tries until `attempt` gives something, or `deadline` has passed.
-pub fn until<T>(deadline: Instant, mut attempt: impl FnMut() -> Option<T>) -> Option<T> {
-    let started = Instant::now();
-    loop {
-        match attempt() {
-            None if Instant::now() < deadline => {
-                sleep(
-                    (started.elapsed() / 16)
-                        .clamp(Duration::from_micros(200), Duration::from_millis(20)),
-                );
-            }
-            result => return result,
-        }
+/// Holds the lock on `file` until the result is dropped.
+///
+/// `activity` says what another holder of the lock would be doing.
+pub(super) fn lock(file: File, activity: &str, timeout: Duration, notes: Notes) -> Result<File> {
+    let failed = || "cannot take a lock";
+    let silent_wait = SILENT_WAIT.min(timeout);
+    if lock_within(&file, LockMode::Exclusive, silent_wait).context(failed)? {
+        return Ok(file);
     }
-}
 
-/// Holds the lock on `file` until the result is dropped. `activity` is what another holder would be doing.
-pub fn lock(file: File, activity: &str, patience: Duration, quiet: bool) -> Result<File> {
-    let attempt = || match file.try_lock() {
-        Ok(()) => Some(Ok(())),
-        Err(TryLockError::WouldBlock) => None,
-        Err(TryLockError::Error(error)) => Some(Err(error)),
-    };
-    let (started, seconds) = (Instant::now(), patience.as_secs());
-    let locked = until(started + SILENCE.min(patience), attempt).or_else(|| {
-        if !quiet {
-            warn(format!(
-                "waiting up to {seconds} s for another wtjail that is {activity}"
-            ));
-        }
-        until(started + patience, attempt)
-    });
-    let gave_up = || {
-        Error::repository(format!(
-            "gave up after {seconds} s of waiting for another wtjail that is {activity}"
-        ))
-        .remedy(
-            "if it is stopped or stuck, continue it or end it; lslocks shows which process it is",
-        )
-    };
-    locked
-        .ok_or_else(gave_up)?
-        .context(|| "cannot take a lock")?;
-    Ok(file)
+    let seconds = timeout.as_secs();
+    notes.print(format!(
+        "waiting up to {seconds} s for another wtjail that is {activity}"
+    ));
+    if lock_within(&file, LockMode::Exclusive, timeout - silent_wait).context(failed)? {
+        return Ok(file);
+    }
+
+    let message =
+        format!("gave up after {seconds} s of waiting for another wtjail that is {activity}");
+    let remedy =
+        "if it is stopped or stuck, continue it or end it; lslocks shows which process it is";
+    Err(Error::repository(message).remedy(remedy))
 }
 
 #[cfg(test)]
@@ -66,20 +48,13 @@ mod tests {
     #[test]
     fn a_lock_that_stays_held_is_given_up() {
         let dir = tempfile::tempdir().unwrap();
-        let take = || {
-            lock(
-                File::open(&dir).unwrap(),
-                "busy",
-                Duration::from_millis(20),
-                true,
-            )
-        };
-        let _held = take().unwrap();
-        assert!(
-            take()
-                .unwrap_err()
-                .message
-                .ends_with("another wtjail that is busy")
-        );
+        let timeout = Duration::from_millis(20);
+        let first = File::open(&dir).unwrap();
+        let second = File::open(&dir).unwrap();
+
+        let _held = lock(first, "busy", timeout, Notes::Hidden).unwrap();
+        let error = lock(second, "busy", timeout, Notes::Hidden).unwrap_err();
+
+        assert!(error.message.ends_with("another wtjail that is busy"));
     }
 }

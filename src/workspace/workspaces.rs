@@ -1,63 +1,54 @@
-//! Where a repository's workspaces are, and finding one by its name.
+//! Where a repository's workspaces are, and finding a worktree by its name.
+//!
+//! It relies on the `[workspace]` settings and on each workspace's record, and changes nothing.
 
-use std::fs::{self, File};
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use super::name::Name;
+use super::notes::Notes;
 use super::record::WorkspaceRecord;
-use super::wait::{self, LONG_STEP, SHORT_STEP};
-use crate::core::base::bytes::{as_path, of_path};
+use super::worktrees::{Occupant, linked_roots, occupant, valid_checkout};
+use crate::core::base::bytes::{Bytes, as_path, of_path};
 use crate::core::base::files::{digest, resolve};
 use crate::core::base::text::show;
-use crate::core::base::{Context, Error, Ignore, Result};
-use crate::core::repo::{Checkout, CheckoutKind, Repo};
-use crate::core::store::StateDir;
+use crate::core::base::{Context, Error, Result};
+use crate::core::repo::{Checkout, Repo, name_of};
 use crate::env::variable;
 use crate::policy::config::WorkspaceSettings;
 use crate::policy::expand::expand;
-use crate::wording::warn;
-
-/// Whose valid checkout a directory is.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Occupant {
-    ThisRepository,
-    OtherRepository,
-    /// It may still hold files, such as those of a damaged worktree.
-    Nobody,
-}
 
 /// The workspaces of one repository.
 pub struct Workspaces {
-    pub(super) repo: Repo,
+    pub repo: Repo,
     pub(super) settings: WorkspaceSettings,
-    /// Holds one directory for each project. It is resolved, and need not exist.
+    pub(super) notes: Notes,
+    /// It holds one directory for each project. The path is resolved, and need not exist.
     pub(super) dir: PathBuf,
     project: Name,
-    pub(super) quiet: bool,
+}
+
+/// What the name of a worktree leads to.
+pub enum NameMatch {
+    /// A finished workspace, or else the only other linked worktree of that name.
+    Usable(Box<Checkout>),
+    /// No worktree of that name can be used. These are the roots that have the name, if any do.
+    /// Each is damaged, is still being made, shares its name with another, or is the main checkout.
+    Unusable(Vec<PathBuf>),
+}
+
+impl NameMatch {
+    pub fn usable(self) -> Option<Checkout> {
+        match self {
+            Self::Usable(checkout) => Some(*checkout),
+            Self::Unusable(_) => None,
+        }
+    }
 }
 
 impl Workspaces {
-    pub fn of(repo: Repo, settings: WorkspaceSettings, quiet: bool) -> Result<Self> {
-        let written = settings.dir.as_deref().unwrap_or("~/.worktrees");
-        let expanded = expand(written, &variable).map_err(|error| {
-            error
-                .at("workspace.dir")
-                .remedy("or set dir under [workspace] in .wtjail.toml")
-        })?;
-        let expanded = expanded.filter(|dir| !dir.trim_ascii().is_empty());
-        let expanded = expanded.ok_or_else(|| {
-            Error::config("workspace.dir is blank").remedy("name a directory, or leave the key out")
-        })?;
-        let dir = resolve(&repo.main_checkout().join(as_path(&expanded)))
-            .context(|| format!("cannot resolve workspace.dir `{written}`"))?;
-        if as_path(&expanded).is_relative() && !quiet {
-            warn(format!(
-                "workspace.dir `{written}` is relative, so it starts from the meta-root {}: {}",
-                show(repo.main_checkout()),
-                show(&dir)
-            ));
-        }
+    pub fn of(repo: Repo, settings: WorkspaceSettings, notes: Notes) -> Result<Self> {
+        let dir = configured_dir(&repo, &settings, notes)?;
         let project = match &settings.project {
             Some(project) => project
                 .parse()
@@ -67,119 +58,66 @@ impl Workspaces {
         Ok(Self {
             repo,
             settings,
+            notes,
             dir,
             project,
-            quiet,
         })
     }
 
-    /// The valid working tree that the workspace `name` has now.
-    pub fn find(&self, name: &Name) -> Result<Option<Checkout>> {
-        let is_finished =
-            WorkspaceRecord::read(&self.repo, name)?.is_none_or(|record| record.stage.is_none());
-        Ok(self
-            .checkout_at(&self.path_of(name)?)
-            .filter(|_| is_finished))
-    }
-
-    /// The same, or else the one other worktree that `list` gives this name, which need not be a workspace's.
-    pub fn find_any(&self, name: &str) -> Result<Option<Checkout>> {
-        if let Some(workspace) = name
-            .parse()
-            .ok()
-            .map(|name| self.find(&name))
-            .transpose()?
-            .flatten()
+    /// Finds a worktree by the name that `wtjail list` shows. Every command looks names up here.
+    pub fn find(&self, name: &str) -> Result<NameMatch> {
+        if let Ok(name) = name.parse()
+            && let Some(workspace) = self.finished(&name)?
         {
-            return Ok(Some(workspace));
+            return Ok(NameMatch::Usable(Box::new(workspace)));
         }
-        let mut others = self.roots()?;
-        others.retain(|root| {
-            root.file_name().map(show).as_deref() == Some(name)
-                && root.parent() != Some(&self.project_dir())
-        });
-        Ok(others
-            .first()
-            .filter(|_| others.len() == 1)
-            .and_then(|root| self.checkout_at(root)))
-    }
 
-    /// The name of the workspace at `root`, if it is one.
-    pub(super) fn name_at(&self, root: &Path) -> Option<Name> {
-        Name::of_worktree(root).filter(|name| self.path_of(name).is_ok_and(|path| path == root))
-    }
+        let mut roots = linked_roots(&self.repo)?;
+        roots.retain(|root| show(name_of(root)) == name);
 
-    /// The root of the worktree that `list` names so; or else where the workspace of that name is, or was.
-    pub fn root_of(&self, name: &Name) -> Result<PathBuf> {
-        self.find_any(name.as_str())?
-            .map_or_else(|| self.path_of(name), |checkout| Ok(checkout.root))
-    }
-
-    /// The roots of all linked worktrees and further Jujutsu workspaces, whoever made them.
-    pub fn roots(&self) -> Result<Vec<PathBuf>> {
-        let mut roots: Vec<_> = self
-            .repo
-            .worktrees()?
-            .into_iter()
-            .map(|worktree| worktree.root)
+        // A worktree in the project's directory is a workspace, which was found unusable above.
+        let others: Vec<_> = roots
+            .iter()
+            .filter(|root| root.parent() != Some(&self.project_dir()))
             .collect();
-        if let Some(jj) = &self.repo.jj {
-            roots.extend(
-                crate::discover::jj::workspace_roots(jj)?
-                    .into_iter()
-                    .filter(|root| root != self.repo.main_checkout()),
-            );
+        if let [only] = others[..]
+            && let Some(checkout) = valid_checkout(&self.repo, only)
+        {
+            return Ok(NameMatch::Usable(Box::new(checkout)));
         }
-        roots.sort();
-        roots.dedup();
-        Ok(roots)
-    }
 
-    /// `None` also for one that is damaged.
-    pub(super) fn checkout_at(&self, root: &Path) -> Option<Checkout> {
-        let checkout = crate::discover::checkout_at(root).ignore("opening a workspace")??;
-        let has_head = checkout
-            .git_dir()
-            .is_none_or(|git_dir| self.repo.refs.head(git_dir).is_ok());
-        (checkout.repo.common == self.repo.common
-            && checkout.kind != CheckoutKind::Main
-            && has_head
-            && !root.is_symlink())
-        .then_some(checkout)
-    }
-
-    /// Where the workspace is, or would be. One that was made under other settings stays where it is.
-    pub(super) fn path_of(&self, name: &Name) -> Result<PathBuf> {
-        let recorded =
-            WorkspaceRecord::read(&self.repo, name)?.map(|record| record.path.as_path().to_owned());
-        Ok(recorded
-            .filter(|path| self.repo.has_worktree_at(path))
-            .unwrap_or_else(|| self.project_dir().join(name.as_str())))
-    }
-
-    /// It is named after the project, with a digest added when another repository of that name is already there.
-    pub(super) fn project_dir(&self) -> PathBuf {
-        let resolved =
-            |name: &str| resolve(&self.dir.join(name)).unwrap_or_else(|_| self.dir.join(name));
-        let plain = resolved(self.project.as_str());
-        let distinct = resolved(&format!(
-            "{}-{}",
-            self.project,
-            &digest(of_path(&self.repo.common))[..8]
-        ));
-        // This only chooses a name. Whatever is at a workspace's path is looked at again before it is touched.
-        let is_taken = || {
-            let entries = fs::read_dir(&plain).into_iter().flatten().flatten();
-            let mut occupants = entries.map(|entry| self.occupant(&entry.path()));
-            plain.join(".git").exists()
-                || occupants.find(|found| *found != Occupant::Nobody)
-                    == Some(Occupant::OtherRepository)
-        };
-        if distinct.exists() || is_taken() {
-            distinct
-        } else {
-            plain
+        let main = self.repo.main_checkout();
+        if show(name_of(main)) == name {
+            roots.push(main.to_owned());
         }
+        Ok(NameMatch::Unusable(roots))
+    }
+
+    /// The workspace at `path_of(name)`, if it is a valid working tree and its set-up is done.
+    pub fn finished(&self, name: &Name) -> Result<Option<Checkout>> {
+        let record = WorkspaceRecord::read(&self.repo, name)?;
+        if record.is_some_and(|record| record.stage.is_some()) {
+            return Ok(None);
+        }
+        Ok(valid_checkout(&self.repo, &self.path_of(name)?))
+    }
+
+    /// Where the workspace is, or would be. One that was made under other settings stays there.
+    pub fn path_of(&self, name: &Name) -> Result<PathBuf> {
+        if let Some(record) = WorkspaceRecord::read(&self.repo, name)?
+            && self.repo.has_worktree_at(record.path.as_path())
+        {
+            return Ok(record.path.as_path().to_owned());
+        }
+        Ok(self.project_dir().join(name.as_str()))
+    }
+
+    /// The name of the workspace at `root`, if that worktree is a workspace.
+    pub(super) fn name_at(&self, root: &Path) -> Option<Name> {
+        let name = Name::if_valid(name_of(root))?;
+        // Callers remove only what has a name, so an unreadable record keeps the worktree.
+        let path = self.path_of(&name).ok()?;
+        (path == root).then_some(name)
     }
 
     /// Where `land` makes the worktree in which it checks a merge. No workspace can have this name.
@@ -187,65 +125,77 @@ impl Workspaces {
         self.project_dir().join(".landing")
     }
 
-    pub(super) fn occupant(&self, root: &Path) -> Occupant {
-        if self.repo.has_worktree_at(root) {
-            Occupant::ThisRepository
-        } else if crate::discover::checkout_at(root)
-            .ignore("opening a checkout")
-            .flatten()
-            .is_some()
-        {
-            Occupant::OtherRepository
+    /// The short name of the branch that workspaces start from and land on.
+    pub(super) fn default_branch(&self) -> Result<Option<Bytes>> {
+        self.repo
+            .default_branch(self.settings.default_branch.as_deref())
+    }
+
+    /// The directory of this repository's workspaces.
+    ///
+    /// It is named after the project, with a digest added if another repository has that name.
+    /// Errors are passed over here, because this only chooses a name. Whatever is at a workspace's
+    /// path is looked at again before it is touched.
+    fn project_dir(&self) -> PathBuf {
+        let plain = self.resolved(self.project.as_str());
+        let suffix = &digest(of_path(&self.repo.common))[..8];
+        let distinct = self.resolved(&format!("{}-{suffix}", self.project));
+
+        if distinct.exists() || self.is_taken(&plain) {
+            distinct
         } else {
-            Occupant::Nobody
+            plain
         }
     }
 
-    /// Keeps other wtjails off the workspace until the result is dropped.
-    pub(super) fn lock(&self, name: &Name) -> Result<File> {
-        // A fixed set of locks, since one that is removed with its workspace could not be waited for.
-        let stripe = format!("locks/{}", &digest(name.as_str().as_bytes())[..2]);
-        self.lock_state(
-            &stripe,
-            &format!("making or removing {name}, or a workspace that shares its lock"),
-            LONG_STEP,
-        )
+    fn resolved(&self, project: &str) -> PathBuf {
+        let path = self.dir.join(project);
+        resolve(&path).unwrap_or(path)
     }
 
-    /// Two repositories must not both take a project's name, and git's own `worktree add` trips over another one.
-    pub(super) fn turn_to_add(&self) -> Result<File> {
-        let dir = fs::create_dir_all(&self.dir).and_then(|()| File::open(&self.dir));
-        let activity = format!("adding a worktree in {}", show(&self.dir));
-        wait::lock(
-            dir.context(|| format!("cannot make {}", show(&self.dir)))?,
-            &activity,
-            SHORT_STEP,
-            self.quiet,
-        )
-    }
-
-    pub(super) fn lock_config(&self) -> Result<File> {
-        self.lock_state("locks/config", "changing git's config", SHORT_STEP)
-    }
-
-    pub(super) fn lock_state(
-        &self,
-        name: &str,
-        activity: &str,
-        patience: Duration,
-    ) -> Result<File> {
-        let dir = StateDir::of(&self.repo.common).open_dir(name);
-        wait::lock(
-            dir.context(|| format!("cannot write in {}", show(&self.repo.common)))?,
-            activity,
-            patience,
-            self.quiet,
-        )
-    }
-
-    pub(super) fn note(&self, text: impl AsRef<str>) {
-        if !self.quiet {
-            warn(text);
+    /// Whether `project_dir` is a checkout itself, or holds another repository's worktrees.
+    fn is_taken(&self, project_dir: &Path) -> bool {
+        if project_dir.join(".git").exists() {
+            return true;
         }
+        let Ok(entries) = fs::read_dir(project_dir) else {
+            return false;
+        };
+        for entry in entries.flatten() {
+            match occupant(&self.repo, &entry.path()) {
+                Occupant::ThisRepository => return false,
+                Occupant::OtherRepository => return true,
+                Occupant::Nobody => {}
+            }
+        }
+        false
     }
+}
+
+/// The setting `workspace.dir`, expanded and resolved.
+fn configured_dir(repo: &Repo, settings: &WorkspaceSettings, notes: Notes) -> Result<PathBuf> {
+    let written = settings.dir.as_deref().unwrap_or("~/.worktrees");
+    let expanded = match expand(written, &variable) {
+        Ok(Some(expanded)) if !expanded.trim_ascii().is_empty() => expanded,
+        Ok(_) => {
+            let remedy = "name a directory, or leave the key out";
+            return Err(Error::config("workspace.dir is blank").remedy(remedy));
+        }
+        Err(error) => {
+            let remedy = "or set dir under [workspace] in .wtjail.toml";
+            return Err(error.at("workspace.dir").remedy(remedy));
+        }
+    };
+
+    let main = repo.main_checkout();
+    let dir = resolve(&main.join(as_path(&expanded)))
+        .context(|| format!("cannot resolve workspace.dir `{written}`"))?;
+    if as_path(&expanded).is_relative() {
+        notes.print(format!(
+            "workspace.dir `{written}` is relative, so it starts from the meta-root {}: {}",
+            show(main),
+            show(&dir)
+        ));
+    }
+    Ok(dir)
 }

@@ -1,11 +1,15 @@
 //! The commands, and the options of each.
+//!
+//! Doc comments here are the help text, so notes for the reader are plain comments.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use clap::builder::NonEmptyStringValueParser;
 use clap::{ArgGroup, Args, Subcommand, ValueHint};
 
-use super::{Format, Grants, Place, Start, not_blank, path};
+use super::shared::{Format, GrantArgs, PlaceArgs, StartArgs};
+use super::values::{not_blank, path};
 use crate::core::base::glob::ref_glob;
 use crate::spec::host;
 use crate::workspace::Name;
@@ -15,7 +19,7 @@ pub enum Command {
     #[command(flatten)]
     Workspace(WorkspaceCommand),
     /// Let a worktree's running jails do more, until they end
-    Allow(Allow),
+    Allow(AllowArgs),
     /// End a worktree's jails, and wait for their reports; exit 1 if none is running
     Stop {
         /// The worktree, as `list` names it
@@ -24,16 +28,17 @@ pub enum Command {
         format: Format,
     },
     /// Merge a worktree's branch into the one that it was made from, and remove the workspace
-    Land(Land),
+    Land(LandArgs),
     /// Say whether a write to each path would be allowed
     Check {
         /// The paths, which need not exist
-        #[arg(value_name = "PATH", required = true, value_hint = ValueHint::AnyPath, value_parser = path())]
+        #[arg(value_name = "PATH", required = true)]
+        #[arg(value_hint = ValueHint::AnyPath, value_parser = path())]
         paths: Vec<PathBuf>,
         #[command(flatten)]
-        place: Place,
+        place: PlaceArgs,
         #[command(flatten)]
-        grants: Grants,
+        grants: GrantArgs,
         #[command(flatten)]
         format: Format,
     },
@@ -42,13 +47,14 @@ pub enum Command {
     /// Compare the main checkout with a snapshot; exit 1 if it has changed
     Drift {
         /// What `wtjail snapshot` printed, or - for stdin
-        #[arg(value_name = "SNAPSHOT_FILE", value_hint = ValueHint::FilePath, value_parser = path())]
+        #[arg(value_name = "SNAPSHOT_FILE")]
+        #[arg(value_hint = ValueHint::FilePath, value_parser = path())]
         snapshot: PathBuf,
         #[command(flatten)]
         format: Format,
     },
     /// List the repository's runs, newest first
-    Log(Log),
+    Log(LogArgs),
     /// List what commands have destroyed in a worktree, newest first
     Checkpoints {
         /// The worktree; the default is the current one
@@ -57,7 +63,7 @@ pub enum Command {
         format: Format,
     },
     /// Put back the files of the newest checkpoint that has not been undone
-    Undo(Undo),
+    Undo(UndoArgs),
     /// Inside a jail: list what has been refused so far, and why
     Violations(Format),
     /// Answer an agent's hook event on stdin, or install the hook
@@ -84,11 +90,12 @@ pub enum Command {
 
 #[derive(Args)]
 #[command(group = ArgGroup::new("grant").required(true).multiple(true))]
-pub struct Allow {
+pub struct AllowArgs {
     /// The worktree, as `list` names it
     pub name: String,
     /// Allow writes to these, as --allow does
-    #[arg(group = "grant", value_name = "PATH", value_hint = ValueHint::AnyPath, value_parser = path())]
+    #[arg(group = "grant", value_name = "PATH")]
+    #[arg(value_hint = ValueHint::AnyPath, value_parser = path())]
     pub paths: Vec<PathBuf>,
     /// Allow changes to these refs, as --allow-ref does
     #[arg(group = "grant", long = "ref", value_name = "GLOB", value_parser = ref_glob)]
@@ -104,7 +111,7 @@ pub struct Allow {
 }
 
 #[derive(Args)]
-pub struct Land {
+pub struct LandArgs {
     /// The worktree, as `list` names it
     pub name: String,
     /// Make one commit of all its work
@@ -122,11 +129,11 @@ pub struct Land {
     #[command(flatten)]
     pub format: Format,
     #[command(flatten, next_help_heading = "For the check")]
-    pub grants: Grants,
+    pub grants: GrantArgs,
 }
 
 #[derive(Args)]
-pub struct Remove {
+pub struct RemoveArgs {
     /// The workspaces
     #[arg(value_name = "NAME", required_unless_present = "merged")]
     pub name: Vec<Name>,
@@ -144,28 +151,29 @@ pub struct Remove {
 }
 
 #[derive(Args)]
-pub struct Undo {
+pub struct UndoArgs {
     /// The worktree; the default is the current one
     pub name: Option<Name>,
     /// Use this checkpoint; the start of its id is enough
-    #[arg(long, value_name = "ID", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    #[arg(long, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
     pub to: Option<String>,
     /// Only list the files
     #[arg(long)]
     pub dry_run: bool,
     /// Put back only these files or directories
-    #[arg(last = true, value_name = "PATH", value_hint = ValueHint::AnyPath, value_parser = path())]
+    #[arg(last = true, value_name = "PATH")]
+    #[arg(value_hint = ValueHint::AnyPath, value_parser = path())]
     pub paths: Vec<PathBuf>,
     #[command(flatten)]
     pub format: Format,
 }
 
 #[derive(Args)]
-pub struct Log {
+pub struct LogArgs {
     /// Only the runs in this worktree
     pub name: Option<String>,
     /// Show one run in full; the start of its id is enough
-    #[arg(long, value_name = "ID", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    #[arg(long, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
     pub run: Option<String>,
     /// Print events as they happen
     #[arg(short, long)]
@@ -177,13 +185,13 @@ pub struct Log {
 #[derive(Subcommand)]
 pub enum WorkspaceCommand {
     /// Create a workspace, and print its path
-    New(Making),
+    New(NewArgs),
     /// Bring back a removed, deleted or damaged workspace, and print its path
-    Restore(Making),
+    Restore(NewArgs),
     /// Print a workspace's path
-    Path(Named),
+    Path(NameArgs),
     /// Exit 0 if a workspace is a valid working tree
-    Exists(Named),
+    Exists(NameArgs),
     /// Show each worktree's state, its last run, and whether its work has landed
     List {
         /// Print only the names, for shell completion
@@ -203,11 +211,11 @@ pub enum WorkspaceCommand {
         format: Format,
     },
     /// Remove workspaces, and keep their branches
-    Remove(Remove),
+    Remove(RemoveArgs),
 }
 
 #[derive(Args)]
-pub struct Named {
+pub struct NameArgs {
     /// The workspace: letters, digits, _ and -
     pub name: Name,
     #[command(flatten)]
@@ -215,11 +223,11 @@ pub struct Named {
 }
 
 #[derive(Args)]
-pub struct Making {
+pub struct NewArgs {
     #[command(flatten)]
-    pub named: Named,
+    pub named: NameArgs,
     #[command(flatten)]
-    pub start: Start,
+    pub start: StartArgs,
     /// Print no notes on stderr
     #[arg(short, long)]
     pub quiet: bool,
@@ -227,19 +235,19 @@ pub struct Making {
         flatten,
         next_help_heading = "For post_create commands and checkout hooks"
     )]
-    pub grants: Grants,
+    pub grants: GrantArgs,
 }
 
 #[derive(Subcommand)]
 pub enum HookCommand {
     /// Add the hook to the agent's settings
-    Install(SettingsFile),
+    Install(InstallArgs),
     /// Take the hook out of the agent's settings
-    Uninstall(SettingsFile),
+    Uninstall(InstallArgs),
 }
 
 #[derive(Args)]
-pub struct SettingsFile {
+pub struct InstallArgs {
     /// The file to edit; the default is the agent's own, in your home directory
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath, value_parser = path())]
     pub settings: Option<PathBuf>,
@@ -263,9 +271,9 @@ pub enum PolicyCommand {
         #[arg(last = true)]
         command: Vec<OsString>,
         #[command(flatten)]
-        place: Place,
+        place: PlaceArgs,
         #[command(flatten)]
-        grants: Grants,
+        grants: GrantArgs,
         #[command(flatten)]
         format: Format,
     },

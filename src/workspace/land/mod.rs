@@ -1,16 +1,21 @@
-//! `wtjail land`: the one command that changes the main checkout.
+//! `wtjail land`: the only command that changes the main checkout.
 //!
-//! The merge is made of objects alone, and checked in a jail. Moving the branch is the one step that lands it. What
-//! has to follow that step is on record before it, so that running the command again finishes the job.
+//! The merge is made of objects alone, and is checked in a jail. Moving the target branch is the
+//! one step that lands it. What has to follow that step is recorded before it, so that running the
+//! command again finishes the job.
 
 mod advance;
 mod check;
 mod commit;
 mod files;
+mod holder;
+mod not_landed;
+mod obstacles;
 mod records;
-mod refusal;
 mod steps;
+mod updater;
 
+pub use check::LandingCheck;
 pub use commit::Style;
-pub use refusal::Refusal;
-pub use steps::Landing;
+pub use not_landed::NotLanded;
+pub use steps::{Landed, Landing, land};

@@ -1,57 +1,57 @@
-//! The steps of a landing, in order.
+//! The steps of a landing, in order. All of them run under the repository's landing lock.
 
 use std::fs::File;
-use std::path::Path;
-use std::time::Duration;
 
 use gix::ObjectId;
 use serde::{Deserialize, Serialize};
 
 use super::advance::Advance;
+use super::check::{LandingCheck, clear_checks};
 use super::commit::{Proposal, Style};
-use super::records::{Id, Record, staging_dir};
-use super::refusal::Refusal;
+use super::not_landed::NotLanded;
+use super::records::{CommitId, LandingFile, staging_dir};
 use crate::core::base::bytes::Bytes;
 use crate::core::base::files::remove_tree;
 use crate::core::base::text::show;
 use crate::core::base::{Ignore, Result};
 use crate::core::ledger::runs::Journals;
-use crate::core::repo::Checkout;
+use crate::core::repo::{Checkout, Repo};
 use crate::core::store::StateDir;
-use crate::spec::{Retention, Spec};
+use crate::spec::Retention;
 use crate::status::Commits;
 use crate::wording::{shell_word, warn};
-use crate::workspace::branch::{NOT_MADE, short_name};
-use crate::workspace::loss::Loss;
-use crate::workspace::position::Outlook;
-use crate::workspace::remove::{Caution, Removal};
+use crate::workspace::branch::{BranchFate, delete_branch, made_branch, short_name, target_of};
+use crate::workspace::loss::{Loss, losses};
+use crate::workspace::position::{Outlook, Position};
+use crate::workspace::remove::{Caution, Removal, jail_under, remove};
 use crate::workspace::workspaces::Workspaces;
+use crate::workspace::worktrees::{admin_of, branch_of, valid_checkout};
+use crate::workspace::{locks, probe};
 
-/// For a queue of landings, each with its check.
-const TURN_WITHIN: Duration = Duration::from_secs(24 * 3600);
-/// How often the merge is made again because a branch has moved.
-const MOST_TRIES: usize = 20;
+/// How often the merge is made before giving up on branches that keep moving.
+const MAX_TRIES: usize = 20;
 
 /// What the operator asked for.
 pub struct Landing<'a> {
     pub name: &'a str,
     pub style: Style,
     pub message: Option<&'a str>,
-    /// A shell command, and the spec of its jail.
-    pub check: Option<(&'a str, Spec)>,
+    pub check: Option<LandingCheck<'a>>,
     pub keeps_workspace: bool,
+    /// The retention of the checkpoint that is saved when the workspace is removed.
     pub retention: Retention,
 }
 
-/// It is written before the target moves, and counts only if the target holds `commit`.
+/// A worktree's landing. It is recorded before the target moves, so the record counts only if the
+/// target holds `commit`.
 #[derive(Deserialize, Serialize)]
 pub struct Landed {
     root: Bytes,
     branch: Bytes,
     made_branch: bool,
-    tip: Id,
+    tip: CommitId,
     target: Bytes,
-    commit: Id,
+    commit: CommitId,
 }
 
 impl Landed {
@@ -64,198 +64,206 @@ impl Landed {
     }
 }
 
-impl Workspaces {
-    pub fn land(&self, landing: &Landing<'_>) -> Result<Landed, Refusal> {
-        let turn = self.lock_state("locks/land", "landing", TURN_WITHIN)?;
-        Advance::recover(self)?;
-        self.clear_checks()?;
-        let record = Record::of_worktree(&self.repo, landing.name);
-        let landed = match record
-            .read()?
-            .filter(|earlier| self.has_happened(earlier).unwrap_or(false))
-        {
-            Some(earlier) => Ok(earlier),
-            None => {
-                let mut tries =
-                    std::iter::repeat_with(|| self.try_landing(landing, &record, &turn))
-                        .take(MOST_TRIES);
-                tries
-                    .find(|outcome| !matches!(outcome, Err(Refusal::Overtaken)))
-                    .unwrap_or(Err(Refusal::Overtaken))
-            }
-        };
-        if !Record::of_advance(&self.repo).path().exists() {
-            remove_tree(&staging_dir(&self.repo)).ignore("removing a landing's new files");
-        }
-        if let Ok(landed) = &landed
-            && !landing.keeps_workspace
-        {
-            self.clear_away(landed, landing.retention)
-                .map_err(|error| error.at("it has landed, but cannot be cleared away"))?;
-        }
-        // After a failure the branch may have moved, and the next try has to know.
-        if !matches!(landed, Err(Refusal::Failed(_))) {
-            record.forget()?;
-        }
-        landed
+/// Merges a worktree's branch into its target, and then removes the workspace and the branch.
+pub fn land(workspaces: &Workspaces, landing: &Landing<'_>) -> Result<Landed, NotLanded> {
+    let repo = &workspaces.repo;
+    let lock = locks::landing(repo, workspaces.notes)?;
+    Advance::recover(repo)?;
+    clear_checks(workspaces)?;
+
+    let record = LandingFile::of_worktree(repo, landing.name);
+    let outcome = match record.read::<Landed>()? {
+        // The commit of a landing that never happened may have been pruned since. So a record that
+        // cannot be confirmed is passed over, and the new try looks at the branches themselves.
+        Some(earlier) if matches!(has_happened(repo, &earlier), Ok(true)) => Ok(earlier),
+        _ => land_with_retries(workspaces, landing, &record, &lock),
+    };
+    clear_staging(repo);
+
+    if let Ok(landed) = &outcome
+        && !landing.keeps_workspace
+    {
+        clear_away(workspaces, landed, landing.retention)
+            .map_err(|error| error.at("it has landed, but cannot be cleared away"))?;
     }
 
-    /// Whether a landing that was killed got as far as moving the target, and the worktree has nothing newer.
-    fn has_happened(&self, earlier: &Landed) -> Result<bool> {
-        let checkout = self.checkout_at(earlier.root.as_path());
-        let head = checkout
-            .as_ref()
-            .and_then(Checkout::git_dir)
-            .map(|git_dir| self.repo.refs.head_id(git_dir))
-            .transpose()?;
-        let Some(now) = self.repo.refs.id_of(&earlier.target)? else {
-            return Ok(false);
-        };
-        Ok(head.is_none_or(|head| head == Some(earlier.tip.0))
-            && Commits(self.repo.open()?).is_in(earlier.commit.0, now)?)
+    // After a failure the target may have moved, and the next try has to know.
+    if !matches!(outcome, Err(NotLanded::Failed(_))) {
+        record.remove()?;
     }
+    outcome
+}
 
-    fn try_landing(
-        &self,
-        landing: &Landing<'_>,
-        record: &Record,
-        turn: &File,
-    ) -> Result<Landed, Refusal> {
-        let Landing {
-            name,
-            style,
-            message,
-            ..
-        } = *landing;
-        let missing = || Refusal::no("there is no such worktree", "see them all:  wtjail list");
-        let (checkout, commits) = (
-            self.find_any(name)?.ok_or_else(missing)?,
-            Commits(self.repo.open()?),
-        );
-        let branch = self.finished_branch(&checkout)?;
-        let Some(position) = self.full_position(&checkout, &commits)? else {
-            let target = self
-                .target_of(&checkout)?
-                .map_or("a default branch".into(), |target| short_name(&target));
-            let remedy =
-                "make that branch, or set default_branch under [workspace] in .wtjail.toml";
-            return Err(Refusal::no(
-                format!("it needs {target} to land on, and a commit on each side"),
-                remedy,
-            ));
-        };
-        let (target, old) = (&position.target, Id(position.target_tip));
-        let mut landed = Landed {
-            root: checkout.root.as_path().into(),
-            made_branch: self.made_branch(&checkout.root, &branch)?,
-            branch,
-            tip: Id(position.tip),
-            target: target.clone(),
-            commit: old,
-        };
-        match position.outlook {
-            Outlook::Untouched => {
-                let why = format!("it has no commit that {} lacks", short_name(target));
-                return Err(Refusal::no(
-                    why,
-                    format!("if it is not needed:  wtjail remove {}", shell_word(name)),
-                ));
-            }
-            Outlook::Merged => return Ok(record.write(&landed).map(|()| landed)?),
-            _ => {}
+/// Whether a landing that was killed had moved the target, and the worktree has nothing newer.
+fn has_happened(repo: &Repo, earlier: &Landed) -> Result<bool> {
+    if let Some(checkout) = valid_checkout(repo, earlier.root.as_path())
+        && let Some(git_dir) = checkout.git_dir()
+        && repo.refs.head_id(git_dir)? != Some(earlier.tip.0)
+    {
+        return Ok(false);
+    }
+    let Some(target_tip) = repo.refs.id_of(&earlier.target)? else {
+        return Ok(false);
+    };
+    Commits(repo.open()?).is_in(earlier.commit.0, target_tip)
+}
+
+fn land_with_retries(
+    workspaces: &Workspaces,
+    landing: &Landing<'_>,
+    record: &LandingFile,
+    lock: &File,
+) -> Result<Landed, NotLanded> {
+    for _ in 0..MAX_TRIES {
+        match try_landing(workspaces, landing, record, lock) {
+            Err(NotLanded::Overtaken) => continue,
+            outcome => return outcome,
         }
-        let proposal = Proposal {
-            name,
-            branch: &landed.branch,
-            position: &position,
-            style,
-            message,
-        };
-        landed.commit = Id(self.commit_for(&proposal, &commits)?);
-        let advance = Advance::prepare(self, target, old, landed.commit, &commits)?;
-        if let Some((command, spec)) = &landing.check {
-            self.check(name, landed.commit.0, command, spec)?;
-            if self.repo.refs.id_of(&self.finished_branch(&checkout)?)? != Some(position.tip) {
-                return Err(Refusal::Overtaken);
-            }
-        }
+    }
+    Err(NotLanded::Overtaken)
+}
+
+fn try_landing(
+    workspaces: &Workspaces,
+    landing: &Landing<'_>,
+    record: &LandingFile,
+    lock: &File,
+) -> Result<Landed, NotLanded> {
+    let repo = &workspaces.repo;
+    let name = landing.name;
+    let Some(checkout) = workspaces.find(name)?.usable() else {
+        return Err(NotLanded::refused(
+            "there is no such worktree",
+            "see them all:  wtjail list",
+        ));
+    };
+    let commits = Commits(repo.open()?);
+    let branch = finished_branch(repo, &checkout)?;
+    let position = position_to_land_from(workspaces, &checkout, &commits)?;
+
+    let old = CommitId(position.target_tip);
+    let mut landed = Landed {
+        root: checkout.root.as_path().into(),
+        made_branch: made_branch(workspaces, &checkout.root, &branch)?,
+        branch,
+        tip: CommitId(position.tip),
+        target: position.target.clone(),
+        commit: old,
+    };
+    if position.outlook == Outlook::Untouched {
+        let why = format!("it has no commit that {} lacks", landed.target());
+        let remedy = format!("if it is not needed:  wtjail remove {}", shell_word(name));
+        return Err(NotLanded::refused(why, remedy));
+    }
+    if position.outlook == Outlook::Merged {
         record.write(&landed)?;
-        advance
-            .carry_out(self, &commits, &format!("wtjail land {name}"), turn)
-            .map(|()| landed)
+        return Ok(landed);
     }
 
-    /// The branch of a worktree in which nobody is at work, and all is committed.
-    fn finished_branch(&self, checkout: &Checkout) -> Result<Bytes, Refusal> {
-        let (root, jails) = (
-            &checkout.root,
-            Journals::read(&StateDir::of(&self.repo.common))?,
-        );
-        let name = shell_word(&show(root.file_name().unwrap_or_default()));
-        if let Some(jail) = jails
-            .running
-            .iter()
-            .find(|jail| jail.run.root.as_path().starts_with(root))
-        {
-            let why = format!("a jail is running there, as process {}", jail.run.pid);
-            return Err(Refusal::no(
-                why,
-                format!("wait for it, or end it:  wtjail stop {name}"),
-            ));
+    let proposal = Proposal {
+        name,
+        branch: &landed.branch,
+        position: &position,
+        style: landing.style,
+        message: landing.message,
+    };
+    landed.commit = CommitId(proposal.commit(repo, &commits)?);
+    let advance = Advance::prepare(repo, &position.target, old, landed.commit, &commits)?;
+
+    if let Some(check) = &landing.check {
+        check.run(workspaces, name, landed.commit())?;
+        // Work in the worktree may have gone on during the check.
+        let branch_now = finished_branch(repo, &checkout)?;
+        if repo.refs.id_of(&branch_now)? != Some(position.tip) {
+            return Err(NotLanded::Overtaken);
         }
-        if let Some(doubt) = jails.doubt() {
-            return Err(Refusal::no(
-                format!("a jail may be running there: {}", doubt.message),
-                "wait for it to end",
-            ));
-        }
+    }
+
+    record.write(&landed)?;
+    advance.carry_out(repo, &commits, &format!("wtjail land {name}"), lock)?;
+    Ok(landed)
+}
+
+/// The branch of a worktree in which no jail is running and all work is committed.
+fn finished_branch(repo: &Repo, checkout: &Checkout) -> Result<Bytes, NotLanded> {
+    let root = &checkout.root;
+    let jails = Journals::read(&StateDir::of(&repo.common))?;
+    if let Some(pid) = jail_under(&jails, root) {
+        let why = format!("a jail is running there, as process {pid}");
+        let name = shell_word(&show(checkout.name()));
+        let remedy = format!("wait for it, or end it:  wtjail stop {name}");
+        return Err(NotLanded::refused(why, remedy));
+    }
+    if let Some(doubt) = jails.doubt() {
+        let why = format!("a jail may be running there: {}", doubt.message);
+        return Err(NotLanded::refused(why, "wait for it to end"));
+    }
+
+    for loss in losses(repo, root)? {
         // Commits that are on no branch only keep the workspace from being removed.
-        if let Some(loss) = self
-            .losses(root)?
-            .iter()
-            .find(|loss| !matches!(loss, Loss::History { .. }))
-        {
-            return Err(Refusal::no(
-                loss.to_string(),
-                format!("commit or discard it, in {}", show(root)),
-            ));
+        if !matches!(loss, Loss::History { .. }) {
+            let remedy = format!("commit or discard it, in {}", show(root));
+            return Err(NotLanded::refused(loss.to_string(), remedy));
         }
-        let branch = checkout
-            .git_dir()
-            .map(|git_dir| self.repo.branch_at(git_dir))
-            .transpose()?
-            .flatten();
-        branch.ok_or_else(|| {
-            Refusal::no(
-                "it is on no git branch",
-                "put it on one, with git switch -c NAME",
-            )
-        })
     }
 
-    /// Removes the worktree if it is a workspace, and then the branch if wtjail made it.
-    fn clear_away(&self, landed: &Landed, retention: Retention) -> Result<()> {
-        let root: &Path = landed.root.as_path();
-        let Some(name) = self.name_at(root) else {
-            return Ok(());
-        };
-        if let Removal::Refused(why) = self.remove(&name, Caution::KeepWork, retention)?
-            && self.admin_of(root)?.is_some()
-        {
-            warn(why.message);
-            return Ok(());
-        }
-        let kept = if landed.made_branch {
-            self.delete_branch(&name, &landed.branch, landed.tip.0)?
-        } else {
-            Some(NOT_MADE)
-        };
-        kept.inspect(|why| {
-            warn(format!(
-                "the branch {} stays: {why}",
-                short_name(&landed.branch)
-            ))
-        });
-        Ok(())
+    let Some(branch) = branch_of(repo, checkout)? else {
+        let remedy = "put it on one, with git switch -c NAME";
+        return Err(NotLanded::refused("it is on no git branch", remedy));
+    };
+    Ok(branch)
+}
+
+fn position_to_land_from(
+    workspaces: &Workspaces,
+    checkout: &Checkout,
+    commits: &Commits,
+) -> Result<Position, NotLanded> {
+    if let Some(position) = Position::settled(workspaces, checkout, commits)? {
+        return Ok(position);
     }
+
+    let target = match target_of(workspaces, checkout)? {
+        Some(target) => short_name(&target),
+        None => "a default branch".into(),
+    };
+    let why = format!("it needs {target} to land on, and a commit on each side");
+    let remedy = "make that branch, or set default_branch under [workspace] in .wtjail.toml";
+    Err(NotLanded::refused(why, remedy))
+}
+
+/// Removes the staged files, unless the move of a checkout may still need them.
+fn clear_staging(repo: &Repo) {
+    let advance = LandingFile::of_advance(repo);
+    if matches!(probe::exists(&advance.path()), Ok(false)) {
+        remove_tree(&staging_dir(repo)).ignore("removing a landing's new files");
+    }
+}
+
+/// Removes the worktree if it is a workspace, and then the branch if wtjail made it.
+fn clear_away(workspaces: &Workspaces, landed: &Landed, retention: Retention) -> Result<()> {
+    let root = landed.root.as_path();
+    let Some(name) = workspaces.name_at(root) else {
+        return Ok(());
+    };
+
+    // A landing that was killed may have removed the workspace already, and not yet the branch.
+    let removal = remove(workspaces, &name, Caution::KeepWork, retention)?;
+    if let Removal::Refused(why) = removal
+        && admin_of(&workspaces.repo, root)?.is_some()
+    {
+        warn(why.message);
+        return Ok(());
+    }
+
+    let fate = if landed.made_branch {
+        delete_branch(workspaces, &name, &landed.branch, landed.tip.0)?
+    } else {
+        BranchFate::NOT_MADE
+    };
+    if let BranchFate::Kept(why) = fate {
+        let branch = short_name(&landed.branch);
+        warn(format!("the branch {branch} stays: {why}"));
+    }
+    Ok(())
 }

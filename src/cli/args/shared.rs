@@ -1,0 +1,108 @@
+//! The groups of options that several commands share.
+//!
+//! Doc comments on fields are the help text. One on a struct would replace a command's summary.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::{Args, ValueHint};
+
+use super::values::{path, variable_name};
+use crate::policy::Selection;
+use crate::spec::host;
+use crate::workspace::BranchStart;
+
+#[derive(Args, Clone, Copy)]
+pub struct Format {
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct StartArgs {
+    /// Branch from REF instead of origin's default branch
+    #[arg(long, value_name = "REF")]
+    pub base: Option<String>,
+    /// Name the branch; the default is the workspace's name
+    #[arg(long, value_name = "BRANCH")]
+    pub branch: Option<String>,
+    /// Do not fetch origin first
+    #[arg(long)]
+    pub no_fetch: bool,
+}
+
+impl StartArgs {
+    /// The first of these options that was given, if any was.
+    pub fn first_given(&self) -> Option<&'static str> {
+        if self.base.is_some() {
+            Some("--base")
+        } else if self.branch.is_some() {
+            Some("--branch")
+        } else if self.no_fetch {
+            Some("--no-fetch")
+        } else {
+            None
+        }
+    }
+
+    pub fn branch_start(&self) -> BranchStart {
+        BranchStart {
+            base: self.base.clone(),
+            branch: self.branch.clone(),
+            fetches: !self.no_fetch,
+        }
+    }
+}
+
+#[derive(Args)]
+pub struct PlaceArgs {
+    /// Use the worktree at PATH instead of the current one
+    #[arg(long, value_name = "PATH", value_hint = ValueHint::DirPath, value_parser = path())]
+    pub worktree: Option<PathBuf>,
+    /// Take the main checkout as the worktree, as in CI
+    #[arg(long)]
+    pub in_place: bool,
+}
+
+#[derive(Args)]
+pub struct GrantArgs {
+    /// Add a policy: guarded, strict, tmp, ci, an agent's, or a file of yours
+    #[arg(long, value_name = "NAME|FILE", value_hint = ValueHint::FilePath, value_parser = path())]
+    pub policy: Vec<PathBuf>,
+    /// Also allow writes to PATH, or connections if it is a socket
+    #[arg(long, value_name = "PATH", value_hint = ValueHint::AnyPath, value_parser = path())]
+    pub allow: Vec<PathBuf>,
+    /// Allow reading PATH, although a policy hides it
+    #[arg(long, value_name = "PATH", value_hint = ValueHint::AnyPath, value_parser = path())]
+    pub allow_read: Vec<PathBuf>,
+    /// Pass this variable on, although a policy removes it
+    #[arg(long, value_name = "NAME", value_parser = variable_name)]
+    pub allow_env: Vec<String>,
+    /// Reach only these hosts, beside loopback: example.com, *.example.com, @agent, @packages or
+    /// @remotes
+    #[arg(long, value_name = "HOST[:PORT]", value_parser = host::checked)]
+    pub allow_host: Vec<String>,
+}
+
+impl GrantArgs {
+    pub fn is_empty(&self) -> bool {
+        self.policy.is_empty()
+            && self.allow.is_empty()
+            && self.allow_read.is_empty()
+            && self.allow_env.is_empty()
+            && self.allow_host.is_empty()
+    }
+
+    /// The policies and grants to load. The name of `program` may add an agent's profile.
+    pub fn selection(&self, program: Option<&OsString>) -> Selection {
+        Selection {
+            policies: self.policy.iter().map(Into::into).collect(),
+            allow: self.allow.clone(),
+            allow_read: self.allow_read.clone(),
+            allow_env: self.allow_env.clone(),
+            allow_host: self.allow_host.clone(),
+            program: program.cloned(),
+        }
+    }
+}

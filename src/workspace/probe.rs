@@ -1,0 +1,36 @@
+//! Small questions about a path, where a failure to look must not pass for an answer.
+
+use std::fs::Metadata;
+use std::path::Path;
+
+use crate::core::base::files::{IfPresent, resolve};
+use crate::core::base::text::show;
+use crate::core::base::{Context, Result};
+
+/// Whether `path` leads to a file. It follows symlinks.
+pub(super) fn exists(path: &Path) -> Result<bool> {
+    path.try_exists()
+        .context(|| format!("cannot read {}", show(path)))
+}
+
+/// Whether the directory `dir` has a file with one of these names.
+pub(super) fn has_any(dir: &Path, names: &[&str]) -> Result<bool> {
+    for name in names {
+        if exists(&dir.join(name))? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// What is at `path`, without following a symlink there.
+pub(super) fn metadata_at(path: &Path) -> Result<Option<Metadata>> {
+    path.symlink_metadata()
+        .if_present()
+        .context(|| format!("cannot read {}", show(path)))
+}
+
+/// Whether the absolute `path` is known to lead through no symlink.
+pub(super) fn has_no_symlinks(path: &Path) -> bool {
+    resolve(path).is_ok_and(|resolved| resolved == path)
+}
