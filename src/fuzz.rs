@@ -177,7 +177,7 @@ fn system_call(data: &[u8]) {
     {
         let _ = (
             decode(subject, form, &registers, &Flat(data)),
-            form.is_covered(&registers, false),
+            form.is_always_covered(&registers),
         );
     }
 }

@@ -4,37 +4,81 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-/// Each module may use only those before it.
-const LAYERS: [&str; 21] = [
-    "sys",
-    "model",
+/// Each module may use only those before it. So the core uses no other.
+const LAYERS: [&str; 27] = [
+    "core",
+    "env",
+    "wording",
+    "processes",
+    "procfs",
+    "report",
+    "spec",
+    "client",
     "agents",
-    "repo",
+    "discover",
     "state",
-    "log",
+    "supervise",
     "policy",
     "net",
     "rules",
-    "drift",
-    "checkpoint",
-    "call",
-    "gitguard",
-    "confine",
-    "broker",
+    "status",
+    "explain",
+    "guards",
+    "observers",
+    "undo",
+    "channel",
+    "assembly",
     "workspace",
     "hook",
     "run",
     "doctor",
-    "client",
     "cli",
 ];
 
-/// Each source file by its path below `src/`, without `.rs`. Comments and tests are left out.
-fn sources() -> BTreeMap<String, String> {
-    let top = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
-    let (mut pending, mut found) = (vec![top.clone()], BTreeMap::new());
+/// Each module inside the core may use only those before it.
+const CORE_LAYERS: [&str; 11] = [
+    "sys", "base", "terms", "store", "repo", "ledger", "plan", "call", "git", "confine", "broker",
+];
+
+/// One source file.
+struct Source {
+    /// Its path below `src/`, without `.rs`.
+    name: String,
+    text: String,
+}
+
+impl Source {
+    fn is_in(&self, place: &str) -> bool {
+        self.name.starts_with(place)
+    }
+
+    /// Its text without its tests.
+    fn product(&self) -> &str {
+        let file = self.name.rsplit('/').next().unwrap();
+        let is_for_tests =
+            ["test", "fuzz"].iter().any(|word| file.contains(word)) || self.name.contains("tests/");
+        if is_for_tests {
+            return "";
+        }
+        self.text.split("#[cfg(test)]\nmod tests {").next().unwrap()
+    }
+
+    /// Its text without its tests and its comments.
+    fn code(&self) -> String {
+        let lines: Vec<_> = self
+            .product()
+            .lines()
+            .filter(|line| !line.trim().starts_with("//"))
+            .collect();
+        lines.join("\n")
+    }
+}
+
+fn rust_files(dir: &str) -> Vec<PathBuf> {
+    let mut pending = vec![Path::new(env!("CARGO_MANIFEST_DIR")).join(dir)];
+    let mut found = Vec::new();
     while let Some(path) = pending.pop() {
         if path.is_dir() {
             pending.extend(
@@ -42,68 +86,225 @@ fn sources() -> BTreeMap<String, String> {
                     .unwrap()
                     .map(|entry| entry.unwrap().path()),
             );
-        } else if let Some(name) = path
-            .strip_prefix(&top)
-            .unwrap()
-            .to_str()
-            .unwrap()
-            .strip_suffix(".rs")
-        {
-            let text = fs::read_to_string(&path).unwrap();
-            let code = text
-                .split("#[cfg(test)]\nmod tests {")
-                .next()
-                .unwrap()
-                .lines();
-            found.insert(
-                name.to_owned(),
-                code.filter(|line| !line.trim().starts_with("//"))
-                    .collect::<Vec<_>>()
-                    .join("\n"),
-            );
+        } else if path.extension() == Some("rs".as_ref()) {
+            found.push(path);
         }
     }
-    found.retain(|name, _| {
-        !name.ends_with("tests") && !["lib", "main", "fuzz"].contains(&name.as_str())
-    });
+    found
+}
+
+fn sources() -> Vec<Source> {
+    let top = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+    let mut found = Vec::new();
+    for path in rust_files("src") {
+        let name = path.strip_prefix(&top).unwrap().with_extension("");
+        found.push(Source {
+            name: name.to_str().unwrap().to_owned(),
+            text: fs::read_to_string(&path).unwrap(),
+        });
+    }
     assert!(found.len() > 100);
     found
 }
 
+fn first_word(text: &str) -> String {
+    text.trim()
+        .chars()
+        .take_while(|c| c.is_alphanumeric() || *c == '_')
+        .collect()
+}
+
 /// The names that follow `prefix`, as in `prefix::name` and `prefix::{one, other::deeper}`.
 fn names_after(prefix: &str, code: &str) -> BTreeSet<String> {
-    let first_word = |text: &str| {
-        text.trim()
-            .chars()
-            .take_while(|c| c.is_alphanumeric() || *c == '_')
-            .collect()
-    };
-    let names_in = |rest: &str| match rest.strip_prefix('{') {
-        Some(list) => list
-            .split([';', '}'])
-            .next()
-            .unwrap()
-            .split(',')
-            .map(first_word)
-            .collect(),
-        None => vec![first_word(rest)],
-    };
-    code.split(&format!("{prefix}::"))
-        .skip(1)
-        .flat_map(names_in)
-        .collect()
+    let mut names = BTreeSet::new();
+    for rest in code.split(&format!("{prefix}::")).skip(1) {
+        match rest.strip_prefix('{') {
+            Some(list) => names.extend(
+                list.split([';', '}'])
+                    .next()
+                    .unwrap()
+                    .split(',')
+                    .map(first_word),
+            ),
+            None => names.extend([first_word(rest)]),
+        }
+    }
+    names.remove("");
+    names
+}
+
+fn has_word(code: &str, word: &str) -> bool {
+    code.split(|c: char| !c.is_alphanumeric() && c != '_')
+        .any(|found| found == word)
+}
+
+#[track_caller]
+fn assert_uses_only_lower(file: &str, own: &str, used: BTreeSet<String>, layers: &[&str]) {
+    let rank = |module: &str| layers.iter().position(|layer| *layer == module);
+    let own = rank(own).unwrap_or_else(|| panic!("{file} is in no layer"));
+    for module in used {
+        assert!(
+            rank(&module).is_some_and(|rank| rank <= own),
+            "{file} uses {module}"
+        );
+    }
 }
 
 #[test]
 fn modules_import_one_way() {
-    let rank = |module: &str| LAYERS.iter().position(|layer| *layer == module);
-    for (file, code) in sources() {
-        let own = rank(file.split('/').next().unwrap())
-            .unwrap_or_else(|| panic!("{file} is in no layer"));
-        for used in names_after("crate", &code) {
+    for source in sources() {
+        let module = source.name.split('/').next().unwrap();
+        if !["lib", "main", "fuzz"].contains(&module) {
+            assert_uses_only_lower(
+                &source.name,
+                module,
+                names_after("crate", &source.code()),
+                &LAYERS,
+            );
+        }
+    }
+}
+
+#[test]
+fn the_core_imports_nothing_else_even_in_its_tests() {
+    for source in sources().iter().filter(|source| source.is_in("core/")) {
+        // A macro of the core's own names the crate as `$crate`, and is covered too.
+        assert_uses_only_lower(
+            &source.name,
+            "core",
+            names_after("crate", &source.text),
+            &["core"],
+        );
+        assert!(
+            !source.text.contains("super::super") && !source.text.contains("#[path"),
+            "{}",
+            source.name
+        );
+
+        let module = source.name.split('/').nth(1).unwrap();
+        if module != "mod" {
+            assert_uses_only_lower(
+                &source.name,
+                module,
+                names_after("crate::core", &source.code()),
+                &CORE_LAYERS,
+            );
+        }
+    }
+}
+
+#[test]
+fn the_core_is_at_most_a_third_of_the_source() {
+    let sources = sources();
+    let with_tests = |source: &Source| source.text.lines().count();
+    let without_tests = |source: &Source| source.product().lines().count();
+
+    for (what, lines_of) in [
+        ("with", &with_tests as &dyn Fn(&Source) -> usize),
+        ("without", &without_tests),
+    ] {
+        let all: usize = sources.iter().map(lines_of).sum();
+        let core: usize = sources
+            .iter()
+            .filter(|source| source.is_in("core/"))
+            .map(lines_of)
+            .sum();
+
+        println!("{what} tests, the core has {core} of {all} lines");
+        assert!(
+            3 * core <= all,
+            "{what} tests, the core has {core} of {all} lines"
+        );
+    }
+}
+
+#[test]
+fn nothing_outside_the_core_can_make_a_call_or_answer_one() {
+    let sources = sources();
+    let acting = [
+        ("core/call/", "fn perform"),
+        ("core/call/", "fn create("),
+        ("core/call/", "fn unshare("),
+        ("core/call/", "fn tell("),
+        ("core/call/caller", "fn write("),
+        ("core/git/", "fn handle("),
+        ("core/git/", "fn allow_refs("),
+        ("core/broker/", "fn plan_mut("),
+        ("core/broker/", "fn claim("),
+        ("core/sys/", "struct Listener"),
+    ];
+
+    for (place, item) in acting {
+        let code: String = sources
+            .iter()
+            .filter(|source| source.is_in(place))
+            .map(Source::code)
+            .collect();
+        assert!(code.contains(item), "{place} has no {item}");
+        assert!(!code.contains(&format!("pub {item}")), "{item} is public");
+        assert!(
+            !code.contains(&format!("pub(crate) {item}")),
+            "{item} is public"
+        );
+    }
+}
+
+#[test]
+fn guards_only_refuse_or_narrow_and_observers_only_look() {
+    // These start, widen or end a jail, or are what a call is answered with.
+    let for_the_launcher = [
+        "Broker",
+        "Jails",
+        "Outcome",
+        "SettingsSaver",
+        "confine",
+        "seccomp",
+        "send_signal",
+    ];
+    let ways_to_write = [
+        "fs::write",
+        "File::create",
+        "File::options",
+        "remove_file",
+        "remove_dir",
+        "create_dir",
+        "rename(",
+        "Command::new",
+        "Draft",
+        "write_atomically",
+        "core::sys",
+    ];
+
+    for source in sources() {
+        let code = source.code();
+        let is_guard = source.is_in("guards/");
+        let is_observer = source.is_in("observers/");
+
+        assert!(
+            is_guard || !code.contains("impl Guard for"),
+            "{}",
+            source.name
+        );
+        assert!(
+            is_observer || !code.contains("impl Observer for"),
+            "{}",
+            source.name
+        );
+        if is_guard || is_observer {
+            for word in for_the_launcher {
+                assert!(!has_word(&code, word), "{} uses {word}", source.name);
+            }
+        }
+        if is_guard {
+            for way in ways_to_write {
+                assert!(!code.contains(way), "{} uses {way}", source.name);
+            }
+        }
+        if is_observer {
             assert!(
-                rank(&used).is_some_and(|rank| rank <= own),
-                "{file} uses {used}"
+                !has_word(&code, "guards") && !has_word(&code, "Ruling"),
+                "{}",
+                source.name
             );
         }
     }
@@ -111,40 +312,43 @@ fn modules_import_one_way() {
 
 #[test]
 fn the_files_of_a_module_import_one_way() {
-    let sources = sources();
-    let mut uses: BTreeMap<&str, BTreeSet<String>> = BTreeMap::new();
+    let sources: BTreeMap<_, _> = sources()
+        .into_iter()
+        .map(|source| (source.name.clone(), source.code()))
+        .collect();
+    let module_of = |file: &str| file.strip_suffix("/mod").unwrap_or(file).to_owned();
+
+    let mut uses: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
     for (file, code) in &sources {
-        let Some((dir, _)) = file.strip_suffix("/mod").unwrap_or(file).rsplit_once('/') else {
+        let module = module_of(file);
+        let Some((dir, _)) = module.rsplit_once('/') else {
             continue;
         };
         let parent = &sources[&format!("{dir}/mod")];
-        // A name that the parent takes from a sibling stands for that sibling.
-        let siblings = sources
-            .keys()
-            .filter(|other| other.trim_end_matches("/mod").rsplit_once('/').unzip().0 == Some(dir));
         let names = names_after("super", code);
-        let is_used = |sibling: &&String| {
-            let short = sibling.trim_end_matches("/mod").rsplit('/').next().unwrap();
-            names.contains(short)
+
+        let used = uses.entry(file).or_default();
+        for other in sources.keys().filter(|other| *other != file) {
+            let sibling = module_of(other);
+            let Some(short) = sibling.strip_prefix(&format!("{dir}/")) else {
+                continue;
+            };
+            // A name that the parent takes from a sibling stands for that sibling.
+            if names.contains(short)
                 || !names_after(&format!("use {short}"), parent).is_disjoint(&names)
-        };
-        uses.insert(
-            file,
-            siblings
-                .filter(|sibling| *sibling != file)
-                .filter(is_used)
-                .cloned()
-                .collect(),
-        );
+            {
+                used.insert(other);
+            }
+        }
     }
-    assert!(uses["broker/execute"].contains("broker/decide"));
-    while let Some(leaf) = uses
-        .iter()
-        .find(|(_, used)| used.is_empty())
-        .map(|(file, _)| *file)
-    {
+    assert!(uses["core/broker/road"].contains("core/broker/decide"));
+
+    // Take away the files that use no other, until none is left.
+    while let Some((&leaf, _)) = uses.iter().find(|(_, used)| used.is_empty()) {
         uses.remove(leaf);
-        uses.values_mut().for_each(|used| _ = used.remove(leaf));
+        for used in uses.values_mut() {
+            used.remove(leaf);
+        }
     }
     assert!(
         uses.is_empty(),
@@ -154,22 +358,17 @@ fn the_files_of_a_module_import_one_way() {
 
 #[track_caller]
 fn assert_only_in(places: &[&str], words: &[&str]) {
-    let has_one = |code: &String| {
-        words
-            .iter()
-            .any(|word| code.to_lowercase().contains(&word.to_lowercase()))
-    };
-    let found: Vec<_> = sources()
-        .into_iter()
-        .filter(|(_, code)| has_one(code))
-        .map(|(file, _)| file)
-        .collect();
-    let strays: Vec<_> = found
-        .iter()
-        .filter(|file| !places.iter().any(|place| file.starts_with(place)))
-        .collect();
+    let mut found = sources();
+    found.retain(|source| {
+        let code = source.code().to_lowercase();
+        words.iter().any(|word| code.contains(&word.to_lowercase()))
+    });
+    assert!(!found.is_empty(), "nothing has {words:?}");
+
+    found.retain(|source| !places.iter().any(|place| source.is_in(place)));
+    let strays: Vec<_> = found.iter().map(|source| &source.name).collect();
     assert!(
-        !found.is_empty() && strays.is_empty(),
+        strays.is_empty(),
         "{words:?} belong in {places:?}, and are in {strays:?}"
     );
 }
@@ -182,7 +381,80 @@ fn each_concern_stays_in_its_module() {
     );
     assert_only_in(&["workspace/git"], &[r#"Command::new("git")"#]);
     assert_only_in(&["cli/"], &["clap::"]);
-    assert_only_in(&["sys/"], &["unsafe "]);
-    // No command's output is built by hand. These speak in the formats of agents, of old brokers and of rules.
-    assert_only_in(&["agents/", "broker/released", "rules/memory"], &["json!("]);
+    assert_only_in(&["core/sys/"], &["unsafe "]);
+    // No command's output is built by hand. These speak in the formats of agents, of old brokers
+    // and of rules.
+    assert_only_in(
+        &["agents/", "channel/released", "rules/memory"],
+        &["json!("],
+    );
+}
+
+#[test]
+fn there_is_one_of_each() {
+    // Who is calling.
+    assert_only_in(
+        &["core/call/caller"],
+        &["from_command_line(&", "/exe\", self"],
+    );
+    // Waiting for a lock. The others try once, to see whether a lock is held.
+    assert_only_in(
+        &[
+            "core/store/lock",
+            "core/ledger/runs",
+            "workspace/remove",
+            "doctor",
+        ],
+        &[".try_lock"],
+    );
+    // Reading lines of JSON. The proxy reads lines of HTTP.
+    assert_only_in(&["core/store/lines", "net/"], &["read_until("]);
+    // A worktree's name.
+    assert_only_in(&["core/repo/checkout"], &["root.file_name()"]);
+    // The umask belongs to all threads, so it is touched only before there is a second.
+    assert_only_in(&["run/outputs"], &[" umask("]);
+}
+
+#[test]
+fn no_two_types_share_a_name() {
+    let mut places: BTreeMap<String, Vec<String>> = BTreeMap::new();
+    for source in sources() {
+        for line in source.code().lines() {
+            let declared = ["struct ", "enum ", "trait ", "type "]
+                .iter()
+                .find_map(|keyword| line.split_once(keyword));
+            let Some((before, rest)) = declared else {
+                continue;
+            };
+            // An indented `type` belongs to a trait.
+            if before.is_empty() || before.starts_with("pub") {
+                places
+                    .entry(first_word(rest))
+                    .or_default()
+                    .push(source.name.clone());
+            }
+        }
+    }
+    assert!(places.contains_key("Jail"));
+
+    places.retain(|_, files| files.len() > 1);
+    assert!(places.is_empty(), "{places:#?}");
+}
+
+#[test]
+fn each_file_says_what_it_is_for_and_keeps_to_the_line_width() {
+    for path in [rust_files("src"), rust_files("tests")].concat() {
+        let text = fs::read_to_string(&path).unwrap();
+        assert!(text.starts_with("//! "), "{} has no header", path.display());
+
+        // rustfmt leaves long comments and strings as they are.
+        for (index, line) in text.lines().enumerate() {
+            assert!(
+                line.chars().count() <= 100,
+                "{}:{}",
+                path.display(),
+                index + 1
+            );
+        }
+    }
 }

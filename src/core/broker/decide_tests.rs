@@ -501,8 +501,11 @@ fn no_ruling_gets_a_call_made_that_would_not_have_been() {
                     let guarded = decide(&action, Some(ruling), &scene);
                     let goes_on = is_made_by_the_broker(&guarded)
                         || matches!(guarded, Pass | Decision::Disconnect(_));
+                    // An open of a lock that only reads it is passed either way.
+                    let is_same = guarded == unguarded
+                        || (guarded == Pass && unguarded == Decision::TrackGitLock);
                     assert!(
-                        !goes_on || guarded == unguarded,
+                        !goes_on || is_same,
                         "{guarded:?} at {route:?} with {facts:?}"
                     );
                 }

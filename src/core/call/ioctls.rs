@@ -1,8 +1,10 @@
-//! File systems' own ioctls. Many of them change something through a descriptor that is open only for reading, and
-//! Landlock sees none. So whole families are judged, and a request that a later kernel adds is covered too.
+//! File systems' own ioctls, and which of them have to be judged.
+//!
+//! Many of them change something through a descriptor that is open only for reading, and Landlock
+//! sees none. So whole families are judged, and a request that a later kernel adds is covered too.
 
-/// Each family by the type byte of its requests, with the numbers of those that need no judging: they only ask, or
-/// they need a descriptor that is open for writing.
+/// Each family by the type byte of its requests, with the numbers of those that need no judging:
+/// they only ask, or they need a descriptor that is open for writing.
 const FAMILIES: [(u8, &[u8]); 12] = [
     // Generic, ext4, fscrypt and verity: flags, the extent map, policies, measures and usage.
     (b'f', &[3, 11, 18, 20, 21, 22, 26, 27, 41, 42, 44, 134, 135]),
@@ -14,7 +16,8 @@ const FAMILIES: [(u8, &[u8]); 12] = [
             30, 31, 38, 44, 45, 56, 59, 61, 100, 101, 102, 103, 113, 114, 124, 126, 127, 128,
         ],
     ),
-    // btrfs, and generic ones that began there: reflinks, deduplication, labels, searches and syncs.
+    // btrfs, and generic ones that began there: reflinks, deduplication, labels, searches and
+    // syncs.
     (
         0x94,
         &[
@@ -35,8 +38,8 @@ const FAMILIES: [(u8, &[u8]); 12] = [
     (0x83, &[1]),
 ];
 
-/// Harmless ones that the filter lets through itself: `FS_IOC_GETFLAGS` and `FS_IOC_GETVERSION`, each in two sizes, and
-/// the two that make reflinks.
+/// The frequent, harmless requests that the filter lets through itself: `FS_IOC_GETFLAGS` and
+/// `FS_IOC_GETVERSION`, each in two sizes, and the two that make reflinks.
 pub const FREQUENT: [u32; 6] = [
     0x8008_6601,
     0x8004_6601,
@@ -52,8 +55,8 @@ pub fn families() -> impl Iterator<Item = u8> {
 
 pub fn may_change_a_file(request: u32) -> bool {
     let [number, family, ..] = request.to_le_bytes();
-    !FREQUENT.contains(&request)
-        && FAMILIES
-            .iter()
-            .any(|(known, harmless)| *known == family && !harmless.contains(&number))
+    let Some((_, harmless)) = FAMILIES.iter().find(|(known, _)| *known == family) else {
+        return false;
+    };
+    !harmless.contains(&number) && !FREQUENT.contains(&request)
 }

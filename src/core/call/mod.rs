@@ -7,6 +7,8 @@ mod address;
 mod caller;
 mod capabilities;
 pub mod decode;
+#[cfg(test)]
+mod decode_tests;
 mod identity;
 pub mod ioctls;
 mod mask;

@@ -9,7 +9,7 @@ use nix::fcntl::{OFlag, RenameFlags};
 use super::target::Target;
 use crate::core::sys::fs::AttrIoctl;
 
-/// A change to a file. `P` is how files are named: as the caller did, or resolved and pinned.
+/// A call on a file. `P` is how files are named: as the caller did, or resolved and pinned.
 #[derive(Debug)]
 pub struct Call<P = Target> {
     pub target: P,
@@ -34,6 +34,7 @@ impl<P> Call<P> {
     }
 }
 
+/// What a call does to its target.
 #[derive(Debug, PartialEq)]
 pub enum Op {
     Open {
@@ -64,7 +65,7 @@ pub enum Op {
     Read {
         flags: OFlag,
     },
-    /// To a Unix socket with a name.
+    /// Connecting or sending to a Unix socket that has a path.
     Connect,
     /// An ioctl that may change the file, and whose argument the broker cannot copy.
     Control,
@@ -72,6 +73,7 @@ pub enum Op {
     Meta(Meta),
 }
 
+/// A change to a file's metadata.
 #[derive(Debug, PartialEq)]
 pub enum Meta {
     Chmod(u32),
@@ -86,7 +88,7 @@ pub enum Meta {
     RemoveXattr {
         name: CString,
     },
-    Ioctl(AttrIoctl, [u8; 28]),
+    Ioctl(AttrIoctl, [u8; AttrIoctl::MAX_SIZE]),
     FileAttr(Vec<u8>),
 }
 
@@ -161,19 +163,22 @@ impl Op {
 pub enum Outcome {
     /// The kernel goes on with it, and Landlock decides. This never grants anything.
     Pass,
+    /// It succeeds.
     Done,
+    /// It succeeds, and the caller gets this descriptor.
     Opened(OwnedFd),
     /// The caller has its answer already.
     Answered,
-    /// It fails as it could have without the jail, and is no violation.
     Failed(Errno),
 }
 
 impl From<Result<Option<OwnedFd>, Errno>> for Outcome {
     fn from(result: Result<Option<OwnedFd>, Errno>) -> Self {
-        result.map_or_else(Self::Failed, |opened| {
-            opened.map_or(Self::Done, Self::Opened)
-        })
+        match result {
+            Ok(Some(file)) => Self::Opened(file),
+            Ok(None) => Self::Done,
+            Err(errno) => Self::Failed(errno),
+        }
     }
 }
 

@@ -86,7 +86,11 @@ impl Request<CallerPath> {
             request.action = Action::Unsupported(Errno::ENOSYS);
             return request;
         };
-        request.is_covered_by_landlock = form.is_covered(args, coverage.kernel_sees_truncation);
+        request.is_covered_by_landlock = if coverage.kernel_sees_truncation {
+            !form.changes_metadata()
+        } else {
+            form.is_always_covered(args)
+        };
 
         if form.reaches_out() && coverage.sight.sends {
             match addresses(form, args, caller) {

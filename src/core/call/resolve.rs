@@ -1,7 +1,7 @@
 //! Finding the file that a name leads to, as the caller would.
 //!
-//! The kernel follows no symlink on the broker's behalf: each one is read here, so the path that is judged and the
-//! directory that is pinned are always the same place.
+//! The kernel follows no symlink on the broker's behalf. Each one is read here, so the path that is
+//! judged and the directory that is pinned are always the same place.
 
 use std::ffi::OsStr;
 use std::fs::File;
@@ -17,7 +17,7 @@ use nix::sys::statfs::{PROC_SUPER_MAGIC, fstatfs};
 use super::caller::Caller;
 use super::decode::CallerPath;
 use super::op::{Call, Op};
-use super::target::{PIN, Target};
+use super::target::{DELETED, PIN, Target};
 use crate::core::base::bytes::{as_path, of_path};
 use crate::core::base::files::{MAX_LINKS, without_dots};
 use crate::core::sys::fs::{proc_path, while_mapped};
@@ -25,14 +25,16 @@ use crate::core::sys::fs::{proc_path, while_mapped};
 const PIN_DIR: OFlag = PIN.union(OFlag::O_DIRECTORY);
 
 impl Call<CallerPath> {
-    pub fn resolve(self, caller: &Caller<'_>) -> Result<Call, Errno> {
+    pub(super) fn resolve(self, caller: &Caller<'_>) -> Result<Call, Errno> {
+        let target = resolve(&self.target, &self.op, caller)?;
+        let destination = match &self.destination {
+            Some(name) => Some(resolve(name, &self.op, caller)?),
+            None => None,
+        };
         Ok(Call {
-            target: resolve(&self.target, &self.op, caller)?,
-            destination: self
-                .destination
-                .map(|name| resolve(&name, &self.op, caller))
-                .transpose()?,
+            target,
             op: self.op,
+            destination,
         })
     }
 }
@@ -43,45 +45,47 @@ fn resolve(name: &CallerPath, op: &Op, caller: &Caller<'_>) -> Result<Target, Er
         target.descriptor = Some(name.from);
         return Ok(target);
     };
-    if let Some(target) = within_limits(name, path, caller)? {
+    if name.limits != 0
+        && let Some(target) = within_limits(name, path, caller)?
+    {
         return Ok(target);
     }
+
     // A slash at the end follows a symlink, except in a call that is about the name itself.
-    let follow = name.follow || (path.ends_with(b"/") && !op.changes_a_name());
-    let mut target = match without_links(name.from, path, caller).transpose()? {
+    let ends_in_slash = path.ends_with(b"/");
+    let follow = name.follow || (ends_in_slash && !op.changes_a_name());
+
+    let mut target = match without_links(name.from, path, caller)? {
         Some(target) if !(follow && target.is(SFlag::S_IFLNK)) => target,
         _ => walk(name.from, path, follow, caller)?,
     };
-    target.ends_in_slash |= path.ends_with(b"/");
+    target.ends_in_slash |= ends_in_slash;
     Ok(target)
 }
 
 /// Lets the kernel try the lookup under the caller's `RESOLVE_*` flags, and fails as that would.
 ///
-/// It returns a target only for a path that has a root of its own, which no other lookup here would understand.
+/// It returns a target only for a path that has a root of its own, which no other lookup here would
+/// understand.
 fn within_limits(
     name: &CallerPath,
     path: &[u8],
     caller: &Caller<'_>,
 ) -> Result<Option<Target>, Errno> {
-    if name.limits == 0 {
-        return Ok(None);
-    }
     let has_own_root = name.limits & libc::RESOLVE_IN_ROOT != 0;
-    let start = caller.pin(if path.starts_with(b"/") && !has_own_root {
+    let is_absolute = path.starts_with(b"/") && !has_own_root;
+    let start = caller.pin(if is_absolute {
         libc::AT_FDCWD
     } else {
         name.from
     })?;
     let pin = |path: &[u8], flags| {
-        openat2(
-            &start,
-            as_path(path),
-            OpenHow::new()
-                .flags(flags)
-                .resolve(ResolveFlag::from_bits_retain(name.limits)),
-        )
+        let how = OpenHow::new()
+            .flags(flags)
+            .resolve(ResolveFlag::from_bits_retain(name.limits));
+        openat2(&start, as_path(path), how)
     };
+
     match pin(
         path,
         if name.follow {
@@ -93,15 +97,17 @@ fn within_limits(
         Ok(_) | Err(Errno::ENOENT) if !has_own_root => Ok(None),
         Ok(file) => named(file, caller).map(Some),
         Err(Errno::ENOENT) => {
-            let (parents, last) = path.split_at(
-                path.iter()
-                    .rposition(|&byte| byte == b'/')
-                    .map_or(0, |slash| slash + 1),
-            );
+            let last_start = path
+                .iter()
+                .rposition(|&byte| byte == b'/')
+                .map_or(0, |slash| slash + 1);
+            let (parents, last) = path.split_at(last_start);
             let dir = pin(&[parents, b"."].concat(), PIN_DIR)?;
-            let target = path_of(&dir, caller)
-                .map(|place| Target::in_dir(dir, place.join(as_path(last)), false))?;
-            // A dangling symlink is left to the kernel, and so to Landlock.
+            let resolved = path_of(&dir, caller)?.join(as_path(last));
+
+            // What has the name is a dangling symlink, which is left to the kernel and so to
+            // Landlock.
+            let target = Target::in_dir(dir, resolved);
             if target.exists() {
                 Err(Errno::EAGAIN)
             } else {
@@ -112,86 +118,49 @@ fn within_limits(
     }
 }
 
-/// The usual case, in one lookup: with no symlink on the way, the path can be worked out from its text.
-fn without_links(from: i32, path: &[u8], caller: &Caller<'_>) -> Option<Result<Target, Errno>> {
-    let mut parts = path.rsplitn(2, |&byte| byte == b'/');
-    let (last, parents) = (
-        parts
-            .next()
-            .filter(|last| !matches!(*last, b"" | b"." | b".."))?,
-        parts.next(),
-    );
-    let mut dir = if path.starts_with(b"/") {
-        PathBuf::from("/")
-    } else {
-        caller
-            .name_of(from)
-            .ok()
-            .filter(|base| base.is_absolute() && !is_deleted(base))?
+/// The usual case, in one lookup: with no symlink on the way, the path can be worked out from its
+/// text.
+///
+/// Returns `None` for any other case, which `walk` then takes.
+fn without_links(from: i32, path: &[u8], caller: &Caller<'_>) -> Result<Option<Target>, Errno> {
+    let (parents, last) = match path.iter().rposition(|&byte| byte == b'/') {
+        Some(slash) => (&path[..slash], &path[slash + 1..]),
+        None => (&path[..0], path),
     };
-    dir.extend(parents.filter(|parents| !parents.is_empty()).map(as_path));
-    let pin = match openat2(
-        AT_FDCWD,
-        &dir,
-        OpenHow::new()
-            .flags(PIN_DIR)
-            .resolve(ResolveFlag::RESOLVE_NO_SYMLINKS),
-    ) {
-        // Search paths are full of missing directories. A relative one may only have had its start renamed.
-        Err(Errno::ENOENT) if path.starts_with(b"/") => return Some(Err(Errno::ENOENT)),
-        pin => pin.ok()?,
-    };
-    let mut resolved = without_dots(&dir);
-    resolved.push(as_path(last));
-    Some(Ok(Target::in_dir(pin, resolved, false)))
-}
+    if matches!(last, b"" | b"." | b"..") {
+        return Ok(None);
+    }
 
-fn is_deleted(name: &Path) -> bool {
-    of_path(name).ends_with(b" (deleted)")
-}
-
-/// A pinned file, with the name that the kernel has for it.
-fn named(file: OwnedFd, caller: &Caller<'_>) -> Result<Target, Errno> {
-    let path = path_of(&file, caller)?;
-    Ok(Target::pinned(file, path))
-}
-
-fn path_of(file: &OwnedFd, caller: &Caller<'_>) -> Result<PathBuf, Errno> {
-    let mut above: Option<OwnedFd> = None;
-    loop {
-        let current = above.as_ref().unwrap_or(file);
-        match caller.proc.name_of(current.as_fd()) {
-            // The kernel names nothing deeper than PATH_MAX. An ancestor's name is enough to tell where it lies.
-            Err(Errno::ENAMETOOLONG) => match openat(current, "..", PIN_DIR, Mode::empty()) {
-                Ok(parent) => above = Some(parent),
-                Err(_) => return start_of_long_path(file).ok_or(Errno::ENAMETOOLONG),
-            },
-            Ok(path) if above.is_some() => return Ok(path.join("...")),
-            result => return result,
+    let is_absolute = path.starts_with(b"/");
+    let mut dir = PathBuf::from("/");
+    if !is_absolute {
+        match caller.name_of(from) {
+            Ok(base) if base.is_absolute() && !is_deleted(&base) => dir = base,
+            _ => return Ok(None),
         }
     }
+    if !parents.is_empty() {
+        dir.push(as_path(parents));
+    }
+
+    let how = OpenHow::new()
+        .flags(PIN_DIR)
+        .resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
+    let pin = match openat2(AT_FDCWD, &dir, how) {
+        Ok(pin) => pin,
+        // Search paths are full of missing directories. A relative path may only have had its start
+        // renamed.
+        Err(Errno::ENOENT) if is_absolute => return Err(Errno::ENOENT),
+        Err(_) => return Ok(None),
+    };
+
+    let mut resolved = without_dots(&dir);
+    resolved.push(as_path(last));
+    Ok(Some(Target::in_dir(pin, resolved)))
 }
 
-/// A file has no `..`. The list of mappings is the one place where the kernel gives its name, however long that is.
-fn start_of_long_path(file: &OwnedFd) -> Option<PathBuf> {
-    let is_regular = fstat(file).is_ok_and(|stat| stat.st_mode & libc::S_IFMT == libc::S_IFREG);
-    let readable = is_regular.then(|| File::open(proc_path(file.as_fd())).ok())??;
-    let (address, maps) = while_mapped(readable.as_fd(), |address| {
-        (address, std::fs::read("/proc/self/maps"))
-    })
-    .ok()?;
-    let (start, maps) = (format!("{address:08x}-"), maps.ok()?);
-    let line = maps
-        .split(|&byte| byte == b'\n')
-        .find(|line| line.starts_with(start.as_bytes()))?;
-    let name = line
-        .get(line.iter().position(|&byte| byte == b'/')?..)?
-        .get(..libc::PATH_MAX as usize - 8)?;
-    // There a newline cannot be told from the escape that stands for it.
-    (!name.contains(&b'\\')).then(|| as_path(name).with_file_name("..."))
-}
-
-/// One component at a time, for paths with symlinks, `/proc/self`, or a directory that has no name.
+/// Takes one component at a time, for paths with symlinks, `/proc/self`, or a directory that has no
+/// name.
 fn walk(from: i32, path: &[u8], follow: bool, caller: &Caller<'_>) -> Result<Target, Errno> {
     let root = || open("/", PIN_DIR, Mode::empty());
     let mut dir = if path.starts_with(b"/") {
@@ -202,31 +171,33 @@ fn walk(from: i32, path: &[u8], follow: bool, caller: &Caller<'_>) -> Result<Tar
     let mut pending = components(path);
     let mut ends_in_slash = false;
     let mut links = 0;
+
     while let Some(name) = pending.pop() {
         let name = OsStr::from_bytes(&name);
         let is_last = pending.is_empty();
         let link = match readlinkat(&dir, name) {
             Ok(link) if follow || !is_last => link.into_vec(),
             _ if is_last && name != "." && name != ".." => {
-                let path = path_of(&dir, caller)?;
-                if is_deleted(&path) && fstat(&dir)?.st_nlink == 0 {
-                    return Err(Errno::ENOENT);
-                }
-                return Ok(Target::in_dir(dir, path.join(name), ends_in_slash));
+                let mut target = entry_in(dir, name, caller)?;
+                target.ends_in_slash = ends_in_slash;
+                return Ok(target);
             }
             _ => {
                 dir = openat(&dir, name, PIN_DIR | OFlag::O_NOFOLLOW, Mode::empty())?;
                 continue;
             }
         };
+
         links += 1;
         if links > MAX_LINKS {
             return Err(Errno::ELOOP);
         }
-        let in_proc = fstatfs(&dir)?.filesystem_type() == PROC_SUPER_MAGIC;
-        if in_proc && (name == "self" || name == "thread-self") {
+
+        let is_in_proc = fstatfs(&dir)?.filesystem_type() == PROC_SUPER_MAGIC;
+        if is_in_proc && (name == "self" || name == "thread-self") {
+            // The link's text names the broker, and the caller means itself.
             pending.push(caller.thread.to_string().into_bytes());
-        } else if in_proc && (link.starts_with(b"/") || link.contains(&b':')) {
+        } else if is_in_proc && (link.starts_with(b"/") || link.contains(&b':')) {
             // A magic link leads to an open file, whatever its text says.
             dir = openat(
                 &dir,
@@ -247,8 +218,69 @@ fn walk(from: i32, path: &[u8], follow: bool, caller: &Caller<'_>) -> Result<Tar
 
 /// The components of `path`, last first.
 fn components(path: &[u8]) -> Vec<Vec<u8>> {
-    path.rsplit(|&byte| byte == b'/')
-        .filter(|name| !name.is_empty())
-        .map(<[u8]>::to_vec)
-        .collect()
+    let names = path
+        .rsplit(|&byte| byte == b'/')
+        .filter(|name| !name.is_empty());
+    names.map(<[u8]>::to_vec).collect()
+}
+
+fn entry_in(dir: OwnedFd, name: &OsStr, caller: &Caller<'_>) -> Result<Target, Errno> {
+    let path = path_of(&dir, caller)?;
+    if is_deleted(&path) && fstat(&dir)?.st_nlink == 0 {
+        return Err(Errno::ENOENT);
+    }
+    Ok(Target::in_dir(dir, path.join(name)))
+}
+
+fn is_deleted(name: &Path) -> bool {
+    of_path(name).ends_with(DELETED)
+}
+
+/// A pinned file, with the name that the kernel has for it.
+fn named(file: OwnedFd, caller: &Caller<'_>) -> Result<Target, Errno> {
+    let path = path_of(&file, caller)?;
+    Ok(Target::pinned(file, path))
+}
+
+/// The kernel names nothing deeper than `PATH_MAX`. Such a file is given as `...` in an ancestor,
+/// which is enough to tell where it lies.
+fn path_of(file: &OwnedFd, caller: &Caller<'_>) -> Result<PathBuf, Errno> {
+    let mut ancestor: Option<OwnedFd> = None;
+    loop {
+        let current = ancestor.as_ref().unwrap_or(file);
+        match caller.proc.name_of(current.as_fd()) {
+            Err(Errno::ENAMETOOLONG) => match openat(current, "..", PIN_DIR, Mode::empty()) {
+                Ok(parent) => ancestor = Some(parent),
+                Err(_) => return start_of_long_path(file).ok_or(Errno::ENAMETOOLONG),
+            },
+            Ok(path) if ancestor.is_some() => return Ok(path.join("...")),
+            result => return result,
+        }
+    }
+}
+
+/// A regular file has no `..`. The list of mappings is the one place where the kernel gives its
+/// name, however long that is.
+fn start_of_long_path(file: &OwnedFd) -> Option<PathBuf> {
+    if fstat(file).ok()?.st_mode & libc::S_IFMT != libc::S_IFREG {
+        return None;
+    }
+    let readable = File::open(proc_path(file.as_fd())).ok()?;
+    let (address, maps) = while_mapped(readable.as_fd(), |address| {
+        (address, std::fs::read("/proc/self/maps"))
+    })
+    .ok()?;
+    let maps = maps.ok()?;
+
+    let line_start = format!("{address:08x}-");
+    let mut lines = maps.split(|&byte| byte == b'\n');
+    let line = lines.find(|line| line.starts_with(line_start.as_bytes()))?;
+    let name = &line[line.iter().position(|&byte| byte == b'/')?..];
+    let name = name.get(..libc::PATH_MAX as usize - 8)?;
+
+    // In that list, a line break cannot be told from the escape that stands for one.
+    if name.contains(&b'\\') {
+        return None;
+    }
+    Some(as_path(name).with_file_name("..."))
 }

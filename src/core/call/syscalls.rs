@@ -1,24 +1,31 @@
 //! The one table of trapped system calls. Both the filter and the decoder are driven by it.
+//!
+//! It relies on listing every call that can change a file. The filter hides calls that are newer
+//! than the table.
+
+use nix::fcntl::OFlag;
 
 use super::op::Op;
 use crate::core::sys::fs::{SYS_FILE_SETATTR, SYS_REMOVEXATTRAT, SYS_SETXATTRAT};
 
-/// Which arguments name the file.
+/// Which arguments name the file. Each number is the position of an argument.
 #[derive(Clone, Copy, Debug)]
 pub enum Subject {
     /// A path from the current directory, following a last symlink.
     Path(usize),
-    /// The same without following.
+    /// A path from the current directory, without following a last symlink.
     Entry(usize),
     /// A directory descriptor, and a path in the next argument that is not followed.
     EntryAt(usize),
-    /// A directory descriptor and a path first, and `AT_*` flags in this argument, if the call has any.
+    /// A directory descriptor and a path first, and `AT_*` flags in this argument, if the call has
+    /// any.
     PathAt(Option<usize>),
     /// A descriptor in the first argument.
     Descriptor,
 }
 
-/// What the call does, with the position of its first further argument.
+/// What the call does. A number is the position of its first argument after those that name the
+/// file.
 #[derive(Clone, Copy, Debug)]
 pub enum Form {
     Open(usize),
@@ -34,7 +41,7 @@ pub enum Form {
     SendTo,
     SendMessage,
     SendMessages,
-    /// A write to the descriptor on which a git traces its packets; see `broker/pushes.rs`.
+    /// A write to the descriptor on which a git traces its packets; see `guards/pushes`.
     Trace,
     Symlink,
     #[cfg(target_arch = "x86_64")]
@@ -52,7 +59,8 @@ pub enum Form {
     },
     Chmod(usize),
     Chown(usize),
-    /// Two times, in seconds and then this many nanoseconds to the unit; `None` has seconds alone.
+    /// Sets two times. Each has seconds, and then a fraction in units of this many nanoseconds;
+    /// `None` has seconds alone.
     Times(usize, Option<i64>),
     SetXattr,
     SetXattrAt,
@@ -166,7 +174,8 @@ const LEGACY: &[(i64, Subject, Form)] = &[];
 /// An open can change something only if it has one of these flags.
 pub const WRITING_FLAGS: i32 = libc::O_WRONLY | libc::O_RDWR | libc::O_CREAT | libc::O_TRUNC;
 
-/// Below the usual limit of 1,024, and above what most programs ever have open.
+/// The descriptor whose writes are trapped. It is below the usual limit of 1,024, and above what
+/// most programs ever have open.
 pub const TRACE_DESCRIPTOR: i32 = 1021;
 
 pub fn trapped() -> impl Iterator<Item = (i64, Subject, Form)> {
@@ -180,21 +189,36 @@ pub fn lookup(number: i64) -> Option<(Subject, Form)> {
 }
 
 impl Form {
+    /// Whether it can name an address to connect or send to.
     pub fn reaches_out(self) -> bool {
         matches!(self, Connect | SendTo | SendMessage | SendMessages)
     }
 
-    /// Whether Landlock judges the call, so that it may be passed even when its arguments cannot be read.
-    pub fn is_covered(self, args: &[u64; 6], sees_truncation: bool) -> bool {
+    /// Whether Landlock judges the call on any kernel, so that it may be passed even when its
+    /// arguments cannot be read.
+    pub fn is_always_covered(self, args: &[u64; 6]) -> bool {
         match self {
-            Chmod(_) | Chown(_) | Times(..) | SetXattr | SetXattrAt | RemoveXattr(_)
-            | FileSetattr | Ioctl => false,
-            Truncate | OpenHow => sees_truncation,
+            Truncate | OpenHow => false,
             Open(at) => {
-                let flags = nix::fcntl::OFlag::from_bits_retain(args[at] as i32);
-                sees_truncation || !Op::Open { flags, mode: 0 }.truncates_unopened()
+                let flags = OFlag::from_bits_retain(args[at] as i32);
+                !Op::Open { flags, mode: 0 }.truncates_unopened()
             }
-            _ => true,
+            _ => !self.changes_metadata(),
         }
+    }
+
+    /// Whether it is one of the calls that no Landlock sees.
+    pub fn changes_metadata(self) -> bool {
+        matches!(
+            self,
+            Chmod(_)
+                | Chown(_)
+                | Times(..)
+                | SetXattr
+                | SetXattrAt
+                | RemoveXattr(_)
+                | FileSetattr
+                | Ioctl
+        )
     }
 }

@@ -1,4 +1,5 @@
-//! A file that a call is aimed at: its resolved path, and a pin that later renames and symlinks cannot move.
+//! A file that a call is aimed at: its resolved path, and a pin that later renames and symlinks
+//! cannot move.
 
 use std::cell::OnceCell;
 use std::ffi::OsStr;
@@ -12,17 +13,21 @@ use nix::sys::stat::{FileStat, Mode, SFlag, fstatat};
 
 use crate::core::sys::fs::{FileId, proc_path};
 
-/// Opens a file only to hold on to it, whatever happens to its name.
+/// These flags open a file only to hold on to it, whatever happens to its name.
 pub(super) const PIN: OFlag = OFlag::O_PATH.union(OFlag::O_CLOEXEC);
+/// What the kernel adds to the name of an open file that has been removed.
+pub(super) const DELETED: &[u8] = b" (deleted)";
 
 #[derive(Debug)]
 pub struct Target {
-    /// Absolute, with every symlink resolved. For a pipe or a socket it is the kernel's relative label.
+    /// Absolute, with every symlink resolved. For a pipe or a socket it is the kernel's relative
+    /// label.
     pub path: PathBuf,
-    /// The directory that holds the last component of `path`; or, when `pins_file`, the file itself.
+    /// The directory that holds the last component of `path`; or, when `pins_file`, the file
+    /// itself.
     pin: OwnedFd,
     pins_file: bool,
-    /// The caller's path ended in a slash, so it must name a directory.
+    /// Whether the caller's path ended in a slash, so that it must name a directory.
     pub(super) ends_in_slash: bool,
     /// The caller's descriptor, if it named the file by one.
     pub(super) descriptor: Option<i32>,
@@ -30,12 +35,12 @@ pub struct Target {
 }
 
 impl Target {
-    pub(super) fn in_dir(dir: OwnedFd, path: PathBuf, ends_in_slash: bool) -> Self {
+    pub(super) fn in_dir(dir: OwnedFd, path: PathBuf) -> Self {
         Self {
             path,
             pin: dir,
             pins_file: false,
-            ends_in_slash,
+            ends_in_slash: false,
             descriptor: None,
             stat: OnceCell::new(),
         }
@@ -43,35 +48,30 @@ impl Target {
 
     pub(super) fn pinned(file: OwnedFd, path: PathBuf) -> Self {
         Self {
-            path,
-            pin: file,
             pins_file: true,
-            ends_in_slash: false,
-            descriptor: None,
-            stat: OnceCell::new(),
+            ..Self::in_dir(file, path)
         }
     }
 
-    /// Whether it is a name in a directory. One reached through a descriptor, `.` or `..` is not.
+    /// Whether it is a name in a directory. A file that was reached through a descriptor, `.` or
+    /// `..` is not.
     pub fn is_entry(&self) -> bool {
         !self.pins_file
     }
 
-    /// A descriptor and a name for the `*at` calls. The name is empty when the descriptor is the file itself.
+    /// A descriptor and a name for the `*at` calls. The name is empty when the descriptor is the
+    /// file itself.
     pub fn at(&self) -> (BorrowedFd<'_>, &OsStr) {
-        (
-            self.pin.as_fd(),
-            self.path
-                .file_name()
-                .filter(|_| !self.pins_file)
-                .unwrap_or_default(),
-        )
+        match self.path.file_name() {
+            Some(name) if !self.pins_file => (self.pin.as_fd(), name),
+            _ => (self.pin.as_fd(), OsStr::new("")),
+        }
     }
 
     /// What is there, without following a symlink. It is looked at once.
     pub fn stat(&self) -> Result<&FileStat, Errno> {
-        let (dir, name) = self.at();
         let stat = self.stat.get_or_init(|| {
+            let (dir, name) = self.at();
             fstatat(
                 dir,
                 name,
@@ -95,15 +95,17 @@ impl Target {
         FileId::at(dir, Path::new(name))
     }
 
-    /// Whether it has no name anywhere: a pipe, a socket, a memory file or a deleted file. Nobody else depends on it.
+    /// Whether it is a pipe, a socket, a memory file or a deleted file. It has no name, so nobody
+    /// else depends on it.
     pub fn is_nameless(&self) -> bool {
         self.pins_file
             && (self.path.is_relative() || self.stat().is_ok_and(|stat| stat.st_nlink == 0))
     }
 
-    /// Opens the file itself, never what a symlink in its place points to.
+    /// Opens the file itself, and never what a symlink in its place points to.
     pub(super) fn open(&self, flags: OFlag, mode: Mode) -> Result<OwnedFd, Errno> {
-        let (flags, (pin, name)) = (flags | OFlag::O_CLOEXEC | OFlag::O_NOCTTY, self.at());
+        let flags = flags | OFlag::O_CLOEXEC | OFlag::O_NOCTTY;
+        let (pin, name) = self.at();
         if self.pins_file {
             open(proc_path(pin).as_str(), flags - OFlag::O_NOFOLLOW, mode)
         } else {
@@ -122,9 +124,9 @@ impl Target {
         action: impl FnOnce(BorrowedFd<'_>) -> Result<T, Errno>,
     ) -> Result<T, Errno> {
         if self.pins_file {
-            action(self.pin.as_fd())
-        } else {
-            action(self.open(PIN, Mode::empty())?.as_fd())
+            return action(self.pin.as_fd());
         }
+        let pin = self.open(PIN, Mode::empty())?;
+        action(pin.as_fd())
     }
 }

@@ -6,7 +6,7 @@ use nix::sys::signalfd::{SfdFlags, SignalFd};
 use crate::core::base::{Context, Result};
 use crate::core::sys::process::{is_ignored, set_ignored};
 
-/// All signals, taken from a descriptor instead of by handlers.
+/// While this is held, every signal is blocked and is read from `queue` instead.
 pub struct Signals {
     pub queue: SignalFd,
     mask_before: SigSet,
@@ -20,9 +20,11 @@ impl Signals {
         let mask_before = SigSet::all()
             .thread_swap_mask(SigmaskHow::SIG_BLOCK)
             .context(failed)?;
+
         // While SIGCHLD is ignored, the kernel discards exit statuses.
         let ignored_children = is_ignored(libc::SIGCHLD);
         set_ignored(libc::SIGCHLD, false);
+
         let queue = SignalFd::with_flags(
             &SigSet::all(),
             SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK,
@@ -37,7 +39,8 @@ impl Signals {
 
     /// Gives a forked child the signal state that wtjail was started with.
     pub fn restore(&self) {
-        // The call is trapped, so it is made only when it changes something.
+        // Setting the handler of SIGCHLD is a trapped call, so it is made only when it changes
+        // something.
         if self.ignored_children {
             set_ignored(libc::SIGCHLD, true);
         }

@@ -9,26 +9,21 @@ use nix::errno::Errno;
 use nix::fcntl::OFlag;
 use serde::{Deserialize, Serialize};
 
-/// These have one number on every architecture.
+/// libc lacks these calls. Each has the same number on every architecture.
 pub const SYS_SETXATTRAT: i64 = 463;
 pub const SYS_REMOVEXATTRAT: i64 = 466;
 pub const SYS_FILE_SETATTR: i64 = 469;
 
 /// The open flags of descriptor `fd`, with `O_CLOEXEC` if it is set.
 pub fn descriptor_flags(fd: RawFd) -> Result<OFlag, Errno> {
-    // SAFETY: both commands only read the descriptor table, and fail on a number that is not open.
-    let (status, own) = unsafe {
-        (
-            libc::fcntl(fd, libc::F_GETFL),
-            libc::fcntl(fd, libc::F_GETFD),
-        )
-    };
-    let closes = if Errno::result(own)? & libc::FD_CLOEXEC == 0 {
-        0
-    } else {
-        libc::O_CLOEXEC
-    };
-    Ok(OFlag::from_bits_retain(status | closes))
+    // SAFETY: the command only reads the descriptor table, and fails on a number that is not open.
+    let of_file = Errno::result(unsafe { libc::fcntl(fd, libc::F_GETFL) })?;
+    // SAFETY: this command only reads the table too.
+    let of_descriptor = Errno::result(unsafe { libc::fcntl(fd, libc::F_GETFD) })?;
+
+    let mut flags = OFlag::from_bits_retain(of_file);
+    flags.set(OFlag::O_CLOEXEC, of_descriptor & libc::FD_CLOEXEC != 0);
+    Ok(flags)
 }
 
 pub fn close_on_exec(fd: RawFd) {
@@ -38,12 +33,10 @@ pub fn close_on_exec(fd: RawFd) {
 
 /// A private copy of an inherited descriptor.
 pub fn duplicate(fd: RawFd) -> Result<OwnedFd, Errno> {
-    // SAFETY: the call fails on a number that is not open, and otherwise returns a new descriptor
-    // that nothing owns.
-    unsafe {
-        Errno::result(libc::fcntl(fd, libc::F_DUPFD_CLOEXEC, 3))
-            .map(|copy| OwnedFd::from_raw_fd(copy))
-    }
+    // SAFETY: the arguments are numbers, and the call fails on one that is not open.
+    let copy = Errno::result(unsafe { libc::fcntl(fd, libc::F_DUPFD_CLOEXEC, 3) })?;
+    // SAFETY: the descriptor is new, and nothing owns it.
+    Ok(unsafe { OwnedFd::from_raw_fd(copy) })
 }
 
 /// Points the inherited descriptor `fd` at `to`, letting go of what it held.
@@ -58,9 +51,11 @@ pub fn proc_path(fd: BorrowedFd<'_>) -> String {
 }
 
 fn c_proc_path(fd: BorrowedFd<'_>) -> CString {
+    // The path has no NUL in it. An empty one would fail with ENOENT.
     CString::new(proc_path(fd)).unwrap_or_default()
 }
 
+/// The result of a call that returns a negative number when it fails.
 fn done(result: impl Into<i64>) -> Result<(), Errno> {
     if result.into() < 0 {
         Err(Errno::last())
@@ -80,15 +75,15 @@ pub fn chmod(fd: BorrowedFd<'_>, mode: u32) -> Result<(), Errno> {
             libc::AT_EMPTY_PATH,
         )
     };
-    match done(direct) {
-        // fchmodat2 came with Linux 6.6, and older container profiles answer EPERM to calls that
-        // they do not know.
-        // SAFETY: the path is a valid C string.
-        Err(Errno::ENOSYS | Errno::EPERM) => {
-            done(unsafe { libc::chmod(c_proc_path(fd).as_ptr(), mode) })
-        }
-        result => result,
+    let result = done(direct);
+
+    // fchmodat2 came with Linux 6.6, and older container profiles answer EPERM to calls that they
+    // do not know.
+    if !matches!(result, Err(Errno::ENOSYS | Errno::EPERM)) {
+        return result;
     }
+    // SAFETY: the path is a valid C string.
+    done(unsafe { libc::chmod(c_proc_path(fd).as_ptr(), mode) })
 }
 
 pub fn chown(fd: BorrowedFd<'_>, user: u32, group: u32) -> Result<(), Errno> {
@@ -139,11 +134,14 @@ pub fn remove_xattr(fd: BorrowedFd<'_>, name: &CStr) -> Result<(), Errno> {
 /// Gives `to` the extended attributes of `from`, as far as it can.
 pub fn copy_xattrs(from: BorrowedFd<'_>, to: BorrowedFd<'_>) {
     const MAX_SIZE: usize = 64 << 10;
-    let (mut names, mut value) = (vec![0_u8; MAX_SIZE], vec![0_u8; MAX_SIZE]);
+    let mut names = vec![0_u8; MAX_SIZE];
     // SAFETY: the length is that of `names`.
     let length =
         unsafe { libc::flistxattr(from.as_raw_fd(), names.as_mut_ptr().cast(), names.len()) };
+    // The length is negative on a file system that has no attributes.
     names.truncate(length.try_into().unwrap_or(0));
+
+    let mut value = vec![0_u8; MAX_SIZE];
     for name in names
         .split_inclusive(|&byte| byte == 0)
         .flat_map(CStr::from_bytes_with_nul)
@@ -165,6 +163,22 @@ pub fn copy_xattrs(from: BorrowedFd<'_>, to: BorrowedFd<'_>) {
             let _ = set_xattr(to, name, value, 0);
         }
     }
+}
+
+/// Whether new files in `dir` take their permissions from its default ACL. A file system without
+/// ACLs has none.
+pub fn has_default_acl(dir: BorrowedFd<'_>) -> bool {
+    let name = c"system.posix_acl_default";
+    // SAFETY: both strings are valid. With a size of zero, the kernel only measures the value.
+    let size = unsafe {
+        libc::getxattr(
+            c_proc_path(dir).as_ptr(),
+            name.as_ptr(),
+            std::ptr::null_mut(),
+            0,
+        )
+    };
+    size > 0
 }
 
 /// Makes `to` share the content of `from`, on a file system that can.
@@ -190,6 +204,7 @@ pub fn while_mapped<T>(file: BorrowedFd<'_>, action: impl FnOnce(usize) -> T) ->
     if address == libc::MAP_FAILED {
         return Err(Errno::last());
     }
+
     let result = action(address as usize);
     // SAFETY: this is the mapping from above, to which there is no reference.
     unsafe { libc::munmap(address, 1) };
@@ -221,15 +236,20 @@ pub enum AttrIoctl {
 
 impl AttrIoctl {
     pub const ALL: [Self; 3] = [Self::Flags, Self::Version, Self::Fsxattr];
+    pub const MAX_SIZE: usize = 28;
 
     /// How many bytes the kernel reads from the argument.
     pub fn size(self) -> usize {
-        if self == Self::Fsxattr { 28 } else { 4 }
+        if self == Self::Fsxattr {
+            Self::MAX_SIZE
+        } else {
+            4
+        }
     }
 
-    pub fn call(self, fd: BorrowedFd<'_>, argument: &[u8; 28]) -> Result<(), Errno> {
-        // SAFETY: each of these requests only reads its argument, and none reads more than 28
-        // bytes.
+    pub fn call(self, fd: BorrowedFd<'_>, argument: &[u8; Self::MAX_SIZE]) -> Result<(), Errno> {
+        // SAFETY: each of these requests only reads its argument, and none reads more than
+        // `MAX_SIZE` bytes.
         done(unsafe { libc::ioctl(fd.as_raw_fd(), self as libc::Ioctl, argument.as_ptr()) })
     }
 }
@@ -248,28 +268,32 @@ impl FileId {
     pub fn at(dir: impl AsFd, name: &Path) -> Result<Self, Errno> {
         // SAFETY: all zeroes is a valid statx.
         let mut found: libc::statx = unsafe { std::mem::zeroed() };
-        let (flags, wanted) = (
-            libc::AT_SYMLINK_NOFOLLOW | libc::AT_EMPTY_PATH,
-            libc::STATX_INO | libc::STATX_BTIME,
-        );
-        // Not glibc's wrapper: std refers to that weakly, so a static build with LTO leaves it
-        // null.
-        // SAFETY: the name is a valid C string, and the kernel writes one statx to `found`.
-        done(name.with_nix_path(|name| unsafe {
-            libc::syscall(
-                libc::SYS_statx,
-                dir.as_fd().as_raw_fd(),
-                name.as_ptr(),
-                flags,
-                wanted,
-                &raw mut found,
-            )
-        })?)?;
-        let born = found
-            .stx_btime
+        let flags = libc::AT_SYMLINK_NOFOLLOW | libc::AT_EMPTY_PATH;
+        let wanted = libc::STATX_INO | libc::STATX_BTIME;
+        let dir = dir.as_fd().as_raw_fd();
+
+        // glibc's wrapper is not used: std refers to it weakly, so a static build with LTO leaves
+        // it null.
+        let result = name.with_nix_path(|name| {
+            // SAFETY: the name is a valid C string, and the kernel writes one statx to `found`.
+            unsafe {
+                libc::syscall(
+                    libc::SYS_statx,
+                    dir,
+                    name.as_ptr(),
+                    flags,
+                    wanted,
+                    &raw mut found,
+                )
+            }
+        })?;
+        done(result)?;
+
+        let time = found.stx_btime;
+        let born = time
             .tv_sec
             .wrapping_mul(1_000_000_000)
-            .wrapping_add(found.stx_btime.tv_nsec.into());
+            .wrapping_add(time.tv_nsec.into());
         Ok(Self {
             inode: found.stx_ino,
             born: (found.stx_mask & libc::STATX_BTIME != 0).then_some(born),
@@ -279,15 +303,4 @@ impl FileId {
     pub fn of(path: &Path) -> Result<Self, Errno> {
         Self::at(nix::fcntl::AT_FDCWD, path)
     }
-}
-
-/// Whether new files in `dir` take their permissions from its default ACL. A file system without
-/// ACLs has none.
-pub fn has_default_acl(dir: BorrowedFd<'_>) -> bool {
-    let Ok(path) = CString::new(proc_path(dir)) else {
-        return false;
-    };
-    let name = c"system.posix_acl_default";
-    // SAFETY: both strings end in a NUL. With a size of zero, the kernel only measures the value.
-    unsafe { libc::getxattr(path.as_ptr(), name.as_ptr(), std::ptr::null_mut(), 0) > 0 }
 }

@@ -1,5 +1,6 @@
 //! Installing a filter, and both ends of the user-notification channel.
 
+use std::io::{IoSlice, IoSliceMut};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
 
@@ -8,10 +9,11 @@ use nix::sys::socket::{ControlMessage, ControlMessageOwned, MsgFlags, recvmsg, s
 use nix::unistd::Pid;
 use seccompiler::sock_filter;
 
-/// An ioctl that no driver knows. Made on descriptor -1, it fails with EBADF unless a broker traps it.
+/// An ioctl that no driver knows. Made on descriptor -1, it fails with EBADF unless a broker traps
+/// it.
 pub const CONTROL_IOCTL: u32 = 0x5754_4a4c;
 
-/// Another such ioctl, which every jail's filter denies.
+/// A second ioctl that no driver knows, which every jail's filter denies.
 pub const PROBE_IOCTL: u32 = 0x5754_4a4d;
 
 /// Whether this process is in a jail of any kind. The kernel answers, so no variable can hide it.
@@ -22,8 +24,8 @@ pub fn is_confined() -> bool {
     probe != Err(Errno::EBADF) || !matches!(connect_to_broker(), Ok(None))
 }
 
-/// The flags of the one message that no filter traps, since it brings the broker its listener. They keep a packet from
-/// being routed, and mean nothing to a Unix socket.
+/// The flags of the one message that no filter traps, since it brings the broker its listener. They
+/// keep a packet from being routed, and mean nothing to a Unix socket.
 pub const HANDOVER_FLAGS: i32 =
     libc::MSG_NOSIGNAL | libc::MSG_DONTROUTE | libc::MSG_CONFIRM | libc::MSG_EOR;
 
@@ -33,7 +35,8 @@ fn install(program: &[sock_filter], flags: libc::c_ulong) -> Result<RawFd, Errno
         len,
         filter: program.as_ptr().cast_mut().cast(),
     };
-    // SAFETY: seccompiler's sock_filter has the kernel's layout, and the kernel only copies the program.
+    // SAFETY: seccompiler's sock_filter has the kernel's layout, and the kernel only copies the
+    // program.
     let result = unsafe {
         libc::syscall(
             libc::SYS_seccomp,
@@ -51,7 +54,8 @@ pub fn install_filter(program: &[sock_filter]) -> Result<(), Errno> {
 
 /// Installs `program`, and returns the descriptor on which its trapped calls arrive.
 pub fn install_filter_with_listener(program: &[sock_filter]) -> Result<OwnedFd, Errno> {
-    // Once a call is received, only a fatal signal ends it; otherwise a served call could be made twice.
+    // Once a call is received, only a fatal signal ends it; otherwise a served call could be made
+    // twice.
     let fd = install(
         program,
         libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV,
@@ -63,9 +67,10 @@ pub fn install_filter_with_listener(program: &[sock_filter]) -> Result<OwnedFd, 
 /// Asks the broker of the jail that this process is in for a connection. `None` outside a jail.
 pub fn connect_to_broker() -> Result<Option<UnixStream>, Errno> {
     loop {
-        // SAFETY: descriptor -1 is never open, so no driver sees the request. A broker answers with a new descriptor.
+        // SAFETY: descriptor -1 is never open, so no driver sees the request. A broker answers with
+        // a new descriptor.
         match Errno::result(unsafe { libc::ioctl(-1, CONTROL_IOCTL as libc::Ioctl, 0) }) {
-            // SAFETY: as above; nothing else owns it.
+            // SAFETY: the descriptor is new, and nothing owns it.
             Ok(fd) => return Ok(Some(unsafe { UnixStream::from_raw_fd(fd) })),
             Err(Errno::EBADF) => return Ok(None),
             Err(Errno::EINTR) => {}
@@ -74,47 +79,53 @@ pub fn connect_to_broker() -> Result<Option<UnixStream>, Errno> {
     }
 }
 
+/// Sends `message`, with `fd` if there is one, in the one way that no filter traps.
 pub fn send_with_fd(
     socket: &UnixStream,
     message: &[u8],
     fd: Option<BorrowedFd<'_>>,
 ) -> Result<(), Errno> {
-    let fds = [fd.map_or(-1, |fd| fd.as_raw_fd())];
-    let rights = [ControlMessage::ScmRights(&fds)];
-    let control: &[_] = if fd.is_some() { &rights } else { &[] };
+    let numbers = fd.map(|fd| [fd.as_raw_fd()]);
+    let rights = numbers
+        .as_ref()
+        .map(|numbers| ControlMessage::ScmRights(numbers));
+    let flags = MsgFlags::from_bits_retain(HANDOVER_FLAGS);
+
     sendmsg::<()>(
         socket.as_raw_fd(),
-        &[std::io::IoSlice::new(message)],
-        control,
-        MsgFlags::from_bits_retain(HANDOVER_FLAGS),
+        &[IoSlice::new(message)],
+        rights.as_slice(),
+        flags,
         None,
-    )
-    .map(drop)
+    )?;
+    Ok(())
 }
 
+/// Returns the length of the message, and the descriptor that came with it.
 pub fn receive_with_fd(
     socket: &UnixStream,
     buffer: &mut [u8],
 ) -> Result<(usize, Option<OwnedFd>), Errno> {
     let mut space = nix::cmsg_space!(RawFd);
-    let mut buffers = [std::io::IoSliceMut::new(buffer)];
+    let mut buffers = [IoSliceMut::new(buffer)];
     let message = recvmsg::<()>(
         socket.as_raw_fd(),
         &mut buffers,
         Some(&mut space),
         MsgFlags::MSG_CMSG_CLOEXEC,
     )?;
-    let fd = message
-        .cmsgs()
-        .map_err(|_| Errno::EMFILE)?
-        .find_map(|control| match control {
-            // SAFETY: the kernel has just installed this descriptor for us, and nothing owns it.
-            ControlMessageOwned::ScmRights(fds) => {
-                fds.first().map(|&fd| unsafe { OwnedFd::from_raw_fd(fd) })
-            }
-            _ => None,
-        });
-    Ok((message.bytes, fd))
+
+    // The kernel cuts the control messages short when it has no room for the descriptor.
+    for control in message.cmsgs().map_err(|_| Errno::EMFILE)? {
+        if let ControlMessageOwned::ScmRights(numbers) = control
+            && let Some(&number) = numbers.first()
+        {
+            // SAFETY: the kernel has just installed this descriptor, and nothing owns it.
+            let fd = unsafe { OwnedFd::from_raw_fd(number) };
+            return Ok((message.bytes, Some(fd)));
+        }
+    }
+    Ok((message.bytes, None))
 }
 
 /// One trapped call. Its thread waits until it is answered.
@@ -126,7 +137,8 @@ pub struct Notification {
     pub args: [u64; 6],
 }
 
-pub struct Listener(OwnedFd);
+/// The descriptor on which a filter's trapped calls arrive. Only the core can answer them.
+pub(in crate::core) struct Listener(OwnedFd);
 
 impl AsFd for Listener {
     fn as_fd(&self) -> BorrowedFd<'_> {
@@ -137,7 +149,8 @@ impl AsFd for Listener {
 impl Listener {
     pub fn new(fd: OwnedFd) -> Self {
         const SYNC_WAKE_UP: libc::c_ulong = 1;
-        // Hands the CPU straight between caller and broker. Kernels before 6.6 refuse, and are only slower.
+        // Hands the CPU straight between caller and broker. Kernels before 6.6 refuse, and are only
+        // slower.
         // SAFETY: this request takes its flags by value.
         unsafe {
             libc::ioctl(
@@ -160,6 +173,7 @@ impl Listener {
                 &raw mut raw,
             )
         })?;
+
         let thread = Pid::from_raw(raw.pid as i32);
         Ok(Notification {
             id: raw.id,
@@ -169,6 +183,7 @@ impl Listener {
         })
     }
 
+    /// Whether the call still waits, so that its thread is still the one that made it.
     pub fn is_pending(&self, call: &Notification) -> bool {
         // SAFETY: the request reads one u64.
         unsafe {
@@ -199,7 +214,7 @@ impl Listener {
         self.add_fd(call, fd, libc::SECCOMP_ADDFD_FLAG_SEND, 0, close_on_exec)
     }
 
-    /// The same, as the caller's descriptor `number`.
+    /// Ends the call by giving the caller a copy of `fd`, as its descriptor `number`.
     pub fn finish_with_fd_as(
         &self,
         call: &Notification,
@@ -215,7 +230,8 @@ impl Listener {
         )
     }
 
-    /// Puts a copy of `fd` in the place of the caller's descriptor `number`. The call goes on waiting.
+    /// Puts a copy of `fd` in the place of the caller's descriptor `number`. The call goes on
+    /// waiting.
     pub fn replace_fd(
         &self,
         call: &Notification,
@@ -262,16 +278,20 @@ impl Listener {
             error,
             flags,
         };
-        // The one lasting failure is ENOENT: the caller was killed, and nobody waits for the answer.
-        // SAFETY: the request reads one seccomp_notif_resp.
-        while unsafe {
-            libc::ioctl(
-                self.0.as_raw_fd(),
-                libc::SECCOMP_IOCTL_NOTIF_SEND,
-                &raw mut response,
-            )
-        } != 0
-            && Errno::last() == Errno::EINTR
-        {}
+        loop {
+            // SAFETY: the request reads one seccomp_notif_resp.
+            let sent = unsafe {
+                libc::ioctl(
+                    self.0.as_raw_fd(),
+                    libc::SECCOMP_IOCTL_NOTIF_SEND,
+                    &raw mut response,
+                )
+            };
+            // The only other failure is ENOENT: the caller was killed, and nobody waits for the
+            // answer.
+            if Errno::result(sent) != Err(Errno::EINTR) {
+                return;
+            }
+        }
     }
 }

@@ -1,4 +1,5 @@
-//! What the process inherited, recorded before Rust's runtime changes it, so that the command inherits the same.
+//! What the process inherited, recorded before Rust's runtime changes it, so that the command
+//! inherits the same.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -11,7 +12,8 @@ unsafe extern "C" {}
 static SIGPIPE_IGNORED: AtomicBool = AtomicBool::new(false);
 static CLOSED: [AtomicBool; 3] = [const { AtomicBool::new(false) }; 3];
 
-// SAFETY: the loader calls each entry of .init_array once, before main, and `record` needs no runtime.
+// SAFETY: the loader calls each entry of .init_array once, before main, and `record` needs no
+// runtime.
 #[unsafe(link_section = ".init_array")]
 #[used]
 static RECORD: extern "C" fn() = record;
@@ -26,8 +28,8 @@ extern "C" fn record() {
     }
 }
 
-/// Without HOME, gix looks the user up. For one who is not in /etc/passwd, glibc would load the machine's NSS
-/// modules, which crash a static binary. The same goes for the names of hosts.
+/// Without HOME, gix looks the user up. For one who is not in /etc/passwd, glibc would load the
+/// machine's NSS modules, which crash a static binary. So would looking up the name of a host.
 fn keep_to_built_in_lookups() {
     unsafe extern "C" {
         fn __nss_configure_lookup(
@@ -42,7 +44,8 @@ fn keep_to_built_in_lookups() {
     }
 }
 
-/// In a child that is about to exec: undoes the runtime's ignoring of SIGPIPE and its filling of closed stdio.
+/// In a child that is about to exec: undoes the runtime's ignoring of SIGPIPE and its filling of
+/// closed stdio.
 pub fn restore() {
     super::process::set_ignored(libc::SIGPIPE, SIGPIPE_IGNORED.load(Ordering::Relaxed));
     for (fd, closed) in (0..).zip(&CLOSED) {
