@@ -13,7 +13,7 @@ use super::discard::{discard, remove_admin};
 use super::git::{FreshWorktree, WrittenWorktree};
 use super::interrupted::half_written;
 use super::name::Name;
-use super::record::{Stage, WorkspaceRecord};
+use super::record::{CreationStage, WorkspaceRecord};
 use super::start::start_point;
 use super::workspaces::Workspaces;
 use super::worktrees::{Occupant, admin_of, occupant, valid_checkout};
@@ -59,12 +59,12 @@ pub(super) fn check_out(
     let earlier_stage = record.stage;
     rollback.is_fresh = !has_content(&path) && admin.is_none();
 
-    let writes_all = rollback.is_fresh || earlier_stage == Some(Stage::Checkout);
+    let writes_all = rollback.is_fresh || earlier_stage == Some(CreationStage::Checkout);
     record.path = path.as_path().into();
     record.stage = Some(if writes_all {
-        Stage::Checkout
+        CreationStage::Checkout
     } else {
-        Stage::Setup
+        CreationStage::Setup
     });
     record.write(repo, name)?;
 
@@ -87,7 +87,7 @@ pub(super) fn check_out(
         None => write_missing(repo, &checkout, earlier_stage, spec)?,
     }
 
-    record.stage = Some(Stage::Setup);
+    record.stage = Some(CreationStage::Setup);
     record.write(repo, name)?;
     Ok(checkout)
 }
@@ -183,10 +183,10 @@ fn link(root: &Path, admin: &Path) -> io::Result<()> {
 fn write_missing(
     repo: &Repo,
     checkout: &Checkout,
-    earlier_stage: Option<Stage>,
+    earlier_stage: Option<CreationStage>,
     spec: &Spec,
 ) -> Result<()> {
-    let was_killed = earlier_stage == Some(Stage::Checkout);
+    let was_killed = earlier_stage == Some(CreationStage::Checkout);
     let has_index = match checkout.admin() {
         Some(admin) => probe::exists(&admin.join("index"))?,
         None => false,

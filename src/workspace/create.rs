@@ -12,7 +12,7 @@ use super::interrupted::{is_blank, release_locks};
 use super::name::Name;
 use super::notes::Notes;
 use super::position::surprise;
-use super::record::{Stage, WorkspaceRecord};
+use super::record::{CreationStage, WorkspaceRecord};
 use super::set_up::run_set_up;
 use super::share::{SharedPath, share, shared_paths};
 use super::start::{BranchStart, new_record, record_branch_origin};
@@ -148,7 +148,7 @@ fn clear_the_way(
     }
 
     if let Some(killed) = earlier
-        && stage == Some(Stage::Checkout)
+        && stage == Some(CreationStage::Checkout)
     {
         release_locks(repo, killed, path)?;
         if is_blank(repo, path)? {

@@ -25,7 +25,7 @@ pub(super) struct WorkspaceRecord {
     /// It is set only if `--base` was given.
     pub base: Option<Base>,
     /// The step of making it that has not finished. It is `None` once the workspace is ready.
-    pub stage: Option<Stage>,
+    pub stage: Option<CreationStage>,
     /// The default branch when it was made. That may just have been the main checkout's branch.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub default_branch: Option<Bytes>,
@@ -44,7 +44,7 @@ pub(super) struct Base {
 
 #[derive(Clone, Copy, Deserialize, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Stage {
+pub(super) enum CreationStage {
     /// Git has not written all of its files yet.
     Checkout,
     /// Its files are there, and its set-up is not done.

@@ -10,7 +10,7 @@ use super::discard::{delete_doomed, delete_doomed_admins, is_removable, unregist
 use super::interrupted::{is_blank, release_locks};
 use super::loss::{Loss, losses};
 use super::name::Name;
-use super::record::{Stage, WorkspaceRecord};
+use super::record::{CreationStage, WorkspaceRecord};
 use super::start::last_branch;
 use super::workspaces::Workspaces;
 use super::worktrees::{Occupant, admin_of, occupant, valid_checkout, worktrees_under};
@@ -54,7 +54,7 @@ pub fn remove(
     let path = workspaces.path_of(name)?;
     let stage = record.as_ref().and_then(|record| record.stage);
     if let Some(killed) = &record
-        && stage == Some(Stage::Checkout)
+        && stage == Some(CreationStage::Checkout)
     {
         release_locks(repo, killed, &path)?;
     }
@@ -93,7 +93,7 @@ pub fn remove(
 fn reason_to_keep(
     repo: &Repo,
     path: &Path,
-    stage: Option<Stage>,
+    stage: Option<CreationStage>,
     jails: &Journals,
 ) -> Option<String> {
     if let Some(pid) = jail_under(jails, path) {
@@ -116,8 +116,8 @@ pub(super) fn jail_under(jails: &Journals, path: &Path) -> Option<u32> {
 }
 
 /// Describes a `git worktree lock` at or below `path`, or else the work that would be lost.
-fn lock_or_loss(repo: &Repo, path: &Path, stage: Option<Stage>) -> Result<Option<String>> {
-    let was_killed = stage == Some(Stage::Checkout);
+fn lock_or_loss(repo: &Repo, path: &Path, stage: Option<CreationStage>) -> Result<Option<String>> {
+    let was_killed = stage == Some(CreationStage::Checkout);
     if was_killed && is_blank(repo, path)? {
         return Ok(None);
     }
