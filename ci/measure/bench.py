@@ -17,6 +17,7 @@ Command = list[str]
 JAIL: Command = ["wtjail", "--fail-on-violation", "--"]
 GUARDED: Command = ["wtjail", "--policy", "guarded", *JAIL[1:]]
 UNSAVED: Command = ["wtjail", "--no-checkpoints", *JAIL[1:]]
+BASELINE = " (baseline)"
 scratch = tempfile.TemporaryDirectory(prefix="wtjail-bench-", dir=os.environ.get("WTJAIL_BENCH_DIR"))
 TOP = Path(scratch.name).resolve()
 os.environ |= {"GIT_CONFIG_GLOBAL": str(TOP / "gitconfig"), "XDG_CONFIG_HOME": str(TOP / "config"), "CODEX_HOME": str(TOP / "codex")}
@@ -78,8 +79,18 @@ class Timing:
         return statistics.median(self.milliseconds)
 
 
+def baseline_twins(sides: dict[str, Command]) -> dict[str, Command]:
+    """Each side that runs wtjail, with the binary that WTJAIL_BASELINE names in its place."""
+    baseline = os.environ.get("WTJAIL_BASELINE")
+    if not baseline:
+        return {}
+    twins = {name: [baseline if word == "wtjail" else word for word in command] for name, command in sides.items()}
+    return {name + BASELINE: command for name, command in twins.items() if command != sides[name]}
+
+
 def race(cwd: Path, sides: dict[str, Command], rounds: int, before: str = "", stdin: str = "", around: Command | None = None) -> dict[str, Timing]:
     """The first round only warms the caches. A peer that fails is left out, and said to be."""
+    sides = sides | baseline_twins(sides)
     timings = {name: Timing([]) for name in sides}
     for number in range(rounds + 1):
         for name in random.sample(list(timings), len(timings)):
@@ -109,7 +120,10 @@ def show(title: str, timings: dict[str, Timing], against: str, limit: float | No
     first = next(iter(timings))
     for name, timing in timings.items():
         low, _, high = statistics.quantiles(timing.milliseconds, method="inclusive")
-        print(f"    {name:25}{timing.median:10.2f} ms{timing.median / timings[first].median:8.2f} x {first}   quartiles {low:.2f} to {high:.2f}")
+        print(f"    {name:30}{timing.median:10.2f} ms{timing.median / timings[first].median:8.2f} x {first}   quartiles {low:.2f} to {high:.2f}")
+    for name in timings:
+        if name + BASELINE in timings:
+            compare(timings, name, name + BASELINE, None)
 
 
 def compare(timings: dict[str, Timing], side: str, against: str, limit: float | None) -> None:

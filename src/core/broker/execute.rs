@@ -6,7 +6,7 @@ use std::os::fd::AsFd;
 use std::path::Path;
 
 use nix::errno::Errno;
-use nix::fcntl::{FcntlArg, RenameFlags, SealFlag, fcntl};
+use nix::fcntl::{FcntlArg, SealFlag, fcntl};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 
 use super::facts::Decision;
@@ -145,8 +145,7 @@ impl Executor<'_> {
 
         if result.is_ok() && !matches!(call.op, Op::Unlink | Op::Rmdir) {
             self.claim_shared_entry(new);
-            if matches!(call.op, Op::Rename { flags } if flags.contains(RenameFlags::RENAME_EXCHANGE))
-            {
+            if call.op.is_exchange() {
                 self.claim_shared_entry(&call.target);
             }
         }

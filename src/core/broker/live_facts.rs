@@ -1,7 +1,6 @@
 //! The answers to `decide`'s questions, looked up in the real jail and the real files as it asks.
 
 use nix::errno::Errno;
-use nix::fcntl::RenameFlags;
 use nix::sys::stat::SFlag;
 
 use super::facts::{End, Fact, Facts, Route};
@@ -168,7 +167,7 @@ fn makes_symlink(call: &Call) -> bool {
     let is_link = |target: &Target| target.is(SFlag::S_IFLNK);
     match call.op {
         Op::Symlink { .. } => true,
-        Op::Rename { flags } if flags.contains(RenameFlags::RENAME_EXCHANGE) => {
+        Op::Rename { .. } if call.op.is_exchange() => {
             is_link(call.subject()) || is_link(&call.target)
         }
         Op::Rename { .. } | Op::Link => is_link(&call.target),

@@ -161,7 +161,8 @@ impl<'a> Caller<'a> {
     /// A copy of its descriptor `fd`, with no lookup in `/proc`.
     fn borrow(&self, fd: i32) -> Result<OwnedFd, Errno> {
         // One thread tends to make many calls in a row, so its handle is kept.
-        thread_local!(static LAST: RefCell<Option<(Pid, Result<ProcessHandle, Errno>)>> = const { RefCell::new(None) });
+        type Handle = Result<ProcessHandle, Errno>;
+        thread_local!(static LAST: RefCell<Option<(Pid, Handle)>> = const { RefCell::new(None) });
 
         LAST.with_borrow_mut(|last| {
             last.take_if(|(thread, _)| *thread != self.thread);

@@ -128,6 +128,11 @@ impl Op {
         !self.changes_a_file() && !self.only_looks()
     }
 
+    /// Whether it swaps two names.
+    pub fn is_exchange(&self) -> bool {
+        matches!(self, Self::Rename { flags } if flags.contains(RenameFlags::RENAME_EXCHANGE))
+    }
+
     /// Whether it changes neither a file nor a name.
     pub fn only_looks(&self) -> bool {
         matches!(self, Self::Read { .. } | Self::Connect)

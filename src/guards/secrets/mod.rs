@@ -8,7 +8,7 @@ mod hidden;
 use std::path::Path;
 use std::sync::Arc;
 
-use nix::fcntl::{OFlag, RenameFlags};
+use nix::fcntl::OFlag;
 use nix::sys::stat::SFlag;
 
 use super::readers::is_reader;
@@ -30,9 +30,7 @@ impl Guard for SecretGuard {
         let exchanged = match call.op {
             Op::Read { .. } | Op::Link => None,
             Op::Open { flags, .. } if flags & OFlag::O_ACCMODE != OFlag::O_WRONLY => None,
-            Op::Rename { flags } if flags.contains(RenameFlags::RENAME_EXCHANGE) => {
-                Some(call.subject())
-            }
+            Op::Rename { .. } if call.op.is_exchange() => Some(call.subject()),
             Op::Rename { .. } => None,
             _ => return None,
         };
