@@ -1,31 +1,39 @@
-//! A worktree against its base, committed or not.
+//! The work that a worktree holds beyond its base, committed or not.
+//!
+//! It lays the checkout's uncommitted changes over those of its commits.
 
 use gix::ObjectId;
 
 use super::commits::{Commits, Difference};
-use super::compare::{differences, tip_of};
+use super::compare::differences;
 use super::content::Untracked;
+use super::open::tip_of;
 use super::versions::Blob;
 use crate::core::base::Result;
 use crate::core::base::bytes::Bytes;
-use crate::core::repo::Checkout;
+use crate::core::repo::{Checkout, Repo};
+use crate::discover::checkout_at;
 use crate::discover::jj::View;
 use crate::report::Changes;
+
+/// The branches that are tried, in this order, after the repository's default branch.
+const USUAL_BRANCHES: [&[u8]; 3] = [b"main", b"master", b"trunk"];
 
 /// What a worktree's work is measured from.
 #[derive(Default)]
 pub struct Baseline {
-    /// The full name of the ref that `--base` named, if it was one, and the commit that the workspace started from.
+    /// The full name of the ref that `--base` named, if it named one.
     pub reference: Option<Vec<u8>>,
+    /// The commit that the workspace started from.
     pub commit: Option<ObjectId>,
-    /// As configured.
+    /// The default branch that wtjail's config names.
     pub default_branch: Option<String>,
 }
 
 /// What a worktree holds beyond its base.
 pub struct Work {
     pub changes: Changes,
-    /// The commit that it is measured from.
+    /// The commit that the work is measured from.
     pub fork: Option<ObjectId>,
     /// The files of `changes`, with what each holds now.
     pub files: Vec<(Bytes, Option<Blob>)>,
@@ -35,41 +43,41 @@ pub struct Work {
 
 pub fn work(checkout: &Checkout, commits: &Commits, base: &Baseline) -> Result<Work> {
     let tip = tip_of(checkout)?;
-    let mut bases = candidates(checkout, base)?;
+    let mut bases = base_tips(checkout, base)?;
     bases.retain(|id| commits.0.has_object(id));
-    let (fork, count) = match tip {
-        Some(tip) if bases.is_empty() => (Some(tip), 0),
-        Some(tip) => (
-            commits.fork(tip, &bases)?,
-            commits.only_in(tip, &bases)?.len(),
-        ),
-        None => (None, 0),
-    };
-    let mut against_fork = commits.differences(fork, tip)?;
-    let dirty = differences(
-        checkout,
-        tip,
-        Untracked::ReadOnly(&|path| against_fork.contains_key(path)),
-    )?;
-    for (path, versions) in &dirty {
-        against_fork
-            .entry(path.clone())
-            .or_insert(Difference {
-                old: versions.committed,
-                new: None,
-            })
-            .new = versions.file;
+
+    let mut fork = tip;
+    let mut commit_count = 0;
+    if let Some(tip) = tip
+        && !bases.is_empty()
+    {
+        fork = commits.fork(tip, &bases)?;
+        commit_count = commits.only_in(tip, &bases)?.len();
     }
-    let files: Vec<_> = against_fork
-        .into_iter()
-        .filter(|(_, sides)| sides.old != sides.new)
-        .map(|(path, sides)| (path, sides.new))
-        .collect();
-    let named = files.iter().map(|(path, _)| path.to_string()).collect();
+
+    let mut against_fork = commits.differences(fork, tip)?;
+    let was_committed = |path: &[u8]| against_fork.contains_key(path);
+    let dirty = differences(checkout, tip, Untracked::ReadWhere(&was_committed))?;
+    for (path, versions) in &dirty {
+        let uncommitted = Difference {
+            old: versions.committed,
+            new: None,
+        };
+        let difference = against_fork.entry(path.clone()).or_insert(uncommitted);
+        difference.new = versions.file;
+    }
+
+    let mut files = Vec::new();
+    for (path, difference) in against_fork {
+        if difference.old != difference.new {
+            files.push((path, difference.new));
+        }
+    }
+
     let changes = Changes {
         branch: checkout.short_branch()?,
-        commits: count,
-        files: named,
+        commits: commit_count,
+        files: files.iter().map(|(path, _)| path.to_string()).collect(),
         outside_touches: None,
     };
     Ok(Work {
@@ -80,52 +88,65 @@ pub fn work(checkout: &Checkout, commits: &Commits, base: &Baseline) -> Result<W
     })
 }
 
-/// The tips whose history is not the worktree's own work. Either of the local branch and origin's may be ahead.
-fn candidates(checkout: &Checkout, base: &Baseline) -> Result<Vec<ObjectId>> {
+/// The tips whose history is not the worktree's own work.
+fn base_tips(checkout: &Checkout, base: &Baseline) -> Result<Vec<ObjectId>> {
     let repo = &checkout.repo;
-    let own = checkout
-        .git_dir()
-        .map(|git_dir| repo.branch_at(git_dir))
-        .transpose()?
-        .flatten();
-    let id_of = |name: &[u8]| {
-        if own.as_deref() == Some(name) {
-            Ok(None)
-        } else {
-            repo.refs.id_of(name)
+    let other_refs = OtherRefs::of(checkout)?;
+
+    if let Some(start) = base.commit {
+        let mut tips = Vec::new();
+        if let Some(name) = &base.reference {
+            tips.extend(other_refs.id_of(name)?);
         }
+        tips.push(start);
+        return Ok(tips);
+    }
+
+    let view = match &repo.jj {
+        Some(jj) => Some(View::of(&checkout.root, jj)?),
+        None => None,
     };
-    if base.commit.is_some() {
-        let moved = base.reference.as_deref().map(id_of).transpose()?.flatten();
-        return Ok(moved.into_iter().chain(base.commit).collect());
-    }
-    let view = repo
-        .jj
-        .as_ref()
-        .map(|jj| View::of(&checkout.root, jj))
-        .transpose()?;
-    let named = repo.default_branch(base.default_branch.as_deref())?;
-    for name in named
-        .as_deref()
-        .into_iter()
-        .chain([&b"main"[..], b"master", b"trunk"])
-    {
-        let [local, remote] = [&b"refs/heads/"[..], b"refs/remotes/origin/"]
-            .map(|space| id_of(&[space, name].concat()));
-        let found: Vec<_> = [
-            local?,
-            remote?,
-            view.as_ref().and_then(|view| view.bookmark(name)),
-        ]
-        .into_iter()
-        .flatten()
-        .collect();
-        if !found.is_empty() {
-            return Ok(found);
+    let default_branch = repo.default_branch(base.default_branch.as_deref())?;
+    for name in default_branch.as_deref().into_iter().chain(USUAL_BRANCHES) {
+        // Any one of these may be ahead of the others.
+        let local = other_refs.id_of(&[b"refs/heads/", name].concat())?;
+        let remote = other_refs.id_of(&[b"refs/remotes/origin/", name].concat())?;
+        let bookmark = view.as_ref().and_then(|view| view.bookmark(name));
+
+        let tips: Vec<_> = [local, remote, bookmark].into_iter().flatten().collect();
+        if !tips.is_empty() {
+            return Ok(tips);
         }
     }
-    match crate::discover::checkout_at(repo.main_checkout()) {
-        Ok(Some(main)) => Ok(tip_of(&main)?.into_iter().collect()),
-        _ => Ok(repo.refs.head_id(&repo.common)?.into_iter().collect()),
+
+    let main_tip = match checkout_at(repo.main_checkout()) {
+        Ok(Some(main)) => tip_of(&main)?,
+        // The common dir has the main checkout's HEAD, even where that checkout cannot be opened.
+        Ok(None) | Err(_) => repo.refs.head_id(&repo.common)?,
+    };
+    Ok(Vec::from_iter(main_tip))
+}
+
+/// A repository's refs without one checkout's own branch, which cannot be its base.
+struct OtherRefs<'a> {
+    repo: &'a Repo,
+    own_branch: Option<Bytes>,
+}
+
+impl<'a> OtherRefs<'a> {
+    fn of(checkout: &'a Checkout) -> Result<Self> {
+        let repo = &checkout.repo;
+        let own_branch = match checkout.git_dir() {
+            Some(git_dir) => repo.branch_at(git_dir)?,
+            None => None,
+        };
+        Ok(Self { repo, own_branch })
+    }
+
+    fn id_of(&self, name: &[u8]) -> Result<Option<ObjectId>> {
+        if self.own_branch.as_deref() == Some(name) {
+            return Ok(None);
+        }
+        self.repo.refs.id_of(name)
     }
 }

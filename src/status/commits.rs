@@ -1,4 +1,4 @@
-//! Comparing commits with each other.
+//! Reading commits and comparing them with each other, through gix.
 
 use std::collections::BTreeMap;
 
@@ -26,19 +26,18 @@ fn failed() -> &'static str {
 }
 
 impl Commits {
-    /// Those that `tip` has and none of `others` does, newest first.
+    /// The commits that `tip` has and none of `others` does, newest first.
     pub fn only_in(&self, tip: ObjectId, others: &[ObjectId]) -> Result<Vec<ObjectId>> {
         if others.contains(&tip) {
             return Ok(Vec::new());
         }
-        let walk = self
-            .0
-            .rev_walk([tip])
-            .with_hidden(others.iter().copied())
-            .all()
-            .context(failed)?;
-        walk.map(|commit| commit.map(|commit| commit.id).context(failed))
-            .collect()
+
+        let walk = self.0.rev_walk([tip]).with_hidden(others.iter().copied());
+        let mut ids = Vec::new();
+        for commit in walk.all().context(failed)? {
+            ids.push(commit.context(failed)?.id);
+        }
+        Ok(ids)
     }
 
     /// Whether `ancestor` is `tip` or is in its history.
@@ -46,80 +45,72 @@ impl Commits {
         Ok(self.only_in(ancestor, &[tip])?.is_empty())
     }
 
-    /// Where `tip` left the history of `others`.
+    /// The commit at which `tip` left the history of `others`.
     pub fn fork(&self, tip: ObjectId, others: &[ObjectId]) -> Result<Option<ObjectId>> {
-        Ok(self
-            .0
-            .merge_bases_many(tip, others)
-            .context(failed)?
-            .first()
-            .map(|id| id.detach()))
+        let bases = self.0.merge_bases_many(tip, others).context(failed)?;
+        Ok(bases.first().map(|id| id.detach()))
     }
 
     pub fn tree(&self, commit: ObjectId) -> Result<ObjectId> {
-        Ok(self
-            .0
-            .find_commit(commit)
-            .context(failed)?
-            .tree_id()
-            .context(failed)?
-            .detach())
+        let tree = self.find(commit)?.tree_id().context(failed)?;
+        Ok(tree.detach())
     }
 
     pub fn first_parent(&self, commit: ObjectId) -> Result<Option<ObjectId>> {
-        Ok(self
-            .0
-            .find_commit(commit)
-            .context(failed)?
-            .parent_ids()
-            .next()
-            .map(|id| id.detach()))
+        let commit = self.find(commit)?;
+        let parent = commit.parent_ids().next();
+        Ok(parent.map(|id| id.detach()))
     }
 
-    /// The paths that differ. `None` is a commit with no files.
+    /// The paths that differ between two commits. `None` stands for a commit with no files.
     pub fn differences(
         &self,
         old: Option<ObjectId>,
         new: Option<ObjectId>,
     ) -> Result<BTreeMap<Bytes, Difference>> {
-        let [old, new] =
-            [old, new].map(|commit| commit.map(|commit| self.tree(commit)).transpose());
-        let found = staged::compare_trees(&self.0, old?, new?)?.into_iter();
-        Ok(found
-            .map(|(path, sides)| {
-                (
-                    path,
-                    Difference {
-                        old: sides.committed,
-                        new: sides.staged,
-                    },
-                )
-            })
-            .collect())
+        let old_tree = self.tree_if_any(old)?;
+        let new_tree = self.tree_if_any(new)?;
+        let changed = staged::compare_trees(&self.0, old_tree, new_tree)?;
+
+        let differences = changed.into_iter().map(|(path, versions)| {
+            let difference = Difference {
+                old: versions.committed,
+                new: versions.staged,
+            };
+            (path, difference)
+        });
+        Ok(differences.collect())
     }
 
     pub fn message(&self, commit: ObjectId) -> Result<Vec<u8>> {
-        Ok(self
-            .0
-            .find_commit(commit)
-            .context(failed)?
-            .message_raw()
-            .context(failed)?
-            .to_vec())
+        let commit = self.find(commit)?;
+        Ok(commit.message_raw().context(failed)?.to_vec())
     }
 
     pub fn describe(&self, id: ObjectId) -> Result<Commit> {
-        let commit = self.0.find_commit(id).context(failed)?;
+        let commit = self.find(id)?;
         let subject = from_bytes(&commit.message().context(failed)?.summary());
-        // Git lets a commit have an author that cannot be parsed.
-        let author = commit
-            .author()
-            .map(|author| from_bytes(author.name))
-            .unwrap_or_default();
+        let author = match commit.author() {
+            Ok(author) => from_bytes(author.name),
+            // Git lets a commit have an author that cannot be parsed.
+            Err(_) => String::new(),
+        };
+
         Ok(Commit {
             id: id.to_string(),
             subject,
             author,
         })
+    }
+
+    fn find(&self, commit: ObjectId) -> Result<gix::Commit<'_>> {
+        self.0.find_commit(commit).context(failed)
+    }
+
+    fn tree_if_any(&self, commit: Option<ObjectId>) -> Result<Option<ObjectId>> {
+        match commit {
+            Some(commit) => self.tree(commit).map(Some),
+            None => Ok(None),
+        }
     }
 }

@@ -1,252 +1,198 @@
 //! A whole checkout against a commit, submodules included.
+//!
+//! It joins two comparisons: the commit against the index, and the index against the working tree.
 
-use std::collections::BTreeMap;
+use std::fs;
 use std::path::Path;
 
 use gix::ObjectId;
-use gix::index::Entry;
+use gix::index::{Entry, State};
 
 use super::content::{SubmoduleId, Untracked};
-use super::files::Scrutiny;
-use super::ignores::Ignores;
-use super::versions::Versions;
-use super::{files, includes, staged};
-use crate::core::base::bytes::{Bytes, as_path, of_path};
+use super::files::{Scrutiny, TreeWalk, Unstaged};
+use super::hashes::{HashCaching, Hashes};
+use super::index::read_index;
+use super::open::{index_path, open_repository, tip_of};
+use super::staged;
+use super::versions::{DirtyPaths, Versions};
+use super::walk::find_unstaged;
+use crate::core::base::files::IfPresent;
 use crate::core::base::text::show;
 use crate::core::base::{Context, Result};
-use crate::core::repo::{Checkout, CheckoutKind, open_git_dir, refuse_special};
-use crate::discover::jj::View;
+use crate::core::repo::Checkout;
+use crate::discover::checkout_at;
 
 const MAX_SUBMODULE_DEPTH: usize = 16;
 
-/// The commit that a checkout's files started from. Under Jujutsu that is the parent of the working-copy commit.
-pub fn tip_of(checkout: &Checkout) -> Result<Option<ObjectId>> {
-    let repo = &checkout.repo;
-    match (&repo.jj, checkout.git_dir()) {
-        // Jujutsu keeps git's HEAD there itself, but only in a main checkout that the two share.
-        (Some(jj), _) if checkout.kind != CheckoutKind::Main || repo.bare => {
-            let working_copy = View::of(&checkout.root, jj)?.working_copy;
-            let objects = repo.open()?;
-            let parent = objects
-                .find_commit(working_copy)
-                .context(|| "cannot read the working-copy commit")?
-                .parent_ids()
-                .next();
-            Ok(parent.map(|parent| parent.detach()))
-        }
-        (_, git_dir) => repo.refs.head_id(git_dir.unwrap_or(&repo.common)),
-    }
+/// Every path of the main checkout that differs from `commit`. Untracked files are read only if
+/// the hash cache does not have them.
+pub fn dirty_paths(
+    main: &Checkout,
+    commit: Option<ObjectId>,
+    caching: HashCaching,
+) -> Result<DirtyPaths> {
+    let hashes = Hashes::load(&main.repo.common, caching);
+    let dirty = differences(main, commit, Untracked::Cached(&hashes))?;
+    hashes.store();
+    Ok(dirty)
 }
 
-/// Every path of `checkout` that differs from `commit`, staged or not. Ignored files and nested worktrees are left out.
+/// Every path of `checkout` that differs from `commit`, staged or not. Ignored files and nested
+/// worktrees are left out.
 pub fn differences(
     checkout: &Checkout,
     commit: Option<ObjectId>,
     untracked: Untracked<'_>,
-) -> Result<BTreeMap<Bytes, Versions>> {
-    compare(
-        checkout,
-        commit,
-        Scrutiny::AsGit,
-        untracked,
-        &|root, entry| submodule_id(root, entry, 0),
-    )
+) -> Result<DirtyPaths> {
+    let outermost = |root: &Path, entry: &Entry| submodule_state(root, entry, 0);
+    compare(checkout, commit, Scrutiny::AsGit, untracked, &outermost)
 }
 
-/// Whether nothing of the commit is left, beyond the dotfiles at the top that `rm -r *` spares.
-pub fn is_emptied(checkout: &Checkout) -> Result<bool> {
-    let (repo, failed) = (open(checkout)?.0, || {
-        format!("cannot read the commit of {}", show(&checkout.root))
-    });
-    let Some(tip) = tip_of(checkout)? else {
-        return Ok(false);
-    };
-    let tree = repo
-        .find_commit(tip)
-        .context(failed)?
-        .tree()
-        .context(failed)?;
-    let names: Vec<_> = tree
-        .iter()
-        .flatten()
-        .map(|entry| entry.filename().to_vec())
-        .collect();
-    let has_others = names.iter().any(|name| !name.starts_with(b"."));
-    let is_left = |name: &Vec<u8>| {
-        let path = checkout.root.join(as_path(name));
-        std::fs::read_dir(&path).map_or_else(
-            |_| path.symlink_metadata().is_ok(),
-            |mut entries| entries.next().is_some(),
-        )
-    };
-    Ok(!names.is_empty()
-        && !names
-            .iter()
-            .filter(|name| !(has_others && name.starts_with(b".")))
-            .any(is_left))
-}
-
-/// Whether git's ignore rules cover what is at the relative `path`.
-pub fn is_ignored(checkout: &Checkout, path: &Path) -> Result<bool> {
-    let (repo, _) = open(checkout)?;
-    let is_dir = checkout
-        .root
-        .join(path)
-        .symlink_metadata()
-        .is_ok_and(|found| found.is_dir());
-    let index = gix::index::State::new(repo.object_hash());
-    Ignores::new(&checkout.root, &repo, &index)?.covers(of_path(path), is_dir)
-}
-
-/// The repository as `checkout` sees it, and the directory of its index if it has one.
-pub(crate) fn open(checkout: &Checkout) -> Result<(gix::Repository, Option<&Path>)> {
-    let git_dir = checkout
-        .git_dir()
-        .filter(|_| !checkout.repo.bare || checkout.admin().is_some());
-    let mut repo = open_git_dir(git_dir.unwrap_or(&checkout.repo.common))?;
-    if checkout.root.is_dir() {
-        repo.set_workdir(Some(checkout.root.clone()))
-            .context(|| format!("cannot read {}", show(&checkout.root)))?;
-    }
-    includes::follow(checkout, &mut repo)?;
-    Ok((repo, git_dir))
-}
-
-pub(crate) fn compare(
+pub fn compare(
     checkout: &Checkout,
     commit: Option<ObjectId>,
     scrutiny: Scrutiny,
     untracked: Untracked<'_>,
     submodule_id: SubmoduleId<'_>,
-) -> Result<BTreeMap<Bytes, Versions>> {
-    let failed = || format!("cannot read the git state of {}", show(&checkout.root));
-    let (repo, git_dir) = open(checkout)?;
-    let tree = commit
-        .map(|id| {
-            repo.find_commit(id)
-                .context(failed)?
-                .tree_id()
-                .map(|id| id.detach())
-                .context(failed)
-        })
-        .transpose()?;
-    // A checkout that was killed has no index yet, and its files are still to be told from new ones.
-    let index = git_dir.map(|git_dir| git_dir.join("index"));
-    let index = index
-        .filter(|index| scrutiny == Scrutiny::AsGit || !matches!(index.try_exists(), Ok(false)));
-    let index = match (index, tree) {
-        (Some(index), _) => read_index(&index, repo.object_hash())?,
-        (None, Some(tree)) => repo.index_from_tree(&tree).context(failed)?.into(),
-        (None, None) => gix::index::State::new(repo.object_hash()),
+) -> Result<DirtyPaths> {
+    let repo = open_repository(checkout)?;
+    let tree = match commit {
+        Some(commit) => Some(tree_of(checkout, &repo, commit)?),
+        None => None,
     };
-    let mut found = staged::compare(&repo, &index, tree)?;
-    if scrutiny == Scrutiny::Complete
-        && (checkout.root.is_symlink() || !checkout.root.join(".git").exists())
-    {
-        // Only the admin dir is left.
-        found
-            .values_mut()
-            .for_each(|versions| versions.file = versions.committed);
-        return Ok(found);
+    let index = index_of(checkout, &repo, tree, scrutiny)?;
+
+    let mut dirty = staged::compare(&repo, &index, tree)?;
+    if scrutiny == Scrutiny::Complete && is_only_admin_dir_left(checkout)? {
+        for versions in dirty.values_mut() {
+            versions.file = versions.committed;
+        }
+        return Ok(dirty);
     }
-    let matters = |path: &[u8]| {
-        found.contains_key(path) || matches!(untracked, Untracked::ReadOnly(also) if also(path))
+
+    // A file that was taken out of the index is untracked, and must be compared with the commit's.
+    let is_wanted = |path: &[u8]| {
+        dirty.contains_key(path) || matches!(untracked, Untracked::ReadWhere(also) if also(path))
     };
-    let untracked = if matches!(untracked, Untracked::ReadOnly(_)) {
-        Untracked::ReadOnly(&matters)
-    } else {
-        untracked
+    let untracked = match untracked {
+        Untracked::ReadWhere(_) => Untracked::ReadWhere(&is_wanted),
+        other => other,
     };
-    let in_tree = files::compare(
+    let walk = TreeWalk {
         checkout,
-        repo.into_sync(),
-        &index,
-        submodule_id,
+        index: &index,
         scrutiny,
         untracked,
-    )?;
-    let with_commit = |(path, staged, file): files::Difference| {
-        let versions = Versions {
-            file,
-            ..found.remove(&path).unwrap_or(Versions {
-                committed: staged,
-                staged,
-                file,
-            })
-        };
-        (path, versions)
+        submodule_id,
     };
-    let mut in_tree = in_tree.into_iter().map(with_commit).collect();
-    found.append(&mut in_tree);
+    let unstaged = find_unstaged(walk, &repo.into_sync())?;
+    add_unstaged(&mut dirty, unstaged);
+
     if checkout.repo.jj.is_some() && scrutiny == Scrutiny::AsGit {
-        // Jujutsu has no staging: git's index, where there is one, only saves reading every file.
-        found.retain(|_, versions| versions.file != versions.committed);
-        found
-            .values_mut()
-            .for_each(|versions| versions.staged = versions.committed);
+        forget_staging(&mut dirty);
     }
-    Ok(found)
+    Ok(dirty)
 }
 
-pub(crate) fn read_index(path: &Path, hash: gix::hash::Kind) -> Result<gix::index::State> {
-    let failed = || format!("cannot read {}", show(path));
-    match crate::core::base::files::open_regular(path) {
-        Err(error) if crate::core::base::files::is_absent(&error) => {
-            return Ok(gix::index::State::new(hash));
+fn unreadable(checkout: &Checkout) -> String {
+    format!("cannot read the git state of {}", show(&checkout.root))
+}
+
+fn tree_of(checkout: &Checkout, repo: &gix::Repository, commit: ObjectId) -> Result<ObjectId> {
+    let failed = || unreadable(checkout);
+    let commit = repo.find_commit(commit).context(failed)?;
+    Ok(commit.tree_id().context(failed)?.detach())
+}
+
+/// The checkout's index, or one that is made from `tree` where the checkout has none.
+fn index_of(
+    checkout: &Checkout,
+    repo: &gix::Repository,
+    tree: Option<ObjectId>,
+    scrutiny: Scrutiny,
+) -> Result<State> {
+    if let Some(path) = index_path(checkout) {
+        // A `git checkout` that was killed has written no index yet, and its files must still be
+        // told from new ones.
+        let is_unwritten = scrutiny == Scrutiny::Complete && matches!(path.try_exists(), Ok(false));
+        if !is_unwritten {
+            return read_index(&path, repo.object_hash());
         }
-        opened => drop(opened.context(failed)?),
     }
-    // A split index names a second file beside it, which gix opens.
-    let beside = std::fs::read_dir(path.parent().unwrap_or(path))
-        .context(failed)?
-        .flatten();
-    let mut shared = beside.filter(|entry| {
-        entry
-            .file_name()
-            .as_encoded_bytes()
-            .starts_with(b"sharedindex.")
-    });
-    shared.try_for_each(|entry| refuse_special(&entry.path()))?;
-    // Git does not verify the checksum either. gix may panic on a damaged file, which a jail can have written.
-    let read = std::panic::catch_unwind(|| {
-        gix::index::File::at(path, hash, true, Default::default())
-            .map(Into::into)
-            .context(failed)
-    });
-    read.unwrap_or_else(|_| {
-        Err(crate::core::base::Error::repository(format!(
-            "{} is damaged",
-            show(path)
-        )))
-    })
+
+    let Some(tree) = tree else {
+        return Ok(State::new(repo.object_hash()));
+    };
+    let made = repo.index_from_tree(&tree);
+    Ok(made.context(|| unreadable(checkout))?.into())
 }
 
-/// The submodule's commit if it is clean or not checked out, and otherwise a hash of how it differs.
-fn submodule_id(root: &Path, entry: &Entry, depth: usize) -> Result<ObjectId> {
-    let hash = |state: String| {
-        gix::objs::compute_hash(entry.id.kind(), gix::objs::Kind::Blob, state.as_bytes())
-            .context(|| "cannot hash a submodule's state")
-    };
-    let inner = match crate::discover::checkout_at(root) {
-        Ok(Some(inner)) if depth < MAX_SUBMODULE_DEPTH => inner,
+/// Whether the worktree is gone from its path, so that whatever is there now is not its content.
+fn is_only_admin_dir_left(checkout: &Checkout) -> Result<bool> {
+    if checkout.root.is_symlink() {
+        return Ok(true);
+    }
+    let git_file = fs::metadata(checkout.root.join(".git"))
+        .if_present()
+        .context(|| format!("cannot read {}", show(&checkout.root)))?;
+    Ok(git_file.is_none())
+}
+
+fn add_unstaged(dirty: &mut DirtyPaths, unstaged: Vec<Unstaged>) {
+    // A map is built much faster from nearly sorted paths at once than by inserting each.
+    let mut joined: DirtyPaths = unstaged
+        .into_iter()
+        .map(|Unstaged { path, staged, file }| {
+            let versions = match dirty.remove(&path) {
+                Some(known) => Versions { file, ..known },
+                None => Versions {
+                    committed: staged,
+                    staged,
+                    file,
+                },
+            };
+            (path, versions)
+        })
+        .collect();
+    dirty.append(&mut joined);
+}
+
+/// Jujutsu has no staging. Git's index, where there is one, only saves reading every file.
+fn forget_staging(dirty: &mut DirtyPaths) {
+    dirty.retain(|_, versions| versions.file != versions.committed);
+    for versions in dirty.values_mut() {
+        versions.staged = versions.committed;
+    }
+}
+
+/// The submodule's commit if it is clean or not checked out, and otherwise a hash of how it
+/// differs.
+fn submodule_state(root: &Path, entry: &Entry, depth: usize) -> Result<ObjectId> {
+    let submodule = match checkout_at(root) {
+        Ok(Some(submodule)) if depth < MAX_SUBMODULE_DEPTH => submodule,
         Ok(_) => return Ok(entry.id),
         // It may hold any amount of work, so it must not pass for clean.
-        Err(error) => return hash(error.message),
+        Err(error) => return hash_state(entry, &error.message),
     };
-    let head = tip_of(&inner)?;
-    let dirty = compare(
-        &inner,
-        head,
-        Scrutiny::AsGit,
-        Untracked::Read,
-        &|root, entry| submodule_id(root, entry, depth + 1),
-    )?;
-    let state: Vec<_> = dirty
+
+    let head = tip_of(&submodule)?;
+    let deeper = |root: &Path, entry: &Entry| submodule_state(root, entry, depth + 1);
+    let dirty = compare(&submodule, head, Scrutiny::AsGit, Untracked::Read, &deeper)?;
+    if let Some(head) = head
+        && dirty.is_empty()
+    {
+        return Ok(head);
+    }
+
+    // Snapshots store this hash, so the text must stay the same from one release to the next.
+    let files: Vec<_> = dirty
         .iter()
         .map(|(path, versions)| (path, String::from(versions.fingerprint())))
         .collect();
-    match head {
-        Some(head) if dirty.is_empty() => Ok(head),
-        _ => hash(format!("{head:?} {state:?}")),
-    }
+    hash_state(entry, &format!("{head:?} {files:?}"))
+}
+
+fn hash_state(entry: &Entry, state: &str) -> Result<ObjectId> {
+    gix::objs::compute_hash(entry.id.kind(), gix::objs::Kind::Blob, state.as_bytes())
+        .context(|| "cannot hash a submodule's state")
 }

@@ -1,110 +1,114 @@
-//! What git would make of one file in the working tree, without running any of its filter programs.
+//! The mode and the hash that git would give one file of the working tree.
+//!
+//! No filter program is run. A large untracked file gets a cheaper stand-in for its hash, since it
+//! is only ever compared with an earlier state of itself.
 
-use std::cell::LazyCell;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use gix::ObjectId;
 use gix::bstr::ByteSlice;
-use gix::filter::plumbing::Pipeline;
-use gix::filter::plumbing::pipeline::convert::ToGitOutcome;
 use gix::index::entry::Mode;
 use gix::index::{Entry, State};
-use gix::worktree::stack::state::attributes;
 use nix::sys::stat::FileStat;
 
+use super::convert::Converter;
 use super::deep;
 use super::hashes::Hashes;
-use super::ignores::Ignores;
 use super::versions::Blob;
 use crate::core::base::bytes::as_path;
 use crate::core::base::files::is_absent;
 use crate::core::base::text::show;
-use crate::core::base::{Context, Ignore, Result};
-use crate::core::repo::{Checkout, refuse_special};
+use crate::core::base::{Context, Result};
 
-/// An untracked file above this size gets a checksum, which is several times as fast as git's hash.
-const HASHED_UP_TO: i64 = 1 << 20;
-/// And above this one it is not read at all: its size and modification time stand for it.
-const READ_UP_TO: i64 = 256 << 20;
+/// An untracked file above this size gets a checksum, which is several times as fast as a hash.
+const MAX_HASHED: i64 = 1 << 20;
+/// An untracked file above this size is not read. Its size and modification time stand for it.
+const MAX_READ: i64 = 256 << 20;
 const MAX_LFS_POINTER: u64 = 1024;
+const BLOCK_SIZE: usize = 64 << 10;
 
 /// Gives the id that stands for the state of the submodule at a path.
 pub type SubmoduleId<'a> = &'a (dyn Fn(&Path, &Entry) -> Result<ObjectId> + Sync);
 
-/// How the content of an untracked file is learnt.
+/// Which untracked files are read.
 #[derive(Clone, Copy)]
 pub enum Untracked<'a> {
+    /// All of them.
     Read,
-    Remembered(&'a Hashes),
-    /// It matters only at these paths, where a commit has a file to compare it with.
-    ReadOnly(&'a (dyn Fn(&[u8]) -> bool + Sync)),
+    /// The ones that the cache does not have.
+    Cached(&'a Hashes),
+    /// The ones at these paths, where a commit has a file to compare with. Others get a null id.
+    ReadWhere(&'a (dyn Fn(&[u8]) -> bool + Sync)),
 }
 
-pub struct Reader<'a> {
-    pub untracked: Untracked<'a>,
-    checkout: &'a Checkout,
+pub struct ContentReader<'a> {
+    root: &'a Path,
     repo: &'a gix::Repository,
-    index: &'a State,
+    untracked: Untracked<'a>,
     submodule_id: SubmoduleId<'a>,
+    /// `core.symlinks`.
     has_symlinks: bool,
+    /// `core.fileMode`.
     has_executable_bit: bool,
-    /// Most runs need neither of these.
-    ignores: Option<Ignores<'a>>,
-    conversions: Option<(Pipeline, gix::worktree::Stack)>,
+    converter: Converter<'a>,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> ContentReader<'a> {
     pub fn new(
-        checkout: &'a Checkout,
+        root: &'a Path,
         repo: &'a gix::Repository,
         index: &'a State,
+        untracked: Untracked<'a>,
         submodule_id: SubmoduleId<'a>,
     ) -> Result<Self> {
         let file_system = repo
             .filesystem_options()
             .context(|| "cannot read git's settings")?;
-        let (has_symlinks, has_executable_bit) = (file_system.symlink, file_system.executable_bit);
+
         Ok(Self {
-            untracked: Untracked::Read,
-            checkout,
+            root,
             repo,
-            index,
+            untracked,
             submodule_id,
-            has_symlinks,
-            has_executable_bit,
-            ignores: None,
-            conversions: None,
+            has_symlinks: file_system.symlink,
+            has_executable_bit: file_system.executable_bit,
+            converter: Converter::new(root, repo, index),
         })
     }
 
-    pub fn is_ignored(&mut self, path: &[u8], is_dir: bool) -> Result<bool> {
-        let ignores = match &mut self.ignores {
-            Some(ignores) => ignores,
-            empty => empty.insert(Ignores::new(&self.checkout.root, self.repo, self.index)?),
-        };
-        ignores.covers(path, is_dir)
-    }
-
-    /// Git's mode for a file; `None` for a kind that git does not store.
+    /// Git's mode for a file, or `None` for a kind of file that git does not store.
     pub fn mode(&self, stat: &FileStat, entry: Option<&Entry>) -> Option<u32> {
-        let known = entry.map(|entry| entry.mode);
         let mode = match stat.st_mode & libc::S_IFMT {
             libc::S_IFDIR => Mode::COMMIT,
             libc::S_IFLNK => Mode::SYMLINK,
-            libc::S_IFREG if known == Some(Mode::SYMLINK) && !self.has_symlinks => Mode::SYMLINK,
-            libc::S_IFREG if !self.has_executable_bit => known
-                .filter(|&mode| mode == Mode::FILE_EXECUTABLE)
-                .unwrap_or(Mode::FILE),
-            libc::S_IFREG if stat.st_mode & 0o100 != 0 => Mode::FILE_EXECUTABLE,
-            libc::S_IFREG => Mode::FILE,
+            libc::S_IFREG => self.mode_of_regular_file(stat, entry),
             _ => return None,
         };
         Some(mode.bits())
     }
 
-    /// `None` when it is gone, or is nothing that git stores.
+    /// What the file system cannot tell is taken from the index.
+    fn mode_of_regular_file(&self, stat: &FileStat, entry: Option<&Entry>) -> Mode {
+        let staged = entry.map(|entry| entry.mode);
+        if !self.has_symlinks && staged == Some(Mode::SYMLINK) {
+            return Mode::SYMLINK;
+        }
+
+        let is_executable = if self.has_executable_bit {
+            stat.st_mode & libc::S_IXUSR != 0
+        } else {
+            staged == Some(Mode::FILE_EXECUTABLE)
+        };
+        if is_executable {
+            Mode::FILE_EXECUTABLE
+        } else {
+            Mode::FILE
+        }
+    }
+
+    /// Returns `None` if the file is gone, or is of a kind that git does not store.
     pub fn blob(
         &mut self,
         path: &[u8],
@@ -114,51 +118,79 @@ impl<'a> Reader<'a> {
         let Some(mode) = self.mode(stat, entry) else {
             return Ok(None);
         };
-        let root = &self.checkout.root;
-        let absolute = LazyCell::new(|| root.join(as_path(path)));
-        let by_times = || format!("{} {}.{}", stat.st_size, stat.st_mtime, stat.st_mtime_nsec);
-        let id = match (stat.st_mode & libc::S_IFMT, entry) {
-            (libc::S_IFDIR, Some(entry)) => Ok((self.submodule_id)(&absolute, entry)?),
+
+        let read = match (stat.st_mode & libc::S_IFMT, entry) {
+            (libc::S_IFDIR, Some(entry)) => Ok((self.submodule_id)(&self.absolute(path), entry)?),
             (libc::S_IFDIR, None) => self.hash(b"repository"),
-            (libc::S_IFLNK, _) => deep::read_link(&absolute).and_then(|target| self.hash(&target)),
-            (_, Some(_)) => {
-                deep::open_file(&absolute).and_then(|file| self.file(path, file, entry))
-            }
-            (_, None) if stat.st_size > READ_UP_TO => self.hash(by_times().as_bytes()),
-            (_, None) => {
-                let (untracked, kind) = (self.untracked, self.repo.object_hash());
-                let mut read = || {
-                    let file = deep::open_file(&absolute)?;
-                    if stat.st_size > HASHED_UP_TO {
-                        self.checksum(file)
-                    } else {
-                        self.file(path, file, None)
-                    }
-                };
-                match untracked {
-                    Untracked::Remembered(hashes) => hashes.of(stat, kind, read),
-                    Untracked::ReadOnly(matters) if !matters(path) => Ok(kind.null()),
-                    _ => read(),
-                }
-            }
+            (libc::S_IFLNK, _) => self.symlink_id(path),
+            (_, Some(entry)) => self.tracked_id(path, entry),
+            (_, None) => self.untracked_id(path, stat),
         };
-        let id = match id {
+        let id = match read {
             Err(error) if is_absent(&error) => return Ok(None),
-            // It cannot be read, or it shrank meanwhile.
-            Err(error)
-                if matches!(
-                    error.kind(),
-                    io::ErrorKind::PermissionDenied | io::ErrorKind::UnexpectedEof
-                ) =>
-            {
-                self.hash(by_times().as_bytes())
-            }
-            id => id,
+            Err(error) if is_closed_or_shrinking(&error) => self.id_from_times(stat),
+            other => other,
         };
-        Ok(Some(Blob {
-            mode,
-            id: id.context(|| format!("cannot read {}", show(&*absolute)))?,
-        }))
+
+        let id = id.context(|| format!("cannot read {}", show(self.absolute(path))))?;
+        Ok(Some(Blob { mode, id }))
+    }
+
+    fn absolute(&self, path: &[u8]) -> PathBuf {
+        self.root.join(as_path(path))
+    }
+
+    fn symlink_id(&self, path: &[u8]) -> io::Result<ObjectId> {
+        self.hash(&deep::read_link(&self.absolute(path))?)
+    }
+
+    fn tracked_id(&mut self, path: &[u8], entry: &Entry) -> io::Result<ObjectId> {
+        let mut file = deep::open_file(&self.absolute(path))?;
+
+        if let Some(pointer) = self.lfs_pointer(entry) {
+            if is_lfs_object(&file, &pointer)? {
+                return Ok(entry.id);
+            }
+            file.rewind()?;
+        }
+
+        let raw = self.hash_file(&file)?;
+        if raw == entry.id {
+            return Ok(raw);
+        }
+
+        file.rewind()?;
+        Ok(self.converter.hash(path, file, entry).unwrap_or(raw))
+    }
+
+    fn untracked_id(&self, path: &[u8], stat: &FileStat) -> io::Result<ObjectId> {
+        if stat.st_size > MAX_READ {
+            return self.id_from_times(stat);
+        }
+
+        let kind = self.repo.object_hash();
+        match self.untracked {
+            Untracked::Cached(hashes) => hashes.of(stat, kind, || self.read_untracked(path, stat)),
+            Untracked::ReadWhere(is_wanted) if !is_wanted(path) => Ok(kind.null()),
+            Untracked::ReadWhere(_) | Untracked::Read => self.read_untracked(path, stat),
+        }
+    }
+
+    fn read_untracked(&self, path: &[u8], stat: &FileStat) -> io::Result<ObjectId> {
+        let file = deep::open_file(&self.absolute(path))?;
+        if stat.st_size <= MAX_HASHED {
+            return self.hash_file(&file);
+        }
+
+        let mut checksum = crc32fast::Hasher::new();
+        let length = each_block(file, |block| checksum.update(block))?;
+        self.hash(format!("{length} {}", checksum.finalize()).as_bytes())
+    }
+
+    /// An id for a file that is not read. It changes when the file's size or time does.
+    fn id_from_times(&self, stat: &FileStat) -> io::Result<ObjectId> {
+        let text = format!("{} {}.{}", stat.st_size, stat.st_mtime, stat.st_mtime_nsec);
+        self.hash(text.as_bytes())
     }
 
     fn hash(&self, content: &[u8]) -> io::Result<ObjectId> {
@@ -166,109 +198,57 @@ impl<'a> Reader<'a> {
             .map_err(io::Error::other)
     }
 
-    fn checksum(&self, file: File) -> io::Result<ObjectId> {
-        let mut sum = crc32fast::Hasher::new();
-        let length = each_block(file, |block| sum.update(block))?;
-        self.hash(format!("{length} {}", sum.finalize()).as_bytes())
-    }
-
-    fn file(&mut self, path: &[u8], mut file: File, entry: Option<&Entry>) -> io::Result<ObjectId> {
-        if let Some(entry) = entry
-            && let Some(pointer) = self.lfs_pointer(entry)
-        {
-            let mut hasher = gix::hash::hasher(gix::hash::Kind::Sha256);
-            each_block(&file, |block| hasher.update(block))?;
-            if pointer.contains_str(format!(
-                "oid sha256:{}",
-                hasher.try_finalize().map_err(io::Error::other)?
-            )) {
-                return Ok(entry.id);
-            }
-            file.rewind()?;
-        }
+    /// Git's hash of the bytes as they are.
+    fn hash_file(&self, file: &File) -> io::Result<ObjectId> {
         let length = file.metadata()?.len();
         let mut hasher = gix::hash::hasher(self.repo.object_hash());
+
         hasher.update(format!("blob {length}\0").as_bytes());
-        each_block((&file).take(length), |block| hasher.update(block))?;
-        let raw = hasher.try_finalize().map_err(io::Error::other)?;
-        match entry {
-            Some(entry) if entry.id != raw => {
-                file.rewind()?;
-                Ok(self.converted(path, file, entry).unwrap_or(raw))
-            }
-            _ => Ok(raw),
-        }
+        each_block(file.take(length), |block| hasher.update(block))?;
+        hasher.try_finalize().map_err(io::Error::other)
     }
 
+    /// The staged content, if it is a git-lfs pointer. A pointer that cannot be read is not
+    /// followed, so its file counts as modified.
     fn lfs_pointer(&self, entry: &Entry) -> Option<Vec<u8>> {
-        self.repo
-            .find_header(entry.id)
-            .ok()
-            .filter(|header| header.size() <= MAX_LFS_POINTER)?;
-        Some(self.repo.find_blob(entry.id).ok()?.take_data())
-            .filter(|content| content.starts_with(b"version https://git-lfs"))
-    }
+        if self.repo.find_header(entry.id).ok()?.size() > MAX_LFS_POINTER {
+            return None;
+        }
 
-    /// The hash after git's own conversions, such as of line endings, if any apply.
-    fn converted(&mut self, path: &[u8], file: File, entry: &Entry) -> Option<ObjectId> {
-        let (repo, root) = (self.repo, &self.checkout.root);
-        // gix opens each of these that is there.
-        let users = repo
-            .config_snapshot()
-            .trusted_path("core.attributesFile")
-            .ok()
-            .flatten();
-        let in_tree = as_path(path)
-            .ancestors()
-            .skip(1)
-            .map(|dir| dir.join(".gitattributes"));
-        let mut sources = in_tree.chain(users);
-        sources
-            .try_for_each(|source| refuse_special(&root.join(source)))
-            .ignore("reading attributes")?;
-        if self.conversions.is_none() {
-            let stack = repo
-                .attributes_only(self.index, attributes::Source::WorktreeThenIdMapping)
-                .ok()?
-                .detach();
-            let (mut pipeline, stack) = gix::filter::Pipeline::new(repo, stack).ok()?.into_parts();
-            pipeline.options_mut().drivers.clear();
-            pipeline.options_mut().crlf_roundtrip_check =
-                gix::filter::plumbing::pipeline::CrlfRoundTripCheck::Skip;
-            self.conversions = Some((pipeline, stack));
-        }
-        let (pipeline, stack) = self.conversions.as_mut()?;
-        let attributes = stack.at_entry(path.as_bstr(), None, &repo.objects).ok()?;
-        let mut staged = |buffer: &mut Vec<u8>| {
-            Ok(repo
-                .find_blob(entry.id)
-                .ok()
-                .map(|mut blob| *buffer = blob.take_data()))
-        };
-        match pipeline
-            .convert_to_git(
-                file,
-                as_path(path),
-                &mut |_, found| _ = attributes.matching_attributes(found),
-                &mut staged,
-            )
-            .ok()?
-        {
-            ToGitOutcome::Buffer(content) => {
-                gix::objs::compute_hash(repo.object_hash(), gix::objs::Kind::Blob, content).ok()
-            }
-            _ => None,
-        }
+        let content = self.repo.find_blob(entry.id).ok()?.take_data();
+        let is_pointer = content.starts_with(b"version https://git-lfs");
+        is_pointer.then_some(content)
     }
 }
 
+fn is_closed_or_shrinking(error: &io::Error) -> bool {
+    matches!(
+        error.kind(),
+        io::ErrorKind::PermissionDenied | io::ErrorKind::UnexpectedEof
+    )
+}
+
+/// Whether `file` has the content that a git-lfs `pointer` names.
+fn is_lfs_object(file: &File, pointer: &[u8]) -> io::Result<bool> {
+    let mut hasher = gix::hash::hasher(gix::hash::Kind::Sha256);
+    each_block(file, |block| hasher.update(block))?;
+
+    let hash = hasher.try_finalize().map_err(io::Error::other)?;
+    Ok(pointer.contains_str(format!("oid sha256:{hash}")))
+}
+
+/// Hands all of `source` to `take`, and returns its length.
 fn each_block(source: impl Read, mut take: impl FnMut(&[u8])) -> io::Result<usize> {
-    let (mut reader, mut total) = (BufReader::with_capacity(64 << 10, source), 0);
+    let mut reader = BufReader::with_capacity(BLOCK_SIZE, source);
+    let mut total = 0;
     loop {
-        let length = reader.fill_buf().inspect(|block| take(block))?.len();
+        let block = reader.fill_buf()?;
+        let length = block.len();
         if length == 0 {
             return Ok(total);
         }
+
+        take(block);
         reader.consume(length);
         total += length;
     }

@@ -15,45 +15,44 @@ use crate::core::base::bytes::of_path;
 
 const PATH_MAX: usize = libc::PATH_MAX as usize;
 
-/// It does not follow a symlink at the end of `path`.
+/// Opens `path` without following a symlink at its end.
 pub fn open(path: &Path, flags: OFlag) -> nix::Result<OwnedFd> {
-    let step = |dir: &Option<OwnedFd>, part: &[u8], flags: OFlag| {
-        let dir = dir.as_ref().map_or(AT_FDCWD, AsFd::as_fd);
-        openat(
-            dir,
-            part,
-            flags | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC,
-            Mode::empty(),
-        )
-    };
-    let (mut dir, mut rest) = (None, of_path(path));
+    let mut dir = None;
+    let mut rest = of_path(path);
+
     while rest.len() >= PATH_MAX {
-        let slash = rest[..PATH_MAX]
-            .rfind_byte(b'/')
-            .ok_or(Errno::ENAMETOOLONG)?;
-        dir = Some(step(
-            &dir,
-            &rest[..slash],
-            OFlag::O_PATH | OFlag::O_DIRECTORY,
-        )?);
+        let Some(slash) = rest[..PATH_MAX].rfind_byte(b'/') else {
+            return Err(Errno::ENAMETOOLONG);
+        };
+        let pin_only = OFlag::O_PATH | OFlag::O_DIRECTORY;
+        dir = Some(open_in(dir.as_ref(), &rest[..slash], pin_only)?);
         rest = &rest[slash + 1..];
     }
-    step(&dir, if rest.is_empty() { b"." } else { rest }, flags)
+
+    if rest.is_empty() {
+        rest = b".";
+    }
+    open_in(dir.as_ref(), rest, flags)
+}
+
+fn open_in(dir: Option<&OwnedFd>, path: &[u8], flags: OFlag) -> nix::Result<OwnedFd> {
+    let dir = dir.map_or(AT_FDCWD, AsFd::as_fd);
+    let flags = flags | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC;
+    openat(dir, path, flags, Mode::empty())
 }
 
 /// Opens a regular file for reading, and never waits for a FIFO's writer.
 pub fn open_file(path: &Path) -> io::Result<File> {
-    let file = File::from(open(
-        path,
-        OFlag::O_RDONLY | OFlag::O_NONBLOCK | OFlag::O_NOCTTY,
-    )?);
-    if file.metadata()?.is_file() {
-        Ok(file)
-    } else {
-        Err(io::Error::other("it is not a regular file"))
+    let flags = OFlag::O_RDONLY | OFlag::O_NONBLOCK | OFlag::O_NOCTTY;
+    let file = File::from(open(path, flags)?);
+
+    if !file.metadata()?.is_file() {
+        return Err(io::Error::other("it is not a regular file"));
     }
+    Ok(file)
 }
 
 pub fn read_link(path: &Path) -> io::Result<Vec<u8>> {
-    Ok(readlinkat(open(path, OFlag::O_PATH)?, "")?.into_vec())
+    let link = open(path, OFlag::O_PATH)?;
+    Ok(readlinkat(link, "")?.into_vec())
 }

@@ -1,8 +1,9 @@
-//! The hashes of the main checkout's untracked files, remembered by size, times and inode, as git's index does.
+//! A cache of the hashes of the main checkout's untracked files. Like git's index, it knows a file
+//! by its size, times and inode.
 //!
-//! The file is records of one size in the order of their inodes, and then a checksum. It is searched as it is read.
+//! The file holds records of one size, sorted by inode, and then a checksum. It is binary so that
+//! it can be searched without being parsed. Any failure here only means that files are read again.
 
-use std::fs::File;
 use std::io;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -14,163 +15,197 @@ use nix::sys::time::TimeSpec;
 
 use crate::core::base::files::{read_if_present, write_atomically};
 use crate::core::base::{Ignore, lock};
+use crate::core::store::open_directory;
 use crate::state::PrivateDir;
 
-/// The format's version is in the name. A hash can give a short secret away, so each user has their own.
+/// The format's version is in the name. A hash can give a short secret away, so each user has a
+/// cache of their own.
 const DIR: &str = "hashes-v1";
 const FILE: &str = "untracked";
-const KEY: usize = 5 * 8;
-const NANOSECONDS: i64 = 1_000_000_000;
+const MAX_SIZE: u64 = 1 << 30;
 
-type Record = [u8; KEY + 32];
+const KEY_SIZE: usize = 5 * size_of::<u64>();
+const LONGEST_HASH: usize = 32;
+
+/// In nanoseconds, as all times here are.
+const SECOND: i64 = 1_000_000_000;
+/// The slowest file systems keep times to two seconds.
+const SLOWEST_TICK: i64 = 2 * SECOND;
+
+/// A key and then a hash, which is padded with zeros.
+type HashRecord = [u8; KEY_SIZE + LONGEST_HASH];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum HashCaching {
-    /// What is remembered is used, and nothing is written.
+    /// The cache is used, and nothing is written.
     Consult,
+    /// The cache is used, and brought up to date.
     Update,
 }
 
 pub struct Hashes {
     dir: PrivateDir,
-    memory: HashCaching,
+    caching: HashCaching,
+    /// The file's content, without its checksum.
     stored: Vec<u8>,
+    /// Whether each stored record has been asked for.
     is_used: Vec<AtomicBool>,
-    new: Mutex<Vec<Record>>,
-    /// The file system's own time, and its device, from before the first file was read.
-    clock: OnceLock<Option<(i64, u64)>>,
+    new: Mutex<Vec<HashRecord>>,
+    /// It is read just before the first file is, and is `None` if that fails.
+    clock: OnceLock<Option<FileSystemClock>>,
 }
 
-fn changed_at(stat: &FileStat) -> i64 {
-    stat.st_ctime
-        .saturating_mul(NANOSECONDS)
-        .saturating_add(stat.st_ctime_nsec)
-}
-
-fn key_of(stat: &FileStat) -> [u8; KEY] {
-    let modified = stat
-        .st_mtime
-        .wrapping_mul(NANOSECONDS)
-        .wrapping_add(stat.st_mtime_nsec);
-    let fields = [
-        stat.st_ino,
-        stat.st_dev,
-        stat.st_size as u64,
-        modified as u64,
-        changed_at(stat) as u64,
-    ]
-    .map(u64::to_be_bytes);
-    fields.as_flattened().try_into().unwrap_or([0; KEY])
+/// A reading of the clock that one file system stamps its files with.
+#[derive(Clone, Copy)]
+struct FileSystemClock {
+    now: i64,
+    device: u64,
 }
 
 impl Hashes {
-    pub fn load(common: &Path, memory: HashCaching) -> Self {
+    pub fn load(common: &Path, caching: HashCaching) -> Self {
         let dir = PrivateDir::of(common, DIR);
-        let read = || {
-            if dir.exists()? {
-                read_if_present(&dir.path.join(FILE), 1 << 30)
-            } else {
-                Ok(None)
-            }
-        };
-        let mut stored = read()
+        let stored = read_records(&dir)
             .ignore("reading remembered hashes")
-            .flatten()
             .unwrap_or_default();
-        let is_whole = stored
-            .split_last_chunk()
-            .is_some_and(|(records, sum)| crc32fast::hash(records).to_be_bytes() == *sum);
-        stored.truncate(if is_whole { stored.len() - 4 } else { 0 });
-        let is_used = (0..stored.len() / size_of::<Record>())
-            .map(|_| false.into())
-            .collect();
+        let count = stored.len() / size_of::<HashRecord>();
+
         Self {
             dir,
-            memory,
+            caching,
             stored,
-            is_used,
+            is_used: (0..count).map(|_| AtomicBool::new(false)).collect(),
             new: Mutex::default(),
             clock: OnceLock::new(),
         }
     }
 
+    /// The number of stored hashes.
     pub fn len(&self) -> usize {
         self.is_used.len()
     }
 
-    fn records(&self) -> &[Record] {
+    fn records(&self) -> &[HashRecord] {
         self.stored.as_chunks().0
     }
 
-    /// The hash of the file that has this `stat`: the remembered one, or else what `read` gives.
+    /// The hash of the file that has this `stat`: the cached one, or else what `read` gives.
     pub fn of(
         &self,
         stat: &FileStat,
         kind: gix::hash::Kind,
         read: impl FnOnce() -> io::Result<ObjectId>,
     ) -> io::Result<ObjectId> {
-        let (key, place) = (key_of(stat), KEY..KEY + kind.len_in_bytes());
-        if let Ok(index) = self
-            .records()
-            .binary_search_by(|record| record[..KEY].cmp(&key))
-        {
+        let key = key_of(stat);
+        let hash_range = KEY_SIZE..KEY_SIZE + kind.len_in_bytes();
+
+        let records = self.records();
+        if let Ok(index) = records.binary_search_by(|record| record[..KEY_SIZE].cmp(&key)) {
             self.is_used[index].store(true, Relaxed);
-            return ObjectId::try_from(&self.records()[index][place]).map_err(io::Error::other);
+            return ObjectId::try_from(&records[index][hash_range]).map_err(io::Error::other);
         }
-        // A file that changed in the clock's present tick could change again and keep its times. Another file system
-        // may tick as slowly as every two seconds.
-        let clock = (self.memory == HashCaching::Update).then(|| {
-            *self
-                .clock
-                .get_or_init(|| self.read_clock().ignore("reading the clock"))
-        });
-        let is_settled = clock.flatten().is_some_and(|(now, device)| {
-            changed_at(stat)
-                < now
-                    - if device == stat.st_dev {
-                        0
-                    } else {
-                        2 * NANOSECONDS
-                    }
-        });
+
+        // The clock must be read before the file is.
+        let may_cache = self.caching == HashCaching::Update && self.is_settled(stat);
         let id = read()?;
-        if is_settled {
-            let mut record: Record = [0; _];
-            record[..KEY].copy_from_slice(&key);
-            record[place].copy_from_slice(id.as_bytes());
+        if may_cache {
+            let mut record: HashRecord = [0; _];
+            record[..KEY_SIZE].copy_from_slice(&key);
+            record[hash_range].copy_from_slice(id.as_bytes());
             lock(&self.new).push(record);
         }
         Ok(id)
     }
 
-    fn read_clock(&self) -> io::Result<(i64, u64)> {
-        let dir = self.dir.make().and_then(|()| File::open(&self.dir.path))?;
-        futimens(&dir, &TimeSpec::UTIME_NOW, &TimeSpec::UTIME_NOW)?;
-        Ok(fstat(&dir).map(|stat| (changed_at(&stat), stat.st_dev))?)
-    }
-
-    /// Writes the hashes of the files that were seen, if there are new ones or most of the old are gone.
-    pub fn store(&self) {
-        let mut records = std::mem::take(&mut *lock(&self.new));
-        let used = || {
-            self.records()
-                .iter()
-                .zip(&self.is_used)
-                .filter(|(_, is_used)| is_used.load(Relaxed))
-                .map(|(record, _)| *record)
+    /// Whether another change to the file would show in its times. One that changed in the clock's
+    /// present tick could change again and keep them.
+    fn is_settled(&self, stat: &FileStat) -> bool {
+        let read_clock = || self.read_clock().ignore("reading the clock");
+        let Some(clock) = self.clock.get_or_init(read_clock) else {
+            return false;
         };
-        if self.memory == HashCaching::Update
-            && (!records.is_empty() || 2 * used().count() < self.len())
-        {
-            records.extend(used());
-            records.sort_unstable();
-            let content = [
-                records.as_flattened(),
-                &crc32fast::hash(records.as_flattened()).to_be_bytes(),
-            ]
-            .concat();
-            write_atomically(&self.dir.path.join(FILE), 0o600, &content)
-                .ignore("remembering hashes");
+
+        if clock.device == stat.st_dev {
+            changed_at(stat) < clock.now
+        } else {
+            changed_at(stat) < clock.now - SLOWEST_TICK
         }
     }
+
+    /// Touches the cache's directory, and reads the time that it got.
+    fn read_clock(&self) -> io::Result<FileSystemClock> {
+        self.dir.make()?;
+        let dir = open_directory(&self.dir.path)?;
+        futimens(&dir, &TimeSpec::UTIME_NOW, &TimeSpec::UTIME_NOW)?;
+
+        let stat = fstat(&dir)?;
+        Ok(FileSystemClock {
+            now: changed_at(&stat),
+            device: stat.st_dev,
+        })
+    }
+
+    /// Writes the hashes of the files that were seen, if some are new or most old ones are gone.
+    pub fn store(&self) {
+        if self.caching == HashCaching::Consult {
+            return;
+        }
+        let mut records = std::mem::take(&mut *lock(&self.new));
+        if records.is_empty() && 2 * self.used_records().count() >= self.len() {
+            return;
+        }
+
+        records.extend(self.used_records());
+        records.sort_unstable();
+        let records = records.as_flattened();
+        let content = [records, &checksum(records)].concat();
+        write_atomically(&self.dir.path.join(FILE), 0o600, &content).ignore("remembering hashes");
+    }
+
+    fn used_records(&self) -> impl Iterator<Item = &HashRecord> {
+        let records = self.records().iter().zip(&self.is_used);
+        records.filter_map(|(record, is_used)| is_used.load(Relaxed).then_some(record))
+    }
+}
+
+/// A cache that is missing or damaged has no records.
+fn read_records(dir: &PrivateDir) -> io::Result<Vec<u8>> {
+    if !dir.exists()? {
+        return Ok(Vec::new());
+    }
+    let Some(mut content) = read_if_present(&dir.path.join(FILE), MAX_SIZE)? else {
+        return Ok(Vec::new());
+    };
+
+    let length = match content.split_last_chunk() {
+        Some((records, sum)) if checksum(records) == *sum => records.len(),
+        _ => 0,
+    };
+    content.truncate(length);
+    Ok(content)
+}
+
+fn checksum(records: &[u8]) -> [u8; 4] {
+    crc32fast::hash(records).to_be_bytes()
+}
+
+fn changed_at(stat: &FileStat) -> i64 {
+    let whole_seconds = stat.st_ctime.saturating_mul(SECOND);
+    whole_seconds.saturating_add(stat.st_ctime_nsec)
+}
+
+fn key_of(stat: &FileStat) -> [u8; KEY_SIZE] {
+    let whole_seconds = stat.st_mtime.wrapping_mul(SECOND);
+    let modified_at = whole_seconds.wrapping_add(stat.st_mtime_nsec);
+    let fields = [
+        stat.st_ino,
+        stat.st_dev,
+        stat.st_size as u64,
+        modified_at as u64,
+        changed_at(stat) as u64,
+    ];
+
+    let mut key = [0; KEY_SIZE];
+    key.copy_from_slice(fields.map(u64::to_be_bytes).as_flattened());
+    key
 }

@@ -1,6 +1,7 @@
 //! The `includeIf` sections that git follows in a checkout and gix does not.
 //!
-//! gix does not know `worktree:`, finds no branch under reftable, and tests `gitdir:` against the common dir.
+//! gix does not know `worktree:`, finds no branch under reftable, and tests `gitdir:` against the
+//! common dir. So the config that gix read is copied here, with those files added in their places.
 
 use std::path::Path;
 
@@ -9,126 +10,151 @@ use gix::config::File;
 use gix::config::file::SectionRef;
 use gix::glob::wildmatch::Mode;
 
-use crate::core::base::bytes::of_path;
+use crate::core::base::bytes::{Bytes, of_path};
 use crate::core::base::files::resolve;
 use crate::core::base::{Context, Ignore, Result, glob};
 use crate::core::repo::refs::RefTarget;
 use crate::core::repo::{Checkout, read_config, with_home};
 
-/// Git's own limit is 10 deep. This one also ends a circle of files that each include several.
+/// Git's own limit is a depth of 10. This one also ends a circle of files that each include
+/// several.
 const MAX_FILES: usize = 100;
 
+fn failed() -> &'static str {
+    "cannot read git's settings"
+}
+
+/// Adds the files that git would include in `checkout` to the config of `repo`.
 pub fn follow(checkout: &Checkout, repo: &mut gix::Repository) -> Result<()> {
-    if repo
-        .config_snapshot()
-        .plumbing()
-        .sections_by_name("includeIf")
-        .is_none()
-    {
+    if !has_conditional_includes(repo) {
         return Ok(());
     }
+
     let mut config = repo.config_snapshot_mut();
-    let mut whole = Whole {
+    let mut expanded = ExpandedConfig {
         checkout,
         config: File::new(config.meta_owned()),
         files_read: 0,
     };
-    whole.add(&config, None)?;
-    *config = whole.config;
-    config
-        .commit()
-        .map(drop)
-        .context(|| "cannot read git's settings")
+    expanded.add(&config, None)?;
+
+    *config = expanded.config;
+    config.commit().context(failed)?;
+    Ok(())
 }
 
-struct Whole<'a> {
+fn has_conditional_includes(repo: &gix::Repository) -> bool {
+    let config = repo.config_snapshot();
+    config.plumbing().sections_by_name("includeIf").is_some()
+}
+
+struct ExpandedConfig<'a> {
     checkout: &'a Checkout,
     config: File,
     files_read: usize,
 }
 
-impl Whole<'_> {
-    /// `file` is where `part` was read from, unless gix read it and so has followed its plain includes.
-    fn add(&mut self, part: &File, file: Option<&Path>) -> Result<()> {
+impl ExpandedConfig<'_> {
+    /// Adds `part` and all that it includes. `read_from` is its file, or `None` if gix read it and
+    /// so has already followed its plain includes.
+    fn add(&mut self, part: &File, read_from: Option<&Path>) -> Result<()> {
         for section in part.sections() {
             self.config
                 .push_section(section.to_owned())
-                .context(|| "cannot read git's settings")?;
-            let dir = file
-                .or(section.meta().path.as_deref())
-                .and_then(Path::parent)
-                .unwrap_or(Path::new("/"));
-            let is_plain =
-                file.is_some() && section.header().name().eq_ignore_ascii_case(b"include");
-            if !is_plain && !self.is_met(&section, dir) {
+                .context(failed)?;
+
+            let file = read_from.or(section.meta().path.as_deref());
+            let dir = file.and_then(Path::parent).unwrap_or(Path::new("/"));
+            let is_plain_include = read_from.is_some() && is_named(&section, b"include");
+            if !is_plain_include && !self.is_condition_met(&section, dir) {
                 continue;
             }
-            for path in section
-                .values("path")
-                .iter()
-                .map(|written| dir.join(with_home(written)))
-            {
-                if path.is_file() && self.files_read < MAX_FILES {
-                    self.files_read += 1;
-                    self.add(&read_config(&path)?, Some(&path))?;
-                }
+
+            for written in section.values("path") {
+                self.include(&dir.join(with_home(&written)))?;
             }
         }
         Ok(())
     }
 
-    fn is_met(&self, section: &SectionRef<'_>, dir: &Path) -> bool {
+    /// Like git, it skips a file that is not there.
+    fn include(&mut self, path: &Path) -> Result<()> {
+        if !path.is_file() || self.files_read >= MAX_FILES {
+            return Ok(());
+        }
+        self.files_read += 1;
+        self.add(&read_config(path)?, Some(path))
+    }
+
+    /// Whether `section` is an `includeIf` that applies here. `dir` holds its file.
+    fn is_condition_met(&self, section: &SectionRef<'_>, dir: &Path) -> bool {
+        if !is_named(section, b"includeIf") {
+            return false;
+        }
         let header = section.header();
-        let condition = header
-            .subsection_name()
-            .filter(|_| header.name().eq_ignore_ascii_case(b"includeIf"));
-        let Some((kind, pattern)) = condition.and_then(|condition| condition.split_once_str(":"))
-        else {
+        let Some(condition) = header.subsection_name() else {
             return false;
         };
-        let (kind, case) = kind
-            .strip_suffix(b"/i")
-            .map_or((kind, Mode::empty()), |kind| (kind, Mode::IGNORE_CASE));
-        let Checkout { repo, root, .. } = self.checkout;
-        let git_dir = self.checkout.git_dir().unwrap_or(&repo.common);
+        let Some((kind, pattern)) = condition.split_once_str(":") else {
+            return false;
+        };
+        let (kind, case) = match kind.strip_suffix(b"/i") {
+            Some(kind) => (kind, Mode::IGNORE_CASE),
+            None => (kind, Mode::empty()),
+        };
+
         match kind {
-            b"worktree" => matches(&anchored(pattern, dir), of_path(root), case),
-            b"gitdir" => matches(&anchored(pattern, dir), of_path(git_dir), case),
-            b"onbranch" => match repo
-                .refs
-                .head(git_dir)
-                .ignore("reading HEAD")
-                .map(|head| head.target)
-            {
-                Some(RefTarget::Symbolic(name)) => {
-                    matches(&[b"refs/heads/", pattern].concat(), &name, case)
-                }
-                _ => false,
-            },
+            b"worktree" => matches(&anchored(pattern, dir), of_path(&self.checkout.root), case),
+            b"gitdir" => matches(&anchored(pattern, dir), of_path(self.git_dir()), case),
+            b"onbranch" => self
+                .branch()
+                .is_some_and(|name| matches(&[b"refs/heads/", pattern].concat(), &name, case)),
             _ => false,
+        }
+    }
+
+    fn git_dir(&self) -> &Path {
+        let common = &self.checkout.repo.common;
+        self.checkout.git_dir().unwrap_or(common)
+    }
+
+    /// As in git, a HEAD that cannot be read is on no branch.
+    fn branch(&self) -> Option<Bytes> {
+        let head = self.checkout.repo.refs.head(self.git_dir());
+        match head.ignore("reading HEAD")?.target {
+            RefTarget::Symbolic(name) => Some(name),
+            RefTarget::Id(_) => None,
         }
     }
 }
 
-/// A pattern for whole resolved paths. `dir` holds the config file.
+fn is_named(section: &SectionRef<'_>, name: &[u8]) -> bool {
+    section.header().name().eq_ignore_ascii_case(name)
+}
+
+/// Makes `pattern` one for whole resolved paths. `dir` holds the config file.
 fn anchored(pattern: &[u8], dir: &Path) -> Vec<u8> {
-    let below = |dir: &Path, rest: &[u8]| {
-        let dir = resolve(dir).unwrap_or_else(|_| dir.to_owned());
-        [&*glob::escape(of_path(&dir)), b"/", rest].concat()
-    };
     match (pattern, std::env::home_dir()) {
-        ([b'~', b'/', rest @ ..], Some(home)) => below(&home, rest),
-        ([b'.', b'/', rest @ ..], _) => below(dir, rest),
+        ([b'~', b'/', rest @ ..], Some(home)) => pattern_below(&home, rest),
+        ([b'.', b'/', rest @ ..], _) => pattern_below(dir, rest),
         ([b'/', ..], _) => pattern.to_vec(),
         _ => [b"**/", pattern].concat(),
     }
 }
 
+fn pattern_below(dir: &Path, rest: &[u8]) -> Vec<u8> {
+    let dir = resolve(dir).unwrap_or_else(|_| dir.to_owned());
+    let literal_dir = glob::escape(of_path(&dir));
+    [&literal_dir[..], b"/", rest].concat()
+}
+
+/// A pattern that ends in a slash matches everything below it.
 fn matches(pattern: &[u8], text: &[u8], case: Mode) -> bool {
-    let pattern = [pattern, if pattern.ends_with(b"/") { b"**" } else { b"" }].concat();
-    gix::glob::wildmatch(
-        pattern.as_bstr(),
-        text.as_bstr(),
-        case | Mode::NO_MATCH_SLASH_LITERAL,
-    )
+    let mut pattern = pattern.to_vec();
+    if pattern.ends_with(b"/") {
+        pattern.extend(b"**");
+    }
+
+    let mode = case | Mode::NO_MATCH_SLASH_LITERAL;
+    gix::glob::wildmatch(pattern.as_bstr(), text.as_bstr(), mode)
 }
