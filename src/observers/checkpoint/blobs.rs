@@ -1,8 +1,13 @@
-//! Content, by its hash.
+//! The saved content of files, each stored once under its SHA-256.
+//!
+//! The directory is also a lock. A writer holds it shared until its checkpoint names the blob, and
+//! pruning holds it alone.
 
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Read, Seek, Write};
 use std::os::fd::AsFd;
+use std::path::Path;
 
 use gix::hash::Kind;
 use nix::errno::Errno;
@@ -10,92 +15,148 @@ use nix::fcntl::{AtFlags, OFlag, openat};
 use nix::sys::stat::{Mode, fstatat};
 
 use crate::core::base::files::{Draft, unique_name};
+use crate::core::store::lock::{LockMode, lock_soon};
+use crate::core::store::open_directory;
 use crate::core::sys::fs::reflink;
 use crate::state::BLOCK;
 
 /// Up to this size a file is read into memory.
-const SMALL: u64 = 1 << 20;
+const MAX_IN_MEMORY: u64 = 1 << 20;
 /// Above this size a file is saved only by reflink, and is not read at all.
-pub const LARGE: u64 = 100 << 20;
-/// What the name of such a blob starts with, in place of a hash.
-pub const UNHASHED: &str = "large-";
+pub const MAX_COPIED: u64 = 100 << 20;
+/// A blob that was saved by reflink has no hash, so its name is this and a random part.
+const UNHASHED_PREFIX: &str = "large-";
 
-/// Stores the content of `file` in the directory `blobs`. Returns its name there, and how many bytes that added.
-pub fn add(blobs: &File, mut file: File, size: u64) -> io::Result<(String, u64)> {
-    let is_there = |name: &str, size: u64| {
-        fstatat(blobs, name, AtFlags::AT_SYMLINK_NOFOLLOW)
-            .is_ok_and(|found| found.st_size.unsigned_abs() == size)
-    };
-    if size <= SMALL {
-        let mut content = Vec::with_capacity(size as usize + 1);
-        file.take(LARGE).read_to_end(&mut content)?;
-        let (name, size) = (hash(&content[..])?, content.len() as u64);
-        if is_there(&name, size) {
-            return Ok((name, 0));
+pub struct Blobs {
+    dir: File,
+}
+
+pub struct AddedBlob {
+    pub name: String,
+    /// The bytes by which the store grew, which is zero if it had the content already.
+    pub growth: u64,
+}
+
+impl Blobs {
+    pub(super) fn at(path: &Path) -> io::Result<Self> {
+        let dir = open_directory(path)?;
+        Ok(Self { dir })
+    }
+
+    /// Runs `action` with pruning kept out.
+    pub(super) fn while_shared<T>(&self, action: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+        lock_soon(&self.dir, LockMode::Shared)?;
+        let result = action();
+        self.dir.unlock()?;
+        result
+    }
+
+    /// Keeps writers out until `self` is dropped.
+    pub(super) fn lock_for_pruning(&self) -> io::Result<()> {
+        lock_soon(&self.dir, LockMode::Exclusive)
+    }
+
+    /// Stores the content of `file`, which was `size` bytes long when it was last looked at.
+    pub(super) fn add(&self, file: File, size: u64) -> io::Result<AddedBlob> {
+        if size <= MAX_IN_MEMORY {
+            self.add_from_memory(file, size)
+        } else if size <= MAX_COPIED {
+            self.add_by_copy(file)
+        } else {
+            self.add_by_reflink(&file, size)
         }
-        // A draft would double the cost. One that a kill cuts short has the wrong size, and is completed next time.
-        let flags = OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC;
-        File::from(openat(
-            blobs,
-            name.as_str(),
-            flags,
-            Mode::S_IRUSR | Mode::S_IWUSR,
-        )?)
-        .write_all(&content)?;
-        return Ok((name, size.next_multiple_of(BLOCK)));
     }
-    let draft_name = Draft::<File>::fresh_name();
-    let mut draft = Draft::new(blobs, draft_name.clone(), 0o600, b"")?;
-    if size > LARGE {
-        reflink(file.as_fd(), draft.file.as_fd()).map_err(|_| {
-            io::Error::other("it is over 100 MiB, and this file system makes no reflink of it")
-        })?;
-        let name = format!("{UNHASHED}{}", unique_name());
-        return draft.place(name.as_ref()).map(|()| (name, size));
+
+    fn add_from_memory(&self, file: File, expected_size: u64) -> io::Result<AddedBlob> {
+        let mut content = Vec::with_capacity(expected_size as usize + 1);
+        file.take(MAX_COPIED).read_to_end(&mut content)?;
+
+        let name = hash(&content[..])?;
+        let size = content.len() as u64;
+        if self.has(&name, size) {
+            return Ok(AddedBlob { name, growth: 0 });
+        }
+
+        // A draft would double the cost. A blob that a kill cuts short has the wrong size, and so
+        // is written again the next time.
+        let mut blob = self.open_file(name.as_ref(), OFlag::O_WRONLY | OFlag::O_CREAT)?;
+        blob.write_all(&content)?;
+
+        let growth = size.next_multiple_of(BLOCK);
+        Ok(AddedBlob { name, growth })
     }
-    // The copy is what gets hashed, since the file may be changing.
-    let size = io::copy(&mut file, &mut draft.file)?;
-    let name = hash(File::from(openat(
-        blobs,
-        draft_name.as_os_str(),
-        OFlag::O_CLOEXEC,
-        Mode::empty(),
-    )?))?;
-    if is_there(&name, size) {
-        Ok((name, 0))
-    } else {
-        draft.place(name.as_ref()).map(|()| (name, size))
+
+    fn add_by_copy(&self, mut file: File) -> io::Result<AddedBlob> {
+        let draft_name = Draft::<File>::fresh_name();
+        let mut draft = Draft::new(&self.dir, draft_name.clone(), 0o600, b"")?;
+        let size = io::copy(&mut file, &mut draft.file)?;
+
+        // The copy is what gets hashed, since the file may be changing.
+        let name = hash(self.open_file(&draft_name, OFlag::O_RDONLY)?)?;
+        if self.has(&name, size) {
+            return Ok(AddedBlob { name, growth: 0 });
+        }
+
+        draft.place(name.as_ref())?;
+        Ok(AddedBlob { name, growth: size })
+    }
+
+    fn add_by_reflink(&self, file: &File, size: u64) -> io::Result<AddedBlob> {
+        let draft = Draft::new(&self.dir, Draft::<File>::fresh_name(), 0o600, b"")?;
+        if reflink(file.as_fd(), draft.file.as_fd()).is_err() {
+            let why = "it is over 100 MiB, and this file system makes no reflink of it";
+            return Err(io::Error::other(why));
+        }
+
+        let name = format!("{UNHASHED_PREFIX}{}", unique_name());
+        draft.place(name.as_ref())?;
+        Ok(AddedBlob { name, growth: size })
+    }
+
+    /// A blob that cannot be examined counts as missing, and so is written again.
+    fn has(&self, name: &str, size: u64) -> bool {
+        let stat = fstatat(&self.dir, name, AtFlags::AT_SYMLINK_NOFOLLOW);
+        stat.is_ok_and(|stat| stat.st_size.unsigned_abs() == size)
+    }
+
+    /// Opens a blob, after checking that it is whole.
+    pub fn open(&self, name: &str) -> io::Result<File> {
+        if name.contains('/') {
+            return Err(Errno::EINVAL.into());
+        }
+
+        let mut blob = self.open_file(name.as_ref(), OFlag::O_RDONLY | OFlag::O_NONBLOCK)?;
+        if is_hashed(name) && hash(&blob)? != name {
+            return Err(io::Error::other("its saved content is damaged"));
+        }
+        blob.rewind()?;
+        Ok(blob)
+    }
+
+    fn open_file(&self, name: &OsStr, flags: OFlag) -> io::Result<File> {
+        let flags = flags | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC;
+        let private = Mode::S_IRUSR | Mode::S_IWUSR;
+        Ok(openat(&self.dir, name, flags, private)?.into())
     }
 }
 
-/// Opens a blob, after checking that it is whole.
-pub fn open(blobs: &File, name: &str) -> io::Result<File> {
-    if name.contains('/') {
-        return Err(Errno::EINVAL.into());
-    }
-    let mut file = File::from(openat(
-        blobs,
-        name,
-        OFlag::O_NOFOLLOW | OFlag::O_NONBLOCK | OFlag::O_CLOEXEC,
-        Mode::empty(),
-    )?);
-    if !name.starts_with(UNHASHED) && hash(&file)? != name {
-        return Err(io::Error::other("its saved content is damaged"));
-    }
-    file.rewind().map(|()| file)
+/// Whether a blob's name is the hash of its content.
+pub fn is_hashed(name: &str) -> bool {
+    !name.starts_with(UNHASHED_PREFIX)
 }
 
+/// The SHA-256 of all of `source`, in hex.
 pub fn hash(mut source: impl Read) -> io::Result<String> {
-    let (mut hasher, mut block) = (gix::hash::hasher(Kind::Sha256), [0; 16 << 10]);
+    let mut hasher = gix::hash::hasher(Kind::Sha256);
+    let mut block = [0; 16 << 10];
     loop {
-        match source.read(&mut block)? {
-            0 => {
-                return hasher
-                    .try_finalize()
-                    .map(|id| id.to_string())
-                    .map_err(io::Error::other);
-            }
-            length => hasher.update(&block[..length]),
+        let length = source.read(&mut block)?;
+        if length == 0 {
+            break;
         }
+        hasher.update(&block[..length]);
     }
+
+    let id = hasher.try_finalize().map_err(io::Error::other)?;
+    Ok(id.to_string())
 }

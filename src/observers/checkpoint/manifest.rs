@@ -1,18 +1,19 @@
-//! One checkpoint as it is stored. Lines are only appended, each after its content, so a kill leaves the rest whole.
+//! One checkpoint as it is stored: a header, and then a line for each file and for each undo.
+//!
+//! Lines are only appended, each after its content is stored, so a kill leaves the rest whole.
 
 use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 
 use crate::core::base::bytes::Bytes;
-use crate::core::store::lines::json_line;
+use crate::core::store::Record;
+use crate::core::store::lines::{json_line, json_lines};
 use crate::core::terms::RunId;
 use crate::report::Time;
 
-pub const VERSION: u32 = 1;
-
 #[derive(Clone, Deserialize, Serialize)]
-pub struct Header {
+pub struct CheckpointHeader {
     pub version: u32,
     pub id: String,
     pub time: Time,
@@ -20,90 +21,153 @@ pub struct Header {
     /// The command that took the files.
     pub cause: String,
     pub purpose: Purpose,
+    /// The root of the worktree.
     pub root: Bytes,
 }
 
-#[derive(Clone, Copy, Deserialize, PartialEq, Serialize)]
+impl Record for CheckpointHeader {
+    const VERSION: u32 = 1;
+}
+
+/// Why a checkpoint's files were saved.
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Purpose {
-    /// A command destroyed these.
+    /// A command destroyed them.
     Loss,
-    /// An undo replaced these, so only `--to` brings them back.
+    /// An undo replaced them, so only `--to` brings them back.
     Undo,
 }
 
-#[derive(Clone, Deserialize, Serialize)]
+#[derive(Deserialize, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Line {
-    File(Entry),
+pub enum ManifestLine {
+    File(SavedEntry),
     /// These paths have been put back.
     Undone(Vec<Bytes>),
 }
 
-impl Line {
-    /// It starts with a line break of its own, since a kill or a full disk may have cut the one before it short.
+impl ManifestLine {
+    /// The line break comes first, since a kill or a full disk may have cut the line before short.
     pub fn to_bytes(&self) -> Vec<u8> {
         [b"\n", json_line(self).trim_ascii_end()].concat()
     }
 }
 
-#[derive(Clone, Deserialize, PartialEq, Serialize)]
-pub struct Entry {
-    /// From the worktree's root.
+/// One file, symlink or directory of a checkpoint.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub struct SavedEntry {
+    /// Its path from the worktree's root.
     pub path: Bytes,
     pub mode: u32,
     pub content: Content,
 }
 
-#[derive(Clone, Deserialize, PartialEq, Serialize)]
+impl SavedEntry {
+    pub fn is_directory(&self) -> bool {
+        self.content == Content::Directory
+    }
+}
+
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Content {
-    /// A blob of the store's own.
+    /// The name of a blob in the store.
     Stored(String),
-    /// An object that a commit holds. The size is that of the file, which git may have converted.
+    /// An object that a commit holds. The size is the file's, which git may have converted.
     Committed {
         id: String,
         size: u64,
     },
+    /// The link's target.
     Symlink(Bytes),
     Directory,
 }
 
 pub struct Checkpoint {
-    pub header: Header,
-    pub entries: Vec<Entry>,
+    pub header: CheckpointHeader,
+    pub entries: Vec<SavedEntry>,
+    /// The paths that have been put back.
     pub undone: HashSet<Bytes>,
 }
 
 impl Checkpoint {
-    /// `None` if it is damaged, or of another version. A line that was cut short is left out.
+    /// Returns `None` if the header is damaged, or is of another version.
     pub fn parse(content: &[u8]) -> Option<Self> {
-        let mut lines = content.split(|&byte| byte == b'\n');
-        let header = serde_json::from_slice(lines.next()?)
-            .ok()
-            .filter(|header: &Header| header.version == VERSION)?;
+        let mut lines = json_lines(content);
+        let header = CheckpointHeader::parse(lines.next()?.0).ok()?;
+
         let mut checkpoint = Self {
             header,
             entries: Vec::new(),
             undone: HashSet::new(),
         };
-        for line in lines.filter_map(|line| serde_json::from_slice(line).ok()) {
-            match line {
-                Line::File(entry) => checkpoint.entries.push(entry),
-                Line::Undone(paths) => checkpoint.undone.extend(paths),
+        for line in lines {
+            match line.parse() {
+                Ok(ManifestLine::File(entry)) => checkpoint.entries.push(entry),
+                Ok(ManifestLine::Undone(paths)) => checkpoint.undone.extend(paths),
+                // The line is empty or was cut short, which must not cost the other files.
+                Err(_) => {}
             }
         }
         Some(checkpoint)
     }
 
     /// Its files and symlinks.
-    pub fn files(&self) -> impl Iterator<Item = &Entry> {
-        self.entries
-            .iter()
-            .filter(|entry| entry.content != Content::Directory)
+    pub fn files(&self) -> impl Iterator<Item = &SavedEntry> {
+        self.entries.iter().filter(|entry| !entry.is_directory())
+    }
+
+    pub fn has_files(&self) -> bool {
+        self.files().next().is_some()
     }
 
     pub fn is_undone(&self) -> bool {
         self.files().all(|entry| self.undone.contains(&entry.path))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SAMPLE: &str = include_str!("../../../tests/fixtures/v1/checkpoint.jsonl");
+
+    fn file_names(checkpoint: &Checkpoint) -> Vec<String> {
+        let files = checkpoint.files();
+        files.map(|entry| entry.path.to_string()).collect()
+    }
+
+    #[test]
+    fn a_checkpoint_is_undone_once_each_of_its_files_is() {
+        let partly = Checkpoint::parse(SAMPLE.as_bytes()).unwrap();
+        assert_eq!(partly.header.cause, "rm -r b d done link");
+        assert_eq!(file_names(&partly), ["b", "d/f", "done", "link"]);
+        assert!(!partly.is_undone());
+
+        let content = format!("{SAMPLE}\n{}", r#"{"undone":["b","d/f","link"]}"#);
+        assert!(Checkpoint::parse(content.as_bytes()).unwrap().is_undone());
+    }
+
+    #[test]
+    fn a_line_that_was_cut_short_costs_no_other() {
+        let cut = &SAMPLE[..SAMPLE.find("d/f").unwrap()];
+        let later = ManifestLine::File(SavedEntry {
+            path: Bytes(b"caf\xe9".into()),
+            mode: 0o644,
+            content: Content::Stored("0".into()),
+        });
+
+        let checkpoint = Checkpoint::parse(&[cut.as_bytes(), &later.to_bytes()].concat());
+
+        assert_eq!(file_names(&checkpoint.unwrap()), ["b", "caf\\xe9"]);
+    }
+
+    #[test]
+    fn a_damaged_or_newer_header_is_not_read() {
+        let newer = SAMPLE.replace(r#""version":1"#, r#""version":2"#);
+        for content in [&newer, &SAMPLE[1..], ""] {
+            assert!(Checkpoint::parse(content.as_bytes()).is_none());
+        }
     }
 }

@@ -1,19 +1,23 @@
-//! Where one user's checkpoints in one repository are.
+//! The files and directories of one user's checkpoints in one repository.
+//!
+//! They hold whatever a worktree held, secrets included, so only that user can read them.
 
 use std::cmp::Reverse;
+use std::ffi::OsStr;
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
-use super::manifest::{Checkpoint, Header, Line};
+use super::blobs::Blobs;
+use super::manifest::{Checkpoint, CheckpointHeader, ManifestLine};
 use crate::core::base::bytes::of_path;
 use crate::core::base::files::{IfPresent, digest, read_if_present};
 use crate::core::base::text::show;
 use crate::core::base::{Context, Result};
 use crate::core::store::lines::json_line;
-use crate::core::store::lock::LockMode;
-use crate::core::store::lock::lock_soon;
+use crate::core::store::lock::{LockMode, lock_soon};
+use crate::core::store::{Creation, open_directory, open_for_appending};
 use crate::spec::Retention;
 use crate::state::PrivateDir;
 
@@ -21,14 +25,15 @@ const MAX_MANIFEST: u64 = 1 << 30;
 
 #[derive(Clone)]
 pub struct Store {
-    pub(crate) dir: PrivateDir,
-    pub(crate) retention: Retention,
+    pub(super) dir: PrivateDir,
+    pub(super) retention: Retention,
 }
 
-/// The checkpoints that could be read, newest first, and the files that could not.
 #[derive(Default)]
-pub struct Found {
+pub struct FoundCheckpoints {
+    /// Newest first.
     pub checkpoints: Vec<Checkpoint>,
+    /// The files that are damaged, or are from a newer wtjail.
     pub unreadable: Vec<PathBuf>,
 }
 
@@ -40,118 +45,117 @@ impl Store {
         }
     }
 
-    pub(crate) fn blobs(&self) -> PathBuf {
+    pub(super) fn blobs_path(&self) -> PathBuf {
         self.dir.path.join("blobs")
     }
 
-    pub(crate) fn worktrees(&self) -> PathBuf {
+    pub(super) fn worktrees_path(&self) -> PathBuf {
         self.dir.path.join("worktrees")
     }
 
-    /// By its path, so that checkpoints outlive a workspace and are there when it is restored.
+    /// A worktree is known by its path, so that its checkpoints outlive it and are there when it is
+    /// restored.
     fn dir_of(&self, root: &Path) -> PathBuf {
-        self.worktrees().join(digest(of_path(root)))
+        self.worktrees_path().join(digest(of_path(root)))
     }
 
-    pub(crate) fn file_of(&self, header: &Header) -> PathBuf {
-        self.dir_of(header.root.as_path())
-            .join(&header.id)
-            .with_added_extension("jsonl")
+    pub(super) fn file_of(&self, header: &CheckpointHeader) -> PathBuf {
+        let dir = self.dir_of(header.root.as_path());
+        dir.join(&header.id).with_added_extension("jsonl")
     }
 
-    /// Makes its directories, and opens the one that holds the blobs. That is also its lock: whoever adds a blob or
-    /// relies on one holds it shared, and pruning holds it alone.
-    pub(crate) fn open(&self, root: &Path) -> io::Result<File> {
+    /// Makes the directories that the worktree at `root` needs, and opens the blobs.
+    pub fn open(&self, root: &Path) -> io::Result<Blobs> {
         self.dir.make()?;
-        for dir in [self.dir_of(root), self.blobs()] {
+        for dir in [self.dir_of(root), self.blobs_path()] {
             DirBuilder::new().recursive(true).mode(0o700).create(dir)?;
         }
-        File::open(self.blobs())
+        Blobs::at(&self.blobs_path())
     }
 
-    /// Keeps other undos out of the worktree at `root`. `None` if it has no checkpoints.
-    pub(crate) fn take_turn(&self, root: &Path) -> io::Result<Option<File>> {
-        let dir = File::open(self.dir_of(root)).if_present()?;
-        dir.map(|dir| lock_soon(&dir, LockMode::Exclusive).map(|()| dir))
-            .transpose()
-    }
-
-    pub(crate) fn while_shared<T>(
-        blobs: &File,
-        action: impl FnOnce() -> io::Result<T>,
-    ) -> io::Result<T> {
-        lock_soon(blobs, LockMode::Shared)?;
-        let result = action();
-        blobs.unlock().and(result)
-    }
-
-    /// Starts a checkpoint's file with its header and `lines`. If that fails it can be tried again.
-    pub(crate) fn create(&self, header: &Header, lines: &[u8]) -> io::Result<File> {
-        let path = self.file_of(header);
-        let mut file = File::options()
-            .append(true)
-            .create_new(true)
-            .mode(0o600)
-            .open(&path)?;
-        match file
-            .write_all(&json_line(header))
-            .and_then(|()| file.write_all(lines))
-        {
-            Ok(()) => Ok(file),
-            Err(error) => fs::remove_file(path).and(Err(error)),
-        }
-    }
-
-    pub(crate) fn append(&self, header: &Header, line: &Line) -> io::Result<()> {
-        File::options()
-            .append(true)
-            .open(self.file_of(header))?
-            .write_all(&line.to_bytes())
-    }
-
-    /// The checkpoints of the worktree at `root`.
-    pub fn list(&self, root: &Path) -> Result<Found> {
-        let read = || {
-            if self.dir.exists()? {
-                read_directory(&self.dir_of(root))
-            } else {
-                Ok(Found::default())
-            }
+    /// Keeps other undos out of the worktree at `root`, until the result is dropped. There is
+    /// nothing to lock if that worktree has no checkpoints.
+    pub fn lock_for_undo(&self, root: &Path) -> io::Result<Option<File>> {
+        let Some(dir) = open_directory(&self.dir_of(root)).if_present()? else {
+            return Ok(None);
         };
-        let mut found = read()
-            .context(|| format!("cannot read the checkpoints in {}", show(&self.dir.path)))?;
+        lock_soon(&dir, LockMode::Exclusive)?;
+        Ok(Some(dir))
+    }
+
+    /// Starts a checkpoint's file with its header and `lines`. A failure leaves no file, so it can
+    /// be tried again.
+    pub(super) fn create(&self, header: &CheckpointHeader, lines: &[u8]) -> io::Result<File> {
+        let path = self.file_of(header);
+        let mut file = open_for_appending(&path, Creation::Required)?;
+
+        let written = file
+            .write_all(&json_line(header))
+            .and_then(|()| file.write_all(lines));
+        if let Err(error) = written {
+            fs::remove_file(path)?;
+            return Err(error);
+        }
+        Ok(file)
+    }
+
+    /// Records that the entries which `checkpoint` has now were put back.
+    pub fn mark_undone(&self, checkpoint: &Checkpoint) -> io::Result<()> {
+        let paths = checkpoint.entries.iter().map(|entry| entry.path.clone());
+        let line = ManifestLine::Undone(paths.collect());
+
+        let mut file = open_for_appending(&self.file_of(&checkpoint.header), Creation::Forbidden)?;
+        file.write_all(&line.to_bytes())
+    }
+
+    /// The checkpoints of the worktree at `root` that have a file to put back.
+    pub fn list(&self, root: &Path) -> Result<FoundCheckpoints> {
+        let failed = || format!("cannot read the checkpoints in {}", show(&self.dir.path));
+        if !self.dir.exists().context(failed)? {
+            return Ok(FoundCheckpoints::default());
+        }
+
+        let mut found = read_directory(&self.dir_of(root)).context(failed)?;
         found.checkpoints.retain(|checkpoint| {
-            checkpoint.header.root.as_path() == root && checkpoint.files().next().is_some()
+            checkpoint.header.root.as_path() == root && checkpoint.has_files()
         });
         Ok(found)
     }
 }
 
-pub(crate) fn read_directory(dir: &Path) -> io::Result<Found> {
-    let mut found = Found::default();
-    for entry in fs::read_dir(dir).if_present()?.into_iter().flatten() {
+/// Reads all the checkpoints in one worktree's directory.
+pub fn read_directory(dir: &Path) -> io::Result<FoundCheckpoints> {
+    let mut found = FoundCheckpoints::default();
+    let Some(entries) = fs::read_dir(dir).if_present()? else {
+        return Ok(found);
+    };
+
+    for entry in entries {
         let path = entry?.path();
-        let is_its_name = |checkpoint: &Checkpoint| {
-            path.file_stem()
-                .is_some_and(|stem| *stem == *checkpoint.header.id)
+        let checkpoint = match read_if_present(&path, MAX_MANIFEST) {
+            // It has just been pruned.
+            Ok(None) => continue,
+            // Its writer was killed before the first line.
+            Ok(Some(content)) if content.is_empty() => continue,
+            Ok(Some(content)) => Checkpoint::parse(&content),
+            Err(_) => None,
         };
-        match read_if_present(&path, MAX_MANIFEST) {
-            // It was killed before its first line, or has just been pruned.
-            Ok(None) => {}
-            Ok(Some(content)) if content.is_empty() => {}
-            read => match read
-                .ok()
-                .flatten()
-                .and_then(|content| Checkpoint::parse(&content))
-                .filter(is_its_name)
-            {
-                Some(checkpoint) => found.checkpoints.push(checkpoint),
-                None => found.unreadable.push(path),
-            },
+
+        match checkpoint {
+            Some(checkpoint) if is_file_of(&path, &checkpoint) => {
+                found.checkpoints.push(checkpoint)
+            }
+            _ => found.unreadable.push(path),
         }
     }
+
     found.checkpoints.sort_by_cached_key(|checkpoint| {
         Reverse((checkpoint.header.time, checkpoint.header.id.clone()))
     });
     Ok(found)
+}
+
+/// The id becomes part of a path, so it is believed only if it is the name of its own file.
+fn is_file_of(path: &Path, checkpoint: &Checkpoint) -> bool {
+    path.file_stem() == Some(OsStr::new(&checkpoint.header.id))
 }

@@ -1,7 +1,10 @@
-//! One checkpoint while it is being filled. Nothing is written until it holds something that would be lost.
+//! One checkpoint while it is being filled.
+//!
+//! Nothing is written until it holds something that would be lost, so a command that only takes
+//! committed files leaves no trace.
 
 use std::collections::HashSet;
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::Path;
 use std::sync::Mutex;
@@ -9,26 +12,38 @@ use std::sync::Mutex;
 use nix::sys::stat::FileStat;
 use nix::unistd::geteuid;
 
-use super::blobs;
-use super::manifest::{Content, Entry, Header, Line, Purpose, VERSION};
-use super::place::{Place, is};
+use super::blobs::{Blobs, MAX_COPIED};
+use super::manifest::{CheckpointHeader, Content, ManifestLine, Purpose, SavedEntry};
+use super::place::{WorktreePlace, is_symlink, permissions_of};
 use super::store::Store;
 use crate::core::base::bytes::Bytes;
 use crate::core::base::files::unique_name;
 use crate::core::base::lock;
+use crate::core::store::Record;
 use crate::core::terms::RunId;
 use crate::report::Time;
 
 pub struct Writer {
     store: Store,
-    pub header: Header,
-    /// The directory of blobs, and this checkpoint's own file.
-    open: Option<(File, File)>,
-    /// The lines of files that git holds, until there is a reason to write them.
+    header: CheckpointHeader,
+    /// It is `None` until the first loss.
+    files: Option<WriterFiles>,
+    /// The lines of what was mentioned before the first loss.
     waiting: Vec<u8>,
     paths: HashSet<Bytes>,
     /// The bytes that it has added to the store.
-    pub size: u64,
+    size: u64,
+}
+
+struct WriterFiles {
+    blobs: Blobs,
+    manifest: File,
+}
+
+/// What is about to be saved.
+enum ContentSource<'a> {
+    Symlink(WorktreePlace<'a>),
+    File { file: File, size: u64 },
 }
 
 impl Writer {
@@ -39,8 +54,8 @@ impl Writer {
         cause: String,
         purpose: Purpose,
     ) -> Self {
-        let header = Header {
-            version: VERSION,
+        let header = CheckpointHeader {
+            version: CheckpointHeader::VERSION,
             id: unique_name(),
             time: Time::now(),
             run,
@@ -51,107 +66,133 @@ impl Writer {
         Self {
             store: store.clone(),
             header,
-            open: None,
+            files: None,
             waiting: Vec::new(),
             paths: HashSet::new(),
             size: 0,
         }
     }
 
-    pub fn is_written(&self) -> bool {
-        self.open.is_some()
+    pub fn id(&self) -> &str {
+        &self.header.id
     }
 
-    pub fn has(&self, path: &[u8]) -> bool {
+    pub fn is_written(&self) -> bool {
+        self.files.is_some()
+    }
+
+    /// The bytes that it has added to the store.
+    pub(super) fn size(&self) -> u64 {
+        self.size
+    }
+
+    pub(super) fn has(&self, path: &[u8]) -> bool {
         self.paths.contains(path)
     }
 
-    /// Adds something that goes too, but is no loss by itself.
-    pub fn mention(&mut self, entry: Entry) -> io::Result<()> {
+    /// Removes the checkpoint. Its blobs are left to pruning.
+    pub(super) fn remove(&self) -> io::Result<()> {
+        fs::remove_file(self.store.file_of(&self.header))
+    }
+
+    /// Adds something that goes too but is no loss by itself, such as a committed file.
+    pub fn mention(&mut self, entry: SavedEntry) -> io::Result<()> {
         self.paths.insert(entry.path.clone());
-        let line = Line::File(entry).to_bytes();
-        match &mut self.open {
-            Some((_, file)) => file.write_all(&line),
+
+        let line = ManifestLine::File(entry).to_bytes();
+        match &mut self.files {
+            Some(files) => files.manifest.write_all(&line),
             None => self.waiting.write_all(&line),
         }
     }
 
-    /// Saves the file or the symlink at `place`.
-    pub fn save(&mut self, place: Place<'_>, stat: &FileStat) -> io::Result<Entry> {
-        if is(stat, libc::S_IFLNK) {
-            return self.add(place.path, 0o777, |_| {
-                Ok((Content::Symlink(place.link()?), 0))
-            });
+    /// Saves the file or the symlink at `place`, which has this `stat`.
+    pub fn save(&mut self, place: WorktreePlace<'_>, stat: &FileStat) -> io::Result<SavedEntry> {
+        if is_symlink(stat) {
+            return self.add(place.path, 0o777, ContentSource::Symlink(place));
         }
-        // It comes back as ours, so it must not gain our rights.
-        let kept = if stat.st_uid == geteuid().as_raw() {
-            0o7777
-        } else {
-            0o777
-        };
-        self.save_content(
-            place.path,
-            stat.st_mode & kept,
-            place.open()?,
-            stat.st_size.unsigned_abs(),
-        )
+
+        // Another user's file comes back as ours, so it must not keep its set-id bits.
+        let mut mode = permissions_of(stat);
+        if stat.st_uid != geteuid().as_raw() {
+            mode &= 0o777;
+        }
+        self.save_content(place.path, mode, place.open()?, stat.st_size.unsigned_abs())
     }
 
-    pub fn save_content(
+    pub(super) fn save_content(
         &mut self,
         path: &[u8],
         mode: u32,
         file: File,
         size: u64,
-    ) -> io::Result<Entry> {
-        if self.size + size > self.store.retention.max_size && size <= blobs::LARGE {
-            return Err(io::Error::other(
-                "one checkpoint may not be larger than checkpoints.max_size",
-            ));
+    ) -> io::Result<SavedEntry> {
+        // A larger file is saved by reflink or not at all, so it takes no space.
+        let is_copied = size <= MAX_COPIED;
+        if is_copied && self.size + size > self.store.retention.max_size {
+            let why = "one checkpoint may not be larger than checkpoints.max_size";
+            return Err(io::Error::other(why));
         }
-        self.add(path, mode, |blobs| {
-            blobs::add(blobs, file, size).map(|(name, added)| (Content::Stored(name), added))
-        })
+        self.add(path, mode, ContentSource::File { file, size })
     }
 
-    fn add(
-        &mut self,
-        path: &[u8],
-        mode: u32,
-        store: impl FnOnce(&File) -> io::Result<(Content, u64)>,
-    ) -> io::Result<Entry> {
-        let (blobs, file) = match &mut self.open {
-            Some(open) => open,
-            closed => {
-                let blobs = self.store.open(self.header.root.as_path())?;
-                self.header.time = later_than_the_last();
-                let file = self.store.create(&self.header, &self.waiting)?;
-                self.waiting = Vec::new();
-                closed.insert((blobs, file))
+    fn add(&mut self, path: &[u8], mode: u32, source: ContentSource<'_>) -> io::Result<SavedEntry> {
+        let WriterFiles { blobs, manifest } = match self.files {
+            Some(ref mut files) => files,
+            None => {
+                let files = self.create_files()?;
+                self.files.insert(files)
             }
         };
-        let blobs = &*blobs;
-        let (entry, added) = Store::while_shared(blobs, || {
-            let (content, added) = store(blobs)?;
-            let entry = Entry {
+
+        let mut growth = 0;
+        let entry = blobs.while_shared(|| {
+            let content = match source {
+                ContentSource::Symlink(place) => Content::Symlink(place.read_link()?),
+                ContentSource::File { file, size } => {
+                    let blob = blobs.add(file, size)?;
+                    growth += blob.growth;
+                    Content::Stored(blob.name)
+                }
+            };
+            let entry = SavedEntry {
                 path: path.into(),
                 mode,
                 content,
             };
-            let line = Line::File(entry.clone()).to_bytes();
-            file.write_all(&line)
-                .map(|()| (entry, added + line.len() as u64))
+
+            let line = ManifestLine::File(entry.clone()).to_bytes();
+            manifest.write_all(&line)?;
+            growth += line.len() as u64;
+            Ok(entry)
         })?;
-        self.size += added;
+
+        self.size += growth;
         self.paths.insert(entry.path.clone());
         Ok(entry)
     }
+
+    fn create_files(&mut self) -> io::Result<WriterFiles> {
+        let blobs = self.store.open(self.header.root.as_path())?;
+
+        self.header.time = next_checkpoint_time();
+        let manifest = self.store.create(&self.header, &self.waiting)?;
+        self.waiting = Vec::new();
+
+        Ok(WriterFiles { blobs, manifest })
+    }
 }
 
-/// Checkpoints are ordered by their times, and a script can make two within a millisecond.
-fn later_than_the_last() -> Time {
+/// The present time, or later than the last that was given out. Checkpoints are ordered by their
+/// times, and a script can make two within a millisecond.
+fn next_checkpoint_time() -> Time {
     static LAST: Mutex<Option<Time>> = Mutex::new(None);
     let mut last = lock(&LAST);
-    let time = last.map_or_else(Time::now, |last| last.next().max(Time::now()));
-    *last.insert(time)
+
+    let time = match *last {
+        Some(last) => last.next().max(Time::now()),
+        None => Time::now(),
+    };
+    *last = Some(time);
+    time
 }
