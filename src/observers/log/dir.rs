@@ -1,7 +1,12 @@
-//! The directory that holds one user's runs in one repository.
+//! The directory that holds one user's runs in one repository, and the lock that marks a live run.
+//!
+//! The lock is an open file description lock. Unlike `flock` it can be tested without being taken,
+//! and the kernel releases it too when its holder dies.
 
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io;
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use nix::fcntl::{FcntlArg, fcntl};
@@ -13,64 +18,89 @@ use crate::state::PrivateDir;
 
 const SUFFIX: &str = ".jsonl";
 
-/// Commands hold prompts, so no other user can read it.
 #[derive(Clone)]
-pub struct LogDir(pub(super) PrivateDir);
+pub struct LogDir {
+    /// Command lines hold prompts, so no other user can read the log.
+    pub(super) private: PrivateDir,
+}
 
 impl LogDir {
     pub fn of(common: &Path) -> Self {
-        Self(PrivateDir::of(common, "log"))
+        let private = PrivateDir::of(common, "log");
+        Self { private }
+    }
+
+    pub(super) fn path(&self) -> &Path {
+        &self.private.path
     }
 
     pub(super) fn file_of(&self, run: &RunId) -> PathBuf {
-        self.0.path.join(format!("{run}{SUFFIX}"))
+        self.path().join(format!("{run}{SUFFIX}"))
     }
 
     /// A symlink for each worktree names its newest run, so that `list` need not read them all.
     pub(super) fn links_to_newest(&self) -> PathBuf {
-        self.0.path.join("newest")
+        self.path().join("newest")
     }
 
+    fn link_to_newest(&self, root: &Path) -> PathBuf {
+        self.links_to_newest().join(digest(of_path(root)))
+    }
+
+    /// The newest run in the worktree at `root`, if one is known.
     pub fn newest_in(&self, root: &Path) -> Option<RunId> {
-        run_of_file(
-            fs::read_link(self.links_to_newest().join(digest(of_path(root))))
-                .ok()?
-                .file_name()?,
-        )
+        let target = fs::read_link(self.link_to_newest(root)).ok()?;
+        run_of_file(target.file_name()?)
     }
 
     pub(super) fn mark_newest(&self, root: &Path, run: &RunId) -> io::Result<()> {
-        let (link, file) = (
-            self.links_to_newest().join(digest(of_path(root))),
-            format!("../{run}{SUFFIX}"),
-        );
+        let link = self.link_to_newest(root);
+
+        // If there was an earlier link, the directory is there.
         if fs::remove_file(&link).is_err() {
             fs::create_dir_all(self.links_to_newest())?;
         }
-        std::os::unix::fs::symlink(file, link)
+        symlink(format!("../{run}{SUFFIX}"), link)
     }
 
-    /// Whether a launcher still has this run open. It writes its report before it lets go.
+    /// Whether a launcher is known to have this run open. It writes its report before it lets go.
     pub fn is_being_written(&self, run: &RunId) -> bool {
-        open_regular(&self.file_of(run))
-            .and_then(|file| has_writer(&file))
-            .unwrap_or(false)
+        // A launcher that cannot open its log goes on without one, and so cannot be waited for.
+        matches!(has_writer_at(&self.file_of(run)), Ok(true))
     }
 
-    /// In no order.
+    /// All runs, in no order.
     pub fn runs(&self) -> io::Result<Vec<RunId>> {
         let mut runs = Vec::new();
-        if self.0.exists()? {
-            for entry in fs::read_dir(&self.0.path)? {
-                runs.extend(run_of_file(&entry?.file_name()));
-            }
+        if !self.private.exists()? {
+            return Ok(runs);
+        }
+
+        for entry in fs::read_dir(self.path())? {
+            runs.extend(run_of_file(&entry?.file_name()));
         }
         Ok(runs)
     }
 }
 
-pub(super) fn run_of_file(name: &std::ffi::OsStr) -> Option<RunId> {
+pub fn run_of_file(name: &OsStr) -> Option<RunId> {
     RunId::parse(name.to_str()?.strip_suffix(SUFFIX)?)
+}
+
+/// Marks the run as alive until `file` is closed.
+pub fn mark_alive(file: &File) -> io::Result<()> {
+    fcntl(file, FcntlArg::F_OFD_SETLK(&whole_file(libc::F_RDLCK)))?;
+    Ok(())
+}
+
+pub fn has_writer(file: &File) -> io::Result<bool> {
+    let mut lock = whole_file(libc::F_WRLCK);
+    fcntl(file, FcntlArg::F_OFD_GETLK(&mut lock))?;
+    Ok(libc::c_int::from(lock.l_type) != libc::F_UNLCK)
+}
+
+pub fn has_writer_at(path: &Path) -> io::Result<bool> {
+    has_writer(&open_regular(path)?)
 }
 
 fn whole_file(kind: libc::c_int) -> libc::flock {
@@ -81,15 +111,4 @@ fn whole_file(kind: libc::c_int) -> libc::flock {
         l_len: 0,
         l_pid: 0,
     }
-}
-
-/// Marks the run as alive until `file` is closed. Unlike `flock`, this lock can be tested without taking it.
-pub(super) fn mark_alive(file: &File) -> io::Result<()> {
-    Ok(fcntl(file, FcntlArg::F_OFD_SETLK(&whole_file(libc::F_RDLCK))).map(drop)?)
-}
-
-pub(super) fn has_writer(file: &File) -> io::Result<bool> {
-    let mut lock = whole_file(libc::F_WRLCK);
-    fcntl(file, FcntlArg::F_OFD_GETLK(&mut lock))?;
-    Ok(libc::c_int::from(lock.l_type) != libc::F_UNLCK)
 }

@@ -1,72 +1,79 @@
 //! The events of all of a repository's runs, as they happen.
+//!
+//! It reads on in each run that has a writer. inotify makes that prompt, and tells when a run that
+//! had ended is written again.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, Read, Seek, SeekFrom};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::Duration;
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
 
-use super::dir::{LogDir, has_writer};
-use super::read::{MAX_SIZE, parse};
+use super::dir::{LogDir, has_writer, run_of_file};
+use super::read::{MAX_SIZE, parse_events};
 use crate::core::base::Ignore;
 use crate::core::base::files::{IfPresent, open_regular};
 use crate::core::terms::RunId;
 use crate::report::{Event, EventKind, Time};
 
-/// inotify may be used up, and sees nothing that another machine writes.
-const LOOK_EVERY: Duration = Duration::from_millis(250);
+/// The log is polled too, since inotify may be used up and sees nothing that another machine
+/// writes.
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
 pub struct Follower {
     dir: LogDir,
     inotify: Option<Inotify>,
     /// The runs that have a writer.
     open: HashMap<RunId, Tail>,
-    /// The runs that have none.
+    /// The runs that are not read until they are written again.
     closed: HashSet<RunId>,
-    /// How much has been seen of closed runs. A subagent's next command opens its run again.
+    /// How many bytes of each closed run have been seen. A subagent's next command reopens its run.
     seen: HashMap<RunId, u64>,
 }
 
+/// A run's file, as far as it has been read.
 struct Tail {
     file: File,
-    /// What has been read of a line that is not complete yet.
+    /// What has been read of a line that is not finished yet.
     partial: Vec<u8>,
-    /// The last event, until one has ended the run.
-    unended: Option<Event>,
+    last_event: Option<Event>,
     has_ended: bool,
 }
 
 impl Follower {
-    /// The first events are the earlier ones of the runs that are going on, and of `also`.
+    /// The first news are the earlier events of the runs that are going on, and those of `also`.
     pub fn new(dir: LogDir, also: Option<&RunId>) -> io::Result<Self> {
-        let inotify = Inotify::init(InitFlags::IN_CLOEXEC | InitFlags::IN_NONBLOCK)
-            .ignore("starting inotify");
+        let flags = InitFlags::IN_CLOEXEC | InitFlags::IN_NONBLOCK;
         let mut follower = Self {
             dir,
-            inotify,
+            inotify: Inotify::init(flags).ignore("starting inotify"),
             open: HashMap::new(),
             closed: HashSet::new(),
             seen: HashMap::new(),
         };
-        for run in follower
-            .dir
-            .runs()?
-            .into_iter()
-            .filter(|run| Some(run) != also)
-        {
-            let file = open_regular(&follower.dir.file_of(&run)).ignore("opening a run's log");
-            let length = file
-                .as_ref()
-                .and_then(|file| file.metadata().ok())
-                .map_or(0, |found| found.len());
-            if !file.is_some_and(|file| length == 0 || has_writer(&file).unwrap_or(false)) {
-                follower.close(run, length);
+
+        for run in follower.dir.runs()? {
+            if Some(&run) != also {
+                follower.skip_if_finished(run);
             }
         }
         Ok(follower)
+    }
+
+    /// A run that cannot be examined is skipped too, until it is written again.
+    fn skip_if_finished(&mut self, run: RunId) {
+        let Some(file) = open_regular(&self.dir.file_of(&run)).ignore("opening a run's log") else {
+            return self.close(run, 0);
+        };
+
+        let length = file.metadata().map_or(0, |found| found.len());
+        let is_going_on = length == 0 || matches!(has_writer(&file), Ok(true));
+        if !is_going_on {
+            self.close(run, length);
+        }
     }
 
     fn close(&mut self, run: RunId, length: u64) {
@@ -76,114 +83,128 @@ impl Follower {
 
     /// What has happened since the last call, oldest first.
     pub fn news(&mut self) -> io::Result<Vec<Event>> {
-        for run in self.written_to() {
-            self.closed.remove(&run);
-        }
+        self.reopen_written_runs();
+
         let mut events = Vec::new();
         for run in self.dir.runs()? {
-            if !self.closed.contains(&run)
-                && self
-                    .read_on(&run, &mut events)
-                    .ignore("reading a run's log")
-                    .is_none()
-            {
-                self.open.remove(&run);
+            if self.closed.contains(&run) {
+                continue;
+            }
+            // One unreadable run must not end the following of the others.
+            let read = self.read_on(&run, &mut events);
+            if read.ignore("reading a run's log").is_none() {
                 self.closed.insert(run);
             }
         }
+
         events.sort_by_key(|event| event.time);
         Ok(events)
     }
 
-    fn written_to(&self) -> BTreeSet<RunId> {
+    fn reopen_written_runs(&mut self) {
         let Some(inotify) = &self.inotify else {
-            return BTreeSet::new();
+            return;
         };
-        // The directory may have been made only now. Watching it twice is the same as once.
-        if self.dir.0.path.is_dir() {
-            inotify
-                .add_watch(&self.dir.0.path, AddWatchFlags::IN_MODIFY)
-                .ignore("watching the log");
-        }
-        let changes = std::iter::from_fn(|| inotify.read_events().ok()).flatten();
-        changes
-            .filter_map(|change| super::dir::run_of_file(&change.name?))
-            .collect()
-    }
 
-    fn read_on(&mut self, run: &RunId, events: &mut Vec<Event>) -> io::Result<()> {
-        let mut tail = match self.open.remove(run) {
-            Some(tail) => tail,
-            None => {
-                let Some(mut file) = open_regular(&self.dir.file_of(run)).if_present()? else {
-                    return Ok(());
-                };
-                let seen = self.seen.get(run).copied().unwrap_or(0);
-                io::Seek::seek(&mut file, io::SeekFrom::Start(seen))?;
-                Tail {
-                    file,
-                    partial: Vec::new(),
-                    unended: None,
-                    has_ended: seen > 0,
+        // The directory may have been made only now. Watching it twice is the same as once.
+        if self.dir.path().is_dir() {
+            let watch = inotify.add_watch(self.dir.path(), AddWatchFlags::IN_MODIFY);
+            watch.ignore("watching the log");
+        }
+
+        // Reading fails once there are no more changes.
+        while let Ok(changes) = inotify.read_events() {
+            for change in changes {
+                if let Some(run) = change.name.as_deref().and_then(run_of_file) {
+                    self.closed.remove(&run);
                 }
             }
+        }
+    }
+
+    /// Adds the new events of `run` to `events`, and closes the run if its writer is gone.
+    fn read_on(&mut self, run: &RunId, events: &mut Vec<Event>) -> io::Result<()> {
+        let Some(mut tail) = self.take_tail(run)? else {
+            return Ok(());
         };
+
+        // The lock is tested first: a writer that ends in between has written its last event.
         let is_alive = has_writer(&tail.file)?;
         events.extend(tail.read()?);
-        let length = io::Seek::stream_position(&mut tail.file)?;
+        let length = tail.file.stream_position()?;
+
         // A file that is still empty may have been made only a moment ago, and not be locked yet.
         if is_alive || length == 0 {
             self.open.insert(run.clone(), tail);
         } else {
-            events.extend(tail.unended.map(|last| Event {
-                time: Time::now(),
-                caller: None,
-                kind: EventKind::Lost,
-                ..last
-            }));
+            events.extend(tail.into_lost_event());
             self.close(run.clone(), length);
         }
         Ok(())
     }
 
+    /// Returns `None` if the run has just been pruned.
+    fn take_tail(&mut self, run: &RunId) -> io::Result<Option<Tail>> {
+        if let Some(tail) = self.open.remove(run) {
+            return Ok(Some(tail));
+        }
+        let Some(mut file) = open_regular(&self.dir.file_of(run)).if_present()? else {
+            return Ok(None);
+        };
+
+        let seen = self.seen.get(run).copied().unwrap_or(0);
+        file.seek(SeekFrom::Start(seen))?;
+        Ok(Some(Tail {
+            file,
+            partial: Vec::new(),
+            last_event: None,
+            has_ended: seen > 0,
+        }))
+    }
+
     /// Waits until there may be news. Returns false once nobody reads `output` any more.
     pub fn wait(&self, output: BorrowedFd<'_>) -> bool {
+        // With no events asked for, `poll` reports only a hang-up or an error.
         let mut watched = vec![PollFd::new(output, PollFlags::empty())];
-        watched.extend(
-            self.inotify
-                .iter()
-                .map(|inotify| PollFd::new(inotify.as_fd(), PollFlags::POLLIN)),
-        );
-        poll(
-            &mut watched,
-            PollTimeout::try_from(LOOK_EVERY).unwrap_or(PollTimeout::ZERO),
-        )
-        .ignore("waiting for events");
-        watched
-            .first()
-            .and_then(PollFd::revents)
-            .is_none_or(|events| events.is_empty())
+        if let Some(inotify) = &self.inotify {
+            watched.push(PollFd::new(inotify.as_fd(), PollFlags::POLLIN));
+        }
+
+        let timeout = PollTimeout::try_from(POLL_INTERVAL).unwrap_or(PollTimeout::ZERO);
+        poll(&mut watched, timeout).ignore("waiting for events");
+
+        let on_output = watched[0].revents();
+        on_output.is_none_or(|events| events.is_empty())
     }
 }
 
 impl Tail {
     fn read(&mut self) -> io::Result<Vec<Event>> {
         (&self.file).take(MAX_SIZE).read_to_end(&mut self.partial)?;
-        let (events, _) = parse(&self.partial);
-        let complete = self
-            .partial
-            .iter()
-            .rposition(|&byte| byte == b'\n')
-            .map_or(0, |newline| newline + 1);
-        self.partial.drain(..complete);
-        self.has_ended |= events
-            .iter()
-            .any(|event| matches!(event.kind, EventKind::Ended(_)));
-        self.unended = events
-            .last()
-            .cloned()
-            .or(self.unended.take())
-            .filter(|_| !self.has_ended);
+        let (events, _damaged) = parse_events(&self.partial);
+
+        if let Some(last_break) = self.partial.iter().rposition(|&byte| byte == b'\n') {
+            self.partial.drain(..=last_break);
+        }
+
+        let is_ending = |event: &Event| matches!(event.kind, EventKind::Ended(_));
+        self.has_ended |= events.iter().any(is_ending);
+        if let Some(last) = events.last() {
+            self.last_event = Some(last.clone());
+        }
         Ok(events)
+    }
+
+    /// The event to make up for a run whose writer went away before the run had ended.
+    fn into_lost_event(self) -> Option<Event> {
+        if self.has_ended {
+            return None;
+        }
+        Some(Event {
+            time: Time::now(),
+            caller: None,
+            kind: EventKind::Lost,
+            ..self.last_event?
+        })
     }
 }

@@ -1,5 +1,7 @@
 //! The events of a repository's runs: recording them, keeping them, and reading them back.
 //!
+//! It relies on no jail being able to write the log's directory:
+//!
 //! ```text
 //! <common>/wtjail/log/UID/RUN.jsonl       one run's events, locked while it has a writer
 //! <common>/wtjail/log/UID/newest/         a symlink to each worktree's newest run
@@ -12,13 +14,15 @@ mod prune;
 mod read;
 mod recorder;
 mod redact;
+#[cfg(test)]
+mod tests;
 mod write;
 
 pub use dir::LogDir;
 pub use follow::Follower;
-pub use read::Listing;
+pub use read::RunListing as Listing; // TEMPORARY ALIAS
 #[cfg(any(test, fuzzing))]
-pub use read::parse as parse_events;
+pub use read::parse_events;
 pub use recorder::{Audience, Recorder, Sinks};
 pub use redact::Redactor;
 pub use write::LogWriter;

@@ -1,4 +1,8 @@
-//! The one place that a run's events pass through, on their way to the report and to whoever else wants them.
+//! The one place that a run's events pass through, on their way to the report, the log, `--events`
+//! and the library's client.
+//!
+//! Secrets are redacted here, before an event goes anywhere. One lock keeps the order the same for
+//! all of them.
 
 use std::collections::VecDeque;
 use std::fs::File;
@@ -13,23 +17,36 @@ use crate::core::store::lines::json_line;
 use crate::core::terms::RunId;
 use crate::report::{Event, EventKind, History, Process, Report, Start, Time, Violation};
 
+/// Only the latest violations wait to be shown to an agent.
 const MAX_UNSEEN: usize = 100;
 
 /// Who has yet to hear of a violation.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Audience {
+    /// The user, and whichever agent in the jail asks first.
     UserAndAgent,
-    /// Of the agents in the jail, only this one.
+    /// The user, and only this one of the agents in the jail.
     UserAnd(AgentTag),
-    /// No model caused it, or the model knows, as it does when the hook denied the call.
+    /// Only the user. No model caused it, or the model knows, as it does when the hook denied it.
     User,
+}
+
+impl Audience {
+    /// An agent that does not say which one it is may be the one that is meant.
+    fn includes(self, agent: Option<AgentTag>) -> bool {
+        match self {
+            Self::UserAndAgent => true,
+            Self::UserAnd(meant) => agent.is_none_or(|agent| agent == meant),
+            Self::User => false,
+        }
+    }
 }
 
 /// Where events go as they happen.
 #[derive(Default)]
 pub struct Sinks {
     pub log: Option<LogWriter>,
-    /// `--events`, which takes only violations.
+    /// The file of `--events`, which takes only violations.
     pub violations: Option<File>,
     /// The library's client, which takes everything.
     pub client: Option<File>,
@@ -39,84 +56,73 @@ pub struct Recorder {
     pub run: RunId,
     start: Start,
     redactor: Redactor,
-    state: Mutex<State>,
+    state: Mutex<RecorderState>,
 }
 
-struct State {
+struct RecorderState {
     history: History,
     sinks: Sinks,
-    /// The violations that no agent has been shown.
+    /// The violations that no agent has been shown, oldest first.
     unseen: VecDeque<(Violation, Audience)>,
 }
 
 impl Recorder {
     /// Nothing is written until `begin`.
     pub fn new(run: RunId, name: String, mut start: Start, redactor: Redactor) -> Self {
-        redactor.start(&mut start);
-        let history = History::new(run.clone(), name, Time::now(), start.clone());
+        redactor.redact_start(&mut start);
+
+        let state = RecorderState {
+            history: History::new(run.clone(), name, Time::now(), start.clone()),
+            sinks: Sinks::default(),
+            unseen: VecDeque::new(),
+        };
         Self {
             run,
             start,
             redactor,
-            state: Mutex::new(State {
-                history,
-                sinks: Sinks::default(),
-                unseen: VecDeque::new(),
-            }),
+            state: Mutex::new(state),
         }
     }
 
     /// Call it once nothing can keep the command from starting.
     pub fn begin(&self, sinks: Sinks) {
-        let state = &mut *lock(&self.state);
+        let mut state = lock(&self.state);
         state.sinks = sinks;
-        let started = Event {
-            time: state.history.run.started,
-            ..state.event(EventKind::Started(self.start.clone()))
-        };
+
+        let mut started = state.event(EventKind::Started(self.start.clone()));
+        started.time = state.history.run.started;
         state.publish(&started);
     }
 
     pub fn emit(&self, mut kind: EventKind) {
         match &mut kind {
-            EventKind::Note { text } | EventKind::Warning { text } => self.redactor.words(text),
-            EventKind::Ended(ending) => {
-                self.redactor.names(
-                    ending
-                        .changes
-                        .iter_mut()
-                        .flat_map(|changes| &mut changes.files)
-                        .chain(&mut ending.left_in_tmp),
-                );
+            EventKind::Note { text } | EventKind::Warning { text } => {
+                self.redactor.redact_text(text);
             }
+            EventKind::Ended(ending) => self.redactor.redact_ending(ending),
             _ => {}
         }
         lock(&self.state).emit(kind);
     }
 
-    /// A remark for the report and the summary.
+    /// Adds a remark to the report and the summary.
     pub fn warn(&self, text: impl Into<String>) {
         self.emit(EventKind::Warning { text: text.into() });
     }
 
-    /// Records one attempt.
+    /// Records one attempt, whatever the count of `violation` is.
     pub fn refused(&self, violation: &Violation, caller: Option<Process>, audience: Audience) {
-        let state = &mut *lock(&self.state);
-        let mut violation = Violation {
-            count: 1,
-            ..violation.clone()
-        };
-        self.redactor.violation(&mut violation);
-        if audience != Audience::User && !state.unseen.contains(&(violation.clone(), audience)) {
-            if state.unseen.len() == MAX_UNSEEN {
-                state.unseen.pop_front();
-            }
-            state.unseen.push_back((violation.clone(), audience));
+        let mut attempt = violation.clone();
+        attempt.count = 1;
+        self.redactor.redact_violation(&mut attempt);
+
+        let mut state = lock(&self.state);
+        if audience != Audience::User {
+            state.keep_for_agent(&attempt, audience);
         }
-        let event = Event {
-            caller,
-            ..state.event(EventKind::Refused(violation))
-        };
+
+        let mut event = state.event(EventKind::Refused(attempt));
+        event.caller = caller;
         state.publish(&event);
     }
 
@@ -129,19 +135,23 @@ impl Recorder {
 
     /// The report so far, and those of its notes that the summary shows.
     pub fn report(&self) -> (Report, Vec<String>) {
-        let history = &lock(&self.state).history;
-        (history.report(), history.warnings.clone())
+        let state = lock(&self.state);
+        (state.history.report(), state.history.warnings.clone())
     }
 
-    /// What was refused in the jail of `worktree_root` since this was last asked.
+    /// What was refused in the jail of `worktree_root` that `agent` has yet to be shown.
     pub fn take_unseen(&self, worktree_root: &str, agent: Option<AgentTag>) -> Vec<Violation> {
-        let unseen = &mut lock(&self.state).unseen;
-        let (taken, left): (Vec<_>, Vec<_>) = unseen.drain(..).partition(|(violation, audience)| {
-            let is_anothers = matches!((*audience, agent), (Audience::UserAnd(cause), Some(agent)) if cause != agent);
-            violation.worktree_root == worktree_root && !is_anothers
-        });
-        *unseen = left.into();
-        taken.into_iter().map(|(violation, _)| violation).collect()
+        let mut state = lock(&self.state);
+
+        let mut taken = Vec::new();
+        for (violation, audience) in std::mem::take(&mut state.unseen) {
+            if violation.worktree_root == worktree_root && audience.includes(agent) {
+                taken.push(violation);
+            } else {
+                state.unseen.push_back((violation, audience));
+            }
+        }
+        taken
     }
 
     /// Lets the client see the end of the events, although kept orphans may cause more.
@@ -151,11 +161,14 @@ impl Recorder {
 
     pub fn close(&self) {
         let sinks = std::mem::take(&mut lock(&self.state).sinks);
-        sinks.log.map(|log| log.close().ignore("pruning the log"));
+        if let Some(log) = sinks.log {
+            log.close().ignore("pruning the log");
+        }
     }
 }
 
-impl State {
+impl RecorderState {
+    /// An event of this run, at the present time.
     fn event(&self, kind: EventKind) -> Event {
         let run = &self.history.run;
         Event {
@@ -167,65 +180,86 @@ impl State {
         }
     }
 
-    fn emit(&mut self, kind: EventKind) {
-        match &kind {
-            EventKind::Note { text } | EventKind::Warning { text }
-                if !self.history.has_room_for(text) => {}
-            _ => self.publish(&self.event(kind)),
+    fn keep_for_agent(&mut self, violation: &Violation, audience: Audience) {
+        let unseen = (violation.clone(), audience);
+        if self.unseen.contains(&unseen) {
+            return;
         }
+
+        if self.unseen.len() == MAX_UNSEEN {
+            self.unseen.pop_front();
+        }
+        self.unseen.push_back(unseen);
+    }
+
+    /// A note is left out if the report has it already, or has too many.
+    fn emit(&mut self, kind: EventKind) {
+        if let EventKind::Note { text } | EventKind::Warning { text } = &kind
+            && !self.history.has_room_for(text)
+        {
+            return;
+        }
+        self.publish(&self.event(kind));
     }
 
     /// A sink that fails is given up, with a warning to the others.
     fn publish(&mut self, event: &Event) {
         debug!("event: {:?}", event.kind);
         self.history.apply(event);
-        let Sinks {
-            log,
-            violations,
-            client,
-        } = &mut self.sinks;
-        let (logged, listed) = match &event.kind {
-            EventKind::Refused(violation) => {
-                let attempts = self.history.attempts_like(violation);
-                let novelty = match attempts {
-                    None => Novelty::Unlisted,
-                    Some(1) => Novelty::First,
-                    Some(_) => Novelty::Repeat,
-                };
-                // In `--events`, the count is that of all attempts so far.
-                let so_far = Violation {
-                    count: attempts.unwrap_or(1),
-                    ..violation.clone()
-                };
-                let line = || {
-                    json_line(&Event {
-                        kind: EventKind::Refused(so_far),
-                        ..event.clone()
-                    })
-                };
-                (
-                    write_to(log, |log| log.write_refusal(event, novelty)),
-                    write_to(violations, |file| file.write_all(&line())),
-                )
-            }
-            _ => (write_to(log, |log| log.write(event)), Ok(())),
-        };
-        write_to(client, |pipe| pipe.write_all(&json_line(event))).ignore("telling the client");
-        for (what, outcome) in [("the log of this run", logged), ("the events file", listed)] {
-            if let Err(error) = outcome {
-                self.emit(EventKind::Warning {
-                    text: format!("{what} is incomplete: {error}"),
-                });
-            }
+
+        let logged;
+        let mut listed = Ok(());
+        if let EventKind::Refused(violation) = &event.kind {
+            let attempts = self.history.attempts_like(violation);
+            logged = write_to(&mut self.sinks.log, |log| {
+                log.write_refusal(event, violation, Novelty::after(attempts))
+            });
+            listed = write_to(&mut self.sinks.violations, |file| {
+                file.write_all(&line_with_total(event, attempts.unwrap_or(1)))
+            });
+        } else {
+            logged = write_to(&mut self.sinks.log, |log| log.write(event));
+        }
+
+        // A client that has gone away is no fault of the run.
+        let told = write_to(&mut self.sinks.client, |pipe| {
+            pipe.write_all(&json_line(event))
+        });
+        told.ignore("telling the client");
+
+        self.warn_if_failed("the log of this run", logged);
+        self.warn_if_failed("the events file", listed);
+    }
+
+    fn warn_if_failed(&mut self, sink: &str, written: io::Result<()>) {
+        if let Err(error) = written {
+            let text = format!("{sink} is incomplete: {error}");
+            self.emit(EventKind::Warning { text });
         }
     }
 }
 
+/// The line for `--events`, where a violation's count is that of all attempts so far.
+fn line_with_total(event: &Event, total: u64) -> Vec<u8> {
+    let mut event = event.clone();
+    if let EventKind::Refused(violation) = &mut event.kind {
+        violation.count = total;
+    }
+    json_line(&event)
+}
+
+/// Writes to `sink` if it is open, and closes it if that fails.
 fn write_to<T>(
     sink: &mut Option<T>,
     write: impl FnOnce(&mut T) -> io::Result<()>,
 ) -> io::Result<()> {
-    sink.as_mut()
-        .map_or(Ok(()), write)
-        .inspect_err(|_| *sink = None)
+    let Some(open) = sink else {
+        return Ok(());
+    };
+
+    let written = write(open);
+    if written.is_err() {
+        *sink = None;
+    }
+    written
 }

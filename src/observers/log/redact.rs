@@ -1,62 +1,65 @@
-//! Keeping the values of secret variables out of a run's events, where a command line could have put them.
+//! Keeping the values of secret variables out of a run's events, where a command line could have
+//! put them. Each value is replaced by `$NAME`. It is found only where it appears whole and as it
+//! is.
 
-use crate::report::{Start, Violation};
+use std::cmp::Reverse;
+
+use crate::report::{Ending, Start, Violation};
 
 /// A shorter value is no secret, and would be found in every word.
-const SHORTEST: usize = 4;
+const MIN_LENGTH: usize = 4;
 /// A password such as `postgres` is also part of ordinary paths, and a hint must stay usable.
-const SHORTEST_IN_A_PATH: usize = 10;
+const MIN_LENGTH_IN_NAME: usize = 10;
 
-/// Each variable's name and value, longest value first.
 #[derive(Default)]
-pub struct Redactor(Vec<(String, String)>);
+pub struct Redactor {
+    /// Each variable's name and value. The longest value is first, since it may contain another.
+    secrets: Vec<(String, String)>,
+}
 
 impl Redactor {
+    /// `secrets` has each variable's name and value.
     pub fn new(mut secrets: Vec<(String, String)>) -> Self {
-        secrets.sort_by_key(|(_, value)| std::cmp::Reverse(value.len()));
-        Self(secrets)
+        secrets.sort_by_key(|(_, value)| Reverse(value.len()));
+        Self { secrets }
     }
 
-    fn replace(&self, text: &mut String, shortest: usize) {
-        for (name, value) in self.0.iter().filter(|(_, value)| value.len() >= shortest) {
-            if text.contains(value) {
-                *text = text.replace(value, &format!("${name}"));
-            }
+    /// Redacts a command's argument, or a note that may quote one.
+    pub(super) fn redact_text(&self, text: &mut String) {
+        self.replace(text, MIN_LENGTH);
+    }
+
+    pub(super) fn redact_start(&self, start: &mut Start) {
+        for argument in &mut start.command {
+            self.redact_text(argument);
         }
     }
 
-    /// A note may quote a command.
-    pub(super) fn words(&self, text: &mut String) {
-        self.replace(text, SHORTEST);
+    pub(super) fn redact_ending(&self, ending: &mut Ending) {
+        if let Some(changes) = &mut ending.changes {
+            self.redact_names(&mut changes.files);
+        }
+        self.redact_names(&mut ending.left_in_tmp);
     }
 
-    pub(super) fn start(&self, start: &mut Start) {
-        start.command.iter_mut().for_each(|word| self.words(word));
+    pub(super) fn redact_violation(&self, violation: &mut Violation) {
+        self.redact_names([&mut violation.path, &mut violation.hint]);
+        self.redact_names(&mut violation.reference);
+        self.redact_names(&mut violation.key);
+        self.redact_names(&mut violation.host);
     }
 
-    pub(super) fn names<'a>(&self, names: impl IntoIterator<Item = &'a mut String>) {
-        names
-            .into_iter()
-            .for_each(|name| self.replace(name, SHORTEST_IN_A_PATH));
+    fn redact_names<'a>(&self, names: impl IntoIterator<Item = &'a mut String>) {
+        for name in names {
+            self.replace(name, MIN_LENGTH_IN_NAME);
+        }
     }
 
-    pub(super) fn violation(
-        &self,
-        Violation {
-            path,
-            hint,
-            reference,
-            key,
-            host,
-            ..
-        }: &mut Violation,
-    ) {
-        self.names(
-            [path, hint]
-                .into_iter()
-                .chain(reference)
-                .chain(key)
-                .chain(host),
-        );
+    fn replace(&self, text: &mut String, min_length: usize) {
+        for (name, value) in &self.secrets {
+            if value.len() >= min_length && text.contains(value) {
+                *text = text.replace(value, &format!("${name}"));
+            }
+        }
     }
 }

@@ -1,9 +1,11 @@
-//! Appending one run's events to the log, within a bound on its size.
+//! Appending one run's events to the log, within a limit on its size.
+//!
+//! A jail can cause any number of refusals. As the file grows they are written less fully, but
+//! every attempt is still counted.
 
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, Write};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use super::dir::{LogDir, mark_alive};
@@ -11,52 +13,62 @@ use super::prune;
 use crate::core::base::text::show;
 use crate::core::base::{Context, Ignore, Result};
 use crate::core::store::lines::json_line;
+use crate::core::store::{Creation, open_for_appending};
 use crate::core::terms::RunId;
-use crate::report::{Ending, Event, EventKind};
+use crate::report::{Ending, Event, EventKind, Violation};
 
-/// Beyond this, repeats are only counted, and are written when the run ends.
-const REPEATS_UNTIL: u64 = 256 << 10;
-/// Beyond this, new violations are only counted too. A report's 1,000 fit in it, unless their paths are very long.
-const VIOLATIONS_UNTIL: u64 = 2 << 20;
-/// Of the paths that drifted, and of the files that changed.
-const MOST_PATHS: usize = 5000;
+/// Beyond this size, repeats are added up and are written when the run ends.
+const REPEATS_LIMIT: u64 = 256 << 10;
+/// Beyond this size, new violations are only counted. A report's 1,000 fit in it, unless their
+/// paths are very long.
+const VIOLATIONS_LIMIT: u64 = 2 << 20;
+/// Beyond this size, even the repeats that were added up are only counted.
+const TOTALS_LIMIT: u64 = 2 * VIOLATIONS_LIMIT;
+/// The limit on each list of paths in a run's last event.
+const MAX_PATHS: usize = 5000;
 
-/// Whether a report lists a refusal on a line of its own.
+/// Whether the report has a line for a refusal.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Novelty {
+pub enum Novelty {
+    /// This attempt began the line.
     First,
     Repeat,
     /// The report's list is full.
     Unlisted,
 }
 
+impl Novelty {
+    /// `attempts` is how many like it the report lists, with this one.
+    pub fn after(attempts: Option<u64>) -> Self {
+        match attempts {
+            None => Self::Unlisted,
+            Some(1) => Self::First,
+            Some(_) => Self::Repeat,
+        }
+    }
+}
+
 pub struct LogWriter {
     dir: LogDir,
     file: File,
-    /// More than zero when the file is shared by the many jails of one subagent.
+    /// It is more than zero when the many jails of one subagent share the file.
     length_before: u64,
     length: u64,
     /// Repeats that have yet to be written, by their identity.
     held_back: HashMap<String, Event>,
+    /// The attempts that are only counted, and have yet to be written.
     dropped: u64,
 }
 
 impl LogWriter {
     pub fn open(dir: LogDir, run: &RunId, root: &Path) -> Result<Self> {
-        let open = || {
-            dir.0.make()?;
-            let mut options = File::options();
-            options
-                .read(true)
-                .append(true)
-                .create(true)
-                .mode(0o600)
-                .custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK);
-            let file = options.open(dir.file_of(run))?;
-            mark_alive(&file)?;
-            io::Result::Ok((file.metadata()?.len(), file))
-        };
-        let (length, file) = open().context(|| format!("cannot write in {}", show(&dir.0.path)))?;
+        let failed = || format!("cannot write in {}", show(dir.path()));
+        dir.private.make().context(failed)?;
+
+        let file = open_for_appending(&dir.file_of(run), Creation::Allowed).context(failed)?;
+        mark_alive(&file).context(failed)?;
+        let length = file.metadata().context(failed)?.len();
+
         dir.mark_newest(root, run)
             .ignore("noting a worktree's newest run");
         Ok(Self {
@@ -69,81 +81,96 @@ impl LogWriter {
         })
     }
 
+    /// Writes any event but a refusal.
     pub(super) fn write(&mut self, event: &Event) -> io::Result<()> {
         match &event.kind {
+            // A shared file has one start, and gets no more endings once it is large.
             EventKind::Started(_) if self.length_before > 0 => Ok(()),
-            EventKind::Ended(_) if self.length_before > REPEATS_UNTIL => self.flush(event),
+            EventKind::Ended(_) if self.length_before > REPEATS_LIMIT => self.write_totals(event),
             EventKind::Ended(ending) => {
-                self.flush(event)?;
+                self.write_totals(event)?;
                 self.write_ending(event, ending.clone())
             }
             _ => self.append(event),
         }
     }
 
-    pub(super) fn write_refusal(&mut self, event: &Event, novelty: Novelty) -> io::Result<()> {
-        let EventKind::Refused(violation) = &event.kind else {
-            return Ok(());
+    /// Writes or counts `event`, which is the refusal of `violation`.
+    pub(super) fn write_refusal(
+        &mut self,
+        event: &Event,
+        violation: &Violation,
+        novelty: Novelty,
+    ) -> io::Result<()> {
+        let limit = match novelty {
+            Novelty::First => VIOLATIONS_LIMIT,
+            Novelty::Repeat | Novelty::Unlisted => REPEATS_LIMIT,
         };
-        match novelty {
-            _ if self.length < REPEATS_UNTIL => return self.append(event),
-            Novelty::First if self.length < VIOLATIONS_UNTIL => return self.append(event),
-            Novelty::First | Novelty::Unlisted => self.dropped += violation.count,
-            Novelty::Repeat => match self
-                .held_back
-                .get_mut(&violation.identity())
-                .map(|held| &mut held.kind)
-            {
-                Some(EventKind::Refused(held)) => held.count += violation.count,
-                _ => drop(self.held_back.insert(violation.identity(), event.clone())),
-            },
+        if self.length < limit {
+            return self.append(event);
+        }
+
+        if novelty == Novelty::Repeat {
+            self.hold_back(event, violation);
+        } else {
+            self.dropped += violation.count;
         }
         Ok(())
     }
 
-    /// Writes what was only counted so far, at the time of `now`.
-    fn flush(&mut self, now: &Event) -> io::Result<()> {
+    fn hold_back(&mut self, event: &Event, violation: &Violation) {
+        let identity = violation.identity();
+        if let Some(held) = self.held_back.get_mut(&identity)
+            && let EventKind::Refused(total) = &mut held.kind
+        {
+            total.count += violation.count;
+        } else {
+            self.held_back.insert(identity, event.clone());
+        }
+    }
+
+    /// Writes what has only been counted so far. `ended` is the run's last event.
+    fn write_totals(&mut self, ended: &Event) -> io::Result<()> {
         for event in std::mem::take(&mut self.held_back).into_values() {
             match &event.kind {
-                EventKind::Refused(violation) if self.length > 2 * VIOLATIONS_UNTIL => {
-                    self.dropped += violation.count
+                EventKind::Refused(total) if self.length > TOTALS_LIMIT => {
+                    self.dropped += total.count;
                 }
                 _ => self.append(&event)?,
             }
         }
-        match std::mem::take(&mut self.dropped) {
-            0 => Ok(()),
-            count => self.append(&Event {
-                kind: EventKind::Dropped { count },
-                ..now.clone()
-            }),
+
+        let count = std::mem::take(&mut self.dropped);
+        if count > 0 {
+            self.append_like(ended, EventKind::Dropped { count })?;
         }
+        Ok(())
     }
 
-    fn write_ending(&mut self, event: &Event, mut ending: Ending) -> io::Result<()> {
-        ending.left_in_tmp.truncate(MOST_PATHS);
-        ending
-            .changes
-            .take_if(|changes| changes.files.len() > MOST_PATHS);
-        if let Some(paths) = ending
-            .drift
-            .as_mut()
-            .map(|drift| &mut drift.paths)
-            .filter(|paths| paths.len() > MOST_PATHS)
+    fn write_ending(&mut self, ended: &Event, mut ending: Ending) -> io::Result<()> {
+        ending.left_in_tmp.truncate(MAX_PATHS);
+        if let Some(changes) = &ending.changes
+            && changes.files.len() > MAX_PATHS
         {
-            let text = format!(
-                "the log keeps {MOST_PATHS} of the {} paths that drifted",
-                paths.len()
-            );
-            paths.truncate(MOST_PATHS);
-            self.append(&Event {
-                kind: EventKind::Note { text },
-                ..event.clone()
-            })?;
+            ending.changes = None;
         }
+
+        if let Some(drift) = &mut ending.drift
+            && drift.paths.len() > MAX_PATHS
+        {
+            let count = drift.paths.len();
+            let text = format!("the log keeps {MAX_PATHS} of the {count} paths that drifted");
+            drift.paths.truncate(MAX_PATHS);
+            self.append_like(ended, EventKind::Note { text })?;
+        }
+        self.append_like(ended, EventKind::Ended(ending))
+    }
+
+    /// Appends an event of another kind, with the run and the time of `model`.
+    fn append_like(&mut self, model: &Event, kind: EventKind) -> io::Result<()> {
         self.append(&Event {
-            kind: EventKind::Ended(ending),
-            ..event.clone()
+            kind,
+            ..model.clone()
         })
     }
 
@@ -153,7 +180,7 @@ impl LogWriter {
         self.file.write_all(&line)
     }
 
-    /// Removes old runs, if it is time to.
+    /// Ends the writing, and removes old runs if it is time to.
     pub(super) fn close(self) -> io::Result<()> {
         prune::after_adding(&self.dir, self.length - self.length_before)
     }
