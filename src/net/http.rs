@@ -1,244 +1,207 @@
-//! As much of HTTP/1 as a proxy needs: where a request goes, and where it ends.
+//! The heads of HTTP/1 messages, as far as a proxy needs them. `httparse` does the parsing.
+//!
+//! A request's head is written anew from its parts, so the server sees the host that was judged.
 
-use std::io::{self, BufRead, Read, Write};
+use std::io::{self, BufRead, Read};
 
+use httparse::{EMPTY_HEADER, Header};
+
+use super::body::{Body, malformed};
 use crate::spec::host::{Host, authority_of};
+
+#[cfg(any(test, fuzzing))]
+pub use self::ProxyRequest as Request; // TEMPORARY ALIAS
 
 const MAX_HEAD: u64 = 64 << 10;
 const MAX_HEADERS: usize = 256;
-/// These are about one hop. The proxy takes one request on a connection, so that each is judged.
-const OF_ONE_HOP: [&str; 4] = [
+const SCHEME: &str = "http://";
+const DEFAULT_PORT: u16 = 80;
+
+/// These headers are about one connection, and are not passed on.
+const HOP_BY_HOP: [&str; 4] = [
     "connection",
     "keep-alive",
     "proxy-connection",
     "proxy-authorization",
 ];
+/// The proxy takes one request on a connection, so that each is judged.
+const CLOSING_LINES: &[u8] = b"Connection: close\r\n\r\n";
 
 #[derive(Debug, PartialEq)]
-pub struct Request {
+pub struct ProxyRequest {
     pub host: Host,
     pub port: u16,
-    /// `None` for `CONNECT`.
-    pub plain: Option<Plain>,
+    /// It is `None` for `CONNECT`.
+    pub plain: Option<PlainRequest>,
 }
 
 /// A request for an `http://` URL.
 #[derive(Debug, PartialEq)]
-pub struct Plain {
+pub struct PlainRequest {
     method: String,
     authority: String,
     path: String,
     minor_version: u8,
+    /// The header lines that are passed on.
     headers: Vec<u8>,
     pub body: Body,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Body {
-    Length(u64),
-    Chunked,
-}
-
-fn malformed(why: impl ToString) -> io::Error {
-    io::Error::new(io::ErrorKind::InvalidData, why.to_string())
-}
-
 /// Reads up to the first empty line, and no further.
 pub fn read_head(source: &mut impl BufRead) -> io::Result<Vec<u8>> {
-    let (mut source, mut head) = (source.take(MAX_HEAD), Vec::new());
+    let mut source = source.take(MAX_HEAD);
+    let mut head = Vec::new();
+
     while !head.ends_with(b"\n\r\n") && !head.ends_with(b"\n\n") {
-        // A client that speaks something else, such as TLS, would send no empty line.
-        if source
-            .fill_buf()?
-            .first()
-            .is_none_or(|first| head.is_empty() && !first.is_ascii_alphabetic())
-        {
-            return Err(malformed(
-                "this is no whole HTTP message, or its head is too long",
-            ));
+        let can_go_on = match source.fill_buf()?.first() {
+            None => false,
+            // A client that speaks something else, such as TLS, would never send an empty line.
+            Some(first) if head.is_empty() => first.is_ascii_alphabetic(),
+            Some(_) => true,
+        };
+        if !can_go_on {
+            let why = "this is no whole HTTP message, or its head is too long";
+            return Err(malformed(why));
         }
         source.read_until(b'\n', &mut head)?;
     }
     Ok(head)
 }
 
-fn pass_on(headers: &[httparse::Header<'_>], also_without: &str) -> Vec<u8> {
-    let is_kept = |header: &&httparse::Header<'_>| {
-        !OF_ONE_HOP
-            .iter()
-            .chain([&also_without])
-            .any(|name| header.name.eq_ignore_ascii_case(name))
-    };
-    headers
-        .iter()
-        .filter(is_kept)
-        .flat_map(|header| [header.name.as_bytes(), b": ", header.value, b"\r\n"].concat())
-        .collect()
-}
-
-impl Request {
+impl ProxyRequest {
     pub fn parse(head: &[u8]) -> io::Result<Self> {
-        let mut headers = [httparse::EMPTY_HEADER; MAX_HEADERS];
+        let mut headers = [EMPTY_HEADER; MAX_HEADERS];
         let mut request = httparse::Request::new(&mut headers);
-        let is_complete = request.parse(head).map_err(malformed)?.is_complete();
-        let (method, target) = request
-            .method
-            .zip(request.path)
-            .filter(|_| is_complete)
-            .ok_or_else(|| malformed("it ends early"))?;
-        if method == "CONNECT" {
-            let (host, port) = Host::with_port(target).map_err(malformed)?;
-            return Ok(Self {
-                host,
-                port: port.ok_or_else(|| malformed("CONNECT needs a port"))?,
-                plain: None,
-            });
+        let status = request.parse(head).map_err(malformed)?;
+
+        match (request.method, request.path) {
+            (Some("CONNECT"), Some(target)) if status.is_complete() => Self::tunnel_to(target),
+            (Some(method), Some(url)) if status.is_complete() => Self::plain(method, url, &request),
+            _ => Err(malformed("it ends early")),
         }
-        let (scheme, rest) = target.split_at_checked("http://".len()).unwrap_or_default();
-        if !scheme.eq_ignore_ascii_case("http://") {
-            return Err(malformed(
-                "this is a proxy, which takes CONNECT or a whole http:// URL",
-            ));
-        }
-        let (authority, path) = (
-            authority_of(target).1,
-            &rest[rest.find(['/', '?', '#']).unwrap_or(rest.len())..],
-        );
+    }
+
+    fn tunnel_to(target: &str) -> io::Result<Self> {
+        let (host, port) = Host::with_port(target).map_err(malformed)?;
+        Ok(Self {
+            host,
+            port: port.ok_or_else(|| malformed("CONNECT needs a port"))?,
+            plain: None,
+        })
+    }
+
+    fn plain(method: &str, url: &str, request: &httparse::Request<'_, '_>) -> io::Result<Self> {
+        let Some(path) = path_of(url) else {
+            let why = "this is a proxy, which takes CONNECT or a whole http:// URL";
+            return Err(malformed(why));
+        };
+        let (_user, authority) = authority_of(url);
         let (host, port) = Host::with_port(authority).map_err(malformed)?;
-        let plain = Plain {
+
+        // A server that has many names must not be asked for another than the one that was judged.
+        let headers = request.headers.iter();
+        let without_host = headers.filter(|header| !header.name.eq_ignore_ascii_case("host"));
+
+        let plain = PlainRequest {
             method: method.into(),
             authority: authority.into(),
-            path: if path.starts_with('/') {
-                path.into()
-            } else {
-                format!("/{path}")
-            },
+            path,
             minor_version: request.version.unwrap_or(1),
-            // A server that has many names must not be asked for another than the one that was judged.
-            headers: pass_on(request.headers, "host"),
+            headers: lines_to_pass_on(without_host),
             body: Body::of(request.headers)?,
         };
         Ok(Self {
             host,
-            port: port.unwrap_or(80),
+            port: port.unwrap_or(DEFAULT_PORT),
             plain: Some(plain),
         })
     }
 }
 
-impl Plain {
-    /// `for_proxy` has the further header lines, if the request goes to another proxy.
+/// All that follows the authority, starting with a slash. `None` if `url` is no `http://` URL.
+fn path_of(url: &str) -> Option<String> {
+    let (scheme, rest) = url.split_at_checked(SCHEME.len())?;
+    if !scheme.eq_ignore_ascii_case(SCHEME) {
+        return None;
+    }
+
+    let start = rest.find(['/', '?', '#']).unwrap_or(rest.len());
+    let path = &rest[start..];
+    if path.starts_with('/') {
+        Some(path.into())
+    } else {
+        Some(format!("/{path}"))
+    }
+}
+
+impl PlainRequest {
+    /// The head to send on. If it goes to another proxy, `for_proxy` has the header lines to add.
     pub fn head(&self, for_proxy: Option<&str>) -> Vec<u8> {
-        let Self {
-            method,
-            authority,
-            path,
-            minor_version,
-            ..
-        } = self;
-        let target = if for_proxy.is_some() {
-            format!("http://{authority}{path}")
-        } else {
-            path.clone()
+        let authority = &self.authority;
+        let target = match for_proxy {
+            Some(_) => format!("{SCHEME}{authority}{}", self.path),
+            None => self.path.clone(),
         };
-        let start = format!(
-            "{method} {target} HTTP/1.{minor_version}\r\nHost: {authority}\r\n{}",
-            for_proxy.unwrap_or_default()
-        );
-        [
-            start.as_bytes(),
-            &self.headers,
-            b"Connection: close\r\n\r\n",
-        ]
-        .concat()
+
+        let mut start = format!("{} {target} HTTP/1.{}\r\n", self.method, self.minor_version);
+        start += &format!("Host: {authority}\r\n");
+        start += for_proxy.unwrap_or("");
+        [start.as_bytes(), &self.headers, CLOSING_LINES].concat()
     }
 }
 
-impl Body {
-    fn of(headers: &[httparse::Header<'_>]) -> io::Result<Self> {
-        let values = |name| {
-            headers
-                .iter()
-                .filter(move |header| header.name.eq_ignore_ascii_case(name))
-                .map(|header| header.value)
-        };
-        let number = |value: &[u8]| {
-            std::str::from_utf8(value)
-                .ok()
-                .filter(|_| value.iter().all(u8::is_ascii_digit))?
-                .parse()
-                .ok()
-        };
-        let unclear = || malformed("the length of its body is unclear");
-        match (
-            values("content-length").collect::<Vec<_>>().as_slice(),
-            values("transfer-encoding").collect::<Vec<_>>().as_slice(),
-        ) {
-            ([], []) => Ok(Self::Length(0)),
-            ([length], []) => number(length).map(Self::Length).ok_or_else(unclear),
-            ([], [coding]) if coding.eq_ignore_ascii_case(b"chunked") => Ok(Self::Chunked),
-            _ => Err(unclear()),
-        }
+pub struct ResponseHead {
+    pub status: u16,
+    /// The head to pass on. In a final response it says that the connection then ends.
+    pub for_client: Vec<u8>,
+}
+
+impl ResponseHead {
+    /// Whether no other response follows, as one does after `100 Continue`.
+    pub fn is_final(&self) -> bool {
+        self.status >= 200
     }
 
-    /// Copies the body and nothing after it.
-    pub fn copy(self, from: &mut impl BufRead, to: &mut impl Write) -> io::Result<()> {
-        let Self::Length(length) = self else {
-            return copy_chunks(from, to);
-        };
-        if io::copy(&mut from.take(length), to)? == length {
-            Ok(())
-        } else {
-            Err(malformed("the body ends early"))
-        }
+    pub fn is_success(&self) -> bool {
+        (200..300).contains(&self.status)
     }
 }
 
-fn copy_chunks(from: &mut impl BufRead, to: &mut impl Write) -> io::Result<()> {
-    loop {
-        let Ok(httparse::Status::Complete((_, size))) =
-            httparse::parse_chunk_size(&copy_line(from, to)?)
-        else {
-            return Err(malformed("a chunk has no size"));
-        };
-        if size == 0 {
-            while !copy_line(from, to)?.trim_ascii().is_empty() {}
-            return Ok(());
-        }
-        Body::Length(size).copy(from, to)?;
-        copy_line(from, to)?;
-    }
-}
-
-fn copy_line(from: &mut impl BufRead, to: &mut impl Write) -> io::Result<Vec<u8>> {
-    let mut line = Vec::new();
-    from.take(MAX_HEAD).read_until(b'\n', &mut line)?;
-    if line.ends_with(b"\n") {
-        to.write_all(&line).map(|()| line)
-    } else {
-        Err(malformed("the body ends early"))
-    }
-}
-
-/// A response's status, and its head with the word that the connection ends after it.
-pub fn response(head: &[u8]) -> io::Result<(u16, Vec<u8>)> {
-    let mut headers = [httparse::EMPTY_HEADER; MAX_HEADERS];
-    let mut response = httparse::Response::new(&mut headers);
-    response.parse(head).map_err(malformed)?;
-    let status = response
-        .code
-        .ok_or_else(|| malformed("the answer has no status"))?;
-    let first_line = head
-        .split_inclusive(|&byte| byte == b'\n')
-        .next()
-        .unwrap_or_default();
-    let closing: &[u8] = if status < 200 {
-        b"\r\n"
-    } else {
-        b"Connection: close\r\n\r\n"
+pub fn response(head: &[u8]) -> io::Result<ResponseHead> {
+    let mut headers = [EMPTY_HEADER; MAX_HEADERS];
+    let mut parsed = httparse::Response::new(&mut headers);
+    parsed.parse(head).map_err(malformed)?;
+    let Some(status) = parsed.code else {
+        return Err(malformed("the answer has no status"));
     };
-    Ok((
+
+    let mut lines = head.split_inclusive(|&byte| byte == b'\n');
+    let status_line = lines.next().unwrap_or(head);
+    let mut response = ResponseHead {
         status,
-        [first_line, &pass_on(response.headers, ""), closing].concat(),
-    ))
+        for_client: [status_line, &lines_to_pass_on(parsed.headers.iter())].concat(),
+    };
+
+    if response.is_final() {
+        response.for_client.extend(CLOSING_LINES);
+    } else {
+        response.for_client.extend(b"\r\n");
+    }
+    Ok(response)
+}
+
+fn lines_to_pass_on<'a>(headers: impl Iterator<Item = &'a Header<'a>>) -> Vec<u8> {
+    let mut lines = Vec::new();
+    for header in headers {
+        // httparse leaves unnamed headers in a head that it could not finish.
+        if !header.name.is_empty() && !is_hop_by_hop(header) {
+            lines.extend([header.name.as_bytes(), b": ", header.value, b"\r\n"].concat());
+        }
+    }
+    lines
+}
+
+fn is_hop_by_hop(header: &Header<'_>) -> bool {
+    let mut names = HOP_BY_HOP.iter();
+    names.any(|name| header.name.eq_ignore_ascii_case(name))
 }

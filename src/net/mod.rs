@@ -1,6 +1,13 @@
-//! A network that is limited by name: looking names up, and the proxy. Whom to let through is not decided here.
+//! A network that is limited by host name: looking names up, and the proxy.
+//!
+//! Which hosts a jail may reach is not decided here. The proxy asks a `Gate`, and relies on the
+//! broker to refuse connections that go around it.
 
+mod body;
+mod forward;
 pub mod http;
+#[cfg(test)]
+mod http_tests;
 mod names;
 mod proxy;
 mod relay;

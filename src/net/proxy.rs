@@ -1,8 +1,9 @@
 //! An HTTP proxy on loopback, for programs that honour the proxy variables. It never opens TLS.
 //!
-//! Each client has threads of its own, so one that is slow or malformed holds up no other.
+//! It takes one request on each connection, and asks a `Gate` whether to pass it on. Each client
+//! has threads of its own, so one that is slow or malformed holds up no other.
 
-use std::io::{self, BufReader, Read, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{Ipv4Addr, Shutdown, SocketAddr, TcpListener, TcpStream, ToSocketAddrs};
 use std::sync::Arc;
 use std::thread;
@@ -10,27 +11,35 @@ use std::time::{Duration, Instant};
 
 use nix::sys::resource::{Resource, getrlimit};
 
-use super::http::{self, Request};
+use super::forward::Exchange;
+use super::http::{self, ProxyRequest};
 use super::names::{Names, is_link_local};
-use super::relay::pour;
-use super::upstream::Upstreams;
+use super::upstream::{Upstream, Upstreams};
 use crate::core::base::{Context, Ignore, Result};
 use crate::spec::host::Host;
 
-const HEAD_WITHIN: Duration = Duration::from_secs(30);
-const CONNECT_WITHIN: Duration = Duration::from_secs(10);
+const HEAD_TIMEOUT: Duration = Duration::from_secs(30);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Behind another proxy, a name often cannot be looked up here at all.
-const LOOKUP_WITHIN: Duration = Duration::from_secs(1);
-const LOOPBACK: &str = "localhost,127.0.0.1,::1";
+const LOOKUP_TIMEOUT: Duration = Duration::from_secs(1);
+/// How long the rest of a rejected request is read and thrown away.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(1);
+/// The pause when there are too many clients, or accepting one has failed.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(10);
+const MAX_CLIENTS: u64 = 8192;
+const LOOPBACK_HOSTS: &str = "localhost,127.0.0.1,::1";
 
-#[derive(Clone, Copy, PartialEq)]
+/// Why a host may not be reached.
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum HostDenial {
     Unlisted,
+    /// It is a name that leads to a link-local address.
     LinkLocal,
+    /// It is the user's own proxy, which would reach any host for the jail.
     UsersProxy,
 }
 
-/// Whoever decides. A client is known by its address.
+/// Decides which hosts a client may reach. A client is known by its address.
 pub trait Gate: Send + Sync {
     fn admits(&self, client: SocketAddr, host: &Host, port: u16) -> bool;
     /// Reports a refusal, and returns what the client is told.
@@ -44,8 +53,23 @@ pub struct Proxy {
     pub names: Names,
 }
 
-/// How a request ends without being passed on.
-struct Failure(&'static str, String);
+/// The answer to a request that is not passed on.
+struct ErrorResponse {
+    status: &'static str,
+    why: String,
+}
+
+/// Why no connection was made for a request.
+enum NoConnection {
+    Denied(HostDenial),
+    Unreachable(io::Error),
+}
+
+impl From<io::Error> for NoConnection {
+    fn from(error: io::Error) -> Self {
+        Self::Unreachable(error)
+    }
+}
 
 impl Proxy {
     /// It starts no thread, so the process can still fork.
@@ -53,6 +77,7 @@ impl Proxy {
         let failed = || "cannot start the proxy for the list of hosts, on loopback";
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).context(failed)?;
         let port = listener.local_addr().context(failed)?.port();
+
         Ok(Self {
             listener,
             port,
@@ -64,212 +89,226 @@ impl Proxy {
     /// The variables that send a jail's programs here.
     pub fn variables(&self) -> Vec<(String, String)> {
         let url = format!("http://127.0.0.1:{}", self.port);
-        let pairs = [
-            ("http_proxy", &*url),
+        let settings = [
+            ("http_proxy", url.as_str()),
             ("https_proxy", &url),
             ("all_proxy", &url),
-            ("no_proxy", LOOPBACK),
+            ("no_proxy", LOOPBACK_HOSTS),
         ];
-        let both = pairs.into_iter().flat_map(|(name, value)| {
-            [name.into(), name.to_uppercase()].map(|name| (name, value.to_owned()))
-        });
-        both.chain([("NODE_USE_ENV_PROXY".into(), "1".into())])
-            .collect()
+
+        let mut variables = Vec::new();
+        for (name, value) in settings {
+            variables.push((name.to_owned(), value.to_owned()));
+            variables.push((name.to_uppercase(), value.to_owned()));
+        }
+        variables.push(("NODE_USE_ENV_PROXY".into(), "1".into()));
+        variables
     }
 
     pub fn is_users_proxy(&self, host: &Host, port: u16) -> bool {
         host.is_loopback() && self.upstreams.listens_on(port)
     }
 
-    /// Serves until the process ends.
+    /// Serves clients on other threads, until the process ends.
     pub fn start(self: &Arc<Self>, gate: Arc<dyn Gate>) -> io::Result<()> {
         // A client takes up to six descriptors, and the broker must never run out of them.
-        let most = (getrlimit(Resource::RLIMIT_NOFILE)?.0 / 8).min(8192) as usize;
-        let (proxy, clients) = (Arc::clone(self), Arc::new(()));
-        let accept = move || {
-            loop {
-                let accepted = (Arc::strong_count(&clients) <= most)
-                    .then(|| proxy.listener.accept().ignore("accepting a client"));
-                let Some((client, address)) = accepted.flatten() else {
-                    thread::sleep(Duration::from_millis(10));
-                    continue;
-                };
-                let (proxy, gate, counted) =
-                    (Arc::clone(&proxy), Arc::clone(&gate), Arc::clone(&clients));
-                let serve = move || {
-                    proxy
-                        .serve(&client, address, &*gate)
-                        .ignore("serving a client");
-                    drop(counted);
-                };
-                thread::Builder::new()
-                    .spawn(serve)
-                    .ignore("starting a thread");
-            }
-        };
-        thread::Builder::new().spawn(accept).map(drop)
+        let (descriptor_limit, _) = getrlimit(Resource::RLIMIT_NOFILE)?;
+        let max_clients = (descriptor_limit / 8).min(MAX_CLIENTS) as usize;
+
+        let proxy = Arc::clone(self);
+        thread::Builder::new().spawn(move || proxy.accept_clients(&gate, max_clients))?;
+        Ok(())
     }
 
-    fn serve(
-        &self,
-        mut client: &TcpStream,
-        address: SocketAddr,
-        gate: &dyn Gate,
-    ) -> io::Result<()> {
-        let mut early = BufReader::new(Hurried(client, Instant::now() + HEAD_WITHIN));
-        let request = http::read_head(&mut early).and_then(|head| Request::parse(&head));
-        let opened = request
-            .map_err(|error| Failure("400 Bad Request", error.to_string()))
-            .and_then(|request| {
-                let deny = |denial| {
-                    Failure(
-                        "403 Forbidden",
-                        gate.refuse(address, &request.host, request.port, denial),
-                    )
-                };
-                if self.is_users_proxy(&request.host, request.port) {
-                    return Err(deny(HostDenial::UsersProxy));
-                } else if !gate.admits(address, &request.host, request.port) {
-                    return Err(deny(HostDenial::Unlisted));
-                }
-                let unreachable = |error| {
-                    Failure(
-                        "502 Bad Gateway",
-                        format!("cannot reach {}: {error}", request.host),
-                    )
-                };
-                let server = self
-                    .connect(&request)
-                    .map_err(unreachable)?
-                    .ok_or_else(|| deny(HostDenial::LinkLocal))?;
-                Ok((request, server))
+    fn accept_clients(self: Arc<Self>, gate: &Arc<dyn Gate>, max_clients: usize) {
+        // Each client's thread holds a clone, so the count of references is one more than theirs.
+        let clients = Arc::new(());
+        loop {
+            if Arc::strong_count(&clients) > max_clients {
+                thread::sleep(ACCEPT_PAUSE);
+                continue;
+            }
+            let Some((client, address)) = self.listener.accept().ignore("accepting a client")
+            else {
+                thread::sleep(ACCEPT_PAUSE);
+                continue;
+            };
+
+            let proxy = Arc::clone(&self);
+            let gate = Arc::clone(gate);
+            let counted = Arc::clone(&clients);
+            let spawned = thread::Builder::new().spawn(move || {
+                let served = proxy.serve(&client, address, &*gate);
+                served.ignore("serving a client");
+                drop(counted);
             });
+            spawned.ignore("starting a thread");
+        }
+    }
+
+    fn serve(&self, client: &TcpStream, address: SocketAddr, gate: &dyn Gate) -> io::Result<()> {
+        let mut from_client = BufReader::new(DeadlineReader::new(client, HEAD_TIMEOUT));
+        let request = match read_request(&mut from_client) {
+            Ok(request) => request,
+            Err(error) => return ErrorResponse::bad_request(&error).send(client),
+        };
+
+        let server = match self.connect_if_admitted(&request, address, gate) {
+            Ok(server) => server,
+            Err(NoConnection::Denied(denial)) => {
+                let why = gate.refuse(address, &request.host, request.port, denial);
+                return ErrorResponse::forbidden(why).send(client);
+            }
+            Err(NoConnection::Unreachable(error)) => {
+                return ErrorResponse::bad_gateway(&request.host, &error).send(client);
+            }
+        };
+
         client.set_read_timeout(None)?;
-        match opened {
-            Ok((request, server)) => self.pass_on(&request, early.buffer(), client, &server),
-            Err(Failure(status, why)) => {
-                let text = format!("wtjail: {why}\n");
-                client.write_all(
-                    format!("HTTP/1.1 {status}\r\nContent-Length: {}\r\nConnection: close\r\n\r\n{text}", text.len())
-                        .as_bytes(),
-                )?;
-                // Closing with some of the request unread would reset the connection, and lose the answer.
-                client.shutdown(Shutdown::Write)?;
-                io::copy(
-                    &mut Hurried(client, Instant::now() + LOOKUP_WITHIN),
-                    &mut io::sink(),
-                )
-                .map(drop)
-            }
-        }
+        let exchange = Exchange {
+            request: &request,
+            read_ahead: from_client.buffer(),
+            client,
+            server: &server,
+            upstream: self.upstreams.for_request(&request),
+        };
+        exchange.run()
     }
 
-    /// `None` if the name leads to a link-local address.
-    fn connect(&self, Request { host, port, plain }: &Request) -> io::Result<Option<TcpStream>> {
-        let addresses = |host: &Host, port| {
-            Ok::<Vec<_>, io::Error>((host.to_string(), port).to_socket_addrs()?.collect())
-        };
-        let addresses = match (self.upstreams.towards(host, plain.is_none()), host) {
-            (Some(_), Host::Name(name))
-                if self.names.any_has(&[name], LOOKUP_WITHIN, is_link_local) =>
-            {
-                return Ok(None);
-            }
-            (Some(upstream), _) => addresses(&upstream.host, upstream.port)?,
-            // The addresses that are looked at are the ones that are used.
-            (None, _) => match addresses(host, *port)? {
-                found
-                    if matches!(host, Host::Name(_))
-                        && found.iter().any(|found| is_link_local(&found.ip())) =>
-                {
-                    return Ok(None);
-                }
-                found => found,
-            },
-        };
-        let mut outcome = Err(io::Error::other("it has no address"));
-        for address in addresses {
-            outcome = outcome.or_else(|_| TcpStream::connect_timeout(&address, CONNECT_WITHIN));
-        }
-        outcome.map(Some)
-    }
-
-    /// `early` is what the client has sent after its request's head.
-    fn pass_on(
+    fn connect_if_admitted(
         &self,
-        request: &Request,
-        early: &[u8],
-        mut client: &TcpStream,
-        mut server: &TcpStream,
-    ) -> io::Result<()> {
-        [client, server]
-            .iter()
-            .try_for_each(|stream| stream.set_nodelay(true))?;
-        let upstream = self
-            .upstreams
-            .towards(&request.host, request.plain.is_none())
-            .map(|upstream| upstream.authorization.as_str());
-        match (&request.plain, upstream) {
-            (Some(plain), _) => server.write_all(&plain.head(upstream))?,
-            // That proxy's answer goes to the client as it is.
-            (None, Some(lines)) => {
-                let target = request.host.and_port(request.port);
-                server.write_all(
-                    format!("CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n{lines}\r\n")
-                        .as_bytes(),
-                )?;
-            }
-            (None, None) => client.write_all(b"HTTP/1.1 200 Connection established\r\n\r\n")?,
+        request: &ProxyRequest,
+        client: SocketAddr,
+        gate: &dyn Gate,
+    ) -> Result<TcpStream, NoConnection> {
+        let ProxyRequest { host, port, .. } = request;
+        if self.is_users_proxy(host, *port) {
+            return Err(NoConnection::Denied(HostDenial::UsersProxy));
         }
-        let mut answer = BufReader::new(server);
-        if request.plain.is_none() && upstream.is_some() {
-            let head = http::read_head(&mut answer)?;
-            client.write_all(&head)?;
-            // After a refusal, that proxy could take what the client sends next for another request.
-            if http::response(&head)?.0 / 100 != 2 {
-                return server
-                    .shutdown(Shutdown::Write)
-                    .and_then(|()| pour(&answer, client));
-            }
+        if !gate.admits(client, host, *port) {
+            return Err(NoConnection::Denied(HostDenial::Unlisted));
         }
-        let end_both = |_: &io::Error| {
-            [client, server]
-                .iter()
-                .for_each(|stream| drop(stream.shutdown(Shutdown::Both)))
-        };
-        let send = || match &request.plain {
-            Some(plain) => plain
-                .body
-                .copy(&mut BufReader::new(early.chain(client)), &mut { server }),
-            None => { server }
-                .write_all(early)
-                .and_then(|()| pour(&BufReader::new(client), server)),
-        };
-        let mut receive = || {
-            while request.plain.is_some() {
-                let (status, head) = http::response(&http::read_head(&mut answer)?)?;
-                { client }.write_all(&head)?;
-                if status >= 200 {
-                    break;
-                }
+
+        let addresses = match self.upstreams.for_request(request) {
+            Some(upstream) => self.addresses_of_upstream(upstream, host)?,
+            None => {
+                // The addresses that are checked are the ones that are used.
+                let addresses = resolve(host, *port)?;
+                refuse_link_local(host, &addresses)?;
+                addresses
             }
-            pour(&answer, client)
         };
-        thread::scope(|scope| {
-            thread::Builder::new().spawn_scoped(scope, || send().inspect_err(end_both))?;
-            receive().inspect_err(end_both)
-        })
+        Ok(connect_to_first(&addresses)?)
+    }
+
+    /// The user's proxy makes a lookup of its own, so this check of `host` can only be a best
+    /// effort.
+    fn addresses_of_upstream(
+        &self,
+        upstream: &Upstream,
+        host: &Host,
+    ) -> Result<Vec<SocketAddr>, NoConnection> {
+        if let Host::Name(name) = host
+            && self.names.any_has(&[name], LOOKUP_TIMEOUT, is_link_local)
+        {
+            return Err(NoConnection::Denied(HostDenial::LinkLocal));
+        }
+        Ok(resolve(&upstream.host, upstream.port)?)
     }
 }
 
-/// A connection that must have said what it wants by a deadline, however it spreads its bytes.
-struct Hurried<'a>(&'a TcpStream, Instant);
+fn read_request(from_client: &mut impl BufRead) -> io::Result<ProxyRequest> {
+    let head = http::read_head(from_client)?;
+    ProxyRequest::parse(&head)
+}
 
-impl Read for Hurried<'_> {
+fn resolve(host: &Host, port: u16) -> io::Result<Vec<SocketAddr>> {
+    Ok((host.to_string(), port).to_socket_addrs()?.collect())
+}
+
+/// Refuses a name that leads to a link-local address. An address that was admitted as such is
+/// meant.
+fn refuse_link_local(host: &Host, addresses: &[SocketAddr]) -> Result<(), NoConnection> {
+    let is_name = matches!(host, Host::Name(_));
+    if is_name && addresses.iter().any(|address| is_link_local(&address.ip())) {
+        return Err(NoConnection::Denied(HostDenial::LinkLocal));
+    }
+    Ok(())
+}
+
+/// Tries each address in turn. If none answers, it returns the last error.
+fn connect_to_first(addresses: &[SocketAddr]) -> io::Result<TcpStream> {
+    let mut last_error = io::Error::other("it has no address");
+    for address in addresses {
+        match TcpStream::connect_timeout(address, CONNECT_TIMEOUT) {
+            Ok(server) => return Ok(server),
+            Err(error) => last_error = error,
+        }
+    }
+    Err(last_error)
+}
+
+impl ErrorResponse {
+    fn bad_request(error: &io::Error) -> Self {
+        Self {
+            status: "400 Bad Request",
+            why: error.to_string(),
+        }
+    }
+
+    fn forbidden(why: String) -> Self {
+        Self {
+            status: "403 Forbidden",
+            why,
+        }
+    }
+
+    fn bad_gateway(host: &Host, error: &io::Error) -> Self {
+        Self {
+            status: "502 Bad Gateway",
+            why: format!("cannot reach {host}: {error}"),
+        }
+    }
+
+    fn send(&self, mut client: &TcpStream) -> io::Result<()> {
+        let body = format!("wtjail: {}\n", self.why);
+        let response = format!(
+            "HTTP/1.1 {}\r\nContent-Length: {}\r\nConnection: close\r\n\r\n{body}",
+            self.status,
+            body.len()
+        );
+        client.write_all(response.as_bytes())?;
+
+        // Closing with some of the request unread would reset the connection, and lose the answer.
+        client.shutdown(Shutdown::Write)?;
+        let mut rest = DeadlineReader::new(client, DRAIN_TIMEOUT);
+        io::copy(&mut rest, &mut io::sink())?;
+        Ok(())
+    }
+}
+
+/// Reads from a connection until a deadline, however the sender spreads its bytes.
+struct DeadlineReader<'a> {
+    stream: &'a TcpStream,
+    deadline: Instant,
+}
+
+impl<'a> DeadlineReader<'a> {
+    fn new(stream: &'a TcpStream, timeout: Duration) -> Self {
+        let deadline = Instant::now() + timeout;
+        Self { stream, deadline }
+    }
+}
+
+impl Read for DeadlineReader<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        // A timeout of zero is refused, which ends it too.
-        self.0
-            .set_read_timeout(Some(self.1.saturating_duration_since(Instant::now())))?;
-        self.0.read(buffer)
+        // Once the deadline has passed the timeout is zero, and setting that is an error.
+        let left = self.deadline.saturating_duration_since(Instant::now());
+        self.stream.set_read_timeout(Some(left))?;
+        self.stream.read(buffer)
     }
 }
+
+#[cfg(test)]
+#[path = "proxy_tests.rs"]
+mod tests;

@@ -1,37 +1,41 @@
-//! Moving a connection's bytes, unread.
+//! Moving a connection's bytes without reading them. `splice` moves them through a pipe, with no
+//! copy.
 
 use std::io::{self, BufReader, Write};
 use std::net::{Shutdown, TcpStream};
+use std::os::fd::AsFd;
 
 use nix::fcntl::{FcntlArg, SpliceFFlags, fcntl, splice};
 
 use crate::core::base::Ignore;
 
-const BLOCK: usize = 1 << 20;
+const LARGE_PIPE: usize = 1 << 20;
+/// All of a user's pipes share a budget, so only a transfer of this size gets a large one.
+const LARGE_TRANSFER: usize = 4 * LARGE_PIPE;
 
-/// Copies all that `from` has left, and then passes its end on. The kernel moves it through a pipe, without copying.
-pub fn pour(from: &BufReader<&TcpStream>, mut to: &TcpStream) -> io::Result<()> {
+/// Sends all that `from` has left, starting with its buffer, and then passes its end on.
+pub fn relay(from: &BufReader<&TcpStream>, mut to: &TcpStream) -> io::Result<()> {
     to.write_all(from.buffer())?;
-    let ((reader, writer), mut total) = (io::pipe()?, 0);
+
+    let (pipe_out, pipe_in) = io::pipe()?;
+    let mut total = 0;
     loop {
-        let mut left = splice(
-            from.get_ref(),
-            None,
-            &writer,
-            None,
-            BLOCK,
-            SpliceFFlags::empty(),
-        )?;
-        if left == 0 {
+        let mut in_pipe = move_bytes(from.get_ref(), &pipe_in, LARGE_PIPE)?;
+        if in_pipe == 0 {
             return to.shutdown(Shutdown::Write);
         }
-        // All of a user's pipes share a budget, so only a large transfer gets a large one.
-        if total < 4 * BLOCK && total + left >= 4 * BLOCK {
-            fcntl(&writer, FcntlArg::F_SETPIPE_SZ(BLOCK as i32)).ignore("enlarging a pipe");
+
+        if total < LARGE_TRANSFER && total + in_pipe >= LARGE_TRANSFER {
+            fcntl(&pipe_in, FcntlArg::F_SETPIPE_SZ(LARGE_PIPE as i32)).ignore("enlarging a pipe");
         }
-        total = total.saturating_add(left);
-        while left > 0 {
-            left -= splice(&reader, None, to, None, left, SpliceFFlags::empty())?;
+        total = total.saturating_add(in_pipe);
+
+        while in_pipe > 0 {
+            in_pipe -= move_bytes(&pipe_out, to, in_pipe)?;
         }
     }
+}
+
+fn move_bytes(from: impl AsFd, to: impl AsFd, limit: usize) -> nix::Result<usize> {
+    splice(from, None, to, None, limit, SpliceFFlags::empty())
 }
