@@ -1,4 +1,5 @@
-//! A rule's regular expression. It is compiled on first use, so a rule for another tool costs nothing.
+//! A rule's regular expression. It is compiled on first use, so a rule for another tool costs
+//! nothing.
 
 use std::cell::OnceCell;
 
@@ -7,7 +8,7 @@ use regex_lite::{Regex, RegexBuilder};
 use crate::core::base::{Error, Result};
 
 const MAX_LENGTH: usize = 4 << 10;
-const MAX_COMPILED: usize = 1 << 20;
+const MAX_COMPILED_SIZE: usize = 1 << 20;
 
 pub struct Pattern {
     text: String,
@@ -17,10 +18,8 @@ pub struct Pattern {
 impl Pattern {
     pub fn new(text: String) -> Result<Self> {
         if text.len() > MAX_LENGTH {
-            return Err(Error::config(format!(
-                "a pattern is over the limit of {} KiB",
-                MAX_LENGTH >> 10
-            )));
+            let message = format!("a pattern is over the limit of {} KiB", MAX_LENGTH >> 10);
+            return Err(Error::config(message));
         }
         Ok(Self {
             text,
@@ -28,20 +27,27 @@ impl Pattern {
         })
     }
 
-    pub fn compiled(&self) -> Result<&Regex> {
-        let compile = || {
-            RegexBuilder::new(&self.text)
-                .size_limit(MAX_COMPILED)
-                .build()
-        };
-        let compiled = self.compiled.get_or_init(|| {
-            compile()
-                .map_err(|error| Error::config(format!("the pattern `{}`: {error}", self.text)))
-        });
-        compiled.as_ref().map_err(Error::clone)
+    pub fn validate(&self) -> Result<()> {
+        match self.compiled() {
+            Ok(_) => Ok(()),
+            Err(error) => Err(error.clone()),
+        }
     }
 
+    /// A broken pattern matches nothing. `validate` reports it.
     pub fn is_match(&self, text: &str) -> bool {
-        self.compiled().is_ok_and(|regex| regex.is_match(text))
+        match self.compiled() {
+            Ok(regex) => regex.is_match(text),
+            Err(_) => false,
+        }
+    }
+
+    fn compiled(&self) -> &Result<Regex> {
+        self.compiled.get_or_init(|| {
+            RegexBuilder::new(&self.text)
+                .size_limit(MAX_COMPILED_SIZE)
+                .build()
+                .map_err(|error| Error::config(format!("the pattern `{}`: {error}", self.text)))
+        })
     }
 }
