@@ -51,13 +51,13 @@ pub struct Ignores<'a> {
     /// The user's patterns, the repository's, and then one list for each of `entered`.
     search: Search,
     /// The directories that lead to the path that was last asked about, from the root down.
-    entered: Vec<EnteredDir>,
+    entered: Vec<IgnoreScope>,
     /// Whether the index stands in for every missing ignore file. Otherwise it does so only for
     /// those that a sparse checkout leaves out.
     reads_deleted_files: bool,
 }
 
-struct EnteredDir {
+struct IgnoreScope {
     /// Its path from the root. It ends in a slash, unless it is the root.
     prefix: Vec<u8>,
     is_ignored: bool,
@@ -132,7 +132,7 @@ impl<'a> Ignores<'a> {
         let patterns = on_disk.or_else(|| self.read_from_index(&file));
         self.add(&file, &patterns.unwrap_or_default())?;
 
-        self.entered.push(EnteredDir {
+        self.entered.push(IgnoreScope {
             prefix: prefix.to_vec(),
             is_ignored,
         });

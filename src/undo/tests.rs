@@ -10,7 +10,8 @@ use super::request::{UndoRequest, Undone};
 use crate::core::base::files::remove_tree;
 use crate::core::base::{ErrorKind, Result};
 use crate::observers::checkpoint::{
-    Content, Harm, Pace, Purpose, RunningCommand, SavedEntry, Saver, Store, WorktreePlace, Writer,
+    CheckpointSaver, Content, Harm, Pace, Purpose, RunningCommand, SavedEntry, Store,
+    WorktreePlace, Writer,
 };
 use crate::spec::Retention;
 use crate::status::repo_for_tests::SampleRepo;
@@ -36,7 +37,7 @@ fn lose(repo: &SampleRepo, path: &str) {
     let absolute = repo.path(path);
     let name = absolute.as_os_str();
 
-    let mut saver = Saver::new(&repo.checkout(), store(repo), None);
+    let mut saver = CheckpointSaver::new(&repo.checkout(), store(repo), None);
     saver.save(&command, AT_FDCWD, name, path.as_bytes(), Harm::Removes);
     assert!(saver.close().is_empty());
     remove_tree(&absolute).unwrap();

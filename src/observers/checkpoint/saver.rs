@@ -28,7 +28,7 @@ use crate::wording::counted;
 /// The report names this many of the files that were not saved, and counts the rest.
 const MAX_NAMED_FAILURES: usize = 10;
 
-pub struct Saver {
+pub struct CheckpointSaver {
     checkout: Checkout,
     selector: Selector,
     groups: Groups,
@@ -45,7 +45,7 @@ struct Destruction<'a> {
     mentions_committed: bool,
 }
 
-impl Saver {
+impl CheckpointSaver {
     pub fn new(checkout: &Checkout, store: Store, run: Option<RunId>) -> Self {
         Self {
             checkout: checkout.clone(),

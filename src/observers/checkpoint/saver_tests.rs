@@ -2,14 +2,14 @@
 
 use nix::fcntl::AT_FDCWD;
 
-use super::{Content, Harm, Pace, RunningCommand, Saver, Store};
+use super::{CheckpointSaver, Content, Harm, Pace, RunningCommand, Store};
 use crate::spec::Retention;
 use crate::status::repo_for_tests::SampleRepo;
 
 struct SavedRepo {
     repo: SampleRepo,
     store: Store,
-    saver: Saver,
+    saver: CheckpointSaver,
 }
 
 impl SavedRepo {
@@ -20,7 +20,7 @@ impl SavedRepo {
     fn limited(files: &[(&str, &str)], retention: Retention) -> Self {
         let repo = SampleRepo::with(files);
         let store = Store::of(&repo.path(".git"), retention);
-        let saver = Saver::new(&repo.checkout(), store.clone(), None);
+        let saver = CheckpointSaver::new(&repo.checkout(), store.clone(), None);
         Self { repo, store, saver }
     }
 
