@@ -1,14 +1,21 @@
 //! On whose behalf a process in an agent's jail runs, as a variable that it inherits.
+//!
+//! Any process can set that variable for its children, so it is a claim and not a proof.
 
 use crate::core::base::files::digest;
 
 /// Stands for the main agent or for one subagent.
 pub type AgentTag = u64;
 
+const MAIN_AGENT: AgentTag = 0;
+
+/// The tag of the subagent with this id, or of the main agent if there is no id.
 pub fn tag_of(subagent: Option<&str>) -> AgentTag {
-    subagent
-        .and_then(|id| AgentTag::from_str_radix(&digest(id.as_bytes()), 16).ok())
-        .unwrap_or_default()
+    let Some(id) = subagent else {
+        return MAIN_AGENT;
+    };
+    // A digest has 16 hexadecimal digits, so it always fits.
+    AgentTag::from_str_radix(&digest(id.as_bytes()), 16).unwrap_or(MAIN_AGENT)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -22,6 +29,7 @@ pub enum Cause {
 impl Cause {
     pub const VARIABLE: &str = "WTJAIL_CAUSE";
 
+    /// The value of the variable for this cause.
     pub fn value(self) -> String {
         match self {
             Self::Program => "program".into(),
@@ -29,14 +37,12 @@ impl Cause {
         }
     }
 
+    /// Reads a value of the variable.
     pub fn parse(value: &[u8]) -> Option<Self> {
-        match value {
-            b"program" => Some(Self::Program),
-            tag => std::str::from_utf8(tag)
-                .ok()?
-                .parse()
-                .ok()
-                .map(Self::Command),
+        if value == b"program" {
+            return Some(Self::Program);
         }
+        let digits = std::str::from_utf8(value).ok()?;
+        digits.parse().ok().map(Self::Command)
     }
 }

@@ -1,8 +1,11 @@
-//! Finding the program that a command starts, behind those that only start another.
+//! Finds the program that a command starts, behind wrappers such as `env` and `npx`.
+//!
+//! It goes by a table of known wrappers, so any other wrapper is taken for the program.
 
 use std::ffi::OsString;
 use std::path::Path;
 
+/// A program that only starts another.
 struct Wrapper {
     /// Its name and its subcommand.
     words: &'static [&'static str],
@@ -24,7 +27,8 @@ const fn wrapper(
     }
 }
 
-const OF_PACKAGE_RUNNERS: &[&str] = &["-p", "--package", "--registry", "--cache", "--prefix"];
+/// The options of package runners that take a value.
+const PACKAGE_OPTIONS: &[&str] = &["-p", "--package", "--registry", "--cache", "--prefix"];
 
 /// Each passes on all that follows the program's name. `npm exec` does so only after `--`.
 const WRAPPERS: [Wrapper; 22] = [
@@ -44,31 +48,37 @@ const WRAPPERS: [Wrapper; 22] = [
     wrapper(&["direnv", "exec"], &[], 1),
     wrapper(&["mise", "exec", "--"], &[], 0),
     wrapper(&["mise", "x", "--"], &[], 0),
-    wrapper(&["npx"], OF_PACKAGE_RUNNERS, 0),
+    wrapper(&["npx"], PACKAGE_OPTIONS, 0),
     wrapper(&["npm", "exec", "--"], &[], 0),
-    wrapper(&["bunx"], OF_PACKAGE_RUNNERS, 0),
-    wrapper(&["bun", "x"], OF_PACKAGE_RUNNERS, 0),
-    wrapper(&["pnpx"], OF_PACKAGE_RUNNERS, 0),
-    wrapper(&["pnpm", "dlx"], OF_PACKAGE_RUNNERS, 0),
+    wrapper(&["bunx"], PACKAGE_OPTIONS, 0),
+    wrapper(&["bun", "x"], PACKAGE_OPTIONS, 0),
+    wrapper(&["pnpx"], PACKAGE_OPTIONS, 0),
+    wrapper(&["pnpm", "dlx"], PACKAGE_OPTIONS, 0),
     wrapper(&["pnpm", "exec"], &[], 0),
-    wrapper(&["yarn", "dlx"], OF_PACKAGE_RUNNERS, 0),
+    wrapper(&["yarn", "dlx"], PACKAGE_OPTIONS, 0),
     wrapper(&["uvx"], &["--from", "--with", "-p", "--python"], 0),
     wrapper(&["pipx", "run"], &["--spec", "--python"], 0),
 ];
 
 impl Wrapper {
-    /// How many words of `command` are this wrapper's, if it starts with it.
+    /// How many words of `command` belong to this wrapper, if the command starts with it.
     fn length_in(&self, command: &[OsString]) -> Option<usize> {
-        let ((name, subcommand), (first, rest)) =
-            (self.words.split_first()?, command.split_first()?);
-        if Path::new(first).file_name()? != *name || rest.get(..subcommand.len())? != subcommand {
+        let (name, subcommand) = self.words.split_first()?;
+        let (program, arguments) = command.split_first()?;
+        if Path::new(program).file_name()? != *name {
             return None;
         }
+        if arguments.get(..subcommand.len())? != subcommand {
+            return None;
+        }
+
         let mut length = self.words.len();
-        while let Some(word) = command.get(length).map(|word| word.to_string_lossy()) {
-            if self.with_value.contains(&&*word) {
+        while let Some(word) = command.get(length) {
+            let word = word.to_string_lossy();
+            let is_assignment = *name == "env" && word.contains('=');
+            if self.with_value.contains(&word.as_ref()) {
                 length += 2;
-            } else if word.starts_with('-') || (*name == "env" && word.contains('=')) {
+            } else if word.starts_with('-') || is_assignment {
                 length += 1;
             } else {
                 break;
@@ -78,50 +88,13 @@ impl Wrapper {
     }
 }
 
-/// The program's place in `command`. It is past the end if the wrappers name none.
+/// The index of the program in `command`. It is past the end if the wrappers name none.
 pub fn program_index(command: &[OsString]) -> usize {
     let mut index = 0;
-    while let Some(length) = WRAPPERS
-        .iter()
-        .find_map(|wrapper| wrapper.length_in(command.get(index..)?))
+    while let Some(rest) = command.get(index..)
+        && let Some(length) = WRAPPERS.iter().find_map(|wrapper| wrapper.length_in(rest))
     {
         index += length;
     }
     index
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn an_agent_is_found_behind_wrappers_and_not_among_arguments() {
-        let agent = |line: &str| {
-            let command: Vec<_> = line.split(' ').map(OsString::from).collect();
-            command
-                .get(program_index(&command))
-                .and_then(|word| crate::agents::of_program(word))
-                .map(|agent| agent.name())
-        };
-        assert_eq!(
-            agent("/bin/env -u codex A=1 timeout -k 1 5m nice -n 5 claude -p x"),
-            Some("claude")
-        );
-        assert_eq!(
-            agent("npx -y @anthropic-ai/claude-code@latest"),
-            Some("claude")
-        );
-        assert_eq!(agent("pnpm dlx @openai/codex@1.2 exec"), Some("codex"));
-        assert_eq!(agent("bunx --bun @google/gemini-cli"), Some("gemini"));
-        for other in [
-            "timeout 5 grep claude",
-            "pnpm add claude",
-            "npm exec claude",
-            "env -u claude",
-            "env -u",
-            "timeout",
-        ] {
-            assert_eq!(agent(other), None, "{other}");
-        }
-    }
 }

@@ -1,17 +1,24 @@
-//! Claude Code's hook events and the answers that it takes, as JSON. Codex uses the same, with other tools.
+//! Claude Code's hook events and the answers that it takes, as JSON. Codex uses the same format,
+//! with other tools.
 
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::agents::hooks::{Decision, Effect, HookEvent, Moment, Reply, ToolCall};
+use super::hooks::{Effect, HookDecision, HookEvent, HookReply, Moment, ToolCall};
 use crate::core::base::bytes::of_path;
 use crate::core::base::{Context, Error, Result};
 use crate::core::store::lines::json_line;
 
-/// The exit code that blocks a tool call. Every other one, a panic's among them, lets it through.
+/// The exit code that blocks a tool call. Every other one, a panic's too, lets the call through.
 const BLOCK: i32 = 2;
+
+/// The exit code for a worktree that could not be made.
+const NO_WORKTREE: i32 = 1;
+
+/// Works out what a call does from its tool's name, its input and the agent's directory.
+pub type EffectOf = fn(&str, &Value, &Path) -> Effect;
 
 #[derive(Deserialize)]
 struct WireEvent {
@@ -31,121 +38,155 @@ struct WireEvent {
     /// Why a session starts.
     #[serde(default)]
     source: Value,
-    /// That of a worktree.
+    /// The name of the worktree to make.
     #[serde(default)]
     name: String,
 }
 
-pub fn parse(
-    mut content: Vec<u8>,
-    effect_of: fn(&str, &Value, &Path) -> Effect,
-) -> Result<HookEvent> {
+pub fn parse(mut content: Vec<u8>, effect_of: EffectOf) -> Result<HookEvent> {
     mend_surrogates(&mut content);
+    // serde would also take a list of the fields' values.
     if !content.trim_ascii_start().starts_with(b"{") {
         return Err(Error::data("the hook event is not a JSON object"));
     }
-    let event: WireEvent =
+    let mut event: WireEvent =
         serde_json::from_slice(&content).context(|| "the hook event cannot be parsed")?;
-    let cwd = if event.cwd.is_relative() {
-        std::env::current_dir()
-            .unwrap_or_else(|_| "/".into())
-            .join(&event.cwd)
-    } else {
-        event.cwd
-    };
+
+    if event.cwd.is_relative() {
+        let here = std::env::current_dir().context(|| "cannot find the current directory")?;
+        event.cwd = here.join(&event.cwd);
+    }
+
+    Ok(HookEvent {
+        moment: take_moment(&mut event, effect_of)?,
+        wire_name: event.hook_event_name,
+        session: event.session_id,
+        subagent: event.agent_id.filter(|id| !id.is_empty()),
+        cwd: event.cwd,
+    })
+}
+
+/// A tool's input can be a whole file, so it is moved out of `event` rather than copied.
+fn take_moment(event: &mut WireEvent, effect_of: EffectOf) -> Result<Moment> {
     let moment = match (event.hook_event_name.as_str(), event.tool_name.as_str()) {
         ("PreToolUse", "") => return Err(Error::data("the hook event names no tool")),
         ("PreToolUse", tool) => {
-            let effect = effect_of(tool, &event.tool_input, &cwd);
+            let input = event.tool_input.take();
+            let effect = effect_of(tool, &input, &event.cwd);
             Moment::BeforeTool(ToolCall {
-                tool: event.tool_name,
-                input: event.tool_input,
+                tool: tool.to_owned(),
+                input,
                 effect,
             })
         }
         ("PostToolUse", "EnterWorktree" | "ExitWorktree") => Moment::Moved,
-        ("PostToolUse" | "PostToolUseFailure", _) => Moment::AfterTool {
-            awaited: event
-                .tool_response
-                .get("agentId")
-                .and_then(Value::as_str)
-                .map(Into::into),
-        },
+        ("PostToolUse" | "PostToolUseFailure", _) => {
+            let subagent = event.tool_response.get("agentId").and_then(Value::as_str);
+            Moment::AfterTool {
+                awaited: subagent.map(str::to_owned),
+            }
+        }
         ("UserPromptSubmit", _) => Moment::Prompt,
         ("SessionStart", _) if event.source == "compact" => Moment::SessionCompacted,
         ("SessionStart", _) => Moment::SessionStart,
         ("SessionEnd", _) => Moment::SessionEnd,
         ("SubagentStart", _) => Moment::SubagentStart,
         ("SubagentStop", _) => Moment::SubagentStop,
-        ("WorktreeCreate", _) => Moment::CreateWorktree { name: event.name },
+        ("WorktreeCreate", _) => Moment::CreateWorktree {
+            name: event.name.clone(),
+        },
         _ => Moment::Other,
     };
-    let subagent = event.agent_id.filter(|id| !id.is_empty());
-    Ok(HookEvent {
-        moment,
-        wire_name: event.hook_event_name,
-        session: event.session_id,
-        subagent,
-        cwd,
-    })
+    Ok(moment)
 }
 
-pub fn reply(event: Option<&HookEvent>, decision: &Decision) -> Reply {
-    let name = event.map(|event| &event.wire_name);
-    let specific = |fields: Value| json_line(&json!({"hookSpecificOutput": fields}));
-    let (output, code) = match decision {
-        Decision::Proceed => (Vec::new(), 0),
-        Decision::Tell(text) => (
-            specific(json!({"hookEventName": name, "additionalContext": text})),
-            0,
-        ),
-        Decision::WarnUser(text) => (json_line(&json!({"systemMessage": text})), 0),
-        Decision::Deny(reason) => (
-            specific(
-                json!({"hookEventName": name, "permissionDecision": "deny", "permissionDecisionReason": reason}),
-            ),
-            0,
-        ),
-        Decision::UseWorktree(path) => ([of_path(path), b"\n"].concat(), 0),
-        Decision::Abort
-            if event.is_some_and(|event| matches!(event.moment, Moment::CreateWorktree { .. })) =>
-        {
-            (Vec::new(), 1)
-        }
-        Decision::Abort => (Vec::new(), BLOCK),
-    };
-    Reply {
-        output,
-        code,
-        code_if_unwritten: if matches!(decision, Decision::Deny(_)) {
-            BLOCK
-        } else {
-            code
+pub fn reply(event: Option<&HookEvent>, decision: &HookDecision) -> HookReply {
+    let event_name = event.map(|event| &event.wire_name);
+    match decision {
+        HookDecision::Proceed => success(Vec::new()),
+        HookDecision::Tell(text) => success(json_line(&json!({
+            "hookSpecificOutput": {"hookEventName": event_name, "additionalContext": text}
+        }))),
+        HookDecision::WarnUser(text) => success(json_line(&json!({"systemMessage": text}))),
+        HookDecision::Deny(reason) => HookReply {
+            output: json_line(&json!({
+                "hookSpecificOutput": {
+                    "hookEventName": event_name,
+                    "permissionDecision": "deny",
+                    "permissionDecisionReason": reason
+                }
+            })),
+            code: 0,
+            code_if_unwritten: BLOCK,
+        },
+        HookDecision::UseWorktree(path) => success([of_path(path), b"\n"].concat()),
+        HookDecision::Abort => match event.map(|event| &event.moment) {
+            Some(Moment::CreateWorktree { .. }) => failure(NO_WORKTREE),
+            _ => failure(BLOCK),
         },
     }
 }
 
-/// JavaScript cuts text in the middle of a surrogate pair and escapes the half, which serde_json refuses.
-/// Each such half becomes U+FFFD, as it does when Node writes it to a file or uses it in a path.
+fn success(output: Vec<u8>) -> HookReply {
+    HookReply {
+        output,
+        code: 0,
+        code_if_unwritten: 0,
+    }
+}
+
+fn failure(code: i32) -> HookReply {
+    HookReply {
+        output: Vec::new(),
+        code,
+        code_if_unwritten: code,
+    }
+}
+
+/// The length of `\uXXXX`.
+const UNICODE_ESCAPE: usize = 6;
+
+/// JavaScript may cut text in the middle of a surrogate pair and escape the half that is left,
+/// which serde_json refuses. Each such half becomes U+FFFD, as it does when Node writes it to a
+/// file or uses it in a path.
 fn mend_surrogates(json: &mut [u8]) {
-    let unit_at = |json: &[u8], at: usize| {
-        u16::from_str_radix(
-            std::str::from_utf8(json.get(at..at + 6)?.strip_prefix(b"\\u")?).ok()?,
-            16,
-        )
-        .ok()
-    };
     let mut at = 0;
-    while let Some(escape) = json
-        .get(at..)
-        .and_then(|rest| rest.iter().position(|&byte| byte == b'\\'))
+    while let Some(rest) = json.get(at..)
+        && let Some(distance) = rest.iter().position(|&byte| byte == b'\\')
     {
-        at += escape;
-        match (unit_at(json, at), unit_at(json, at + 6)) {
-            (Some(0xd800..0xdc00), Some(0xdc00..0xe000)) => at += 6,
-            (Some(0xd800..0xe000), _) => json[at + 2..at + 6].copy_from_slice(b"fffd"),
-            _ => {}
+        at += distance;
+
+        let first = escaped_unit(json, at);
+        let second = escaped_unit(json, at + UNICODE_ESCAPE);
+        match (first, second) {
+            (Some(0xd800..0xdc00), Some(0xdc00..0xe000)) => at += 2 * UNICODE_ESCAPE,
+            (Some(0xd800..0xe000), _) => {
+                json[at..at + UNICODE_ESCAPE].copy_from_slice(br"\ufffd");
+                at += UNICODE_ESCAPE;
+            }
+            // The escaped character may be a backslash, which starts nothing.
+            _ => at += 2,
         }
-        at += 2;
+    }
+}
+
+/// The UTF-16 unit of the `\uXXXX` at the offset `at`, if there is one.
+fn escaped_unit(json: &[u8], at: usize) -> Option<u16> {
+    let digits = json.get(at..at + UNICODE_ESCAPE)?.strip_prefix(br"\u")?;
+    let digits = std::str::from_utf8(digits).ok()?;
+    u16::from_str_radix(digits, 16).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_half_a_surrogate_pair_is_replaced() {
+        let mut json = br#""\ud83d\ude00 \ud83d \ude00 \\ud83d""#.to_vec();
+        mend_surrogates(&mut json);
+
+        let text: String = serde_json::from_slice(&json).unwrap();
+        assert_eq!(text, "\u{1f600} \u{fffd} \u{fffd} \\ud83d");
     }
 }

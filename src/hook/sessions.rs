@@ -1,160 +1,94 @@
-//! What the hook remembers between events. Each event is a process of its own, and several may run at once.
+//! What the hook remembers between events.
+//!
+//! Each event is a process of its own, and several may run at once. There is no lock: a file is
+//! replaced by a rename, and an item goes to the one process that manages to remove it.
 //!
 //! ```text
 //! sessions/SESSION/AGENT            a symlink to the agent's worktree, or to `none`
-//! sessions/SESSION/AGENT.snapshot   the meta-root when a subagent started
+//! sessions/SESSION/AGENT.snapshot   the main checkout when a subagent started
 //! sessions/SESSION/news/AGENT       what its parent has yet to be told
-//! sessions/SESSION/ended/AGENT      a symlink to a worktree that was made for it, once it has stopped
+//! sessions/SESSION/ended/AGENT      a symlink to the worktree made for it, once it has stopped
 //! live/WORKTREE/SESSION-AGENT       a subagent is at work in that worktree
 //! ```
 //!
 //! The names are digests, since ids are text from outside.
 
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, DirEntry, File};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, symlink};
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use gix::bstr::ByteSlice;
-use nix::unistd::geteuid;
-
+use super::isolation::Isolation;
+use super::storage::HookStorage;
 use crate::agents::hooks::{HookEvent, Moment};
 use crate::channel::protocol::JailInfo;
 use crate::core::base::bytes::of_path;
 use crate::core::base::files::{
-    IfPresent, digest, is_draft_name, read_if_present, remove_tree, unique_name, write_atomically,
+    IfPresent, digest, entries, is_draft_name, read_if_present, remove_tree, unique_name,
+    write_atomically,
 };
 use crate::core::base::text::{from_bytes, show};
 use crate::core::base::{Context, Ignore, Result};
-use crate::core::repo::CheckoutKind;
-use crate::env::state_dir;
 
-/// The format's version is in the directory's name.
-const DIR: &str = "agents-v1";
+const SESSIONS: &str = "sessions";
+const LIVE: &str = "live";
+
+/// The target of the symlink for an agent that is not isolated.
 const NOT_ISOLATED: &str = "none";
-/// What an agent that was killed left behind goes after this long.
-const KEPT_FOR: Duration = Duration::from_secs(30 * 86_400);
 
-/// The innermost linked worktree that holds `dir`. One that is broken still counts, so that its writes are denied.
-pub fn worktree_around(dir: &Path) -> Option<PathBuf> {
-    let dir = dir.ancestors().find_map(|dir| dir.canonicalize().ok())?;
-    match crate::discover::find(&dir) {
-        Ok(checkout) => (checkout.kind != CheckoutKind::Main).then_some(checkout.root),
-        Err(_) => {
-            let root = dir.ancestors().find(|dir| dir.join(".git").exists())?;
-            read_if_present(&root.join(".git"), 1 << 20)
-                .ok()??
-                .contains_str("/worktrees/")
-                .then(|| root.to_owned())
-        }
-    }
-}
-
-/// Where an agent started.
-pub enum Isolation {
-    /// In this linked worktree, which it may not leave.
-    In(PathBuf),
-    Free,
-}
-
-impl Isolation {
-    fn at(dir: &Path) -> Self {
-        worktree_around(dir).map_or(Self::Free, Self::In)
-    }
-
-    pub fn into_worktree(self) -> Option<PathBuf> {
-        match self {
-            Self::In(root) => Some(root),
-            Self::Free => None,
-        }
-    }
-}
+/// The state of an agent that was killed is removed at this age.
+const MAX_AGE: Duration = Duration::from_secs(30 * 86_400);
 
 pub struct Sessions {
-    /// Where state may be. The first that can be written is used, and all are read.
-    places: Vec<PathBuf>,
+    storage: HookStorage,
 }
 
 impl Sessions {
     pub fn new(jail: Option<&JailInfo>) -> Self {
-        let places = match jail.and_then(|jail| jail.tmpdir.as_ref()) {
-            // The dot keeps it from an agent's `rm -r $TMPDIR/*`.
-            Some(tmpdir) => vec![tmpdir.as_path().join(".wtjail")],
-            None => state_dir()
-                .into_iter()
-                .chain([std::env::temp_dir().join(format!("wtjail-state-{}", geteuid()))])
-                .collect(),
-        };
-        Self { places }
-    }
-
-    /// `relative` in each place that is this user's own.
-    fn existing<'a>(&'a self, relative: &'a Path) -> impl Iterator<Item = PathBuf> + 'a {
-        self.places
-            .iter()
-            .filter(|place| is_own(place))
-            .map(move |place| place.join(DIR).join(relative))
-    }
-
-    fn write(&self, relative: &Path, write: impl Fn(&Path) -> io::Result<()>) -> Result<()> {
-        let attempt = |place: &PathBuf| {
-            let (path, failed) = (place.join(DIR).join(relative), || {
-                format!("cannot keep the hook's state in {}", show(place))
-            });
-            let make = |dir: &Path| DirBuilder::new().recursive(true).mode(0o700).create(dir);
-            make(place)
-                .and_then(|()| {
-                    if is_own(place) {
-                        Ok(())
-                    } else {
-                        Err(io::Error::other("it is another user's"))
-                    }
-                })
-                .context(failed)?;
-            retry(|| make(path.parent().unwrap_or(place)).and_then(|()| write(&path)))
-                .context(failed)
-        };
-        let mut outcome = Ok(());
-        for place in &self.places {
-            match attempt(place) {
-                Ok(()) => return Ok(()),
-                failed => outcome = outcome.and(failed),
-            }
+        Self {
+            storage: HookStorage::new(jail),
         }
-        outcome
     }
 
-    fn recorded(&self, event: &HookEvent) -> Option<Isolation> {
-        let target = self
-            .existing(&record(event))
-            .find_map(|link| link.read_link().ok())?;
-        Some(if target.is_absolute() {
-            Isolation::In(target)
-        } else {
-            Isolation::Free
-        })
-    }
-
-    /// An agent with no start on record goes by where it is now.
-    pub fn isolation(&self, event: &HookEvent) -> Isolation {
-        self.recorded(event)
-            .unwrap_or_else(|| Isolation::at(&event.cwd))
-    }
-
-    /// Records where an agent starts.
+    /// Records where an agent starts, and returns its isolation.
     pub fn start(&self, event: &HookEvent) -> Result<Isolation> {
-        match self.recorded(event) {
-            // These are no new start, and come with whatever directory the agent has drifted to.
-            Some(known) if matches!(event.moment, Moment::SessionCompacted) => return Ok(known),
-            Some(Isolation::In(root)) if event.subagent.is_some() && root.exists() => {
-                return Ok(Isolation::In(root));
-            }
-            _ if event.subagent.is_none() => self.prune(),
-            _ => {}
+        // A compacted session and a resumed subagent have started before, and come with whatever
+        // directory they are in by now.
+        if matches!(event.moment, Moment::SessionCompacted)
+            && let Some(isolation) = self.recorded(event)?
+        {
+            return Ok(isolation);
         }
+        if event.subagent.is_none() {
+            self.prune();
+        } else if let Some(Isolation::In(root)) = self.recorded(event)?
+            && root.exists()
+        {
+            return Ok(Isolation::In(root));
+        }
+
         let isolation = Isolation::at(&event.cwd);
-        self.record(event, &isolation).map(|()| isolation)
+        self.record(event, &isolation)?;
+        Ok(isolation)
+    }
+
+    /// The isolation of the event's agent. One with no start on record goes by where it is now.
+    pub fn isolation(&self, event: &HookEvent) -> Result<Isolation> {
+        let recorded = self.recorded(event)?;
+        Ok(recorded.unwrap_or_else(|| Isolation::at(&event.cwd)))
+    }
+
+    fn recorded(&self, event: &HookEvent) -> Result<Option<Isolation>> {
+        for link in self.storage.paths_of(agent_link(event)) {
+            let target = link.read_link().if_present();
+            match target.context(|| format!("cannot read {}", show(&link)))? {
+                Some(root) if root.is_absolute() => return Ok(Some(Isolation::In(root))),
+                Some(_) => return Ok(Some(Isolation::Free)),
+                None => {}
+            }
+        }
+        Ok(None)
     }
 
     pub fn record(&self, event: &HookEvent, isolation: &Isolation) -> Result<()> {
@@ -162,151 +96,181 @@ impl Sessions {
             Isolation::In(root) => root,
             Isolation::Free => Path::new(NOT_ISOLATED),
         };
-        self.write(&record(event), |path| {
-            let draft = path.with_added_extension(unique_name());
-            symlink(target, &draft).and_then(|()| fs::rename(&draft, path))
+        self.storage.write(&agent_link(event), |link| {
+            let draft = link.with_added_extension(unique_name());
+            symlink(target, &draft)?;
+            fs::rename(&draft, link)
         })
     }
 
-    pub fn keep_snapshot(&self, event: &HookEvent, content: &[u8]) -> Result<()> {
-        self.write(&record(event).with_extension("snapshot"), |path| {
-            write_atomically(path, 0o600, content)
-        })
+    pub fn write_snapshot(&self, event: &HookEvent, content: &[u8]) -> Result<()> {
+        let name = snapshot_file(event);
+        self.storage
+            .write(&name, |path| write_atomically(path, 0o600, content))
     }
 
-    pub fn snapshot(&self, event: &HookEvent, limit: u64) -> Option<Vec<u8>> {
-        self.existing(&record(event).with_extension("snapshot"))
-            .find_map(|path| read_if_present(&path, limit).ok()?)
+    /// Returns `None` if no snapshot was written for the event's agent.
+    pub fn read_snapshot(&self, event: &HookEvent, limit: u64) -> Result<Option<Vec<u8>>> {
+        for path in self.storage.paths_of(snapshot_file(event)) {
+            let content =
+                read_if_present(&path, limit).context(|| "the snapshot cannot be read")?;
+            if content.is_some() {
+                return Ok(content);
+            }
+        }
+        Ok(None)
     }
 
+    /// Records that the event's subagent is at work in the worktree at `root`.
     pub fn mark_live(&self, event: &HookEvent, root: &Path) -> Result<()> {
-        self.write(&live(root).join(marker(event)), |path| {
-            File::create(path).map(drop)
-        })
+        let name = live_dir(root).join(marker_name(event));
+        self.storage
+            .write(&name, |path| File::create(path).map(drop))
     }
 
-    pub fn unmark(&self, event: &HookEvent, root: &Path) {
-        for dir in self.existing(&live(root)) {
-            fs::remove_file(dir.join(marker(event)))
-                .if_present()
-                .ignore("removing a subagent's marker");
+    pub fn unmark_live(&self, event: &HookEvent, root: &Path) {
+        for dir in self.storage.paths_of(live_dir(root)) {
+            // A marker that stays only jails more commands.
+            let removed = fs::remove_file(dir.join(marker_name(event)));
+            removed.if_present().ignore("removing a subagent's marker");
             remove_if_empty(&dir);
         }
     }
 
-    pub fn has_live(&self) -> bool {
-        self.existing("live".as_ref())
-            .any(|dir| entries(&dir).next().is_some())
+    /// A cheap test, which is false only if no subagent is at work in any worktree.
+    pub fn may_have_live(&self) -> bool {
+        self.storage
+            .paths_of(LIVE)
+            .any(|dir| !matches!(is_empty(&dir), Ok(true)))
     }
 
-    /// A name for the subagent that is at work in `root`.
-    pub fn live_in(&self, root: &Path) -> Option<String> {
-        self.existing(&live(root))
-            .flat_map(|dir| entries(&dir))
-            .filter_map(|marker| marker.file_name().map(show))
-            .min()
+    /// A name for the subagent that is at work in `root`, if there is one.
+    pub fn live_in(&self, root: &Path) -> Result<Option<String>> {
+        let mut markers = Vec::new();
+        for dir in self.storage.paths_of(live_dir(root)) {
+            markers.extend(entries(&dir)?);
+        }
+        Ok(markers.iter().map(|marker| show(marker.file_name())).min())
     }
 
+    /// Records that the event's subagent has stopped, and that `root` was made for it.
     pub fn mark_ended(&self, event: &HookEvent, root: &Path) -> Result<()> {
-        self.write(
-            &session(event)
-                .join("ended")
-                .join(name_of(event.subagent.as_deref())),
-            |path| {
-                fs::remove_file(path)
-                    .if_present()
-                    .and_then(|_| symlink(root, path))
-            },
-        )
+        let name = ended_dir(event).join(agent_name(event));
+        self.storage.write(&name, |link| {
+            fs::remove_file(link).if_present()?;
+            symlink(root, link)
+        })
     }
 
-    /// The worktrees of the subagents that have stopped since this was last asked, and have not gone on.
+    /// The worktrees of the subagents that have stopped since this was last asked, without those in
+    /// which a subagent may be at work again.
     pub fn take_ended(&self, event: &HookEvent) -> Vec<PathBuf> {
-        let ended = session(event).join("ended");
-        let links = self.existing(&ended).flat_map(|dir| entries(&dir));
-        let roots = links.filter_map(|link| {
-            link.read_link()
-                .ok()
-                .filter(|_| fs::remove_file(&link).is_ok())
-        });
-        roots.filter(|root| self.live_in(root).is_none()).collect()
+        let mut roots = Vec::new();
+        for link in self.list(ended_dir(event)) {
+            if let Ok(root) = link.read_link()
+                && fs::remove_file(&link).is_ok()
+                && let Ok(None) = self.live_in(&root)
+            {
+                roots.push(root);
+            }
+        }
+        roots
     }
 
+    /// Leaves `text` for the parent of the event's subagent.
     pub fn add_news(&self, event: &HookEvent, text: &str) -> Result<()> {
-        self.write(
-            &session(event)
-                .join("news")
-                .join(name_of(event.subagent.as_deref())),
-            |path| write_atomically(path, 0o600, text.as_bytes()),
-        )
+        let name = news_dir(event).join(agent_name(event));
+        self.storage
+            .write(&name, |path| write_atomically(path, 0o600, text.as_bytes()))
     }
 
-    /// The main agent gets all the news. A subagent gets only that of one which it has just waited for.
+    /// The main agent gets all the news. A subagent gets only the news of `awaited`, the subagent
+    /// that it has just waited for. An item that cannot be read now stays for a later event.
     pub fn take_news(&self, event: &HookEvent, awaited: Option<&str>) -> Vec<String> {
-        let awaited = awaited.map(|id| name_of(Some(id)));
-        let is_for_it = |path: &PathBuf| match (&event.subagent, path.file_name()) {
-            (_, Some(name)) if is_draft_name(name) => false,
-            (Some(_), name) => name.map(show) == awaited,
-            (None, _) => true,
-        };
-        let news = session(event).join("news");
-        let waiting = self
-            .existing(&news)
-            .flat_map(|dir| entries(&dir))
-            .filter(is_for_it);
-        // Of two events that read one item, only one can remove it.
-        waiting
-            .filter_map(|path| {
-                fs::read(&path)
-                    .ok()
-                    .filter(|_| fs::remove_file(&path).is_ok())
-            })
-            .map(|text| from_bytes(&text))
-            .collect()
+        let awaited_name = awaited.map(file_name_for);
+
+        let mut news = Vec::new();
+        for path in self.list(news_dir(event)) {
+            let is_draft = path.file_name().is_some_and(is_draft_name);
+            let is_awaited = awaited_name
+                .as_ref()
+                .is_some_and(|name| path.ends_with(name));
+            let is_for_agent = event.subagent.is_none() || is_awaited;
+            if is_draft || !is_for_agent {
+                continue;
+            }
+
+            if let Ok(text) = fs::read(&path)
+                && fs::remove_file(&path).is_ok()
+            {
+                news.push(from_bytes(&text));
+            }
+        }
+        news
     }
 
     pub fn end_session(&self, event: &HookEvent) {
-        let own = name_of(Some(&event.session));
-        self.existing(&session(event)).for_each(|dir| forget(&dir));
-        self.drop_markers(|marker| {
+        for dir in self.storage.paths_of(session_dir(event)) {
+            forget(&dir);
+        }
+
+        let session = file_name_for(&event.session);
+        self.forget_markers(|marker| {
             marker
                 .file_name()
-                .map(show)
-                .is_some_and(|name| name.starts_with(&own))
+                .is_some_and(|name| show(name).starts_with(&session))
         });
     }
 
+    /// Removes what sessions that never ended have left behind.
     fn prune(&self) {
-        let is_old = |path: &Path| {
-            fs::metadata(path)
-                .and_then(|found| found.modified())
-                .is_ok_and(|time| time.elapsed().is_ok_and(|age| age > KEPT_FOR))
-        };
-        self.existing("sessions".as_ref())
-            .flat_map(|dir| entries(&dir))
-            .filter(|dir| is_old(dir))
-            .for_each(|dir| forget(&dir));
-        self.drop_markers(is_old);
+        for dir in self.list(SESSIONS) {
+            if is_old(&dir) {
+                forget(&dir);
+            }
+        }
+        self.forget_markers(is_old);
     }
 
-    fn drop_markers(&self, is_done: impl Fn(&Path) -> bool) {
-        for dir in self.existing("live".as_ref()).flat_map(|dir| entries(&dir)) {
-            entries(&dir)
-                .filter(|marker| is_done(marker))
-                .for_each(|marker| forget(&marker));
+    fn forget_markers(&self, is_stale: impl Fn(&Path) -> bool) {
+        for dir in self.list(LIVE) {
+            for marker in listable_paths(&dir) {
+                if is_stale(&marker) {
+                    forget(&marker);
+                }
+            }
             remove_if_empty(&dir);
         }
     }
+
+    /// The paths in the directory `name`, as far as it can be listed.
+    fn list(&self, name: impl AsRef<Path>) -> impl Iterator<Item = PathBuf> {
+        self.storage
+            .paths_of(name)
+            .flat_map(|dir| listable_paths(&dir))
+    }
 }
 
-/// The end of another subagent may remove a directory between its making and its use.
-fn retry(attempt: impl Fn() -> io::Result<()>) -> io::Result<()> {
-    for _ in 0..2 {
-        if attempt().is_ok() {
-            return Ok(());
-        }
+/// Only for items that are to be taken or removed, which lose nothing by waiting for a later event.
+fn listable_paths(dir: &Path) -> Vec<PathBuf> {
+    match entries(dir).ignore("listing the hook's state") {
+        Some(listed) => listed.iter().map(DirEntry::path).collect(),
+        None => Vec::new(),
     }
-    attempt()
+}
+
+/// A missing directory counts as empty.
+fn is_empty(dir: &Path) -> io::Result<bool> {
+    let listed = fs::read_dir(dir).if_present()?;
+    Ok(listed.is_none_or(|mut entries| entries.next().is_none()))
+}
+
+/// What has an unknown age is not old.
+fn is_old(path: &Path) -> bool {
+    let Ok(modified) = fs::metadata(path).and_then(|found| found.modified()) else {
+        return false;
+    };
+    modified.elapsed().is_ok_and(|age| age > MAX_AGE)
 }
 
 fn forget(path: &Path) {
@@ -314,45 +278,48 @@ fn forget(path: &Path) {
 }
 
 fn remove_if_empty(dir: &Path) {
-    if entries(dir).next().is_none() {
+    if let Ok(true) = is_empty(dir) {
         fs::remove_dir(dir)
             .if_present()
             .ignore("removing the hook's old state");
     }
 }
 
-fn is_own(dir: &Path) -> bool {
-    fs::metadata(dir).is_ok_and(|found| found.uid() == geteuid().as_raw())
+fn file_name_for(id: &str) -> String {
+    digest(id.as_bytes())
 }
 
-fn entries(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    fs::read_dir(dir)
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|entry| entry.path())
+fn agent_name(event: &HookEvent) -> String {
+    match &event.subagent {
+        Some(id) => file_name_for(id),
+        None => "main".into(),
+    }
 }
 
-fn name_of(id: Option<&str>) -> String {
-    id.map_or("main".into(), |id| digest(id.as_bytes()))
+fn marker_name(event: &HookEvent) -> String {
+    format!("{}-{}", file_name_for(&event.session), agent_name(event))
 }
 
-fn session(event: &HookEvent) -> PathBuf {
-    Path::new("sessions").join(name_of(Some(&event.session)))
+fn session_dir(event: &HookEvent) -> PathBuf {
+    Path::new(SESSIONS).join(file_name_for(&event.session))
 }
 
-fn record(event: &HookEvent) -> PathBuf {
-    session(event).join(name_of(event.subagent.as_deref()))
+fn agent_link(event: &HookEvent) -> PathBuf {
+    session_dir(event).join(agent_name(event))
 }
 
-fn live(root: &Path) -> PathBuf {
-    Path::new("live").join(digest(of_path(root)))
+fn snapshot_file(event: &HookEvent) -> PathBuf {
+    agent_link(event).with_extension("snapshot")
 }
 
-fn marker(event: &HookEvent) -> String {
-    format!(
-        "{}-{}",
-        name_of(Some(&event.session)),
-        name_of(event.subagent.as_deref())
-    )
+fn news_dir(event: &HookEvent) -> PathBuf {
+    session_dir(event).join("news")
+}
+
+fn ended_dir(event: &HookEvent) -> PathBuf {
+    session_dir(event).join("ended")
+}
+
+fn live_dir(root: &Path) -> PathBuf {
+    Path::new(LIVE).join(digest(of_path(root)))
 }

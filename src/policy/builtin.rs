@@ -1,4 +1,4 @@
-//! The policies that are built into the binary.
+//! The policies that are built into the binary: the general ones, and each agent's profile.
 
 use crate::agents;
 
@@ -11,19 +11,22 @@ const GENERAL: [(&str, &str); 6] = [
     ("ci", include_str!("../../policies/ci.toml")),
 ];
 
-/// These came after wtjail 0.1, so a user may have a policy of their own by such a name.
-pub const LATER: [&str; 2] = ["tools", "guarded"];
+/// These came after wtjail 0.1, so a user may already have a policy of the same name.
+pub(super) const ADDED_LATER: [&str; 2] = ["tools", "guarded"];
 /// These only narrow a jail, so a repository's own file may ask for them.
-pub const NARROWING: [&str; 2] = ["guarded", "strict"];
+pub(super) const NARROWING: [&str; 2] = ["guarded", "strict"];
 
-pub const PACKAGES: &str = include_str!("../../policies/packages.toml");
+/// The hosts that `@packages` stands for.
+pub(super) const PACKAGES: &str = include_str!("../../policies/packages.toml");
+/// The install command that `wtjail init` chooses for each kind of lock file.
 pub const INSTALL: &str = include_str!("../../policies/install.toml");
+/// The built-in advisory rules.
 pub const RULES: &str = include_str!("../../policies/rules.toml");
 
+/// The name and the text of each policy that can be asked for by name.
 fn all() -> impl Iterator<Item = (&'static str, &'static str)> {
-    GENERAL
-        .into_iter()
-        .chain(agents::ALL.map(|agent| (agent.name(), agent.profile())))
+    let profiles = agents::ALL.map(|agent| (agent.name(), agent.profile()));
+    GENERAL.into_iter().chain(profiles)
 }
 
 pub fn names() -> impl Iterator<Item = &'static str> {
@@ -31,7 +34,6 @@ pub fn names() -> impl Iterator<Item = &'static str> {
 }
 
 pub fn text(name: &str) -> Option<&'static str> {
-    all()
-        .find(|(known, _)| *known == name)
-        .map(|(_, text)| text)
+    let (_, text) = all().find(|(known, _)| *known == name)?;
+    Some(text)
 }

@@ -1,14 +1,13 @@
-//! The user's `config.toml` and the meta-root's `.wtjail.toml`.
+//! The user's `config.toml` and the main checkout's `.wtjail.toml`, merged.
+//!
+//! The repository's file comes with its code, so nothing in it may widen a jail.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use serde::Deserialize;
-use serde::de::IgnoredAny;
 use toml::Spanned;
-use toml::de::{DeTable, DeValue};
 
 use super::builtin;
+use super::config_file::{ConfigFile, Project, TakeRule};
 use super::expand::expand;
 use super::file::Text;
 use super::toml_file::TomlFile;
@@ -17,71 +16,41 @@ use crate::core::base::glob::ref_glob;
 use crate::core::base::{Error, Result};
 use crate::env;
 use crate::spec::Retention;
-use crate::spec::retention::WrittenRetention;
+
+pub use super::config_file::{WorkspaceSettings, WrittenRule};
 
 pub const REPO_FILE: &str = ".wtjail.toml";
+pub(super) const USER_FILE: &str = "config.toml";
 
+/// The directory of the user's config file and policies.
 pub fn user_dir() -> Option<PathBuf> {
-    Some(env::directory_or("XDG_CONFIG_HOME", ".config")?.join("wtjail"))
+    Some(config_home()?.join("wtjail"))
 }
 
-/// Where git looks for settings outside the repository. It fails if one of them exists and cannot be read.
+fn config_home() -> Option<PathBuf> {
+    env::directory_or("XDG_CONFIG_HOME", ".config")
+}
+
+/// Where git looks for settings outside the repository. Git fails if one of these files exists
+/// and cannot be read.
 pub fn git_settings() -> impl Iterator<Item = PathBuf> {
-    let places = [
-        env::directory_or("GIT_CONFIG_GLOBAL", ".gitconfig"),
-        env::directory_or("XDG_CONFIG_HOME", ".config").map(|dir| dir.join("git/config")),
-        env::directory_or("XDG_CONFIG_HOME", ".config").map(|dir| dir.join("git/ignore")),
-        env::directory_or("XDG_CONFIG_HOME", ".config").map(|dir| dir.join("git/attributes")),
-        env::directory("GIT_CONFIG_SYSTEM").or(Some("/etc/gitconfig".into())),
-    ];
-    places.into_iter().flatten()
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct WorkspaceSettings {
-    pub dir: Option<String>,
-    pub project: Option<String>,
-    pub default_branch: Option<String>,
-    pub symlinks: Option<Vec<String>>,
-    pub copy: Option<Vec<String>>,
-    pub post_create: Option<Vec<String>>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct ConfigFile {
-    version: Option<Spanned<u32>>,
-    workspace: WorkspaceSettings,
-    write: Option<Spanned<Vec<Text>>>,
-    policy: Option<Spanned<Vec<Text>>>,
-    project: BTreeMap<Text, Project>,
-    checkpoints: Option<Spanned<WrittenRetention>>,
-    /// Taken out before this is read. It is here so that a misspelling of it gets the right suggestion.
-    #[serde(rename = "rule")]
-    _rule: Option<IgnoredAny>,
-}
-
-/// What the user wants for one repository alone.
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct Project {
-    write: Vec<Text>,
-    policy: Vec<Text>,
-    refs: Vec<Text>,
-    hosts: Option<Vec<Text>>,
+    let mut files = Vec::new();
+    files.extend(env::directory_or("GIT_CONFIG_GLOBAL", ".gitconfig"));
+    if let Some(dir) = config_home() {
+        files.extend(["git/config", "git/ignore", "git/attributes"].map(|name| dir.join(name)));
+    }
+    files.push(env::directory("GIT_CONFIG_SYSTEM").unwrap_or("/etc/gitconfig".into()));
+    files.into_iter()
 }
 
 /// What the user's config adds to each jail in this repository.
 pub struct UserGrants {
+    /// The config file, so that an error can name an entry's line.
     pub file: TomlFile,
     pub policies: Vec<Text>,
     pub write: Vec<Text>,
     pub hosts: Option<Vec<Text>>,
 }
-
-/// One `[[rule]]` as it was parsed, or the reason why it could not be.
-pub type WrittenRule<'a> = Result<Spanned<DeValue<'a>>>;
 
 /// Whose a config file is. Only the user's may widen the jail.
 #[derive(Clone, Copy, PartialEq)]
@@ -98,231 +67,162 @@ pub struct Config {
     /// The built-in policies that the repository asks for.
     pub repository_policies: Vec<String>,
     pub retention: Retention,
-    /// As `--allow-ref` takes them.
+    /// Globs over refs, as `--allow-ref` takes them.
     pub allowed_refs: Vec<String>,
-    /// Which `[project]` table applies.
-    meta_root: Option<PathBuf>,
+    /// The main checkout whose `[project]` table applies.
+    main_checkout: Option<PathBuf>,
 }
 
 impl Config {
-    pub fn load(meta_root: Option<&Path>) -> Result<Self> {
-        match Self::load_with_rules(meta_root, &mut |_, _| ()) {
+    /// Reads the config files without their rules.
+    pub fn load(main_checkout: Option<&Path>) -> Result<Self> {
+        match Self::load_with_rules(main_checkout, &mut |_, _| ()) {
             (config, None) => Ok(config),
             (_, Some(mistake)) => Err(mistake),
         }
     }
 
-    /// Hands each file's rules to `take`.
+    /// Reads the config files, and hands each rule to `take_rule`.
+    ///
     /// Returns what could be read, and the first mistake outside a rule.
     pub fn load_with_rules(
-        meta_root: Option<&Path>,
-        take: &mut dyn FnMut(&TomlFile, WrittenRule<'_>),
+        main_checkout: Option<&Path>,
+        take_rule: TakeRule<'_>,
     ) -> (Self, Option<Error>) {
         let mut config = Self {
-            meta_root: meta_root.map(Path::to_owned),
+            main_checkout: main_checkout.map(Path::to_owned),
             ..Self::default()
         };
+
         let mut first_mistake = None;
-        let files = [
-            (user_dir().map(|dir| dir.join("config.toml")), Author::User),
-            (
-                meta_root.map(|root| root.join(REPO_FILE)),
-                Author::Repository,
-            ),
-        ];
-        for (path, author) in files {
-            let file = path.map_or(Ok(None), |path| TomlFile::read(&path));
-            let merged =
-                file.and_then(|file| file.map_or(Ok(()), |file| config.merge(file, author, take)));
+        if let Some(dir) = user_dir() {
+            let merged = config.merge_path(&dir.join(USER_FILE), Author::User, take_rule);
+            first_mistake = merged.err();
+        }
+        if let Some(root) = main_checkout {
+            let merged = config.merge_path(&root.join(REPO_FILE), Author::Repository, take_rule);
             first_mistake = first_mistake.or(merged.err());
         }
         (config, first_mistake)
     }
 
+    fn merge_path(&mut self, path: &Path, author: Author, take_rule: TakeRule<'_>) -> Result<()> {
+        match TomlFile::read(path)? {
+            Some(file) => self.merge(file, author, take_rule),
+            None => Ok(()),
+        }
+    }
+
+    /// Adds one file, and hands each of its rules to `take_rule`.
     pub fn merge(
         &mut self,
         mut file: TomlFile,
         author: Author,
-        take: &mut dyn FnMut(&TomlFile, WrittenRule<'_>),
+        take_rule: TakeRule<'_>,
     ) -> Result<()> {
-        let parsed = DeTable::parse(&file.text)
-            .ok()
-            .map(|table| split_rules(&file, table, take));
-        let mut written = match parsed {
-            Some(written) => written?,
-            None => {
-                blank_broken_rules(&mut file, take);
-                split_rules(
-                    &file,
-                    DeTable::parse(&file.text).map_err(|error| file.explain(&error))?,
-                    take,
-                )?
-            }
-        };
+        let mut written = ConfigFile::parse(&mut file, take_rule)?;
         file.check_version(written.version.take())?;
-        let (mine, theirs) = (&mut self.workspace, written.workspace);
-        mine.dir = theirs.dir.or(mine.dir.take());
-        mine.project = theirs.project.or(mine.project.take());
-        mine.default_branch = theirs.default_branch.or(mine.default_branch.take());
-        mine.symlinks = theirs.symlinks.or(mine.symlinks.take());
-        mine.copy = theirs.copy.or(mine.copy.take());
-        mine.post_create = theirs.post_create.or(mine.post_create.take());
-        if author == Author::Repository {
-            for name in written.policy.map(Spanned::into_inner).unwrap_or_default() {
-                if !builtin::NARROWING.contains(&name.get_ref().as_str()) {
-                    return Err(Error::config(format!(
-                        "the policy `{}` is not allowed here: a repository's file cannot widen the jail",
-                        name.get_ref()
-                    ))
-                    .remedy(format!(
-                        "it may name {}; put any other in your own config.toml",
-                        builtin::NARROWING.join(" and ")
-                    ))
-                    .at(file.place(name.span().start)));
-                }
-                self.repository_policies.push(name.into_inner());
-            }
-            let project = written.project.keys().next().map(Spanned::span);
-            let widening = [
-                ("write", written.write.map(|list| list.span())),
-                ("project", project),
-                ("checkpoints", written.checkpoints.map(|table| table.span())),
-            ];
-            return widening.into_iter().find_map(|(key, span)| Some((key, span?))).map_or(Ok(()), |(key, span)| {
-                Err(Error::config(format!("`{key}` is not allowed here: a repository's file cannot widen the jail"))
-                    .remedy("put it in your own config.toml, or in a policy that you pass with --policy")
-                    .at(file.place(span.start)))
-            });
+
+        let earlier = std::mem::take(&mut self.workspace);
+        self.workspace = std::mem::take(&mut written.workspace).over(earlier);
+
+        match author {
+            Author::User => self.merge_users(file, written),
+            Author::Repository => self.merge_repositorys(&file, written),
         }
-        let [mut write, mut policies] = [written.write, written.policy]
-            .map(|list| list.map(Spanned::into_inner).unwrap_or_default());
-        let mut hosts: Option<Vec<Text>> = None;
-        for (path, project) in written.project {
-            if Some(
-                project_path(path.get_ref())
-                    .map_err(|error| error.at(file.place(path.span().start)))?,
-            ) == self.meta_root
-            {
-                write.extend(project.write);
-                policies.extend(project.policy);
-                project
-                    .hosts
-                    .into_iter()
-                    .for_each(|more| hosts.get_or_insert_default().extend(more));
-                for glob in project.refs {
-                    let mistake = |why| {
-                        Error::config(format!("`{}`: {why}", glob.get_ref()))
-                            .at(file.place(glob.span().start))
-                    };
-                    self.allowed_refs
-                        .push(ref_glob(glob.get_ref()).map_err(mistake)?);
-                }
-            }
+    }
+
+    fn merge_repositorys(&mut self, file: &TomlFile, mut written: ConfigFile) -> Result<()> {
+        for name in entries(written.policy.take()) {
+            check_narrowing(name.get_ref()).map_err(|error| error.at(file.place_of(&name)))?;
+            self.repository_policies.push(name.into_inner());
         }
-        self.retention = written
-            .checkpoints
-            .map(Spanned::into_inner)
-            .unwrap_or_default()
-            .read(&file)?;
-        self.user_grants = Some(UserGrants {
+
+        if let Some(list) = &written.write {
+            return Err(widening_key("write").at(file.place_of(list)));
+        }
+        if let Some(path) = written.project.keys().next() {
+            return Err(widening_key("project").at(file.place_of(path)));
+        }
+        if let Some(table) = &written.checkpoints {
+            return Err(widening_key("checkpoints").at(file.place_of(table)));
+        }
+        Ok(())
+    }
+
+    fn merge_users(&mut self, file: TomlFile, written: ConfigFile) -> Result<()> {
+        let mut grants = UserGrants {
             file,
-            policies,
-            write,
-            hosts,
-        });
+            policies: entries(written.policy),
+            write: entries(written.write),
+            hosts: None,
+        };
+
+        for (key, project) in written.project {
+            let path = project_path(key.get_ref())
+                .map_err(|error| error.at(grants.file.place_of(&key)))?;
+            if self.main_checkout == Some(path) {
+                self.add_project(project, &mut grants)?;
+            }
+        }
+        if let Some(table) = written.checkpoints {
+            self.retention = table.get_ref().read(&grants.file)?;
+        }
+
+        self.user_grants = Some(grants);
+        Ok(())
+    }
+
+    fn add_project(&mut self, project: Project, grants: &mut UserGrants) -> Result<()> {
+        grants.write.extend(project.write);
+        grants.policies.extend(project.policy);
+        if let Some(hosts) = project.hosts {
+            grants.hosts.get_or_insert_default().extend(hosts);
+        }
+        for glob in &project.refs {
+            self.allowed_refs
+                .push(grants.file.parse_value(glob, ref_glob)?);
+        }
         Ok(())
     }
 }
 
-/// The main checkout that a `[project."PATH"]` table is for. It need not exist on this machine.
+/// The entries of a list that may have been left out.
+fn entries(list: Option<Spanned<Vec<Text>>>) -> Vec<Text> {
+    list.map_or_else(Vec::new, Spanned::into_inner)
+}
+
+/// Checks that a repository's file may ask for the policy `name`.
+fn check_narrowing(name: &str) -> Result<()> {
+    if builtin::NARROWING.contains(&name) {
+        return Ok(());
+    }
+    let message = format!(
+        "the policy `{name}` is not allowed here: a repository's file cannot widen the jail"
+    );
+    let allowed = builtin::NARROWING.join(" and ");
+    let remedy = format!("it may name {allowed}; put any other in your own config.toml");
+    Err(Error::config(message).remedy(remedy))
+}
+
+/// The error for a key that only the user's file may have.
+fn widening_key(key: &str) -> Error {
+    let message = format!("`{key}` is not allowed here: a repository's file cannot widen the jail");
+    Error::config(message)
+        .remedy("put it in your own config.toml, or in a policy that you pass with --policy")
+}
+
+/// The main checkout that a `[project."PATH"]` table is for.
 pub(super) fn project_path(written: &str) -> Result<PathBuf> {
-    let path = as_path(&expand(written, &env::variable)?.unwrap_or_default()).to_owned();
+    // A key that stands for nothing gives an empty path, which is refused as relative.
+    let expanded = expand(written, &env::variable)?.unwrap_or_default();
+    let path = as_path(&expanded).to_owned();
     if path.is_relative() {
         return Err(
             Error::config(format!("`{written}` is not the path of a main checkout"))
                 .remedy("write it in full, as in [project.\"~/src/app\"]"),
         );
     }
+    // One config may serve several machines, so the checkout need not exist on this one.
     Ok(path.canonicalize().unwrap_or(path))
-}
-
-fn split_rules(
-    file: &TomlFile,
-    mut table: Spanned<DeTable<'_>>,
-    take: &mut dyn FnMut(&TomlFile, WrittenRule<'_>),
-) -> Result<ConfigFile> {
-    if let Some(rules) = table.get_mut().remove("rule") {
-        let span = rules.span();
-        match rules.into_inner() {
-            DeValue::Array(rules) => rules.into_iter().for_each(|rule| take(file, Ok(rule))),
-            single => take(file, Ok(Spanned::new(span, single))),
-        }
-    }
-    ConfigFile::deserialize(toml::de::Deserializer::from(table))
-        .map_err(|error| file.explain(&error))
-}
-
-/// Bad syntax inside a rule costs that rule alone. The lines of the rest keep their numbers.
-fn blank_broken_rules(file: &mut TomlFile, take: &mut dyn FnMut(&TomlFile, WrittenRule<'_>)) {
-    let (mut kept, mut line) = (String::new(), 1);
-    for (section, is_rule) in sections(&file.text) {
-        let length = section.matches('\n').count();
-        match DeTable::parse(section).err().filter(|_| is_rule) {
-            None => kept.push_str(section),
-            Some(error) => {
-                let id = section.lines().find_map(|line| {
-                    line.trim()
-                        .strip_prefix("id")?
-                        .trim_start()
-                        .strip_prefix('=')
-                });
-                let id = id
-                    .unwrap_or("without an id")
-                    .trim()
-                    .trim_matches(['"', '\'']);
-                let offset = error
-                    .span()
-                    .map_or(0, |span| span.start)
-                    .min(section.trim_end().len());
-                let line = line
-                    + section
-                        .bytes()
-                        .take(offset)
-                        .filter(|&byte| byte == b'\n')
-                        .count();
-                take(
-                    file,
-                    Err(Error::config(format!(
-                        "{}:{line}: rule {id}: {}",
-                        file.name,
-                        error.message().trim_end()
-                    ))),
-                );
-                kept.push_str(&"\n".repeat(length));
-            }
-        }
-        line += length;
-    }
-    file.text = kept;
-}
-
-/// The text between one table's header and the next, and whether it is a `[[rule]]` with its sub-tables.
-fn sections(text: &str) -> Vec<(&str, bool)> {
-    let mut sections = Vec::new();
-    let (mut start, mut at, mut is_rule) = (0, 0, false);
-    for line in text.split_inclusive('\n') {
-        let code = Some(line.trim_start())
-            .filter(|code| code.starts_with('['))
-            .and_then(|code| code.split('#').next());
-        let header = code.map(|code| code.trim().trim_matches(['[', ']', ' ']));
-        if let Some(name) = header
-            .filter(|name| !name.starts_with("rule.") && name.starts_with(char::is_alphabetic))
-        {
-            sections.push((&text[start..at], is_rule));
-            (start, is_rule) = (at, name == "rule");
-        }
-        at += line.len();
-    }
-    sections.push((&text[start..], is_rule));
-    sections
 }

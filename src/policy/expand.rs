@@ -1,13 +1,19 @@
-//! `~`, `$NAME`, `${NAME}`, `${NAME:-fallback}` and `${NAME[0]}` in a path that a user wrote.
+//! Expands `~`, `$NAME`, `${NAME}`, `${NAME:-fallback}` and `${NAME[0]}` in a written path.
+//!
+//! Unlike in a shell, an unset variable never becomes empty text, so `$UNSET/x` cannot mean `/x`.
 
 use crate::core::base::{Error, Result};
 
 const MAX_NESTING: usize = 16;
 
+/// After a name, this asks for the first entry of a list such as GOPATH.
+const FIRST_ENTRY: &str = "[0]";
+
 /// Looks a variable up. It is passed in, so that expansion can be tested without an environment.
 pub type Lookup<'a> = &'a dyn Fn(&str) -> Option<Vec<u8>>;
 
-/// Expands `text`. `None` means that it named a variable as `${NAME:-}` which is not set, and so stands for nothing.
+/// Expands `text`. Returns `None` if it stands for nothing, because it has `${NAME:-}` and that
+/// variable is not set.
 pub fn expand(text: &str, lookup: Lookup<'_>) -> Result<Option<Vec<u8>>> {
     if text.contains('\0') {
         return Err(Error::config("a path cannot hold a NUL character"));
@@ -16,87 +22,136 @@ pub fn expand(text: &str, lookup: Lookup<'_>) -> Result<Option<Vec<u8>>> {
 }
 
 fn expand_nested(text: &str, lookup: Lookup<'_>, depth: usize) -> Result<Option<Vec<u8>>> {
-    // `NAME[0]` is the first entry of a list such as GOPATH.
-    let value_of = |name: &str| match name.strip_suffix("[0]") {
-        Some(list) => lookup(list)?
-            .split(|&byte| byte == b':')
-            .find(|entry| !entry.is_empty())
-            .map(<[u8]>::to_vec),
-        None => lookup(name),
-    };
-    let required = |name: &str| {
-        value_of(name).ok_or_else(|| {
-            Error::config(format!(
-                "`{text}` needs the variable {name}, which is not set"
-            ))
-            .remedy(format!("set it, or give a fallback:  ${{{name}:-PATH}}"))
-        })
-    };
-    let (mut expanded, mut rest) = match text.strip_prefix('~') {
-        Some(rest) if rest.is_empty() || rest.starts_with('/') => (required("HOME")?, rest),
-        Some(_) => {
-            return Err(Error::config(format!(
-                "`{text}`: only your own home can be written with ~"
-            )));
+    let mut expanded = Vec::new();
+    let mut rest = text;
+
+    if let Some(after_tilde) = text.strip_prefix('~') {
+        if !after_tilde.is_empty() && !after_tilde.starts_with('/') {
+            let message = format!("`{text}`: only your own home can be written with ~");
+            return Err(Error::config(message));
         }
-        None => (Vec::new(), text),
-    };
-    while let Some((literal, after)) = rest.split_once('$') {
-        expanded.extend_from_slice(literal.as_bytes());
-        let (name, fallback);
-        (name, fallback, rest) = reference(after).ok_or_else(|| {
-            Error::config(format!("`{text}` has a $ that starts no variable"))
-                .remedy("write $NAME, ${NAME} or ${NAME:-fallback}, and $$ for the sign itself")
-        })?;
-        expanded.extend(match (name, fallback) {
-            ("$", _) => b"$".to_vec(),
-            (_, None) => required(name)?,
-            (_, Some(fallback)) => match value_of(name) {
-                Some(value) => value,
-                None if depth == MAX_NESTING => {
-                    return Err(Error::config("variables are nested too deeply"));
-                }
-                None => match expand_nested(fallback, lookup, depth + 1)? {
-                    Some(value) if !value.is_empty() => value,
-                    _ => return Ok(None),
-                },
-            },
-        });
+        expanded = lookup("HOME").ok_or_else(|| unset_variable(text, "HOME"))?;
+        rest = after_tilde;
     }
+
+    while let Some((literal, after_dollar)) = rest.split_once('$') {
+        expanded.extend_from_slice(literal.as_bytes());
+        if let Some(after_escape) = after_dollar.strip_prefix('$') {
+            expanded.push(b'$');
+            rest = after_escape;
+            continue;
+        }
+
+        let variable = VariableUse::parse(after_dollar).ok_or_else(|| stray_dollar(text))?;
+        let value = match (value_of(variable.name, lookup), variable.fallback) {
+            (Some(value), _) => value,
+            (None, None) => return Err(unset_variable(text, variable.name)),
+            (None, Some(fallback)) => match expand_fallback(fallback, lookup, depth)? {
+                Some(value) if !value.is_empty() => value,
+                _ => return Ok(None),
+            },
+        };
+        expanded.extend(value);
+        rest = variable.rest;
+    }
+
     expanded.extend_from_slice(rest.as_bytes());
     Ok(Some(expanded))
 }
 
-/// Splits what follows a `$` into the name, the fallback and the remaining text.
-fn reference(text: &str) -> Option<(&str, Option<&str>, &str)> {
-    fn name(text: &str) -> Option<(&str, &str)> {
-        let end = text
-            .find(|c: char| !c.is_ascii_alphanumeric() && c != '_')
-            .unwrap_or(text.len());
-        (end > 0).then(|| text.split_at(end))
+fn expand_fallback(fallback: &str, lookup: Lookup<'_>, depth: usize) -> Result<Option<Vec<u8>>> {
+    if depth == MAX_NESTING {
+        return Err(Error::config("variables are nested too deeply"));
     }
-    if let Some(rest) = text.strip_prefix('$') {
-        return Some(("$", None, rest));
-    }
-    let Some(braced) = text.strip_prefix('{') else {
-        return name(text).map(|(name, rest)| (name, None, rest));
+    expand_nested(fallback, lookup, depth + 1)
+}
+
+fn value_of(name: &str, lookup: Lookup<'_>) -> Option<Vec<u8>> {
+    let Some(list_name) = name.strip_suffix(FIRST_ENTRY) else {
+        return lookup(name);
     };
-    let (name, rest) = name(braced)?;
-    let (name, rest) = if rest.starts_with("[0]") {
-        braced.split_at(name.len() + "[0]".len())
-    } else {
-        (name, rest)
-    };
-    if let Some(rest) = rest.strip_prefix('}') {
-        return Some((name, None, rest));
+    let list = lookup(list_name)?;
+    let first = list
+        .split(|&byte| byte == b':')
+        .find(|entry| !entry.is_empty())?;
+    Some(first.to_vec())
+}
+
+fn unset_variable(text: &str, name: &str) -> Error {
+    Error::config(format!(
+        "`{text}` needs the variable {name}, which is not set"
+    ))
+    .remedy(format!("set it, or give a fallback:  ${{{name}:-PATH}}"))
+}
+
+fn stray_dollar(text: &str) -> Error {
+    Error::config(format!("`{text}` has a $ that starts no variable"))
+        .remedy("write $NAME, ${NAME} or ${NAME:-fallback}, and $$ for the sign itself")
+}
+
+/// One use of a variable in a text.
+struct VariableUse<'a> {
+    /// Its name, with the `[0]` if there is one.
+    name: &'a str,
+    fallback: Option<&'a str>,
+    /// The text that follows it.
+    rest: &'a str,
+}
+
+impl<'a> VariableUse<'a> {
+    /// `text` is what follows the `$`.
+    fn parse(text: &'a str) -> Option<Self> {
+        let Some(braced) = text.strip_prefix('{') else {
+            let (name, rest) = text.split_at(name_length(text)?);
+            return Some(Self {
+                name,
+                fallback: None,
+                rest,
+            });
+        };
+
+        let mut length = name_length(braced)?;
+        if braced[length..].starts_with(FIRST_ENTRY) {
+            length += FIRST_ENTRY.len();
+        }
+        let (name, after_name) = braced.split_at(length);
+        if let Some(rest) = after_name.strip_prefix('}') {
+            return Some(Self {
+                name,
+                fallback: None,
+                rest,
+            });
+        }
+
+        let after_dash = after_name.strip_prefix(":-")?;
+        let end = closing_brace(after_dash)?;
+        Some(Self {
+            name,
+            fallback: Some(&after_dash[..end]),
+            rest: &after_dash[end + 1..],
+        })
     }
-    let rest = rest.strip_prefix(":-")?;
-    let mut open = 1;
-    let end = rest.bytes().position(|byte| {
-        open += i32::from(byte == b'{') - i32::from(byte == b'}');
-        open == 0
-    })?;
-    Some((name, Some(&rest[..end]), &rest[end + 1..]))
+}
+
+/// The length of the variable's name that `text` starts with, if it starts with one.
+fn name_length(text: &str) -> Option<usize> {
+    let is_in_name = |byte: &u8| byte.is_ascii_alphanumeric() || *byte == b'_';
+    let length = text.bytes().take_while(is_in_name).count();
+    (length > 0).then_some(length)
+}
+
+/// The offset of the `}` that closes a brace which was opened before `text`.
+fn closing_brace(text: &str) -> Option<usize> {
+    let mut nested = 0;
+    for (offset, byte) in text.bytes().enumerate() {
+        match byte {
+            b'{' => nested += 1,
+            b'}' if nested == 0 => return Some(offset),
+            b'}' => nested -= 1,
+            _ => {}
+        }
+    }
+    None
 }
 
 #[cfg(test)]
@@ -104,13 +159,14 @@ mod tests {
     use super::*;
 
     fn expanded(text: &str) -> Result<Option<String>> {
-        let lookup = |name: &str| {
-            [("HOME", "/home/u"), ("A", "/a"), ("L", ":/l:/m")]
-                .iter()
-                .find(|v| v.0 == name)
-                .map(|v| v.1.into())
+        let lookup = |name: &str| match name {
+            "HOME" => Some("/home/u".into()),
+            "A" => Some("/a".into()),
+            "L" => Some(":/l:/m".into()),
+            _ => None,
         };
-        expand(text, &lookup).map(|bytes| bytes.map(|bytes| String::from_utf8(bytes).unwrap()))
+        let bytes = expand(text, &lookup)?;
+        Ok(bytes.map(|bytes| String::from_utf8(bytes).unwrap()))
     }
 
     #[test]

@@ -1,14 +1,17 @@
-//! A policy file, as it is written.
+//! A policy file as it is written, before any path in it is expanded or resolved.
+//!
+//! An unknown key is an error, since it may be a misspelt limit.
 
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use toml::Spanned;
 
+use super::limits::WrittenLimits;
 use crate::core::terms::Answer;
 use crate::spec::Pushes;
-use crate::spec::limits::WrittenLimits;
 
+/// A string with its position in the file, so that an error can name the line.
 pub type Text = Spanned<String>;
 
 #[derive(Default, Deserialize)]
@@ -17,12 +20,12 @@ pub struct PolicyFile {
     pub version: Option<Spanned<u32>>,
     pub extends: Vec<Text>,
     pub write: Vec<Text>,
-    /// Like `write`, for directories that must exist before the command starts, such as ones that hold sockets.
+    /// Writable directories that must exist before the command starts, such as ones for sockets.
     pub create: Vec<Text>,
     pub shared: Vec<Text>,
     pub set: BTreeMap<String, Text>,
     pub protect: Vec<Text>,
-    /// Settings files, whose scripts are protected.
+    /// Settings files. The scripts that they name are protected.
     pub protect_scripts_of: Vec<Text>,
     pub reserve: Vec<WrittenReserve>,
     pub closed_sockets: Vec<Text>,

@@ -1,17 +1,20 @@
-//! The scripts that a settings file names, and those that lie beside them. They run later, outside any jail.
+//! The scripts that a settings file names, and those that lie beside them. They run later, outside
+//! any jail.
 //!
-//! Settings come in many formats and hold shell commands, so this goes by the words in the text, not by its syntax.
+//! Settings come in many formats and hold shell commands, so this goes by the words in the text,
+//! not by its syntax.
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use super::entry::EntryPath;
 use super::expand::expand;
-use crate::core::base::Ignore;
+use super::listing::{reachable_content, reachable_entries};
+use crate::core::base::Result;
 use crate::core::base::bytes::as_path;
-use crate::core::base::files::{open_regular, read_if_present};
+use crate::core::base::files::open_regular;
 use crate::core::base::text::from_bytes;
 use crate::env;
 
@@ -19,90 +22,101 @@ const EXTENSIONS: [&str; 14] = [
     "sh", "bash", "zsh", "fish", "py", "js", "mjs", "cjs", "ts", "mts", "rb", "pl", "ps1", "lua",
 ];
 
-const MAX_SIZE: u64 = 16 << 20;
+const QUOTES: [char; 4] = ['"', '\'', '\\', '\n'];
+const WORD_SEPARATORS: [char; 10] = [' ', '\t', ';', '|', '&', '(', ')', '=', '`', ','];
 
-/// Paths that are not resolved yet.
-#[derive(Default)]
-pub struct Scripts {
-    pub files: BTreeSet<PathBuf>,
-    /// Each ends in a glob.
-    pub patterns: BTreeSet<PathBuf>,
-}
+/// A word of this length or more is not taken for a path.
+const MAX_WORD_LENGTH: usize = 1024;
 
-/// `matters` says whether a jail could write a path at all.
-pub fn of_settings(settings: &[PathBuf], matters: impl Fn(&Path) -> bool) -> Scripts {
-    let mut scripts = Scripts::default();
+/// The scripts of `settings_files`, and patterns for scripts that could be added beside them.
+///
+/// `is_exposed` says whether a jail could write a path at all. Other paths are left out.
+pub fn of_settings(
+    settings_files: &[PathBuf],
+    is_exposed: impl Fn(&Path) -> bool,
+) -> Result<Vec<EntryPath>> {
+    let mut files = BTreeSet::new();
     let mut dirs = BTreeSet::new();
-    for file in settings {
-        let Some(dir) = file.parent() else { continue };
-        let content = read_if_present(file, MAX_SIZE)
-            .ignore("reading an agent's settings")
-            .flatten();
-        let named: Vec<_> = named_in(&from_bytes(&content.unwrap_or_default()), dir)
-            .filter(|path| matters(path))
-            .collect();
-        dirs.extend(
-            named
-                .iter()
-                .filter_map(|script| script.parent())
-                .chain([dir])
-                .map(Path::to_owned),
-        );
-        scripts.files.extend(named);
+    for settings in settings_files {
+        let Some(settings_dir) = settings.parent() else {
+            continue;
+        };
+        dirs.insert(settings_dir.to_owned());
+
+        let text = from_bytes(&reachable_content(settings)?);
+        let named = words_in(&text).filter_map(|word| script_named_by(word, settings_dir));
+        for script in named.filter(|script| is_exposed(script)) {
+            dirs.extend(script.parent().map(Path::to_owned));
+            files.insert(script);
+        }
     }
-    for dir in dirs.into_iter().filter(|dir| matters(dir)) {
-        scripts
-            .patterns
-            .extend(EXTENSIONS.map(|extension| dir.join(format!("*.{extension}"))));
-        let entries = fs::read_dir(&dir)
+
+    let mut patterns = BTreeSet::new();
+    for dir in dirs.into_iter().filter(|dir| is_exposed(dir)) {
+        patterns.extend(EXTENSIONS.map(|extension| dir.join(format!("*.{extension}"))));
+
+        let neighbours = reachable_entries(&dir)?
             .into_iter()
-            .flatten()
-            .flatten()
             .map(|entry| entry.path());
-        // One with another extension is data, even on a file system where everything is executable.
-        scripts.files.extend(entries.filter(|path| {
-            has_extension(path) || (path.extension().is_none() && is_program(path))
-        }));
+        files.extend(neighbours.filter(|path| looks_like_script(path)));
     }
-    scripts
+
+    let files = files.into_iter().map(EntryPath::literal);
+    let patterns = patterns.into_iter().map(EntryPath::pattern);
+    Ok(files.chain(patterns).collect())
 }
 
-fn named_in(text: &str, base: &Path) -> impl Iterator<Item = PathBuf> {
-    // A quote may hold one path with spaces in it, or a whole command.
-    let quoted = text.split(['"', '\'', '\\', '\n']);
-    let words = quoted.flat_map(|part| {
-        part.split([' ', '\t', ';', '|', '&', '(', ')', '=', '`', ','])
-            .chain([part.trim()])
-    });
-    words
-        .filter(|word| word.len() < 1024 && word.contains(['/', '.']))
-        .filter_map(move |word| {
-            // `@file` takes instructions from another file.
-            let (is_import, word) = word
-                .strip_prefix('@')
-                .map_or((false, word), |rest| (true, rest));
-            let written = expand(word, &env::variable).ok()??;
-            let path = base.join(as_path(&written));
-            let is_script = if as_path(&written).is_absolute() && has_extension(&path) {
-                !word.contains(' ') || path.is_file()
-            } else {
-                path.is_file() && (is_import || has_extension(&path) || is_program(&path))
-            };
-            is_script.then_some(path)
-        })
+/// The words of `text` that could be paths.
+fn words_in(text: &str) -> impl Iterator<Item = &str> {
+    // Quotes may hold a whole command, or one path with spaces in it.
+    text.split(QUOTES)
+        .flat_map(|quoted| quoted.split(WORD_SEPARATORS).chain([quoted.trim()]))
+        .filter(|word| word.len() < MAX_WORD_LENGTH && word.contains(['/', '.']))
 }
 
-fn has_extension(path: &Path) -> bool {
+/// The script that `word` names, if it names one. A relative path starts from `base`.
+fn script_named_by(word: &str, base: &Path) -> Option<PathBuf> {
+    // `@file` takes instructions from another file.
+    let is_import = word.starts_with('@');
+    let word = word.strip_prefix('@').unwrap_or(word);
+
+    // Most words are not paths, so one that cannot be expanded is no mistake.
+    let Ok(Some(expanded)) = expand(word, &env::variable) else {
+        return None;
+    };
+    let written = as_path(&expanded);
+    let path = base.join(written);
+
+    let is_script = if written.is_absolute() && has_script_extension(&path) {
+        // It counts even if it is missing, unless the word may be a whole command.
+        !word.contains(' ') || path.is_file()
+    } else {
+        path.is_file() && (is_import || has_script_extension(&path) || is_program(&path))
+    };
+    is_script.then_some(path)
+}
+
+/// A file with another extension is data, even on a file system where everything is executable.
+fn looks_like_script(path: &Path) -> bool {
+    has_script_extension(path) || (path.extension().is_none() && is_program(path))
+}
+
+fn has_script_extension(path: &Path) -> bool {
     path.extension()
         .is_some_and(|extension| EXTENSIONS.iter().any(|known| extension == *known))
 }
 
+/// Whether `path` is executable or starts with `#!`. A script that cannot be read cannot be run.
 fn is_program(path: &Path) -> bool {
     let Ok(mut file) = open_regular(path) else {
         return false;
     };
-    let mut start = [0; 2];
-    file.metadata()
+    if file
+        .metadata()
         .is_ok_and(|found| found.permissions().mode() & 0o100 != 0)
-        || (file.read_exact(&mut start).is_ok() && start == *b"#!")
+    {
+        return true;
+    }
+    let mut start = [0; 2];
+    file.read_exact(&mut start).is_ok() && start == *b"#!"
 }

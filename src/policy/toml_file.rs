@@ -1,11 +1,14 @@
 //! The one place that reads TOML which people typed, and that says where their mistakes are.
+//!
+//! It relies on the wording of serde's errors to tell an unknown key from other mistakes.
 
 use std::fs::File;
 use std::path::Path;
 
 use serde::Deserialize;
+use toml::Spanned;
 
-use crate::core::base::files::{is_absent, read_at_most};
+use crate::core::base::files::{IfPresent, read_at_most};
 use crate::core::base::text::show;
 use crate::core::base::{Context, Error, Result};
 use crate::wording::nearest;
@@ -15,49 +18,35 @@ pub const MAX_SIZE: u64 = 1 << 20;
 /// The newest format of policy and config files.
 const VERSION: u32 = 1;
 
+pub(super) const BYTE_ORDER_MARK: char = '\u{feff}';
+
+/// How many characters of a line an error quotes.
+const MAX_QUOTED: usize = 120;
+
 pub struct TomlFile {
-    /// What messages call it.
+    /// What messages call the file.
     pub name: String,
     pub text: String,
 }
 
 impl TomlFile {
-    /// `None` when there is no such file.
+    /// Returns `None` when there is no such file.
     pub fn read(path: &Path) -> Result<Option<Self>> {
-        let content = match File::open(path) {
-            Err(error) if is_absent(&error) => return Ok(None),
-            opened => opened.and_then(|file| read_at_most(file, MAX_SIZE)),
+        let failed = || format!("cannot read {}", show(path));
+        let Some(file) = File::open(path).if_present().context(failed)? else {
+            return Ok(None);
         };
-        Self::decode(
-            show(path),
-            content.context(|| format!("cannot read {}", show(path)))?,
-        )
-        .map(Some)
+        let content = read_at_most(file, MAX_SIZE).context(failed)?;
+        Self::decode(show(path), content).map(Some)
     }
 
+    /// Takes UTF-8, or UTF-16 with a byte order mark.
     pub fn decode(name: String, content: Vec<u8>) -> Result<Self> {
-        let utf16 = |content: &[u8], unit: fn([u8; 2]) -> u16| {
-            String::from_utf16(
-                &content
-                    .as_chunks()
-                    .0
-                    .iter()
-                    .map(|&pair| unit(pair))
-                    .collect::<Vec<_>>(),
-            )
-            .map_err(|_| 1)
-        };
-        let text = match content.as_slice() {
-            [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-            [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-            _ => String::from_utf8(content)
-                .map_err(|error| line_at(error.as_bytes(), error.utf8_error().valid_up_to())),
-        };
-        let mut text = text.map_err(|line| {
+        let mut text = decode_text(content).map_err(|line| {
             Error::config(format!("{name}:{line}: this is not UTF-8"))
                 .remedy("save the file as UTF-8")
         })?;
-        if text.starts_with('\u{feff}') {
+        if text.starts_with(BYTE_ORDER_MARK) {
             text.remove(0);
         }
         Ok(Self { name, text })
@@ -65,73 +54,113 @@ impl TomlFile {
 
     /// `file:line` for a byte offset.
     pub fn place(&self, offset: usize) -> String {
-        format!("{}:{}", self.name, line_at(self.text.as_bytes(), offset))
+        format!(
+            "{}:{}",
+            self.name,
+            line_number(self.text.as_bytes(), offset)
+        )
     }
 
-    /// The line at a byte offset, with the spaces that only look like one spelled out.
-    fn line(&self, offset: usize) -> String {
-        let line = self
-            .text
-            .lines()
-            .nth(line_at(self.text.as_bytes(), offset) - 1)
-            .unwrap_or_default();
-        let spelled = |c: char| {
-            if c.is_whitespace() && !c.is_ascii() {
-                c.escape_unicode().to_string()
-            } else {
-                c.into()
-            }
-        };
-        line.chars().take(120).map(spelled).collect()
+    /// `file:line` for a value that was parsed from this file.
+    pub fn place_of<T>(&self, value: &Spanned<T>) -> String {
+        self.place(value.span().start)
     }
 
     pub fn parse<'a, T: Deserialize<'a>>(&'a self) -> Result<T> {
         toml::from_str(&self.text).map_err(|error| self.explain(&error))
     }
 
-    pub fn explain(&self, error: &toml::de::Error) -> Error {
-        let message = error.message().trim_end();
-        // serde quotes the unknown word first, and then each word that it knows.
-        let mut quoted = message.split('`').skip(1).step_by(2);
-        let explained = match (message.starts_with("unknown field"), quoted.next()) {
-            (true, Some(key)) => unknown_key(key, &quoted.collect::<Vec<_>>()),
-            _ => Error::config(
-                message
-                    .replace("a sequence", "a list in [brackets]")
-                    .replace("u32", "a whole number"),
-            )
-            .remedy(format!(
-                "in:  {}",
-                self.line(error.span().map_or(0, |span| span.start))
-            )),
-        };
-        explained.at(self.place(error.span().map_or(0, |span| span.start)))
+    /// Parses one string of this file further. An error quotes the string and names its line.
+    pub fn parse_value<T>(
+        &self,
+        value: &Spanned<String>,
+        parse: fn(&str) -> Result<T, String>,
+    ) -> Result<T> {
+        let text = value.get_ref();
+        parse(text)
+            .map_err(|why| Error::config(format!("`{text}`: {why}")).at(self.place_of(value)))
     }
 
-    pub fn check_version(&self, version: Option<toml::Spanned<u32>>) -> Result<()> {
-        match version {
-            Some(found) if *found.get_ref() != VERSION => Err(Error::config(format!(
-                "version {} is not one that this wtjail reads",
-                found.get_ref()
-            ))
-            .remedy(format!("write version = {VERSION}, or upgrade wtjail"))
-            .at(self.place(found.span().start))),
-            _ => Ok(()),
+    /// Rewords an error in parsing this file for the person who wrote it.
+    pub fn explain(&self, error: &toml::de::Error) -> Error {
+        let message = error.message().trim_end();
+        let offset = error.span().map_or(0, |span| span.start);
+
+        // serde quotes the unknown key first, and then each key that it knows.
+        let quoted: Vec<_> = message.split('`').skip(1).step_by(2).collect();
+        if message.starts_with("unknown field")
+            && let [key, known @ ..] = quoted.as_slice()
+        {
+            return unknown_key(key, known).at(self.place(offset));
         }
+
+        let plain = message
+            .replace("a sequence", "a list in [brackets]")
+            .replace("u32", "a whole number");
+        Error::config(plain)
+            .remedy(format!("in:  {}", self.quote_line(offset)))
+            .at(self.place(offset))
+    }
+
+    /// The line at a byte offset. Characters that only look like a space are spelt out.
+    fn quote_line(&self, offset: usize) -> String {
+        let index = line_number(self.text.as_bytes(), offset) - 1;
+        let line = self.text.lines().nth(index).unwrap_or("");
+
+        let mut quoted = String::new();
+        for character in line.chars().take(MAX_QUOTED) {
+            if character.is_whitespace() && !character.is_ascii() {
+                quoted.extend(character.escape_unicode());
+            } else {
+                quoted.push(character);
+            }
+        }
+        quoted
+    }
+
+    /// A file that names no version is taken to have the current one.
+    pub fn check_version(&self, version: Option<Spanned<u32>>) -> Result<()> {
+        let Some(version) = version else {
+            return Ok(());
+        };
+        let number = *version.get_ref();
+        if number == VERSION {
+            return Ok(());
+        }
+        Err(Error::config(format!(
+            "version {number} is not one that this wtjail reads"
+        ))
+        .remedy(format!("write version = {VERSION}, or upgrade wtjail"))
+        .at(self.place_of(&version)))
     }
 }
 
 pub fn unknown_key(key: &str, known: &[&str]) -> Error {
-    let guess = nearest(key, known.iter().copied())
-        .map(|near| format!("; the nearest known key is `{near}`"));
-    Error::config(format!("unknown key `{key}`{}", guess.unwrap_or_default()))
-        .remedy(format!("known here: {}", known.join(", ")))
+    let mut message = format!("unknown key `{key}`");
+    if let Some(near) = nearest(key, known.iter().copied()) {
+        message += &format!("; the nearest known key is `{near}`");
+    }
+    Error::config(message).remedy(format!("known here: {}", known.join(", ")))
 }
 
-fn line_at(text: &[u8], offset: usize) -> usize {
-    1 + text
-        .iter()
-        .take(offset)
-        .filter(|&&byte| byte == b'\n')
-        .count()
+/// The error is the number of the line that could not be decoded.
+fn decode_text(content: Vec<u8>) -> Result<String, usize> {
+    match content.as_slice() {
+        [0xff, 0xfe, rest @ ..] => decode_utf16(rest, u16::from_le_bytes).ok_or(1),
+        [0xfe, 0xff, rest @ ..] => decode_utf16(rest, u16::from_be_bytes).ok_or(1),
+        _ => String::from_utf8(content)
+            .map_err(|error| line_number(error.as_bytes(), error.utf8_error().valid_up_to())),
+    }
+}
+
+fn decode_utf16(content: &[u8], to_unit: fn([u8; 2]) -> u16) -> Option<String> {
+    let (pairs, _) = content.as_chunks();
+    let units: Vec<_> = pairs.iter().copied().map(to_unit).collect();
+    String::from_utf16(&units).ok()
+}
+
+/// The number of the line that holds a byte offset, from 1.
+pub(super) fn line_number(text: &[u8], offset: usize) -> usize {
+    let before = text.iter().take(offset);
+    1 + before.filter(|&&byte| byte == b'\n').count()
 }

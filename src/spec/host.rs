@@ -1,16 +1,21 @@
-//! One entry of a list of hosts.
+//! Hosts, and the rules that a policy's list of hosts is made of.
+//!
+//! Nothing here looks a name up. Hosts are put into one canonical form, so they can be compared.
 
 use std::fmt;
 use std::net::IpAddr;
 use std::str::FromStr;
 
-/// `@agent`, `@packages` and `@remotes` stand for lists that are worked out at each launch.
-pub const GROUPS: [&str; 3] = ["@agent", "@packages", "@remotes"];
+/// These stand for lists of hosts that are worked out at each launch.
+const GROUPS: [&str; 3] = ["@agent", "@packages", "@remotes"];
+
+const MAX_NAME_LENGTH: usize = 253;
+const MAX_LABEL_LENGTH: usize = 63;
 
 /// A host as a program names it.
 #[derive(Clone, Debug, Eq, Hash, PartialEq)]
 pub enum Host {
-    /// In lower case, without a dot at its end.
+    /// A domain name in lower case, without a dot at its end.
     Name(String),
     Address(IpAddr),
 }
@@ -19,32 +24,35 @@ impl FromStr for Host {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let bare = text
+        let in_brackets = text
             .strip_prefix('[')
-            .and_then(|rest| rest.strip_suffix(']'))
-            .unwrap_or(text);
-        if let Ok(address) = bare.parse::<IpAddr>() {
+            .and_then(|rest| rest.strip_suffix(']'));
+        if let Ok(address) = in_brackets.unwrap_or(text).parse::<IpAddr>() {
             return Ok(Self::Address(address.to_canonical()));
         }
+
         let name = text.strip_suffix('.').unwrap_or(text).to_ascii_lowercase();
-        let is_label = |label: &str| {
-            (1..=63).contains(&label.len())
-                && label
-                    .bytes()
-                    .all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
-        };
-        // A resolver takes 127.1 and 0x7f000001 for addresses.
-        let is_number = |label: &str| {
-            label.starts_with("0x") || label.bytes().all(|byte| byte.is_ascii_digit())
-        };
-        if name.len() <= 253
-            && name.split('.').all(is_label)
-            && !name.rsplit('.').next().is_some_and(is_number)
-        {
-            return Ok(Self::Name(name));
+        if !is_domain_name(&name) {
+            let why = "expected a host such as example.com, *.example.com or example.com:443";
+            return Err(why.into());
         }
-        Err("expected a host such as example.com, *.example.com or example.com:443".into())
+        Ok(Self::Name(name))
     }
+}
+
+fn is_domain_name(name: &str) -> bool {
+    // A resolver takes 127.1 and 0x7f000001 for addresses.
+    let ends_in_number = name.rsplit('.').next().is_some_and(is_number);
+    name.len() <= MAX_NAME_LENGTH && name.split('.').all(is_label) && !ends_in_number
+}
+
+fn is_label(label: &str) -> bool {
+    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
+    (1..=MAX_LABEL_LENGTH).contains(&label.len()) && label.bytes().all(is_allowed)
+}
+
+fn is_number(label: &str) -> bool {
+    label.starts_with("0x") || label.bytes().all(|byte| byte.is_ascii_digit())
 }
 
 impl Host {
@@ -55,31 +63,32 @@ impl Host {
         }
     }
 
-    /// `HOST`, `HOST:PORT`, or either with an IPv6 address in brackets.
+    /// Parses `HOST` or `HOST:PORT`. An IPv6 address needs brackets if a port follows it.
     pub fn with_port(text: &str) -> Result<(Self, Option<u16>), String> {
-        let Some((host, port)) = text
-            .rsplit_once(':')
-            .filter(|(host, _)| host.ends_with(']') || !host.contains(':'))
-        else {
-            return Ok((text.parse()?, None));
-        };
-        let number = port
-            .parse()
-            .ok()
-            .filter(|number| *number > 0 && !port.starts_with('+'));
-        let number = number.ok_or(
-            "expected a host without a scheme or a path, and with a port from 1 to 65535 if any",
-        )?;
-        Ok((host.parse()?, Some(number)))
+        match text.rsplit_once(':') {
+            Some((host, port)) if host.ends_with(']') || !host.contains(':') => {
+                let port = parse_port(port)?;
+                Ok((host.parse()?, Some(port)))
+            }
+            _ => Ok((text.parse()?, None)),
+        }
     }
 
-    /// With brackets around an IPv6 address.
+    /// Writes `HOST:PORT`, with brackets around an IPv6 address.
     pub fn and_port(&self, port: u16) -> String {
-        if matches!(self, Self::Address(IpAddr::V6(_))) {
-            format!("[{self}]:{port}")
-        } else {
-            format!("{self}:{port}")
+        match self {
+            Self::Address(IpAddr::V6(_)) => format!("[{self}]:{port}"),
+            _ => format!("{self}:{port}"),
         }
+    }
+}
+
+fn parse_port(text: &str) -> Result<u16, &'static str> {
+    match text.parse() {
+        Ok(port) if port > 0 && !text.starts_with('+') => Ok(port),
+        _ => Err(
+            "expected a host without a scheme or a path, and with a port from 1 to 65535 if any",
+        ),
     }
 }
 
@@ -92,24 +101,27 @@ impl fmt::Display for Host {
     }
 }
 
-/// The parts of a URL that say where it leads: `user:password`, and `host:port`.
+/// Returns the `user:password` of a URL, if it has one, and its `host:port`.
 pub fn authority_of(url: &str) -> (Option<&str>, &str) {
-    let authority = url
-        .split_once("://")
-        .map_or(url, |(_, rest)| rest)
-        .split(['/', '?', '#'])
-        .next()
-        .unwrap_or_default();
-    authority
-        .rsplit_once('@')
-        .map_or((None, authority), |(user, host)| (Some(user), host))
+    let after_scheme = url.split_once("://").map_or(url, |(_, rest)| rest);
+    let end = after_scheme
+        .find(['/', '?', '#'])
+        .unwrap_or(after_scheme.len());
+    let authority = &after_scheme[..end];
+
+    match authority.rsplit_once('@') {
+        Some((user, host)) => (Some(user), host),
+        None => (None, authority),
+    }
 }
 
+/// One entry of a list of hosts.
 #[derive(Clone, Debug, PartialEq)]
 pub struct HostRule {
     pub host: Host,
-    /// `*.example.com`: its subdomains, and not the name itself.
+    /// Whether it was written as `*.example.com`, which admits subdomains but not the name itself.
     pub is_wild: bool,
+    /// `None` admits every port.
     pub port: Option<u16>,
 }
 
@@ -117,15 +129,18 @@ impl FromStr for HostRule {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let below = text.strip_prefix("*.");
-        match Host::with_port(below.unwrap_or(text))? {
-            (Host::Address(_), _) if below.is_some() => Err("an address has no subdomains".into()),
-            (host, port) => Ok(Self {
-                host,
-                is_wild: below.is_some(),
-                port,
-            }),
+        let domain = text.strip_prefix("*.");
+        let is_wild = domain.is_some();
+
+        let (host, port) = Host::with_port(domain.unwrap_or(text))?;
+        if is_wild && matches!(host, Host::Address(_)) {
+            return Err("an address has no subdomains".into());
         }
+        Ok(Self {
+            host,
+            is_wild,
+            port,
+        })
     }
 }
 
@@ -135,17 +150,20 @@ impl HostRule {
     }
 
     pub fn admits(&self, host: &Host, port: u16) -> bool {
-        let fits = match (&self.host, host) {
-            (Host::Name(domain), Host::Name(name)) if self.is_wild => name
-                .strip_suffix(domain)
-                .is_some_and(|rest| rest.ends_with('.')),
+        let admits_host = match (&self.host, host) {
+            (Host::Name(domain), Host::Name(name)) if self.is_wild => is_subdomain(name, domain),
             (own, _) => own == host,
         };
-        fits && self.admits_port(port)
+        admits_host && self.admits_port(port)
     }
 }
 
-/// An entry as `--allow-host` takes it.
+fn is_subdomain(name: &str, domain: &str) -> bool {
+    name.strip_suffix(domain)
+        .is_some_and(|rest| rest.ends_with('.'))
+}
+
+/// Returns `text` if it is a rule or a group, as `--allow-host` takes them.
 pub fn checked(text: &str) -> Result<String, String> {
     if !text.starts_with('@') {
         text.parse::<HostRule>()?;
@@ -172,10 +190,9 @@ mod tests {
             ("2001:db8::1", "[2001:db8:0::1]:22", true),
         ] {
             let (host, port) = Host::with_port(asked).unwrap();
+            let parsed: HostRule = rule.parse().unwrap();
             assert_eq!(
-                rule.parse::<HostRule>()
-                    .unwrap()
-                    .admits(&host, port.unwrap()),
+                parsed.admits(&host, port.unwrap()),
                 is_admitted,
                 "{rule} {asked}"
             );

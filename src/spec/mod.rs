@@ -1,20 +1,28 @@
 //! The spec: all that one jail may do, as one value. The library exports these types.
+//!
+//! This module holds only values and what can be asked of them. `policy` builds them from options
+//! and files. The code that needs globs is all in `hidden_paths` and `matching`.
 
+mod allow;
+mod hidden_paths;
 mod hide;
 pub mod host;
+mod jail_spec;
 pub mod limits;
+mod matching;
 mod policy;
 pub mod reserve;
-pub mod retention;
+mod retention;
 mod setting;
-mod whole;
 mod widening;
 
-pub use hide::{HiddenPaths, Hide};
+pub use allow::{grant_for_option, write_grant};
+pub use hidden_paths::HiddenPaths;
+pub use hide::Hide;
+pub use jail_spec::Spec;
 pub use limits::Limits;
 pub use policy::{Policy, Pushes};
 pub use reserve::Reserve;
 pub use retention::Retention;
 pub use setting::Setting;
-pub use whole::Spec;
-pub use widening::{Wanted, Widening};
+pub use widening::Widening;

@@ -1,4 +1,5 @@
-//! Paths inside a grant that only certain programs may delete or write: an agent's records, and its login.
+//! Paths inside a grant that only certain programs may delete or write, such as an agent's records
+//! and its login. Only the broker enforces this.
 
 use std::path::Path;
 
@@ -11,34 +12,34 @@ use crate::core::terms::{Grant, Origin};
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Reserve {
-    /// The programs that it is for, by the names of their files.
+    /// The programs that the paths are reserved for, by the names of their files.
     pub programs: Vec<String>,
-    /// What others may delete or move away only if the run made it.
+    /// Paths that other programs may delete or move away only if the run made them.
     pub deleting: Vec<Grant>,
-    /// What others may not change at all.
+    /// Paths that other programs may not change at all.
     pub writing: Vec<Grant>,
     /// The policy that it is from.
     pub origin: Origin,
 }
 
 impl Reserve {
+    /// What to tell a program that this table has refused.
     pub(crate) fn hint(&self) -> String {
-        match self.programs.as_slice() {
-            [] => "this takes effect outside the jail, so change it from outside".into(),
-            programs => format!(
-                "this is one of {}'s own records, which only it may remove or replace; do that outside the jail",
-                programs.join(" or ")
-            ),
+        if self.programs.is_empty() {
+            return "this takes effect outside the jail, so change it from outside".into();
         }
+        format!(
+            "this is one of {}'s own records, which only it may remove or replace; \
+             do that outside the jail",
+            self.programs.join(" or ")
+        )
     }
 }
 
-/// Whether a change to the name `dir` would carry one of `entries` away, or put another in its place.
+/// Whether one of `entries` lies below `dir`, so that renaming `dir` would move or replace it.
 pub fn lies_below(entries: &[Grant], dir: &Path) -> bool {
-    entries.iter().any(|entry| {
-        entry
-            .path()
-            .parent()
-            .is_some_and(|parent| parent.starts_with(dir))
-    })
+    entries
+        .iter()
+        .filter_map(|entry| entry.path().parent())
+        .any(|parent| parent.starts_with(dir))
 }

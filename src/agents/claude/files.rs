@@ -1,14 +1,19 @@
-//! Where Claude Code keeps its settings and its memory.
+//! Where Claude Code keeps its settings and its memory. These names have to match its own.
 
 use std::path::{Path, PathBuf};
 
 use crate::env::directory_or;
 
-/// It cuts the name of a project's directory here, and adds a hash.
+/// Claude Code cuts the name of a project's directory at this length, and adds a hash.
 const MAX_PROJECT_NAME: usize = 200;
 
 pub fn config_dir() -> Option<PathBuf> {
     directory_or("CLAUDE_CONFIG_DIR", ".claude")
+}
+
+/// `.claude.json`, which lies beside the config directory unless a variable has moved that.
+pub fn state_file() -> Option<PathBuf> {
+    Some(directory_or("CLAUDE_CONFIG_DIR", "")?.join(".claude.json"))
 }
 
 pub fn users_settings() -> Option<PathBuf> {
@@ -20,48 +25,54 @@ pub fn local_settings(checkout: &Path) -> PathBuf {
 }
 
 /// The files that a session which starts in `start` reads, strongest first.
-pub fn settings_files(start: &Path, meta_root: &Path) -> Vec<PathBuf> {
-    let of_project = [
-        local_settings(meta_root),
+pub fn settings_files(start: &Path, main_checkout: &Path) -> Vec<PathBuf> {
+    let mut files = vec![
+        local_settings(main_checkout),
         local_settings(start),
         start.join(".claude/settings.json"),
     ];
-    of_project.into_iter().chain(users_settings()).collect()
+    files.extend(users_settings());
+    files
 }
 
 /// Where a project's memory is, unless a setting moves it.
-pub fn usual_memory_dir(meta_root: &Path) -> Option<PathBuf> {
-    Some(
-        config_dir()?
-            .join("projects")
-            .join(project_name(meta_root))
-            .join("memory"),
-    )
+pub fn default_memory_dir(main_checkout: &Path) -> Option<PathBuf> {
+    let projects = config_dir()?.join("projects");
+    Some(projects.join(project_name(main_checkout)).join("memory"))
 }
 
-/// It names a project after the main checkout, counting in UTF-16.
-fn project_name(meta_root: &Path) -> String {
-    let units: Vec<_> = meta_root.to_string_lossy().encode_utf16().collect();
-    let dash = |unit: &u16| {
-        u8::try_from(*unit)
-            .ok()
-            .filter(u8::is_ascii_alphanumeric)
-            .map_or('-', char::from)
-    };
-    let name: String = units.iter().take(MAX_PROJECT_NAME).map(dash).collect();
+/// Claude Code names a project after its main checkout. Like all JavaScript, it counts in UTF-16.
+fn project_name(main_checkout: &Path) -> String {
+    let units: Vec<_> = main_checkout.to_string_lossy().encode_utf16().collect();
+    let first_units = units.iter().copied().take(MAX_PROJECT_NAME);
+    let name: String = first_units.map(alphanumeric_or_dash).collect();
     if units.len() <= MAX_PROJECT_NAME {
         return name;
     }
-    let hash = units.iter().fold(0_i32, |hash, &unit| {
-        hash.wrapping_mul(31).wrapping_add(unit.into())
-    });
-    let shifted = std::iter::successors(Some(hash.unsigned_abs()), |rest| {
-        Some(rest / 36).filter(|rest| *rest > 0)
-    });
-    let digits: Vec<_> = shifted
-        .filter_map(|rest| char::from_digit(rest % 36, 36))
-        .collect();
-    format!("{name}-{}", digits.iter().rev().collect::<String>())
+
+    let mut hash = 0_i32;
+    for unit in units {
+        hash = hash.wrapping_mul(31).wrapping_add(unit.into());
+    }
+    format!("{name}-{}", in_base_36(hash.unsigned_abs()))
+}
+
+fn alphanumeric_or_dash(unit: u16) -> char {
+    match u8::try_from(unit) {
+        Ok(byte) if byte.is_ascii_alphanumeric() => char::from(byte),
+        _ => '-',
+    }
+}
+
+fn in_base_36(mut number: u32) -> String {
+    let mut digits = Vec::new();
+    loop {
+        digits.extend(char::from_digit(number % 36, 36));
+        number /= 36;
+        if number == 0 {
+            return digits.into_iter().rev().collect();
+        }
+    }
 }
 
 #[cfg(test)]
@@ -70,8 +81,10 @@ mod tests {
 
     #[test]
     fn a_long_name_is_cut_and_hashed() {
-        let name =
-            project_name(format!("/src/a-long/{}", vec!["ab".repeat(30); 4].join("/")).as_ref());
-        assert_eq!((name.len(), &name[194..]), (207, "-ababa-7f4k2q"));
+        let path = format!("/src/a-long/{}", vec!["ab".repeat(30); 4].join("/"));
+        let name = project_name(path.as_ref());
+
+        assert_eq!(name.len(), 207);
+        assert_eq!(&name[194..], "-ababa-7f4k2q");
     }
 }

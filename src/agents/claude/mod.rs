@@ -1,22 +1,37 @@
-//! Claude Code.
+//! The adapter for Claude Code.
+//!
+//! wtjail gets into a session through Claude Code's settings: as a hook, which sees each tool call,
+//! and as the shell prefix, through which each command is run.
 
 mod files;
+#[cfg(any(test, fuzzing))]
+mod fuzz;
+mod install;
+mod json;
+mod launch;
 mod prefix;
 mod saving;
+#[cfg(test)]
+mod saving_tests;
 pub mod settings;
 mod tools;
 
 use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::cause::Cause;
-use super::hooks::{Decision, Delegating, HookEvent, Hooks, Reply, ShellCommand};
+use nix::unistd::getuid;
+
+use super::adapter::{Adapter, Launching, OwnSandbox};
+use super::hooks::{Delegating, HookDecision, HookEvent, HookReply, Hooks, ShellCommand};
 use super::saving::Saving;
-use super::{Adapter, Launching, OwnSandbox, wire};
-use crate::core::base::text::show;
-use crate::core::base::{Error, Result};
-use crate::env::{directory, directory_or};
-use files::{config_dir, users_settings};
+use super::wire;
+use crate::core::base::files::entries;
+use crate::core::base::{Ignore, Result};
+use crate::env::directory;
+
+#[cfg(any(test, fuzzing))]
+pub use fuzz::{SAVED_SETTINGS_SAMPLE, fuzz_saved_settings};
 
 pub struct Claude;
 
@@ -33,45 +48,32 @@ impl Adapter for Claude {
         "@anthropic-ai/claude-code"
     }
 
-    fn homes(&self) -> Vec<PathBuf> {
-        let state = directory_or("CLAUDE_CONFIG_DIR", "").map(|dir| dir.join(".claude.json"));
-        config_dir().into_iter().chain(state).collect()
+    fn state_paths(&self) -> Vec<PathBuf> {
+        files::config_dir()
+            .into_iter()
+            .chain(files::state_file())
+            .collect()
     }
 
-    /// A jail may have written a project's settings, so those grant nothing.
-    fn chosen_paths(&self) -> Vec<PathBuf> {
-        settings::memory_dir(users_settings()).into_iter().collect()
+    /// A jail may have written a project's settings, so only the user's own grant anything.
+    fn configured_paths(&self) -> Vec<PathBuf> {
+        settings::memory_dir(files::users_settings())
+            .into_iter()
+            .collect()
     }
 
     fn saving(&self) -> Option<&'static dyn Saving> {
-        Some(&saving::Saver)
+        Some(&saving::ClaudeSaving)
     }
 
-    /// This closes `--bg`, `/background` and the left arrow, which all hand the conversation to a daemon.
+    /// This turns off `--bg`, `/background` and the left arrow, which all hand the conversation to
+    /// a daemon.
     fn variables(&self) -> &'static [(&'static str, &'static str)] {
         &[("CLAUDE_CODE_DISABLE_AGENT_VIEW", "1")]
     }
 
     fn prepare(&self, launch: &mut Launching<'_>) -> Result<()> {
-        let mut options = launch.arguments.iter().take_while(|word| *word != "--");
-        if let Some(option) = options.find(|word| *word == "--bg" || *word == "--background") {
-            return Err(Error::usage(format!(
-                "{} would hand the work to Claude Code's daemon, outside the jail",
-                show(option)
-            ))
-            .remedy(
-                "put the jail itself in the background:  wtjail --new NAME -- claude -p PROMPT &",
-            )
-            .remedy("or run it in tmux, and watch it with:    wtjail log --follow"));
-        }
-        if !launch.has_broker {
-            return Ok(());
-        }
-        // The shell prefix replaces this for each command of the model's.
-        launch
-            .variables
-            .insert(Cause::VARIABLE.into(), Cause::Program.value().into());
-        settings::add_to_command(launch)
+        launch::prepare(launch)
     }
 
     fn own_sandbox(&self) -> Option<OwnSandbox> {
@@ -87,74 +89,82 @@ impl Hooks for Claude {
         wire::parse(input, tools::effect_of)
     }
 
-    fn reply(&self, event: Option<&HookEvent>, decision: &Decision) -> Reply {
+    fn reply(&self, event: Option<&HookEvent>, decision: &HookDecision) -> HookReply {
         wire::reply(event, decision)
     }
 }
 
 impl Delegating for Claude {
     fn settings_file(&self) -> Option<PathBuf> {
-        users_settings()
+        files::users_settings()
     }
 
     fn set_installed(&self, file: &Path, wanted: bool) -> Result<bool> {
-        settings::set_installed(file, wanted)
+        if wanted {
+            install::install(file)
+        } else {
+            install::uninstall(file)
+        }
     }
 
     fn shell_command(&self, arguments: &[OsString]) -> Option<ShellCommand> {
-        let [program, script] = arguments else {
-            return None;
-        };
-        prefix::is_prefix(program).then(|| prefix::command(script))
+        match arguments {
+            [program, script] if prefix::is_prefix(program) => Some(prefix::command(script)),
+            _ => None,
+        }
     }
 
     fn is_hook_program(&self, program: &OsStr) -> bool {
         prefix::is_hook_program(program)
     }
 
-    /// Its scratch directory, and the file in which each command leaves its last directory.
+    /// Its scratch directory, and the files in which commands leave their last directory.
     fn scratch_paths(&self) -> Vec<PathBuf> {
         let bases = directory("CLAUDE_CODE_TMPDIR")
             .into_iter()
             .chain([std::env::temp_dir()]);
-        let names = [
-            format!("claude-{}", nix::unistd::getuid()),
-            "claude-*-cwd".to_owned(),
-        ];
-        bases
-            .flat_map(|base| base.canonicalize())
-            .flat_map(|base| names.clone().map(|name| base.join(name)))
-            .collect()
+        let scratch_name = format!("claude-{}", getuid());
+
+        let mut paths = Vec::new();
+        for base in bases {
+            // Nothing is granted in a directory that cannot be found.
+            if let Ok(base) = base.canonicalize() {
+                paths.extend([base.join(&scratch_name), base.join("claude-*-cwd")]);
+            }
+        }
+        paths
     }
 
     fn worktrees_dir(&self, root: &Path) -> PathBuf {
-        // A workspace may share its .claude with the meta-root.
-        root.join(if root.join(".claude").is_symlink() {
-            ".claude-worktrees"
-        } else {
-            ".claude/worktrees"
-        })
+        // A workspace may share its .claude with the main checkout.
+        if root.join(".claude").is_symlink() {
+            return root.join(".claude-worktrees");
+        }
+        root.join(".claude/worktrees")
     }
 
-    fn memory_files(&self, meta_root: &Path) -> Vec<PathBuf> {
-        let dir = settings::memory_dir(files::settings_files(meta_root, meta_root))
-            .or_else(|| files::usual_memory_dir(meta_root));
-        let is_feedback = |name: String| name.starts_with("feedback_") && name.ends_with(".md");
-        let entries = dir.iter().flat_map(std::fs::read_dir).flatten().flatten();
-        entries
-            .filter(|entry| is_feedback(show(entry.file_name())))
-            .map(|entry| entry.path())
-            .collect()
+    fn memory_files(&self, main_checkout: &Path) -> Vec<PathBuf> {
+        let moved = settings::memory_dir(files::settings_files(main_checkout, main_checkout));
+        let Some(dir) = moved.or_else(|| files::default_memory_dir(main_checkout)) else {
+            return Vec::new();
+        };
+
+        // Rules are only advice, and a jail may hide this directory, so the hook goes on without.
+        let Some(listed) = entries(&dir).ignore("listing the agent's memory") else {
+            return Vec::new();
+        };
+        let feedback = listed
+            .iter()
+            .filter(|entry| is_feedback(&entry.file_name()));
+        feedback.map(|entry| entry.path()).collect()
     }
 
     fn main_field(&self, tool: &str) -> Option<&'static str> {
-        match tool {
-            "Bash" | "PowerShell" => Some("command"),
-            "Edit" | "MultiEdit" | "Write" | "Read" => Some("file_path"),
-            "NotebookEdit" => Some("notebook_path"),
-            "WebFetch" => Some("url"),
-            "Agent" => Some("prompt"),
-            _ => None,
-        }
+        tools::main_field(tool)
     }
+}
+
+fn is_feedback(file_name: &OsStr) -> bool {
+    let name = file_name.as_bytes();
+    name.starts_with(b"feedback_") && name.ends_with(b".md")
 }

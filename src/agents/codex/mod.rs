@@ -1,4 +1,4 @@
-//! OpenAI's Codex.
+//! The adapter for OpenAI's Codex. Its subagents share one jail.
 
 mod hook;
 
@@ -8,14 +8,17 @@ use std::path::{Path, PathBuf};
 
 use gix::bstr::ByteSlice;
 
-use super::hooks::{Decision, HookEvent, Hooks, Reply};
-use super::{Adapter, Launching, OwnSandbox, wire};
+use super::adapter::{Adapter, Launching, OwnSandbox};
+use super::hooks::{HookDecision, HookEvent, HookReply, Hooks};
+use super::wire;
 use crate::core::base::Result;
 use crate::core::base::bytes::of_path;
 use crate::core::base::files::{read_if_present, resolve};
 use crate::core::base::text::show;
 use crate::env::directory_or;
 use crate::wording::{shell_word, warn};
+
+const MAX_CONFIG_SIZE: u64 = 16 << 20;
 
 pub struct Codex;
 
@@ -32,7 +35,7 @@ impl Adapter for Codex {
         "@openai/codex"
     }
 
-    fn homes(&self) -> Vec<PathBuf> {
+    fn state_paths(&self) -> Vec<PathBuf> {
         home().into_iter().collect()
     }
 
@@ -40,10 +43,14 @@ impl Adapter for Codex {
         if launch.has_broker {
             launch.arguments.splice(1..1, hook::options()?);
         }
-        let home = home().and_then(|home| resolve(&home).ok());
-        if let Some(home) = home.filter(|_| std::io::stdout().is_terminal()) {
-            keep_from_daemon(launch.arguments, &home);
-            warn_of_trust(launch, &home.join("config.toml"));
+
+        // Only an interactive session uses the daemon, or asks whether to trust the project.
+        if std::io::stdout().is_terminal()
+            && let Some(home) = home()
+        {
+            let home = resolve(&home).unwrap_or(home);
+            turn_daemon_off(launch.arguments, &home);
+            warn_if_trust_cannot_be_saved(launch, &home.join("config.toml"));
         }
         Ok(())
     }
@@ -61,7 +68,7 @@ impl Hooks for Codex {
         wire::parse(input, hook::effect_of)
     }
 
-    fn reply(&self, event: Option<&HookEvent>, decision: &Decision) -> Reply {
+    fn reply(&self, event: Option<&HookEvent>, decision: &HookDecision) -> HookReply {
         wire::reply(event, decision)
     }
 }
@@ -70,31 +77,38 @@ fn home() -> Option<PathBuf> {
     directory_or("CODEX_HOME", ".codex")
 }
 
-/// It hands its commands to a daemon that all sessions share, which must be neither outside the jail nor in it.
-fn keep_from_daemon(arguments: &mut Vec<OsString>, home: &Path) {
-    if !arguments.iter().any(|word| word == "--no-daemon") {
-        // An older Codex passes over the setting but not the option, so that goes only where a daemon has run.
-        let has_daemon = home.join("app-server-control").exists();
-        arguments.insert(
-            1,
-            if has_daemon {
-                "--no-daemon"
-            } else {
-                "--config=features.daemon_auto_start=false"
-            }
-            .into(),
-        );
+/// Codex hands its commands to a daemon that all sessions share. A daemon outside the jail would
+/// run them unconfined, and one inside would confine the other sessions.
+fn turn_daemon_off(arguments: &mut Vec<OsString>, home: &Path) {
+    if arguments.iter().any(|word| word == "--no-daemon") {
+        return;
     }
+    // An older Codex ignores the setting but fails on the option, so the option is given only
+    // where a daemon has run.
+    let has_had_daemon = home.join("app-server-control").exists();
+    let option = if has_had_daemon {
+        "--no-daemon"
+    } else {
+        "--config=features.daemon_auto_start=false"
+    };
+    arguments.insert(1, option.into());
 }
 
-fn warn_of_trust(launch: &Launching<'_>, config: &Path) {
-    let is_known = read_if_present(config, 16 << 20)
-        .is_ok_and(|text| text.is_some_and(|text| text.contains_str(of_path(launch.meta_root))));
-    if !is_known && !(launch.is_writable)(config) {
-        warn(format!(
-            "Codex cannot save its trust in {} from the jail; trust it once outside, or pass --allow {}",
-            show(launch.meta_root),
-            shell_word(&show(config))
-        ));
+fn warn_if_trust_cannot_be_saved(launch: &Launching<'_>, config: &Path) {
+    let main_checkout = launch.meta_root;
+    let is_listed = match read_if_present(config, MAX_CONFIG_SIZE) {
+        Ok(Some(text)) => text.contains_str(of_path(main_checkout)),
+        // When in doubt, warn.
+        Ok(None) | Err(_) => false,
+    };
+    if is_listed || (launch.is_writable)(config) {
+        return;
     }
+
+    warn(format!(
+        "Codex cannot save its trust in {} from the jail; \
+         trust it once outside, or pass --allow {}",
+        show(main_checkout),
+        shell_word(&show(config))
+    ));
 }
