@@ -1,4 +1,5 @@
-//! What a new `packed-refs` changes.
+//! Reads `packed-refs`, and finds what a new one changes. A jail wrote the new one, so the parser
+//! rejects anything that git might read in another way.
 
 use std::collections::BTreeMap;
 
@@ -7,10 +8,15 @@ use gix::bstr::ByteSlice;
 
 use crate::core::base::{Error, Result};
 
-/// Each ref's object, and what that peels to where the file can be trusted to say.
 pub struct Packed<'a> {
-    refs: BTreeMap<&'a [u8], (ObjectId, Option<ObjectId>)>,
+    refs: BTreeMap<&'a [u8], PackedRef>,
+    /// Whether the file promises to say what every tag peels to.
     is_peeled: bool,
+}
+
+struct PackedRef {
+    id: ObjectId,
+    peeled: Option<ObjectId>,
 }
 
 impl<'a> Packed<'a> {
@@ -19,28 +25,35 @@ impl<'a> Packed<'a> {
     }
 
     fn decode(content: &'a [u8], hash: gix::hash::Kind) -> Option<Self> {
-        let id = |hex| ObjectId::from_hex(hex).ok().filter(|id| id.kind() == hash);
         let mut lines = content.split_inclusive(|&byte| byte == b'\n').peekable();
         let header = lines
             .next_if(|line| line.starts_with(b"# pack-refs with:"))
             .unwrap_or_default();
-        let mut refs = Vec::new();
+
+        let mut listed = Vec::new();
         while let Some(line) = lines.next() {
             let (hex, name) = line.strip_suffix(b"\n")?.split_once_str(" ")?;
+            gix::validate::reference::name(name.as_bstr()).ok()?;
+            let id = parse_id(hex, hash)?;
             let peeled = match lines.next_if(|line| line.starts_with(b"^")) {
-                Some(line) => Some(id(line[1..].strip_suffix(b"\n")?)?),
+                Some(line) => Some(parse_id(line[1..].strip_suffix(b"\n")?, hash)?),
                 None => None,
             };
-            gix::validate::reference::name(name.as_bstr()).ok()?;
-            refs.push((name, (id(hex)?, peeled)));
+            listed.push((name, PackedRef { id, peeled }));
         }
+
         // Git bisects a file that calls itself sorted, and would miss a ref that is out of place.
-        let (count, is_in_order) = (
-            refs.len(),
-            !header.contains_str("sorted") || refs.is_sorted_by_key(|(name, _)| *name),
-        );
-        let refs: BTreeMap<_, _> = refs.into_iter().collect();
-        (is_in_order && refs.len() == count).then(|| Self {
+        if header.contains_str("sorted") && !listed.is_sorted_by_key(|(name, _)| *name) {
+            return None;
+        }
+
+        let count = listed.len();
+        let refs = BTreeMap::from_iter(listed);
+        let has_duplicates = refs.len() != count;
+        if has_duplicates {
+            return None;
+        }
+        Some(Self {
             refs,
             is_peeled: header.contains_str("fully-peeled"),
         })
@@ -48,24 +61,26 @@ impl<'a> Packed<'a> {
 
     /// The refs that `after` removes, moves or adds, with their new objects.
     pub fn changes(&self, after: &Self) -> Vec<(&'a [u8], Option<ObjectId>)> {
-        let removed = self
-            .refs
-            .keys()
-            .filter(|name| !after.refs.contains_key(*name))
-            .map(|name| (*name, None));
-        let differs = |name: &[u8], new: &(ObjectId, Option<ObjectId>)| {
-            self.refs
-                .get(name)
-                .is_none_or(|old| old.0 != new.0 || (self.is_peeled && old.1 != new.1))
-        };
-        removed
-            .chain(
-                after
-                    .refs
-                    .iter()
-                    .filter(|(name, new)| differs(name, new))
-                    .map(|(name, new)| (*name, Some(new.0))),
-            )
-            .collect()
+        let mut changes = Vec::new();
+        for &name in self.refs.keys() {
+            if !after.refs.contains_key(name) {
+                changes.push((name, None));
+            }
+        }
+
+        for (&name, new) in &after.refs {
+            let is_unchanged = match self.refs.get(name) {
+                Some(old) => old.id == new.id && (!self.is_peeled || old.peeled == new.peeled),
+                None => false,
+            };
+            if !is_unchanged {
+                changes.push((name, Some(new.id)));
+            }
+        }
+        changes
     }
+}
+
+fn parse_id(hex: &[u8], hash: gix::hash::Kind) -> Option<ObjectId> {
+    ObjectId::from_hex(hex).ok().filter(|id| id.kind() == hash)
 }

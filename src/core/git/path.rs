@@ -1,4 +1,7 @@
 //! What a path in the shared git directory is, going by its name alone.
+//!
+//! It relies on the path being resolved, so that it has no symlinks and no `..`. A name that is not
+//! known here is refused, unless it is the main checkout's and the jail runs in that checkout.
 
 use std::path::Path;
 
@@ -11,17 +14,21 @@ pub const STASH: &[u8] = b"refs/stash";
 
 /// The files that every worktree shares, and that git replaces whole.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Shared {
+pub enum SharedFile {
     Config,
     PackedRefs,
     Shallow,
     Tables,
 }
 
+/// The files in which `git rerere` records a conflict.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Image {
+    /// `preimage`, the conflict itself.
     Before,
+    /// `postimage`, its resolution.
     After,
+    /// `thisimage`, a scratch copy.
     Current,
 }
 
@@ -35,25 +42,31 @@ pub enum GitPath<'a> {
     Object,
     /// Marks a pack as being from a partial clone. Its content is only informative.
     Promisor,
-    /// A temporary, a `.keep` or a table's lock. Only its maker may change it, and it is removed when that jail ends.
+    /// A temporary, a `.keep` or a table's lock. Only the jail that made it may change it, and it
+    /// is removed when that jail ends.
     Temporary,
     /// A temporary object directory, with its path from the common dir.
     Quarantine(&'a [u8]),
+    /// Anything in a temporary object directory, with that directory's path.
     InQuarantine(&'a [u8]),
     /// The caches, logs and temporaries of git-lfs, which any jail may change.
     Scratch,
+    /// A loose ref. It, its reflog and their locks all carry the ref's full name.
     Ref(&'a [u8]),
     RefLock(&'a [u8]),
     Log(&'a [u8]),
     LogLock(&'a [u8]),
     /// Where a reflog waits while its branch is renamed.
     LogInTransit,
-    File(Shared),
-    Lock(Shared),
+    File(SharedFile),
+    Lock(SharedFile),
+    /// A file of the reftable stack, with its name.
     Table(&'a [u8]),
     /// One side of a recorded conflict: its hash, and the variant's suffix.
     Rerere(&'a [u8], Image, &'a [u8]),
+    /// A linked worktree's admin dir, with the worktree's name.
     Admin(&'a [u8]),
+    /// Anything in an admin dir, with the worktree's name.
     InAdmin(&'a [u8]),
     /// The main checkout's HEAD, its index, and the like.
     OfMainCheckout,
@@ -62,11 +75,13 @@ pub enum GitPath<'a> {
     HooksChecksum,
     /// Any other file in `info/` that git never reads, with its path from the common dir.
     ToolFile(&'a [u8]),
+    /// A file that only `git gc` and `git maintenance` write.
     Maintenance,
     Other,
 }
 
-/// What git shares between worktrees, by first component. All else in the common dir is the main checkout's.
+/// What git shares between worktrees, by first component. Everything else in the common dir
+/// belongs to the main checkout.
 const COMMON: [&str; 17] = [
     "branches",
     "common",
@@ -88,7 +103,7 @@ const COMMON: [&str; 17] = [
 ];
 
 /// What git itself reads in `info/`.
-const GITS_INFO: [&str; 7] = [
+const READ_BY_GIT: [&str; 7] = [
     "alternates",
     "attributes",
     "exclude",
@@ -98,42 +113,232 @@ const GITS_INFO: [&str; 7] = [
     "sparse-checkout",
 ];
 
-pub fn is_per_worktree(name: &[u8]) -> bool {
-    let own = |space: &str| {
-        name.strip_prefix(space.as_bytes())
-            .is_some_and(|rest| matches!(rest, [] | [b'/', ..]))
-    };
+/// Whether each worktree has a ref of this name for itself, as it has `HEAD`.
+pub(super) fn is_per_worktree(name: &[u8]) -> bool {
+    const NAMESPACES: [&[u8]; 3] = [b"refs/bisect", b"refs/worktree", b"refs/rewritten"];
+
     !name.starts_with(b"refs/")
-        || ["refs/bisect", "refs/worktree", "refs/rewritten"]
-            .into_iter()
-            .any(own)
+        || NAMESPACES
+            .iter()
+            .any(|namespace| matches!(name.strip_prefix(*namespace), Some([] | [b'/', ..])))
 }
 
-/// `path` from the common dir, if it is in there.
-pub fn relative_to<'a>(common: &Path, path: &'a Path) -> Option<&'a [u8]> {
+/// Returns `path` relative to the common dir, or `None` if it is outside.
+pub(super) fn relative_to<'a>(common: &Path, path: &'a Path) -> Option<&'a [u8]> {
     match of_path(path).strip_prefix(of_path(common))? {
         [] => Some(b""),
         rest => rest.strip_prefix(b"/"),
     }
 }
 
-/// Whether it is a lock on one checkout's own state, such as its index, or on anything in its submodules.
-pub fn is_checkouts_lock(relative: &[u8]) -> bool {
-    // Git makes `packed-refs.new` exclusively too, so one that is left over blocks it as a lock does.
-    (relative.ends_with(b".lock") || relative.ends_with(b"/packed-refs.new"))
+/// Whether `relative` is a lock on one checkout's own state, such as its index, or on anything in
+/// its submodules.
+pub(super) fn is_checkouts_lock(relative: &[u8]) -> bool {
+    // Git makes `packed-refs.new` exclusively too, so one that is left over blocks it like a lock.
+    let is_lock = relative.ends_with(b".lock") || relative.ends_with(b"/packed-refs.new");
+    is_lock
         && matches!(
             GitPath::parse(relative, RefStorage::Files),
             GitPath::InAdmin(_) | GitPath::OfMainCheckout
         )
 }
 
-/// Such as `prek-install.lock`. Git's own locks beside it are on an index, a setting or a name in capitals.
+impl<'a> GitPath<'a> {
+    /// `path` is relative to the common dir. Where refs are kept in tables, no file is a ref.
+    pub fn parse(path: &'a [u8], storage: RefStorage) -> Self {
+        if is_pid_file(path, storage) {
+            return Self::Temporary;
+        }
+
+        // Only the names of refs and worktrees may be other than UTF-8, and those are taken from
+        // `path` itself.
+        let parts: Vec<&'a str> = path
+            .split_str("/")
+            .map(|part| part.to_str().unwrap_or("?"))
+            .collect();
+        let has_tables = storage == RefStorage::Tables;
+
+        match parts[..] {
+            ["objects", dir] if dir.starts_with("tmp_objdir-") => Self::Quarantine(path),
+            ["objects", dir, ..] if dir.starts_with("tmp_objdir-") => {
+                Self::InQuarantine(first_two_parts(path))
+            }
+            ["objects", ref rest @ ..] => Self::in_objects(rest),
+
+            ["logs" | "refs" | "lfs" | "rr-cache" | "info"] | ["logs", "refs"] => {
+                Self::PermanentDir
+            }
+            ["refs" | "logs", ..] if has_tables => Self::Other,
+            ["logs", "refs", ".tmp-renamed-log"] => Self::LogInTransit,
+            ["logs", ..] => Self::of_ref(&path["logs/".len()..], Self::Log, Self::LogLock),
+            ["refs", ..] => Self::of_ref(path, Self::Ref, Self::RefLock),
+            ["reftable", name] if has_tables => Self::in_reftable(name),
+
+            ["config"] => Self::File(SharedFile::Config),
+            ["config.lock"] => Self::Lock(SharedFile::Config),
+            ["packed-refs"] => Self::File(SharedFile::PackedRefs),
+            ["packed-refs.lock"] => Self::Lock(SharedFile::PackedRefs),
+            ["packed-refs.new"] => Self::Temporary,
+            ["shallow"] => Self::File(SharedFile::Shallow),
+            ["shallow.lock"] => Self::Lock(SharedFile::Shallow),
+            [name] if name.starts_with("shallow_") => Self::Temporary,
+
+            ["lfs", ref rest @ ..] => Self::in_lfs(rest),
+            ["rr-cache", hash] if is_hex(hash, &[40, 64]) => Self::PrunableDir,
+            ["rr-cache", hash, name] => Self::in_rr_cache(hash, name),
+
+            ["worktrees"] => Self::PrunableDir,
+            ["worktrees", _] => Self::Admin(&path["worktrees/".len()..]),
+            ["worktrees", ..] => Self::InAdmin(&first_two_parts(path)["worktrees/".len()..]),
+
+            ["info", "sparse-checkout" | "sparse-checkout.lock"] => Self::OfMainCheckout,
+            ["info", name] if is_read_by_git(name) => Self::Other,
+            ["info", name] if name.ends_with(".checksum") => Self::HooksChecksum,
+            ["info", _] => Self::ToolFile(path),
+
+            ["hooks", ..] => Self::Hooks,
+            ["gc.pid" | "gc.pid.lock" | "gc.log" | "gc.log.lock"] => Self::Maintenance,
+            [name] if is_tools_lock(name) => Self::Temporary,
+            [top, ..] if !top.is_empty() && !COMMON.contains(&top) => Self::OfMainCheckout,
+            _ => Self::Other,
+        }
+    }
+
+    /// The ref that the path belongs to.
+    pub fn reference(&self) -> Option<&'a [u8]> {
+        match *self {
+            Self::Ref(name) | Self::RefLock(name) | Self::Log(name) | Self::LogLock(name) => {
+                Some(name)
+            }
+            _ => None,
+        }
+    }
+
+    fn in_objects(parts: &[&str]) -> Self {
+        match *parts {
+            [] | ["pack" | "info"] => Self::PermanentDir,
+            ["info", "alternates" | "alternates.lock" | "http-alternates"] => Self::Other,
+            ["info", ..] | ["maintenance.lock"] => Self::Maintenance,
+            [dir] if is_hex(dir, &[2]) => Self::PrunableDir,
+            [name] | [_, name] if is_temporary_object(name) => Self::Temporary,
+            [dir, name] if is_object_lock(dir, name) => Self::Temporary,
+            [dir, name] if is_hex(dir, &[2]) && is_hex(name, &[38, 62]) => Self::Object,
+            ["pack", name] => Self::in_pack_dir(name),
+            _ => Self::Other,
+        }
+    }
+
+    fn in_pack_dir(name: &str) -> Self {
+        let Some(name) = name.strip_prefix("pack-") else {
+            return Self::Maintenance;
+        };
+        match name.split_once('.') {
+            Some((hash, "pack" | "idx" | "rev")) if is_hex(hash, &[40, 64]) => Self::Object,
+            Some((_, "keep")) => Self::Temporary,
+            Some((_, "promisor")) => Self::Promisor,
+            _ => Self::Maintenance,
+        }
+    }
+
+    fn in_reftable(name: &'a str) -> Self {
+        match name {
+            "tables.list" => Self::File(SharedFile::Tables),
+            "tables.list.lock" => Self::Lock(SharedFile::Tables),
+            _ if name.ends_with(".ref") => Self::Table(name.as_bytes()),
+            _ if name.contains(".temp.") || name.ends_with(".ref.lock") => Self::Temporary,
+            _ => Self::Other,
+        }
+    }
+
+    fn in_lfs(parts: &[&str]) -> Self {
+        match *parts {
+            ["objects"] => Self::PermanentDir,
+            ["objects", dir] | ["objects", _, dir] if is_hex(dir, &[2]) => Self::PrunableDir,
+            ["objects", _, _, name] if is_hex(name, &[64]) => Self::Object,
+            ["objects", "logs", ..] => Self::Scratch,
+            ["tmp" | "incomplete" | "cache" | "logs" | "lockcache.db", ..] => Self::Scratch,
+            _ => Self::Other,
+        }
+    }
+
+    fn in_rr_cache(hash: &'a str, name: &'a str) -> Self {
+        let images = [
+            ("preimage", Image::Before),
+            ("postimage", Image::After),
+            ("thisimage", Image::Current),
+        ];
+        for (stem, image) in images {
+            if let Some(variant) = name.strip_prefix(stem) {
+                return Self::Rerere(hash.as_bytes(), image, variant.as_bytes());
+            }
+        }
+        Self::Other
+    }
+
+    /// Parses a name in the tree of refs or of reflogs, whose two variants are `file` and `lock`.
+    fn of_ref(name: &'a [u8], file: fn(&'a [u8]) -> Self, lock: fn(&'a [u8]) -> Self) -> Self {
+        let locked = name.strip_suffix(b".lock");
+        let reference = locked.unwrap_or(name);
+
+        if is_per_worktree(reference) {
+            Self::OfMainCheckout
+        } else if matches!(name, b"refs/heads" | b"refs/tags" | b"refs/remotes") {
+            Self::PermanentDir
+        } else if gix::validate::reference::name(reference.as_bstr()).is_err() {
+            Self::Other
+        } else if locked.is_some() {
+            lock(reference)
+        } else {
+            file(reference)
+        }
+    }
+}
+
+fn first_two_parts(path: &[u8]) -> &[u8] {
+    let end = path.find_iter("/").nth(1).unwrap_or(path.len());
+    &path[..end]
+}
+
+/// With `core.lockfilePid`, git names each lock's owner in a file beside it.
+fn is_pid_file(path: &[u8], storage: RefStorage) -> bool {
+    let Some(locked) = path.strip_suffix(b"~pid.lock") else {
+        return false;
+    };
+    let lock = [locked, b".lock"].concat();
+    matches!(
+        GitPath::parse(&lock, storage),
+        GitPath::RefLock(_) | GitPath::LogLock(_) | GitPath::Lock(_) | GitPath::Temporary
+    )
+}
+
+fn is_temporary_object(name: &str) -> bool {
+    name.starts_with("tmp")
+        || name.starts_with(".tmp")
+        || name.contains("_git2_")
+        || name.ends_with(".temp")
+}
+
+/// dulwich writes an object under its own name with `.lock` added.
+fn is_object_lock(dir: &str, name: &str) -> bool {
+    name.strip_suffix(".lock")
+        .is_some_and(|object| GitPath::in_objects(&[dir, object]) == GitPath::Object)
+}
+
+/// Whether `name` in `info/` is a file that git reads, or a lock or temporary of one.
+fn is_read_by_git(name: &str) -> bool {
+    let stem = name.split(['.', '_', '~']).next();
+    stem.is_some_and(|stem| READ_BY_GIT.contains(&stem))
+}
+
+/// Whether `name` is a lock of another tool, such as `prek-install.lock`. Git's own locks in that
+/// directory are on an index, a setting or a name in capitals.
 fn is_tools_lock(name: &str) -> bool {
-    name.strip_suffix(".lock").is_some_and(|stem| {
-        stem.contains('-')
-            && !stem.contains("index")
-            && stem.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'-'))
-    })
+    let Some(stem) = name.strip_suffix(".lock") else {
+        return false;
+    };
+    stem.contains('-')
+        && !stem.contains("index")
+        && stem.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'-'))
 }
 
 fn is_hex(text: &str, lengths: &[usize]) -> bool {
@@ -143,265 +348,6 @@ fn is_hex(text: &str, lengths: &[usize]) -> bool {
             .all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
 }
 
-impl<'a> GitPath<'a> {
-    /// `path` is relative to the common dir. Where refs are kept in tables, no file is a ref.
-    pub fn parse(path: &'a [u8], storage: RefStorage) -> Self {
-        // With `core.lockfilePid`, git names each lock's owner in a file beside it.
-        if let Some(locked) = path.strip_suffix(b"~pid.lock")
-            && let GitPath::RefLock(_) | GitPath::LogLock(_) | GitPath::Lock(_) | GitPath::Temporary =
-                GitPath::parse(&[locked, b".lock"].concat(), storage)
-        {
-            return Self::Temporary;
-        }
-        let has_tables = storage == RefStorage::Tables;
-        // Only ref and worktree names may be other than UTF-8, and those are taken from `path` itself.
-        let parts: Vec<&'a str> = path
-            .split_str("/")
-            .map(|part| part.to_str().unwrap_or("?"))
-            .collect();
-        let first =
-            |count: usize| &path[..path.find_iter("/").nth(count - 1).unwrap_or(path.len())];
-        match parts[..] {
-            ["objects", dir] if dir.starts_with("tmp_objdir-") => Self::Quarantine(path),
-            ["objects", dir, ..] if dir.starts_with("tmp_objdir-") => Self::InQuarantine(first(2)),
-            ["objects", ref rest @ ..] => Self::in_objects(rest),
-            ["logs" | "refs" | "lfs" | "rr-cache"] | ["logs", "refs"] | ["lfs", "objects"] => {
-                Self::PermanentDir
-            }
-            ["refs" | "logs", ..] if has_tables => Self::Other,
-            ["logs", "refs", ".tmp-renamed-log"] => Self::LogInTransit,
-            ["logs", ..] => Self::named(&path["logs/".len()..], Self::Log, Self::LogLock),
-            ["refs", ..] => Self::named(path, Self::Ref, Self::RefLock),
-            ["config"] => Self::File(Shared::Config),
-            ["config.lock"] => Self::Lock(Shared::Config),
-            ["packed-refs"] => Self::File(Shared::PackedRefs),
-            ["packed-refs.lock"] => Self::Lock(Shared::PackedRefs),
-            ["packed-refs.new"] => Self::Temporary,
-            ["shallow"] => Self::File(Shared::Shallow),
-            ["shallow.lock"] => Self::Lock(Shared::Shallow),
-            [name] if name.starts_with("shallow_") => Self::Temporary,
-            ["reftable", name] if has_tables => match name {
-                "tables.list" => Self::File(Shared::Tables),
-                "tables.list.lock" => Self::Lock(Shared::Tables),
-                _ if name.ends_with(".ref") => Self::Table(name.as_bytes()),
-                _ if name.contains(".temp.") || name.ends_with(".ref.lock") => Self::Temporary,
-                _ => Self::Other,
-            },
-            ["lfs", "objects", dir] | ["lfs", "objects", _, dir] if is_hex(dir, &[2]) => {
-                Self::PrunableDir
-            }
-            ["lfs", "objects", _, _, name] if is_hex(name, &[64]) => Self::Object,
-            [
-                "lfs",
-                "tmp" | "incomplete" | "cache" | "logs" | "lockcache.db",
-                ..,
-            ]
-            | ["lfs", "objects", "logs", ..] => Self::Scratch,
-            ["rr-cache", hash] if is_hex(hash, &[40, 64]) => Self::PrunableDir,
-            ["rr-cache", hash, name] => [
-                ("preimage", Image::Before),
-                ("postimage", Image::After),
-                ("thisimage", Image::Current),
-            ]
-            .into_iter()
-            .find_map(|(stem, image)| {
-                Some(Self::Rerere(
-                    hash.as_bytes(),
-                    image,
-                    name.strip_prefix(stem)?.as_bytes(),
-                ))
-            })
-            .unwrap_or(Self::Other),
-            ["worktrees"] => Self::PrunableDir,
-            ["worktrees", _] => Self::Admin(&path["worktrees/".len()..]),
-            ["worktrees", ..] => Self::InAdmin(&first(2)["worktrees/".len()..]),
-            ["hooks", ..] => Self::Hooks,
-            ["gc.pid" | "gc.pid.lock" | "gc.log" | "gc.log.lock"] => Self::Maintenance,
-            ["info", "sparse-checkout" | "sparse-checkout.lock"] => Self::OfMainCheckout,
-            ["info"] => Self::PermanentDir,
-            ["info", name]
-                if name
-                    .split(['.', '_', '~'])
-                    .next()
-                    .is_some_and(|stem| GITS_INFO.contains(&stem)) =>
-            {
-                Self::Other
-            }
-            ["info", name] if name.ends_with(".checksum") => Self::HooksChecksum,
-            ["info", _] => Self::ToolFile(path),
-            [name] if is_tools_lock(name) => Self::Temporary,
-            [top, ..] if !top.is_empty() && !COMMON.contains(&top) => Self::OfMainCheckout,
-            _ => Self::Other,
-        }
-    }
-
-    fn in_objects(parts: &[&str]) -> Self {
-        let is_temporary = |name: &str| {
-            name.starts_with("tmp") || name.starts_with(".tmp") || name.contains("_git2_")
-        };
-        match *parts {
-            [] | ["pack" | "info"] => Self::PermanentDir,
-            ["info", "alternates" | "alternates.lock" | "http-alternates"] => Self::Other,
-            ["info", ..] | ["maintenance.lock"] => Self::Maintenance,
-            [dir] if is_hex(dir, &[2]) => Self::PrunableDir,
-            [name] | [_, name] if is_temporary(name) || name.ends_with(".temp") => Self::Temporary,
-            // dulwich writes an object under its own name with `.lock` added.
-            [dir, name]
-                if name
-                    .strip_suffix(".lock")
-                    .is_some_and(|name| Self::in_objects(&[dir, name]) == Self::Object) =>
-            {
-                Self::Temporary
-            }
-            [dir, name] if is_hex(dir, &[2]) && is_hex(name, &[38, 62]) => Self::Object,
-            ["pack", name] => match name
-                .strip_prefix("pack-")
-                .and_then(|name| name.split_once('.'))
-            {
-                Some((hash, "pack" | "idx" | "rev")) if is_hex(hash, &[40, 64]) => Self::Object,
-                Some((_, "keep")) => Self::Temporary,
-                Some((_, "promisor")) => Self::Promisor,
-                _ => Self::Maintenance,
-            },
-            _ => Self::Other,
-        }
-    }
-
-    fn named(name: &'a [u8], file: fn(&'a [u8]) -> Self, lock: fn(&'a [u8]) -> Self) -> Self {
-        let unlocked = name.strip_suffix(b".lock");
-        let plain = unlocked.unwrap_or(name);
-        if is_per_worktree(plain) {
-            Self::OfMainCheckout
-        } else if [&b"refs/heads"[..], b"refs/tags", b"refs/remotes"].contains(&name) {
-            Self::PermanentDir
-        } else if gix::validate::reference::name(plain.as_bstr()).is_err() {
-            Self::Other
-        } else {
-            unlocked.map_or(file(name), lock)
-        }
-    }
-
-    /// The ref that it belongs to.
-    pub fn reference(&self) -> Option<&'a [u8]> {
-        match *self {
-            Self::Ref(name) | Self::RefLock(name) | Self::Log(name) | Self::LogLock(name) => {
-                Some(name)
-            }
-            _ => None,
-        }
-    }
-}
-
 #[cfg(test)]
-mod tests {
-    use super::GitPath::*;
-    use super::*;
-
-    #[track_caller]
-    fn check(storage: RefStorage, cases: &[(&str, GitPath<'_>)]) {
-        for (path, wanted) in cases {
-            assert_eq!(GitPath::parse(path.as_bytes(), storage), *wanted, "{path}");
-        }
-    }
-
-    #[test]
-    fn refs_are_told_from_their_locks_and_logs() {
-        check(
-            RefStorage::Files,
-            &[
-                ("refs/heads", PermanentDir),
-                ("refs/heads/a/b", Ref(b"refs/heads/a/b")),
-                ("refs/heads/a.lock", RefLock(b"refs/heads/a")),
-                ("logs/refs/stash", Log(STASH)),
-                ("logs/refs/stash.lock", LogLock(STASH)),
-                ("logs/refs/.tmp-renamed-log", LogInTransit),
-                ("refs/heads/a~pid.lock", Temporary),
-                ("refs/heads/a..b", Other),
-                ("refs/heads/a.lock.lock", Other),
-                ("refs/bisect/bad", OfMainCheckout),
-                ("refs/bisected", Ref(b"refs/bisected")),
-                ("logs/HEAD", OfMainCheckout),
-                ("reftable/tables.list", Other),
-            ],
-        );
-    }
-
-    #[test]
-    fn with_tables_no_file_is_a_ref() {
-        check(
-            RefStorage::Tables,
-            &[
-                ("refs/heads/a", Other),
-                ("reftable/tables.list", File(Shared::Tables)),
-                ("reftable/tables.list.lock", Lock(Shared::Tables)),
-                ("reftable/1.ref", Table(b"1.ref")),
-                ("reftable/1.ref.lock", Temporary),
-            ],
-        );
-    }
-
-    #[test]
-    fn only_a_well_formed_name_is_an_object() {
-        let hex = "a".repeat(38);
-        check(
-            RefStorage::Files,
-            &[
-                (&format!("objects/ab/{hex}"), Object),
-                (&format!("objects/ab/{hex}a"), Other),
-                (&format!("objects/pack/pack-ab{hex}.idx"), Object),
-                (&format!("objects/pack/pack-ab{hex}.bitmap"), Maintenance),
-                ("objects/ab", PrunableDir),
-                ("objects/ab/tmp_obj_x", Temporary),
-                ("objects/info/alternates", Other),
-                ("objects/tmp_objdir-x", Quarantine(b"objects/tmp_objdir-x")),
-                (
-                    "objects/tmp_objdir-x/ab/c",
-                    InQuarantine(b"objects/tmp_objdir-x"),
-                ),
-            ],
-        );
-    }
-
-    #[test]
-    fn the_rest_is_shared_or_some_checkouts() {
-        check(
-            RefStorage::Files,
-            &[
-                ("", Other),
-                ("config", File(Shared::Config)),
-                ("index", OfMainCheckout),
-                ("hooks/pre-commit", Hooks),
-                ("info/exclude", Other),
-                ("info/grafts.lock", Other),
-                ("info/tool.patch", ToolFile(b"info/tool.patch")),
-                ("info/tool/config", Other),
-                ("prek-install.lock", Temporary),
-                ("index.lock", OfMainCheckout),
-                ("index~pid.lock", OfMainCheckout),
-                ("wtjail/ledger", Other),
-                ("worktrees/w", Admin(b"w")),
-                ("worktrees/w/logs/HEAD", InAdmin(b"w")),
-                ("rr-cache/h/preimage.1", Rerere(b"h", Image::Before, b".1")),
-            ],
-        );
-    }
-
-    #[test]
-    fn names_keep_bytes_that_are_not_utf8() {
-        assert_eq!(
-            GitPath::parse(b"refs/heads/\xff", RefStorage::Files),
-            Ref(b"refs/heads/\xff")
-        );
-        assert_eq!(
-            GitPath::parse(b"worktrees/\xff/HEAD", RefStorage::Files),
-            InAdmin(b"\xff")
-        );
-    }
-
-    #[test]
-    fn a_longer_name_is_not_inside_the_common_dir() {
-        let relative = |path| relative_to(Path::new("/a/.git"), Path::new(path));
-        assert_eq!(relative("/a/.git/HEAD"), Some(&b"HEAD"[..]));
-        assert_eq!(relative("/a/.gitignore"), None);
-    }
-}
+#[path = "path_tests.rs"]
+mod tests;

@@ -11,19 +11,26 @@ use crate::core::repo::Checkout;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Reason {
+    /// The ref is not the jail's own.
     Ref(Bytes, Foreign),
+    /// The ref may not have the value that it was given.
     BadTarget(Bytes),
+    /// The stash would lose an entry of another worktree's, or was not changed in git's way.
     Stash,
+    /// A jail may not make this change to this key of the shared config.
     ConfigKey(String),
     /// The new content could not be read, or makes no sense.
     Damaged(Error),
+    /// The change to `shallow` would hide commits.
     Shallow,
+    /// The file may be changed only in the way that git changes it.
     ByHand,
     Objects,
     OthersLock,
     OthersFile,
-    /// A write in place had to be undone, and this is why it could not be.
+    /// A direct write had to be undone, and this is why it could not be.
     NotPutBack(String),
+    /// Another worktree recorded this conflict for `git rerere`.
     Resolution,
     Hooks,
     Maintenance,
@@ -31,6 +38,12 @@ pub enum Reason {
     Sibling,
     NotRegular,
     SharedState,
+}
+
+impl From<Error> for Reason {
+    fn from(error: Error) -> Self {
+        Self::Damaged(error)
+    }
 }
 
 /// Who made a call, kept for when its result can be judged.
@@ -46,12 +59,6 @@ pub struct LateRefusal {
     pub culprit: Culprit,
 }
 
-impl From<Error> for Reason {
-    fn from(error: Error) -> Self {
-        Self::Damaged(error)
-    }
-}
-
 #[derive(Clone, Debug, PartialEq)]
 pub struct GitRefusal {
     pub reason: Reason,
@@ -65,9 +72,12 @@ pub struct GitRefusal {
 impl GitRefusal {
     pub(super) fn new(reason: Reason, path: &Path, checkout: &Checkout) -> Box<Self> {
         let repo = &checkout.repo;
-        let relative = relative_to(&repo.common, path);
-        let reference =
-            relative.and_then(|relative| GitPath::parse(relative, repo.refs.storage()).reference());
+        let storage = repo.refs.storage();
+        let reference = match relative_to(&repo.common, path) {
+            Some(relative) => GitPath::parse(relative, storage).reference(),
+            None => None,
+        };
+
         Box::new(Self {
             reason,
             path: path.to_owned(),

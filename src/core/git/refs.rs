@@ -1,21 +1,18 @@
-//! Which new values refs may take, whatever they are stored in.
+//! Which new values refs may take, whatever they are stored in. The stash has further rules, in
+//! `stash`.
 
-use std::collections::HashSet;
-
-use gix::ObjectId;
 use gix::bstr::ByteSlice;
 
-use super::owner::{Owner, proof_of};
-use super::path::{STASH, is_per_worktree};
+use super::owner::Owner;
+use super::path::is_per_worktree;
 use super::reason::Reason;
 use super::standing::{Foreign, Standing};
 use crate::core::base::Result;
 use crate::core::base::bytes::Bytes;
-use crate::core::ledger::ClaimKind;
-use crate::core::repo::refs::{LogEntry, RefTarget, RefValue, Refs};
+use crate::core::repo::refs::{RefTarget, RefValue, Refs};
 
-/// Checks that a ref of this standing may be set to `new`, or deleted. The stash has rules of its own.
-pub fn admit(
+/// Checks that a ref of this standing may be set to `new`, or be deleted if that is `None`.
+pub fn check(
     owner: &Owner,
     name: &[u8],
     standing: &Standing,
@@ -24,124 +21,61 @@ pub fn admit(
     if let Standing::Foreign(why) = standing {
         return Err(Reason::Ref(name.into(), why.clone()));
     }
+    if is_per_worktree(name) {
+        return Ok(());
+    }
+
     let is_valid = match new {
-        _ if is_per_worktree(name) => return Ok(()),
         None => return Ok(()),
         Some(RefTarget::Id(id)) => !id.is_null(),
-        Some(RefTarget::Symbolic(target)) => name.strip_suffix(b"HEAD").is_some_and(|remote| {
-            remote.starts_with(b"refs/remotes/")
-                && remote.len() > "refs/remotes/".len()
-                && remote.ends_with(b"/")
-                && target.starts_with(remote)
-        }),
+        Some(RefTarget::Symbolic(target)) => is_remote_head(name, target),
     };
     if !is_valid {
         return Err(Reason::BadTarget(name.into()));
     }
-    if *standing == Standing::New {
-        // Git checks this itself. A file written by hand could take the directory that a packed ref needs.
-        let in_the_way = nested_with(&owner.checkout.repo.refs, name)
-            .map_err(|error| Reason::Ref(name.into(), Foreign::Unreadable(error)))?;
-        if let Some(other) =
-            in_the_way.filter(|other| matches!(owner.standing(other), Standing::Foreign(_)))
-        {
-            return Err(Reason::Ref(name.into(), Foreign::Shadows(other)));
-        }
+    if *standing != Standing::New {
+        return Ok(());
     }
-    Ok(())
+
+    // Git checks this itself, but a file written by hand could take the directory that a packed
+    // ref needs.
+    match nested_with(&owner.checkout.repo.refs, name) {
+        Ok(Some(other)) if matches!(owner.standing(&other), Standing::Foreign(_)) => {
+            Err(Reason::Ref(name.into(), Foreign::Shadows(other)))
+        }
+        Ok(_) => Ok(()),
+        Err(error) => Err(Reason::Ref(name.into(), Foreign::Unreadable(error))),
+    }
+}
+
+/// Puts a ref that is about to be written in the ledger, if its standing rests on a claim.
+pub fn claim(owner: &Owner, name: &[u8], standing: &Standing, value: &RefValue) {
+    if matches!(standing, Standing::New | Standing::Made) {
+        owner.claim_ref(name, value);
+    }
+}
+
+/// Whether `name` is a remote's HEAD, and `target` a ref of the same remote. No other shared ref
+/// may be symbolic.
+fn is_remote_head(name: &[u8], target: &[u8]) -> bool {
+    let Some(remote_dir) = name.strip_suffix(b"HEAD") else {
+        return false;
+    };
+    let Some(remote) = remote_dir.strip_prefix(b"refs/remotes/") else {
+        return false;
+    };
+    remote.ends_with(b"/") && target.starts_with(remote_dir)
 }
 
 /// A ref whose name is a directory above `name`, or lies below it. Git cannot have both.
 fn nested_with(refs: &Refs, name: &[u8]) -> Result<Option<Bytes>> {
-    for above in name.find_iter("/").skip(1).map(|slash| &name[..slash]) {
+    for slash in name.find_iter("/").skip(1) {
+        let above = &name[..slash];
         if refs.get(above)?.is_some() {
             return Ok(Some(above.into()));
         }
     }
-    Ok(refs
-        .list(&[name, b"/"].concat())?
-        .pop()
-        .map(|(below, _)| below))
-}
 
-/// Puts a ref that is about to be written in the ledger, if its standing rests on that.
-pub fn claim(owner: &Owner, name: &[u8], standing: &Standing, value: &RefValue) {
-    if matches!(standing, Standing::New | Standing::Made) {
-        owner.record(ClaimKind::Ref, name, Some(proof_of(value)));
-    }
-}
-
-/// The stash at one moment.
-pub struct Stash {
-    pub top: Option<ObjectId>,
-    pub log: Vec<LogEntry>,
-}
-
-impl Stash {
-    pub fn current(owner: &Owner) -> Result<Self, Reason> {
-        let refs = &owner.checkout.repo.refs;
-        Ok(Self {
-            top: refs.id_of(STASH)?,
-            log: refs.log(STASH)?,
-        })
-    }
-
-    /// Checks that `log` still has every entry of the other worktrees', in order.
-    pub fn check_log(&self, owner: &Owner, log: &[LogEntry]) -> Result<(), Reason> {
-        let kept: HashSet<_> = log.iter().map(|entry| (entry.id, &entry.detail)).collect();
-        let mut rest = log.iter();
-        let is_preserved = |entry: &LogEntry| {
-            let is_in_order =
-                kept.contains(&(entry.id, &entry.detail)) && rest.any(|other| other == entry);
-            is_in_order || owner.owns_stash(entry.id)
-        };
-        if self.log.iter().all(is_preserved) {
-            Ok(())
-        } else {
-            Err(Reason::Stash)
-        }
-    }
-
-    /// The same, and claims the new ones.
-    pub fn admit_log(&self, owner: &Owner, log: &[LogEntry]) -> Result<(), Reason> {
-        self.check_log(owner, log)?;
-        let known = self.ids();
-        log.iter()
-            .filter(|entry| !known.contains(&entry.id))
-            .for_each(|entry| owner.claim_stash(entry.id));
-        Ok(())
-    }
-
-    /// Claims an entry that is about to be pushed, unless it is a copy of one that is there.
-    pub fn claim(&self, owner: &Owner, id: ObjectId) {
-        if !self.ids().contains(&id) {
-            owner.claim_stash(id);
-        }
-    }
-
-    /// Checks that the ref may become `top`, now that the log is `log`.
-    pub fn admit_top(
-        &self,
-        owner: &Owner,
-        top: Option<ObjectId>,
-        log: &[LogEntry],
-    ) -> Result<(), Reason> {
-        let is_fine = match (top, log.last()) {
-            (Some(top), Some(newest)) => top == newest.id,
-            _ => self
-                .top
-                .into_iter()
-                .chain(log.iter().map(|entry| entry.id))
-                .all(|id| owner.owns_stash(id)),
-        };
-        if is_fine { Ok(()) } else { Err(Reason::Stash) }
-    }
-
-    fn ids(&self) -> HashSet<ObjectId> {
-        self.log
-            .iter()
-            .map(|entry| entry.id)
-            .chain(self.top)
-            .collect()
-    }
+    let mut below = refs.list(&[name, b"/"].concat())?;
+    Ok(below.pop().map(|(name, _)| name))
 }

@@ -1,56 +1,45 @@
 //! One jail's git rules, as the broker uses them while the jail runs.
+//!
+//! One mutex is held from the judging of a call to its end, so a jail cannot race against itself.
 
-use std::collections::HashSet;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use nix::errno::Errno;
 use nix::fcntl::OFlag;
 
-use super::facts::LiveFacts;
-use super::git_call::GitCall;
-use super::head::{self, Part};
-use super::held::Held;
-use super::in_place::InPlace;
-use super::judge::{Change, Verdict, judge};
+use super::git_call::{GitActivity, GitCall};
+use super::head::HeadFile;
+use super::judge::{FileChange, GitVerdict, judge};
+use super::links::WorktreeLinks;
+use super::live_facts::LiveGitFacts;
+use super::locks::Locks;
 use super::owner::Owner;
 use super::path::{GitPath, is_checkouts_lock, relative_to};
-use super::reason::{Culprit, GitRefusal, LateRefusal, Reason};
-use super::settings::Settings;
-use super::stand_in::StandIns;
+use super::reason::{Culprit, GitRefusal, Reason};
+use super::repo_settings::RepoSettings;
+use super::run_journal::RunJournal;
 use crate::core::base::bytes::Bytes;
-use crate::core::base::text::show;
-use crate::core::base::{Ignore, lock};
+use crate::core::base::{Context, Ignore, Result, lock};
 use crate::core::call::{Call, Caller, Op, Outcome};
-use crate::core::sys::fs::FileId;
+
+/// What a call meets once the run has been cleared up.
+const CLOSED: Outcome = Outcome::Failed(Errno::EACCES);
 
 pub struct GitRules {
     pub(super) owner: Arc<Owner>,
-    pub(super) settings: Settings,
-    pub(super) state: Mutex<State>,
-    /// The files that tie the worktree to its repository, as they were at launch.
-    pub(super) links: Vec<(PathBuf, Vec<u8>)>,
-    /// The inode of the worktree's root, by which it is known after a move.
-    pub(super) root_inode: Option<u64>,
+    pub(super) settings: RepoSettings,
+    pub(super) state: Mutex<GitActivity>,
+    pub(super) links: WorktreeLinks,
     /// The launcher of a jail that was already running in the worktree.
     pub occupant: Option<u32>,
 }
 
-#[derive(Default)]
-pub(super) struct State {
-    pub(super) held: Held,
-    /// Tables that this jail's compactions took off the list, and that it may therefore remove.
-    pub(super) superseded: HashSet<Bytes>,
-    pub(super) stand_ins: StandIns,
-    pub(super) in_place: InPlace,
-    pub(super) notes: Vec<String>,
-    pub(super) closed: bool,
-}
-
+/// What the broker does with the rules.
 impl GitRules {
-    /// Judges a call that has an end in the shared git directory. Any other end is known to be
-    /// writable.
+    /// Judges a call that has an end in the shared git directory, and makes it if it is allowed.
+    /// Any other end is known to be writable.
     pub(in crate::core) fn handle(
         &self,
         call: &Call,
@@ -58,144 +47,200 @@ impl GitRules {
         is_writable: &dyn Fn(&Path) -> bool,
     ) -> Result<Outcome, Box<GitRefusal>> {
         self.with_git_call(call, caller, is_writable, |git_call| git_call.decide())
+            .unwrap_or(Ok(CLOSED))
     }
 
     /// Whether a call that the jail may make anyway is on one of git's locks in the worktree's
     /// admin dir.
     pub(in crate::core) fn tracks(&self, call: &Call) -> bool {
-        self.relative(&call.target.path)
-            .is_some_and(is_checkouts_lock)
+        let relative = self.relative(&call.target.path);
+        relative.is_some_and(is_checkouts_lock)
             && matches!(call.op, Op::Open { .. } | Op::Unlink | Op::Rename { .. })
     }
 
-    /// Follows such a call, so that the lock can be removed after a kill.
+    /// Follows a call that `tracks` picked, so that the lock can be removed after a kill.
     pub(in crate::core) fn track(&self, call: &Call, caller: &Caller<'_>) -> Outcome {
-        self.with_git_call(call, caller, &|_| true, |git_call| {
-            Ok(match call.op {
-                // Handing over a descriptor is the slowest way to end a call, and a commit takes
-                // four of these locks.
-                Op::Open { flags, .. } if !call.op.truncates_unopened() => {
-                    if flags.contains(OFlag::O_CREAT) && !call.target.exists() {
-                        git_call
-                            .held
-                            .expect(self.relative(&call.target.path).unwrap_or_default());
-                    }
-                    Outcome::Pass
+        let follow = |git_call: &mut GitCall<'_>| match call.op {
+            // The caller opens the lock itself. Handing over a descriptor is the slowest way to end
+            // a call, and a commit takes four of these locks.
+            Op::Open { flags, .. } if !call.op.truncates_unopened() => {
+                if flags.contains(OFlag::O_CREAT) && !call.target.exists() {
+                    let relative = git_call.relative_or_empty(&call.target.path);
+                    git_call.state.locks.expect(relative);
                 }
-                _ => git_call.serve(),
-            })
-        })
-        .unwrap_or(Outcome::Failed(Errno::EACCES))
+                Outcome::Pass
+            }
+            _ => git_call.serve(),
+        };
+        self.with_git_call(call, caller, &|_| true, follow)
+            .unwrap_or(CLOSED)
     }
 
     /// Takes note if `call` may change which branch a worktree is on. If that fails, the call must
     /// fail too.
     pub(in crate::core) fn watch_head(&self, call: &Call) -> io::Result<()> {
-        let Some((worktree, part)) = self.head_written_by(call) else {
+        let Some((worktree, file)) = self.head_written_by(call) else {
             return Ok(());
         };
-        let State {
-            held,
-            notes,
-            in_place,
-            ..
-        } = &mut *lock(&self.state);
-        in_place.claim(&self.owner, |name| name.starts_with(b"refs/heads/"));
-        if part != Part::Detour {
+
+        let state = &mut *lock(&self.state);
+        state
+            .direct_writes
+            .claim(&self.owner, |name| name.starts_with(b"refs/heads/"));
+        if file != HeadFile::RebaseOrBisect {
             self.owner.leave_branch(&worktree);
         }
-        let recorded = match part {
+
+        let journal = &mut state.locks.journal;
+        let recorded = match file {
             // Only the new tables tell whether HEAD is among what changes.
-            Part::SharedTables => Ok(()),
-            _ if worktree == self.owner.id.name => held.record_switch(),
-            _ => held.record_switch_in(&worktree),
+            HeadFile::SharedTables => Ok(()),
+            _ if worktree == self.owner.id.name => journal.record_switch(),
+            _ => journal.record_switch_in(&worktree),
         };
-        recorded.inspect_err(|error| {
+        if let Err(error) = &recorded {
             let note = format!(
                 "git could not change HEAD, because the run's journal cannot be written: {error}"
             );
-            if !notes.contains(&note) {
-                notes.push(note);
+            if !state.notes.contains(&note) {
+                state.notes.push(note);
             }
-        })
+        }
+        recorded
+    }
+
+    /// If the worktree has been moved and `path` lies in its new place, returns what to say.
+    pub(in crate::core) fn move_that_closes(&self, path: &Path) -> Option<String> {
+        let moved = self.links.moved(&self.owner.checkout)?;
+        path.starts_with(moved.root).then_some(moved.note)
+    }
+
+    pub(in crate::core) fn allow_refs(&self, globs: &[String]) {
+        lock(&self.owner.allowed).extend_from_slice(globs);
+    }
+
+    /// Runs `action` with the state locked. Returns `None` if the run has been cleared up.
+    fn with_git_call<T>(
+        &self,
+        call: &Call,
+        caller: &Caller<'_>,
+        is_writable: &dyn Fn(&Path) -> bool,
+        action: impl FnOnce(&mut GitCall<'_>) -> T,
+    ) -> Option<T> {
+        let state = &mut *lock(&self.state);
+        if state.is_closed {
+            return None;
+        }
+
+        let result = action(&mut GitCall {
+            settings: &self.settings,
+            owner: &self.owner,
+            call,
+            caller,
+            is_writable,
+            state,
+        });
+        if let Some((worktree, _)) = self.head_written_by(call) {
+            self.note_arrival(&worktree, &mut state.locks.journal);
+        }
+        Some(result)
+    }
+
+    /// Records the branch that `worktree` is on, now that its HEAD has been written.
+    fn note_arrival(&self, worktree: &Bytes, journal: &mut RunJournal) {
+        let owner = &self.owner;
+        let own_branch = owner.arrive_on_branch(worktree);
+
+        // The launch branch is in the journal's header already.
+        let is_new_branch = own_branch.is_some() && own_branch != owner.launch_branch;
+        if *worktree != owner.id.name || is_new_branch {
+            // Without this line, a kill can only leave less owned.
+            journal
+                .record_branch(worktree, own_branch)
+                .ignore("writing to the journal");
+        }
     }
 
     /// Which worktree's branch `call` may change, of the jail's own and those that it made.
-    fn head_written_by(&self, call: &Call) -> Option<(Bytes, Part)> {
-        let path = &call.destination.as_ref().unwrap_or(&call.target).path;
-        let (owner, (worktree, part)) = (&self.owner, head::written_at(self.relative(path)?)?);
-        let is_made = || {
-            !worktree.is_empty()
-                && owner.made_worktree(&owner.checkout.repo.git_dir_named(&worktree))
-        };
-        (worktree == owner.id.name || is_made()).then_some((worktree, part))
+    fn head_written_by(&self, call: &Call) -> Option<(Bytes, HeadFile)> {
+        let subject = call.destination.as_ref().unwrap_or(&call.target);
+        let (worktree, file) = HeadFile::parse(self.relative(&subject.path)?)?;
+
+        let owner = &self.owner;
+        let repo = &owner.checkout.repo;
+        let is_the_jails = worktree == owner.id.name
+            || (!worktree.is_empty() && owner.made_worktree(&repo.git_dir_named(&worktree)));
+        is_the_jails.then_some((worktree, file))
     }
 
-    /// Where `git worktree move` has put the worktree since the launch, and what to say about that.
-    pub(super) fn moved(&self) -> Option<(PathBuf, String)> {
-        let checkout = &self.owner.checkout;
-        let root = checkout
-            .moved_to()
-            .filter(|root| FileId::of(root).is_ok_and(|id| Some(id.inode) == self.root_inode))?;
-        let text = format!(
-            "the worktree was moved from {} to {} during the run, and the jail cannot follow it; move it back, or start wtjail again there",
-            show(&checkout.root),
-            show(&root)
-        );
-        Some((root, text))
+    fn relative<'a>(&self, path: &'a Path) -> Option<&'a [u8]> {
+        relative_to(&self.owner.checkout.repo.common, path)
     }
+}
 
-    /// Says that the worktree was moved, if `path` lies where it was moved to.
-    pub(in crate::core) fn move_that_closes(&self, path: &Path) -> Option<String> {
-        let (root, text) = self.moved()?;
-        path.starts_with(root).then_some(text)
-    }
-
-    /// What writing a file at `path` by hand would meet.
+/// What the launcher and the guards may ask of the rules.
+impl GitRules {
+    /// The refusal that writing a file at `path` by hand would meet, if any.
     pub fn check(&self, path: &Path) -> Option<Box<GitRefusal>> {
         let checkout = &self.owner.checkout;
         let target = GitPath::parse(self.relative(path)?, checkout.repo.refs.storage());
         let change = if path.exists() {
-            Change::Rewrite
+            FileChange::Rewrite
         } else {
-            Change::Create
+            FileChange::Create
         };
-        let facts = LiveFacts {
+        let facts = LiveGitFacts {
             owner: &self.owner,
-            held: &Held::default(),
+            locks: &Locks::default(),
             holds_target: false,
             git: &|| None,
         };
 
         let reason = match judge(change, target, &facts) {
-            Verdict::Refuse(reason) => reason,
-            Verdict::Inspect => Reason::Stash,
+            GitVerdict::Refuse(reason) => reason,
+            // Of the files that are written without a rename, only the stash's log is inspected.
+            GitVerdict::Inspect => Reason::Stash,
             _ => return None,
         };
         Some(GitRefusal::new(reason, path, checkout))
+    }
+
+    /// Assumes that the jail switches branches, for when there is no broker to see it.
+    pub fn assume_switching(&self) -> Result<()> {
+        let journal = &mut lock(&self.state).locks.journal;
+        journal
+            .record_switch()
+            .context(|| "cannot write to the run's journal")
     }
 
     /// Judges the writes that could not be judged as they were made. Call it when the jail's
     /// command has ended.
     pub fn review(&self) -> Vec<(Box<GitRefusal>, Culprit)> {
         let mut state = lock(&self.state);
-        let mut late = state.stand_ins.review();
-        late.extend(state.in_place.review(&self.owner));
+        let hooks = state.stand_ins.review();
+        let refs = state.direct_writes.review(&self.owner);
 
-        let refusal = |LateRefusal {
-                           reason,
-                           path,
-                           culprit,
-                       }| {
-            (
-                GitRefusal::new(reason, &path, &self.owner.checkout),
-                culprit,
-            )
-        };
-        late.into_iter().map(refusal).collect()
+        let mut refusals = Vec::new();
+        for late in hooks.into_iter().chain(refs) {
+            let refusal = GitRefusal::new(late.reason, &late.path, &self.owner.checkout);
+            refusals.push((refusal, late.culprit));
+        }
+        refusals
     }
 
-    /// Who owns what. Outside the git rules it can only be asked.
+    /// Puts back any link to the repository that was changed, and returns the report's notes.
+    pub fn verify(&self) -> Vec<String> {
+        let mut notes = lock(&self.state).notes.clone();
+        notes.extend(self.owner.ledger.note(&self.owner.id));
+
+        match self.links.moved(&self.owner.checkout) {
+            Some(moved) => notes.push(moved.note),
+            None => notes.extend(self.links.put_back()),
+        }
+        notes
+    }
+
+    /// Who owns what. Code outside the git rules can ask it, but cannot change it.
     pub fn owner(&self) -> &Owner {
         &self.owner
     }
@@ -205,58 +250,8 @@ impl GitRules {
         self.settings.upstream.as_ref()
     }
 
-    pub(in crate::core) fn allow_refs(&self, globs: &[String]) {
-        lock(&self.owner.allowed).extend_from_slice(globs);
-    }
-
     /// Whether the linked worktree with this admin dir is the jail's own, or one that it made.
     pub fn owns_admin(&self, admin: &Path) -> bool {
         self.owner.owns_admin(admin)
-    }
-
-    fn with_git_call(
-        &self,
-        call: &Call,
-        caller: &Caller<'_>,
-        is_writable: &dyn Fn(&Path) -> bool,
-        action: impl FnOnce(&mut GitCall<'_>) -> Result<Outcome, Box<GitRefusal>>,
-    ) -> Result<Outcome, Box<GitRefusal>> {
-        let State {
-            held,
-            superseded,
-            stand_ins,
-            in_place,
-            closed,
-            ..
-        } = &mut *lock(&self.state);
-        if *closed {
-            return Ok(Outcome::Failed(Errno::EACCES));
-        }
-        let owner = &self.owner;
-        let outcome = action(&mut GitCall {
-            settings: &self.settings,
-            owner,
-            call,
-            caller,
-            is_writable,
-            held,
-            superseded,
-            stand_ins,
-            in_place,
-        });
-        if let Some((worktree, _)) = self.head_written_by(call) {
-            let branch = owner.arrive_on_branch(&worktree);
-            // The journal's header has the launch branch. Without this line, a kill can only leave
-            // less owned.
-            if worktree != owner.id.name || (branch.is_some() && branch != owner.launch_branch) {
-                held.record_branch(&worktree, branch)
-                    .ignore("writing to the journal");
-            }
-        }
-        outcome
-    }
-
-    fn relative<'a>(&self, path: &'a Path) -> Option<&'a [u8]> {
-        relative_to(&self.owner.checkout.repo.common, path)
     }
 }

@@ -1,4 +1,6 @@
 //! Which changes to `shallow` a jail may make: those that hide no commit that can be reached now.
+//!
+//! The file lists the commits at which history is cut off, for every worktree.
 
 use std::collections::HashSet;
 
@@ -16,49 +18,55 @@ pub fn parse(content: &[u8]) -> Result<HashSet<ObjectId>> {
         .collect()
 }
 
-pub fn admit(repo: &Repo, before: &[u8], after: &[u8]) -> Result<(), Reason> {
-    let (before, after) = (parse(before)?, parse(after)?);
+pub(super) fn check(repo: &Repo, before: &[u8], after: &[u8]) -> Result<(), Reason> {
+    let before = parse(before)?;
+    let after = parse(after)?;
+
     // A repository that is shallow at all behaves differently for everyone.
     if before.is_empty() && !after.is_empty() {
         return Err(Reason::Shallow);
     }
+
+    // A cut may be lifted only where the history behind it has arrived.
     let objects = repo.open()?;
     for &lifted in before.difference(&after) {
-        if parents(&objects, lifted)?
-            .into_iter()
-            .any(|parent| !objects.has_object(parent))
-        {
-            return Err(Reason::Shallow);
+        for parent in parents(&objects, lifted)? {
+            if !objects.has_object(parent) {
+                return Err(Reason::Shallow);
+            }
         }
     }
     if after.is_subset(&before) {
         return Ok(());
     }
-    let (mut pending, mut seen) = (tips(repo, &objects)?, HashSet::new());
+
+    // A new cut must not lie in the history that can be seen now.
+    let mut pending = tips(repo, &objects)?;
+    let mut seen = HashSet::new();
     while let Some(id) = pending.pop() {
-        if seen.insert(id) && !before.contains(&id) {
-            let parents = parents(&objects, id)?;
-            if after.contains(&id) && !parents.is_empty() {
-                return Err(Reason::Shallow);
-            }
-            pending.extend(parents);
+        if !seen.insert(id) || before.contains(&id) {
+            continue;
         }
+        let parents = parents(&objects, id)?;
+        if after.contains(&id) && !parents.is_empty() {
+            return Err(Reason::Shallow);
+        }
+        pending.extend(parents);
     }
     Ok(())
 }
 
 /// What every ref and every checkout's HEAD leads to, with tags peeled.
 fn tips(repo: &Repo, objects: &gix::Repository) -> Result<Vec<ObjectId>> {
-    let mut named: Vec<_> = repo
-        .refs
-        .list(b"refs/")?
-        .into_iter()
-        .filter_map(|(_, target)| target.id())
-        .collect();
+    let mut named = Vec::new();
+    for (_, target) in repo.refs.list(b"refs/")? {
+        named.extend(target.id());
+    }
     named.extend(repo.refs.head_id(&repo.common)?);
     for admin in repo.admin_dirs()? {
         named.extend(repo.commit_of_worktree(&admin)?);
     }
+
     let mut tips = Vec::new();
     for id in named {
         let failed = || format!("cannot read the object {id}");
@@ -69,15 +77,16 @@ fn tips(repo: &Repo, objects: &gix::Repository) -> Result<Vec<ObjectId>> {
     Ok(tips)
 }
 
-/// An object that is not here, or is no commit, has none.
+/// An object that is missing, or is not a commit, has no parents.
 fn parents(objects: &gix::Repository, id: ObjectId) -> Result<Vec<ObjectId>> {
-    let failed = || format!("cannot read the commit {id}");
-    match objects.try_find_object(id).context(failed)? {
-        Some(object) if object.kind.is_commit() => Ok(object
-            .into_commit()
-            .parent_ids()
-            .map(|parent| parent.detach())
-            .collect()),
+    let found = objects
+        .try_find_object(id)
+        .context(|| format!("cannot read the commit {id}"))?;
+    match found {
+        Some(object) if object.kind.is_commit() => {
+            let commit = object.into_commit();
+            Ok(commit.parent_ids().map(|parent| parent.detach()).collect())
+        }
         _ => Ok(Vec::new()),
     }
 }

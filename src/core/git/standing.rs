@@ -7,13 +7,14 @@ use crate::core::base::bytes::Bytes;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Standing {
-    /// The launch branch, a remote-tracking ref, or one that `--allow-ref` names. It needs no claim.
+    /// The launch branch, a remote-tracking ref, or one that `--allow-ref` names. It needs no
+    /// claim.
     Open,
     /// One of this worktree's jails made it, and nobody has changed it since.
     Made,
     /// It does not exist, and may be made.
     New,
-    /// Shared entry by entry.
+    /// The stash, which is shared entry by entry.
     Stash,
     Foreign(Foreign),
 }
@@ -21,11 +22,15 @@ pub enum Standing {
 /// Why a ref is not the jail's own.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Foreign {
+    /// Somebody else made it, or has changed it.
     Theirs,
+    /// It is the repository's default branch.
     Default,
+    /// The checkout with this root is on it.
     CheckedOut(PathBuf),
+    /// Making it would hide this ref of somebody else's, or stand in its way.
     Shadows(Bytes),
-    /// Its mere existence changes what everyone sees, as a replacement's does.
+    /// Its mere existence changes what everyone sees, as with a ref in `refs/replace/`.
     Reserved,
     /// Something that decides whose it is cannot be read.
     Unreadable(Error),

@@ -1,9 +1,10 @@
-//! `submodule.<name>.gitdir`, which git puts in the shared config under `extensions.submodulePathConfig`.
+//! `submodule.<name>.gitdir`, which git puts in the shared config under
+//! `extensions.submodulePathConfig`.
 //!
-//! It names a directory that the jail can write. Shared, it would have the main checkout's git read the jail's config
-//! and run its hooks. So it goes to the file that only this worktree includes.
+//! It names a directory that the jail can write. If it were shared, the main checkout's git would
+//! read the jail's config and run its hooks. So it goes to a file that only this worktree includes.
 
-use std::path::Component;
+use std::path::{Component, Path};
 
 use gix::bstr::{BString, ByteSlice};
 
@@ -14,68 +15,74 @@ use crate::core::store::{StateDir, hiding_files};
 
 const FAILED: &str = "cannot keep a submodule's gitdir to this worktree";
 
-/// The settings that were taken out of a new shared config.
+/// The settings that were taken out of a new shared config: each submodule's name and directory.
 pub struct SubmoduleDirs(Vec<(BString, BString)>);
 
 impl SubmoduleDirs {
-    /// Takes those out of `content` that are new since `before`, and lie in the worktree's admin dir.
+    /// Takes out of `content` the settings that are new since `before`, and that name a directory
+    /// in the worktree's admin dir. Any other is left for the config's review to refuse.
     pub fn take(checkout: &Checkout, before: &[u8], content: &mut Vec<u8>) -> Result<Self> {
-        let Some(modules) = checkout.admin().map(|admin| admin.join("modules")) else {
+        let Some(admin) = checkout.admin() else {
             return Ok(Self(Vec::new()));
         };
-        let (before, mut after) = (parse_config(before)?, parse_config(content)?);
-        let is_own = |dir: &[u8]| {
-            as_path(dir).starts_with(&modules)
-                && as_path(dir)
-                    .components()
-                    .all(|part| part != Component::ParentDir)
-        };
-        let dirs: Vec<_> = (after.sections_by_name("submodule").into_iter().flatten())
-            .filter_map(|section| {
-                Some((
-                    section.header().subsection_name()?.to_owned(),
-                    section.value("gitdir")?,
-                ))
-            })
-            .filter(|(name, dir)| {
-                is_own(dir)
-                    && before
-                        .string_by("submodule", Some(name.as_bstr()), "gitdir")
-                        .is_none()
-            })
-            .collect();
+        let modules = admin.join("modules");
+        let before = parse_config(before)?;
+        let mut after = parse_config(content)?;
+
+        let mut dirs = Vec::new();
+        for section in after.sections_by_name("submodule").into_iter().flatten() {
+            if let Some(name) = section.header().subsection_name()
+                && let Some(dir) = section.value("gitdir")
+                && is_inside(as_path(&dir), &modules)
+                && before
+                    .string_by("submodule", Some(name), "gitdir")
+                    .is_none()
+            {
+                dirs.push((name.to_owned(), dir));
+            }
+        }
+
         for (name, _) in &dirs {
-            after
-                .section_mut("submodule", Some(name.as_bstr()))
-                .context(|| FAILED)?
-                .remove("gitdir");
+            let section = after.section_mut("submodule", Some(name.as_bstr()));
+            section.context(|| FAILED)?.remove("gitdir");
+        }
+        if !dirs.is_empty() {
             *content = after.to_bstring().into();
         }
         Ok(Self(dirs))
     }
 
-    /// Stores them for this worktree alone, and has `content` include them there.
+    /// Stores the settings for this worktree alone, and has `content` include them there.
     pub fn keep(self, checkout: &Checkout, content: &mut Vec<u8>) -> Result<()> {
-        let Some(admin) = checkout.admin().filter(|_| !self.0.is_empty()) else {
+        if self.0.is_empty() {
+            return Ok(());
+        }
+        let Some(admin) = checkout.admin() else {
             return Ok(());
         };
-        let (state, [file, _]) = (StateDir::of(&checkout.repo.common), hiding_files(admin));
-        let (mut own, mut shared) = (read_config(&state.path(&file))?, parse_config(content)?);
+
+        let state = StateDir::of(&checkout.repo.common);
+        let [file, _] = hiding_files(admin);
+        let path = state.path(&file);
+        let mut own = read_config(&path)?;
+        let mut shared = parse_config(content)?;
+
         for (name, dir) in &self.0 {
             own.set_raw_value_by("submodule", Some(name.as_bstr()), "gitdir", dir.as_bstr())
                 .context(|| FAILED)?;
         }
         state.write(&file, &own.to_bstring()).context(|| FAILED)?;
+
         let condition = glob::gitdir_condition(admin);
+        let included = of_path(&path).as_bstr();
         shared
-            .set_raw_value_by(
-                "includeIf",
-                Some(condition.as_bstr()),
-                "path",
-                of_path(&state.path(&file)).as_bstr(),
-            )
+            .set_raw_value_by("includeIf", Some(condition.as_bstr()), "path", included)
             .context(|| FAILED)?;
         *content = shared.to_bstring().into();
         Ok(())
     }
+}
+
+fn is_inside(path: &Path, dir: &Path) -> bool {
+    path.starts_with(dir) && path.components().all(|part| part != Component::ParentDir)
 }
