@@ -1,35 +1,43 @@
 //! Seeded properties of `classify`, over layouts whose names are prefixes of each other.
 
 use std::path::{Path, PathBuf};
+use std::slice;
 
 use fastrand::Rng;
 
+use super::{Access, Denial, Plan, PlanInput};
+use crate::core::base::Result;
 use crate::core::base::bytes::as_path;
-use crate::core::plan::{Access, Denial, Plan, PlanInput};
 use crate::core::repo::refs::Refs;
 use crate::core::repo::{Checkout, CheckoutKind, Main, Repo, parse_config};
 use crate::core::terms::{Grant, Origin, Shape, Zone};
 
-fn path(random: &mut Rng, most: usize) -> PathBuf {
+/// Adds one to three random names to `base`.
+fn random_path(random: &mut Rng, base: &Path) -> PathBuf {
     let names: [&[u8]; 6] = [b"a", b"ab", b"a-b", b"a.lock", b"a*", b"\xff"];
-    let parts: Vec<_> = (0..random.usize(1..=most))
-        .filter_map(|_| random.choice(names))
-        .map(as_path)
-        .collect();
-    Path::new("/").join(parts.iter().collect::<PathBuf>())
+    let mut path = base.to_owned();
+    for _ in 0..random.usize(1..=3) {
+        path.push(as_path(random.choice(names).unwrap()));
+    }
+    path
 }
 
-struct Layout {
+fn default_policy() -> Origin {
+    Origin::Default("default".into())
+}
+
+struct SamplePaths {
     main: PathBuf,
     worktree: PathBuf,
     sibling: PathBuf,
     grant: PathBuf,
 }
 
-impl Layout {
+impl SamplePaths {
     fn random(random: &mut Rng) -> Self {
         loop {
-            let [main, worktree, sibling, grant] = [(); 4].map(|()| path(random, 3));
+            let [main, worktree, sibling, grant] =
+                [Path::new("/"); 4].map(|root| random_path(random, root));
             if main != worktree && main != sibling && worktree != sibling {
                 return Self {
                     main,
@@ -41,23 +49,19 @@ impl Layout {
         }
     }
 
-    /// `explicit` is that of the grant, if there is to be one.
-    fn plan(&self, explicit: Option<bool>) -> crate::core::base::Result<Plan> {
-        let origin = |explicit| {
-            if explicit {
-                Origin::Option
-            } else {
-                Origin::Default("default".into())
-            }
-        };
-        let grant = |explicit| Grant::new(&self.grant, Shape::Directory, origin(explicit));
+    fn plan_without_grant(&self) -> Plan {
+        self.plan_of(&PlanInput::default()).unwrap()
+    }
+
+    fn plan_with_grant(&self, origin: Origin) -> Result<Plan> {
+        let grant = Grant::new(&self.grant, Shape::Directory, origin);
         self.plan_of(&PlanInput {
-            write: explicit.map(grant).as_slice(),
+            write: &[grant],
             ..PlanInput::default()
         })
     }
 
-    fn plan_of(&self, policy: &PlanInput<'_>) -> crate::core::base::Result<Plan> {
+    fn plan_of(&self, input: &PlanInput<'_>) -> Result<Plan> {
         let common = self.main.join(".git");
         let refs = Refs::new(&common, &parse_config(b"").unwrap()).unwrap();
         let kind = CheckoutKind::Linked {
@@ -70,19 +74,17 @@ impl Layout {
             refs,
             jj: None,
         };
-        Plan::build(
-            Checkout {
-                repo,
-                root: self.worktree.clone(),
-                kind,
-            },
-            std::slice::from_ref(&self.sibling),
-            policy,
-        )
+
+        let checkout = Checkout {
+            repo,
+            root: self.worktree.clone(),
+            kind,
+        };
+        Plan::build(checkout, slice::from_ref(&self.sibling), input)
     }
 
-    /// Whose a path is: the innermost checkout's that holds it.
-    fn owner(&self, path: &Path) -> Option<&PathBuf> {
+    /// The root of the innermost checkout that holds `path`.
+    fn checkout_of(&self, path: &Path) -> Option<&PathBuf> {
         [&self.main, &self.worktree, &self.sibling]
             .into_iter()
             .filter(|root| path.starts_with(root))
@@ -90,10 +92,10 @@ impl Layout {
     }
 }
 
-fn each_case(check: impl Fn(&Layout, &Path)) {
+fn each_case(check: impl Fn(&SamplePaths, &Path)) {
     let mut random = Rng::with_seed(2);
     for _ in 0..1000 {
-        let layout = Layout::random(&mut random);
+        let layout = SamplePaths::random(&mut random);
         for base in [
             &layout.main,
             &layout.worktree,
@@ -102,10 +104,7 @@ fn each_case(check: impl Fn(&Layout, &Path)) {
             Path::new("/"),
         ] {
             check(&layout, base);
-            check(
-                &layout,
-                &base.join(path(&mut random, 3).strip_prefix("/").unwrap()),
-            );
+            check(&layout, &random_path(&mut random, base));
         }
     }
 }
@@ -113,39 +112,35 @@ fn each_case(check: impl Fn(&Layout, &Path)) {
 #[test]
 fn the_innermost_checkout_decides_by_whole_components() {
     each_case(|layout, path| {
-        let wanted = match layout.owner(path) {
+        let wanted = match layout.checkout_of(path) {
             Some(root) if *root == layout.worktree => Access::Direct,
             Some(root) if *root == layout.main => Access::Denied(Denial::MainCheckout),
             Some(_) => Access::Denied(Denial::Sibling),
             None => Access::Denied(Denial::Outside),
         };
-        assert_eq!(
-            layout.plan(None).unwrap().classify(path),
-            wanted,
-            "{path:?}"
-        );
+
+        let plan = layout.plan_without_grant();
+        assert_eq!(plan.classify(path), wanted, "{path:?}");
     });
 }
 
 #[test]
 fn a_grant_changes_nothing_outside_itself() {
     each_case(|layout, path| {
-        let bare = layout.plan(None).unwrap();
-        for plan in [true, false]
-            .into_iter()
-            .filter_map(|explicit| layout.plan(Some(explicit)).ok())
-        {
-            let is_companion = path.starts_with(layout.grant.with_added_extension("lock"));
-            assert!(
-                path.starts_with(&layout.grant)
-                    || is_companion
-                    || plan.classify(path) == bare.classify(path),
-                "{path:?}"
-            );
-            assert!(
-                plan.is_writable(path) || !bare.is_writable(path),
-                "{path:?}"
-            );
+        let bare = layout.plan_without_grant();
+        let is_companion = path.starts_with(layout.grant.with_added_extension("lock"));
+        let is_granted = path.starts_with(&layout.grant) || is_companion;
+
+        for origin in [Origin::Option, default_policy()] {
+            let Ok(plan) = layout.plan_with_grant(origin) else {
+                continue;
+            };
+            if !is_granted {
+                assert_eq!(plan.classify(path), bare.classify(path), "{path:?}");
+            }
+            if bare.is_writable(path) {
+                assert!(plan.is_writable(path), "{path:?}");
+            }
         }
     });
 }
@@ -153,22 +148,20 @@ fn a_grant_changes_nothing_outside_itself() {
 #[test]
 fn no_grant_opens_the_git_directory_or_a_checkout_below_it() {
     each_case(|layout, path| {
-        let holds = |root: &PathBuf| root.starts_with(&layout.grant) && *root != layout.grant;
-        let is_too_wide = [&layout.main.join(".git"), &layout.worktree, &layout.sibling]
+        let closed = [&layout.main.join(".git"), &layout.worktree, &layout.sibling];
+        let is_too_wide = closed
             .into_iter()
-            .any(holds);
-        assert_eq!(
-            layout.plan(Some(true)).is_err(),
-            is_too_wide,
-            "{:?}",
-            layout.grant
-        );
-        let plan = layout.plan(Some(false)).unwrap();
+            .any(|root| root.starts_with(&layout.grant) && *root != layout.grant);
+        let asked_for = layout.plan_with_grant(Origin::Option);
+        assert_eq!(asked_for.is_err(), is_too_wide, "{:?}", layout.grant);
+
+        let plan = layout.plan_with_grant(default_policy()).unwrap();
         assert_eq!(plan.classify(&layout.main.join(".git/config")), Access::Git);
         assert_eq!(plan.zone(&layout.worktree.join(".git")), Zone::GitDir);
-        if layout
-            .owner(path)
-            .is_some_and(|root| *root != layout.worktree && root.starts_with(&layout.grant))
+
+        if let Some(root) = layout.checkout_of(path)
+            && *root != layout.worktree
+            && root.starts_with(&layout.grant)
         {
             assert!(!plan.is_writable(path), "{path:?}");
         }
@@ -177,17 +170,18 @@ fn no_grant_opens_the_git_directory_or_a_checkout_below_it() {
 
 #[test]
 fn a_protected_path_wins_over_built_in_grants_at_and_below_it_but_not_over_the_users() {
-    let layout = Layout {
+    let layout = SamplePaths {
         main: "/app".into(),
         worktree: "/wt".into(),
         sibling: "/other".into(),
-        grant: "/".into(),
+        grant: "/cache/pip".into(),
     };
+    let users_file = Origin::File("/p.toml".into());
     let origins = [
-        (Origin::Default("default".into()), false),
+        (default_policy(), false),
         (Origin::BuiltIn("default".into()), false),
         (Origin::Hook, false),
-        (Origin::File("/p.toml".into()), true),
+        (users_file.clone(), true),
         (Origin::Option, true),
     ];
     let protected = [
@@ -195,32 +189,20 @@ fn a_protected_path_wins_over_built_in_grants_at_and_below_it_but_not_over_the_u
         ("/cache/pip", Shape::Missing),
         ("/cache/p*", Shape::Pattern),
     ];
+
     for (origin, wins) in origins {
         for (path, shape) in protected {
-            let policy = PlanInput {
-                write: &[Grant::new(
-                    "/cache/pip".as_ref(),
-                    Shape::Directory,
-                    origin.clone(),
-                )],
-                protect: &[Grant::new(
-                    path.as_ref(),
-                    shape,
-                    Origin::File("/p.toml".into()),
-                )],
+            let input = PlanInput {
+                write: &[Grant::new(&layout.grant, Shape::Directory, origin.clone())],
+                protect: &[Grant::new(path.as_ref(), shape, users_file.clone())],
                 ..PlanInput::default()
             };
-            let plan = layout.plan_of(&policy).unwrap();
-            assert_eq!(
-                plan.is_writable("/cache/pip/f".as_ref()),
-                wins,
-                "{origin:?} under {path}"
-            );
-            assert_eq!(
-                plan.direct().any(|granted| granted.starts_with("/cache")),
-                wins,
-                "{origin:?} under {path}"
-            );
+            let plan = layout.plan_of(&input).unwrap();
+
+            let is_writable = plan.is_writable(&layout.grant.join("f"));
+            assert_eq!(is_writable, wins, "{origin:?} under {path}");
+            let is_direct = plan.direct().any(|granted| granted.starts_with("/cache"));
+            assert_eq!(is_direct, wins, "{origin:?} under {path}");
         }
     }
 }

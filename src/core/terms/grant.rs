@@ -1,14 +1,14 @@
 //! One path that a policy names, where it came from, and which of two entries wins.
 
-use std::fmt;
 use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
+use std::{fmt, fs};
 
 use serde::{Deserialize, Serialize};
 
-use crate::core::base::bytes::{Bytes, of_path};
-use crate::core::base::glob;
+use crate::core::base::bytes::Bytes;
 
+/// The name of the built-in policy that grants tools their caches.
 pub const TOOLS: &str = "tools";
 
 /// A path in one of a policy's lists.
@@ -50,8 +50,8 @@ pub enum Origin {
     BuiltIn(String),
     /// The hook, for the scratch files of an agent that wtjail did not launch.
     Hook,
-    /// wtjail itself, for this reason. What it protects so stays writable if it lies in the
-    /// worktree.
+    /// wtjail itself, for this reason. A path that is protected for such a reason stays writable
+    /// if it lies in the worktree.
     Implied(String),
     /// The user's policy or config file at this path.
     File(String),
@@ -80,6 +80,7 @@ pub enum Precedence {
 }
 
 impl Precedence {
+    /// Every rank, weakest first.
     pub const ALL: [Self; 6] = [
         Self::Repository,
         Self::BuiltInGrant,
@@ -96,8 +97,8 @@ impl Origin {
         matches!(self, Self::File(_) | Self::Option)
     }
 
-    /// A grant that nobody asked for makes way for a checkout in it. One that was asked for is an
-    /// error.
+    /// Whether somebody asked for the entry. A grant above a checkout is an error if so, and
+    /// otherwise makes way for the checkout.
     pub(crate) fn was_asked_for(&self) -> bool {
         !matches!(self, Self::Default(_) | Self::Hook)
     }
@@ -117,7 +118,7 @@ impl Origin {
     }
 }
 
-/// As `wtjail policy show` names it.
+/// Writes the origin as `wtjail policy show` names it.
 impl fmt::Display for Origin {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -131,19 +132,21 @@ impl fmt::Display for Origin {
 }
 
 impl Shape {
+    /// A path that cannot be looked at counts as missing. Landlock then grants nothing for it, and
+    /// the broker judges each call.
     pub(crate) fn of(path: &Path) -> Self {
-        match std::fs::metadata(path).map(|found| found.file_type()) {
-            Ok(kind) if kind.is_dir() => Self::Directory,
-            Ok(kind)
-                if kind.is_char_device()
-                    || kind.is_block_device()
-                    || kind.is_fifo()
-                    || kind.is_socket() =>
-            {
-                Self::Device
-            }
-            Ok(_) => Self::File,
-            Err(_) => Self::Missing,
+        let Ok(metadata) = fs::metadata(path) else {
+            return Self::Missing;
+        };
+
+        let kind = metadata.file_type();
+        let is_device = kind.is_char_device() || kind.is_block_device();
+        if kind.is_dir() {
+            Self::Directory
+        } else if is_device || kind.is_fifo() || kind.is_socket() {
+            Self::Device
+        } else {
+            Self::File
         }
     }
 }
@@ -160,26 +163,5 @@ impl Grant {
     /// The path: absolute, and with its symlinks resolved.
     pub fn path(&self) -> &Path {
         self.path.as_path()
-    }
-
-    /// A protected path wins over the built-in grants in it, and not over the user's.
-    pub(crate) fn is_in_force(&self, protect: &[Grant]) -> bool {
-        self.origin.is_users() || !protect.iter().any(|entry| entry.holds(self.path()))
-    }
-
-    /// Whether `other` is this path or lies below it.
-    pub(crate) fn holds(&self, other: &Path) -> bool {
-        let pattern = (self.shape == Shape::Pattern)
-            .then(|| self.path().parent().zip(self.path().file_name()));
-        let Some((dir, name)) = pattern.flatten() else {
-            return other.starts_with(self.path());
-        };
-        let first = other
-            .strip_prefix(dir)
-            .ok()
-            .and_then(|rest| rest.iter().next());
-        first.is_some_and(|first| {
-            glob::matches_name(of_path(name.as_ref()), of_path(first.as_ref()))
-        })
     }
 }

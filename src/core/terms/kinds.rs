@@ -13,6 +13,7 @@ pub enum Code {
 }
 
 impl Code {
+    /// The code as reports print it.
     pub fn name(self) -> &'static str {
         match self {
             Self::Path => "WORKTREE_PATH_VIOLATION",
@@ -35,6 +36,6 @@ pub enum Zone {
     SiblingWorktree,
     /// The shared git directory.
     GitDir,
-    /// None of the repository's.
+    /// A path outside the repository.
     Outside,
 }

@@ -1,7 +1,10 @@
-//! The terms that a jail is given, and those in which its refusals are sorted. The library exports most of them.
+//! The terms that a jail is given, and those in which its refusals are sorted.
+//!
+//! These are plain values, and the library exports most of them.
 
 mod grant;
 mod kinds;
+mod matching;
 mod network;
 mod quiet;
 mod run_id;

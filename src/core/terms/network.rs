@@ -2,12 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-/// What of the network a jail may use.
+/// How much of the network a jail may use.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Network {
-    /// All of it.
+    /// The whole network.
     #[default]
     Open,
     /// Nothing but TCP to these ports. An empty list is `--net none`.

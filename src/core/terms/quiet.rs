@@ -1,11 +1,12 @@
-//! Attempts that programs make and shrug off. They are refused like any other, but not reported.
+//! Attempts that programs make and can do without. They are refused like any other, but are not
+//! reported.
 
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use super::grant::Origin;
 use crate::core::base::bytes::Bytes;
-use crate::core::terms::Origin;
 
 /// One `[[quiet]]` table of a policy. An attempt must match all of its lists, and an empty list
 /// stands for anything.
@@ -16,7 +17,7 @@ pub struct Quiet {
     pub(crate) paths: Vec<Bytes>,
     /// Globs over the program's name.
     pub programs: Vec<String>,
-    /// Globs over its first argument that is not an option.
+    /// Globs over the program's first argument that is not an option.
     pub subcommands: Vec<String>,
     /// Globs over the violation's `operation`.
     pub operations: Vec<String>,
@@ -25,7 +26,7 @@ pub struct Quiet {
     /// What the program is told.
     #[serde(default)]
     pub answer: Answer,
-    /// The policy that it is from.
+    /// The policy that has this table.
     pub origin: Origin,
 }
 
@@ -34,12 +35,12 @@ pub struct Quiet {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Answer {
-    /// That permission is denied.
+    /// The call fails with "permission denied".
     #[default]
     Denied,
-    /// That it worked. What it writes is thrown away.
+    /// The call seems to work, and what the program writes is thrown away.
     Done,
-    /// That a socket's address is in use.
+    /// The call fails because the socket's address is in use.
     InUse,
 }
 

@@ -17,14 +17,17 @@ impl RunId {
         Self(unique_name())
     }
 
-    /// The same id for everyone who gives the same `key`.
+    /// Derives an id from `key`, so that everyone who has the key gets the same id.
     pub(crate) fn for_key(key: &str) -> Self {
         Self(digest(key.as_bytes()).chars().take(Self::LENGTH).collect())
     }
 
     pub(crate) fn parse(text: &str) -> Option<Self> {
-        (text.len() == Self::LENGTH && text.bytes().all(|byte| byte.is_ascii_hexdigit()))
-            .then(|| Self(text.to_owned()))
+        let is_hex = text.bytes().all(|byte| byte.is_ascii_hexdigit());
+        if text.len() != Self::LENGTH || !is_hex {
+            return None;
+        }
+        Some(Self(text.to_owned()))
     }
 
     /// The id as text.
