@@ -38,7 +38,6 @@ mod net;
 mod observers;
 mod policy;
 mod processes;
-mod procfs;
 mod report;
 mod rules;
 mod run;

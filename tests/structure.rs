@@ -7,12 +7,11 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// Each module may use only those before it. So the core uses no other.
-const LAYERS: [&str; 27] = [
+const LAYERS: [&str; 26] = [
     "core",
     "env",
     "wording",
     "processes",
-    "procfs",
     "report",
     "spec",
     "client",

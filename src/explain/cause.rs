@@ -5,11 +5,11 @@
 
 use crate::agents::{self, cause::Cause};
 use crate::core::call::Caller;
-use crate::procfs;
+use crate::processes;
 
 /// Returns `None` for a caller that has nothing to do with an agent.
 pub fn cause_of(caller: &Caller<'_>) -> Option<Cause> {
-    if let Some(value) = procfs::variable(caller, Cause::VARIABLE)
+    if let Some(value) = processes::variable(caller, Cause::VARIABLE)
         && let Some(cause) = Cause::parse(&value)
     {
         return Some(cause);

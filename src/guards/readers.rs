@@ -10,7 +10,7 @@ use crate::core::base::text::show;
 use crate::core::broker::Case;
 use crate::core::call::{Caller, stem};
 use crate::core::plan::Access;
-use crate::procfs;
+use crate::processes;
 
 const PACKAGE_DIRECTORIES: [&str; 5] = [
     "node_modules",
@@ -62,7 +62,7 @@ fn is_script_a_reader(
     is_named: &dyn Fn(&str) -> bool,
     is_genuine: &dyn Fn(&Path) -> bool,
 ) -> bool {
-    let words = procfs::arguments(caller);
+    let words = processes::arguments(caller);
     let Some((first, arguments)) = words.split_first() else {
         return false;
     };

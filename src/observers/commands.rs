@@ -5,7 +5,7 @@
 
 use super::checkpoint::{Pace, RunningCommand};
 use crate::core::call::{Caller, Claim};
-use crate::procfs;
+use crate::processes;
 use crate::wording::shortened;
 
 /// These start other programs to do their work, which is then one command.
@@ -29,9 +29,9 @@ const UPROOTING: [&str; 4] = ["clean", "rm", "worktree", "submodule"];
 const MAX_LINE: usize = 200;
 
 pub fn command_of(caller: &Caller<'_>) -> RunningCommand {
-    let mut pid = procfs::process_id(caller);
+    let mut pid = processes::process_id(caller);
     let mut claim = caller.identity().claim.clone();
-    let mut lineage = procfs::lineage(caller);
+    let mut lineage = processes::lineage(caller);
 
     // Threads start at different times, and their process is one command.
     let is_main_thread = pid == caller.thread.as_raw().unsigned_abs();
@@ -40,12 +40,12 @@ pub fn command_of(caller: &Caller<'_>) -> RunningCommand {
         _ => 0,
     };
 
-    while let Some(procfs::Lineage { parent, .. }) = lineage
+    while let Some(processes::Lineage { parent, .. }) = lineage
         && leads(&parent.identity().claim, &claim)
     {
         pid = parent.thread.as_raw().unsigned_abs();
         claim = parent.identity().claim.clone();
-        lineage = procfs::lineage(&parent);
+        lineage = processes::lineage(&parent);
         started = lineage.as_ref().map_or(0, |lineage| lineage.started);
     }
 

@@ -12,7 +12,7 @@ use crate::core::base::lock;
 use crate::core::broker::{Jail, Observer, Refusal, Refused, Warning, Why};
 use crate::core::call::{Caller, Claim};
 use crate::explain::{self, Tried};
-use crate::procfs;
+use crate::processes;
 use crate::report::Process;
 
 pub struct Reporter {
@@ -103,7 +103,7 @@ impl Observer for Reporter {
         }
 
         let process = refused.caller.map(|caller| Process {
-            pid: procfs::process_id(caller),
+            pid: processes::process_id(caller),
             program: caller.identity().reported_name(),
         });
         let tried = Tried {

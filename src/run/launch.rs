@@ -54,7 +54,10 @@ impl Launch {
         // Look at the repository, and join the jails that are running in it.
         let deadline = Deadline::for_step("looking at the repository", self.spec.timeout)?;
         let watch = Watch::start(&self);
-        let address = MailboxAddress::new(self.run.clone(), judge.is_enclosing());
+        let address = MailboxAddress {
+            is_inner: judge.is_enclosing(),
+            ..MailboxAddress::new(self.run.clone())
+        };
         let mailbox = Mailbox::at(&self.checkout.repo.common, &address);
         let announcement = Announcement {
             pid: std::process::id(),

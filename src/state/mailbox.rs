@@ -93,7 +93,7 @@ impl Mailbox {
     }
 
     /// Removes the mailboxes of jails that have ended. `running` returns `None` if it cannot tell.
-    pub fn clear_away(common: &Path, running: impl FnOnce() -> Option<Vec<MailboxAddress>>) {
+    pub fn remove_ended(common: &Path, running: impl FnOnce() -> Option<Vec<MailboxAddress>>) {
         let all = all_mailboxes(common);
         if !is_trusted(&all) {
             return;

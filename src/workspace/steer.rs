@@ -192,7 +192,7 @@ fn signal(repo: &Repo, jail: &JournalHeader, signal: i32) {
 
 /// Removes the mailboxes of jails that have ended.
 fn clear_mailboxes(repo: &Repo) {
-    Mailbox::clear_away(&repo.common, || addresses_in_use(repo));
+    Mailbox::remove_ended(&repo.common, || addresses_in_use(repo));
 }
 
 /// Returns `None` if it cannot be told which jails are running. All mailboxes then stay.

@@ -18,12 +18,13 @@ pub struct MailboxAddress {
 }
 
 impl MailboxAddress {
-    pub fn new(run: RunId, is_inner: bool) -> Self {
+    /// A new address for an outermost jail of this user.
+    pub fn new(run: RunId) -> Self {
         Self {
             name: RunId::random(),
             user: geteuid().as_raw(),
             run,
-            is_inner,
+            is_inner: false,
         }
     }
 }

@@ -17,7 +17,7 @@ use crate::core::base::bytes::of_path;
 use crate::core::broker::{Case, Guard, Jail, Objection, Ruling, Wanted, Warning};
 use crate::core::call::{Action, Caller, Claim, Op};
 use crate::core::terms::Code;
-use crate::procfs;
+use crate::processes;
 use crate::spec::Pushes;
 use packet::RefUpdate;
 use watch::Traced;
@@ -138,7 +138,7 @@ fn git_subcommand(claim: &Claim) -> Option<&str> {
 /// The objection to a git that is starting to push and could not be watched.
 fn objection_to_unwatched(caller: &Caller<'_>) -> Option<Box<Objection>> {
     let has_trace =
-        || procfs::variable(caller, TRACE_VARIABLE).as_deref() == Some(TRACE_FILE.as_bytes());
+        || processes::variable(caller, TRACE_VARIABLE).as_deref() == Some(TRACE_FILE.as_bytes());
     let hint = match git_subcommand(&caller.identity().claim)? {
         "push" | "send-pack" if !has_trace() => format!(
             "a push is checked through {TRACE_VARIABLE}={TRACE_FILE}, which this git was not \

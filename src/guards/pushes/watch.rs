@@ -13,7 +13,7 @@ use nix::unistd::Pid;
 use super::packet::{self, Packet, RefUpdate};
 use crate::core::base::lock;
 use crate::core::call::{Caller, Memory};
-use crate::{processes, procfs};
+use crate::processes;
 
 /// Enough for two ids and any name that a file system can hold.
 const MAX_LINE: u64 = 64 << 10;
@@ -54,12 +54,15 @@ impl PushWatch {
         if remotes.len() >= TIDY_FROM {
             remotes.retain(|pid, _| Path::new("/proc").join(pid.to_string()).exists());
         }
-        remotes.insert(procfs::process_id(git), None);
+        remotes.insert(processes::process_id(git), None);
     }
 
     /// Reads the line that `git` is writing from this part of its memory.
     pub(super) fn read(&self, git: &Caller<'_>, memory: &Range<u64>) -> Traced {
-        let Some(known) = lock(&self.remotes).get(&procfs::process_id(git)).cloned() else {
+        let Some(known) = lock(&self.remotes)
+            .get(&processes::process_id(git))
+            .cloned()
+        else {
             return Traced::Nothing;
         };
         let mut line = vec![0; (memory.end - memory.start).min(MAX_LINE) as usize];
@@ -86,22 +89,22 @@ impl PushWatch {
                 Remote::Network(remote.clone())
             }
         };
-        lock(&self.remotes).insert(procfs::process_id(git), Some(remote));
+        lock(&self.remotes).insert(processes::process_id(git), Some(remote));
     }
 }
 
 /// A remote that cannot be told counts as one on the network, so that the push is judged.
 fn remote_of(git: &Caller<'_>) -> Remote {
-    let arguments = procfs::arguments(git);
+    let arguments = processes::arguments(git);
     if arguments.iter().any(|word| word == "--stateless-rpc") {
         return http_remote(&arguments);
     }
 
     let mut family = processes::family();
-    let children = family.remove(&procfs::process_id(git).cast_signed());
+    let children = family.remove(&processes::process_id(git).cast_signed());
     for child in children.into_iter().flatten() {
         let child = Caller::new(git.proc, Pid::from_raw(child));
-        if let Some(remote) = remote_of_connection(&procfs::arguments(&child)) {
+        if let Some(remote) = remote_of_connection(&processes::arguments(&child)) {
             return remote;
         }
     }

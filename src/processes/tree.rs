@@ -9,6 +9,7 @@ use std::fs;
 
 use nix::unistd::Pid;
 
+use super::stat::ProcessStat;
 use crate::core::base::Ignore;
 
 /// The children of every process, by its pid.
@@ -53,11 +54,8 @@ pub fn jailed() -> Vec<Pid> {
 }
 
 fn parent_of(pid: i32) -> Option<i32> {
-    // The line is `PID (NAME) STATE PARENT ...`, and the name may hold any byte.
-    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
-    let after_name = stat.rsplit(|&byte| byte == b')').next()?;
-    let mut fields = str::from_utf8(after_name).ok()?.split_whitespace();
-    fields.nth(1)?.parse().ok()
+    let line = fs::read(format!("/proc/{pid}/stat")).ok()?;
+    Some(ProcessStat::parse(&line)?.parent)
 }
 
 /// How many seccomp filters a process has.

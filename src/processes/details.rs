@@ -8,6 +8,7 @@ use std::fs::File;
 
 use nix::unistd::Pid;
 
+use super::stat::ProcessStat;
 use crate::core::base::Ignore;
 use crate::core::base::files::read_at_most;
 use crate::core::base::text::from_bytes;
@@ -54,21 +55,9 @@ pub struct Lineage<'a> {
 }
 
 pub fn lineage<'a>(caller: &Caller<'a>) -> Option<Lineage<'a>> {
-    // These count from the field after the program's name, which is in parentheses and may hold
-    // anything.
-    const PARENT: usize = 1;
-    const START_TIME: usize = 19;
-
-    let stat = caller.start_of("stat", 1024).ok()?;
-    let after_name = stat.rsplit(|&byte| byte == b')').next()?;
-    let fields: Vec<_> = std::str::from_utf8(after_name)
-        .ok()?
-        .split_whitespace()
-        .collect();
-
-    let parent = Pid::from_raw(fields.get(PARENT)?.parse().ok()?);
+    let stat = ProcessStat::parse(&caller.start_of("stat", 1024).ok()?)?;
     Some(Lineage {
-        started: fields.get(START_TIME)?.parse().ok()?,
-        parent: Caller::new(caller.proc, parent),
+        started: stat.started,
+        parent: Caller::new(caller.proc, Pid::from_raw(stat.parent)),
     })
 }
