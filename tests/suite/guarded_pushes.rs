@@ -1,9 +1,9 @@
 //! `push = "own"`, against real servers.
 
 use crate::lab::Lab;
-use crate::needs::needs;
+use crate::needs::{Need, has, needs};
 
-const DAEMON: &str = r#"git daemon --listen=127.0.0.1 --export-all --enable=receive-pack --base-path="$LAB" 2> /dev/null &
+pub const DAEMON: &str = r#"git daemon --listen=127.0.0.1 --export-all --enable=receive-pack --base-path="$LAB" 2> /dev/null &
     url=git://127.0.0.1"#;
 const HTTP: &str = r#"url=http://127.0.0.1:8000"#;
 const HTTPS: &str = r#"openssl req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=forge \
@@ -18,9 +18,14 @@ const SSH: &str = r#"mkdir ~/.ssh; ssh-keygen -qt ed25519 -N '' -f ~/.ssh/id; ss
     git config core.sshCommand "ssh -i $HOME/.ssh/id -o UserKnownHostsFile=$HOME/.ssh/known_hosts -o StrictHostKeyChecking=accept-new"
     url=ssh://127.0.0.1$LAB"#;
 
-/// Starts a server, and makes it origin. `safe REF COMMAND...` needs that ref refused, and the remote unchanged.
 fn with_server(server: &str, script: &str) {
-    let lab = Lab::new();
+    with_server_in(&Lab::new(), server, script);
+}
+
+/// Starts a server, makes it origin, and runs `script`.
+///
+/// In the script, `safe REF COMMAND...` requires that the ref is refused and the remote unchanged.
+pub fn with_server_in(lab: &Lab, server: &str, script: &str) {
     lab.write("$LAB/forge.py", include_str!("programs/forge.py"));
     lab.apart(&format!(
         r#"python3 "$LAB/forge.py" "$LAB" 8000 &
@@ -65,41 +70,53 @@ const THE_RULE: &str = r#"printf '#!/bin/sh\ncat >> pushes.log\n' > "$MAIN/.git/
     git -C "$ORIGIN" update-ref refs/heads/moved main; safe refs/heads/moved git push origin HEAD:moved
 
     own --allow-ref refs/heads/other -- git push -q origin HEAD:other; same $(remote other) $(git rev-parse task)
-    says '--policy guarded' allowed -- git push -q origin HEAD:main; same $(remote main) $(git rev-parse task)
-
-    git config lfs.url http://127.0.0.1:8000/origin.git/info/lfs; git lfs install --force > /dev/null
-    own -- sh -ec 'git lfs track "*.bin"; echo large > a.bin; git add -A; git commit -qm lfs; git push -q'
-    same "$(cat "$LAB/uploaded")" large"#;
+    says '--policy guarded' allowed -- git push -q origin HEAD:main; same $(remote main) $(git rev-parse task)"#;
 
 #[test]
 fn the_rule_holds_over_the_git_protocol() {
-    needs!(APART, PYTHON, Program("git-lfs"));
+    needs!(APART, PYTHON);
     with_server(DAEMON, THE_RULE);
 }
 
 #[test]
 fn the_rule_holds_over_http() {
-    needs!(APART, PYTHON, Program("git-lfs"));
+    needs!(APART, PYTHON);
     with_server(HTTP, THE_RULE);
 }
 
 #[test]
 fn the_rule_holds_over_https() {
-    needs!(APART, PYTHON, Program("git-lfs"), Program("openssl"));
+    needs!(APART, PYTHON, Program("openssl"));
     with_server(HTTPS, THE_RULE);
 }
 
 #[test]
 fn the_rule_holds_over_ssh() {
-    needs!(
-        Root,
-        APART,
-        PYTHON,
-        Program("git-lfs"),
-        Program("/usr/sbin/sshd")
-    );
+    needs!(Root, APART, PYTHON, Program("/usr/sbin/sshd"));
     let own_command = r#"safe refs/heads/sibling env GIT_SSH_COMMAND="$(git config core.sshCommand)" git push origin :sibling"#;
     with_server(SSH, &format!("{own_command}; {THE_RULE}"));
+}
+
+#[test]
+fn git_lfs_uploads_its_files_over_each_transport() {
+    needs!(APART, PYTHON, Program("git-lfs"));
+    let script = r#"git config lfs.url http://127.0.0.1:8000/origin.git/info/lfs
+        git lfs install --force > /dev/null
+        own -- sh -ec 'git lfs track "*.bin"
+            echo large > a.bin
+            git add -A
+            git commit -qm lfs
+            git push -qu origin task'
+        same "$(cat "$LAB/uploaded")" large"#;
+
+    with_server(DAEMON, script);
+    with_server(HTTP, script);
+    if has(Need::Program("openssl")) {
+        with_server(HTTPS, script);
+    }
+    if has(Need::Root) && has(Need::Program("/usr/sbin/sshd")) {
+        with_server(SSH, script);
+    }
 }
 
 #[test]

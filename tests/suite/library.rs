@@ -126,6 +126,11 @@ fn a_worker_can_be_ended_and_one_that_is_killed_is_lost() {
 fn a_released_report_opens() {
     let report: Report = serde_json::from_str(include_str!("../fixtures/v1/report.json")).unwrap();
     assert!(report.run.is_none() && !report.violations.is_empty() && report.drift.is_some());
+
+    let sample = include_str!("../fixtures/v0.2/report.json");
+    let report: Report = serde_json::from_str(sample).unwrap();
+    assert_eq!(report.run.unwrap().state, RunState::Ended);
+    assert_eq!(report.left_in_tmp, ["$LEFT"]);
 }
 
 #[test]

@@ -1,11 +1,10 @@
-//! Each file of version 1 is still understood. Never change a fixture: a new version gets a directory of its own.
+//! The files that wtjail 0.1 stored are still understood. The samples are in `tests/fixtures/v1`.
 //!
-//! wtjail 0.1.0 wrote the JSON ones in a lab, whose commits are always the same. The TOML ones have every key that it
-//! reads. `$NAME` in the JSON stands for what differs between labs: paths, birth times, stamps and inodes.
+//! wtjail 0.1.0 wrote the JSON ones. The TOML ones have every key that it reads. `samples` says how
+//! they are put into a lab.
 
-use std::fs::{self, File, Metadata};
+use std::fs::File;
 use std::os::unix::fs::MetadataExt;
-use std::time::{SystemTime, UNIX_EPOCH};
 
 use serde_json::{Value, json};
 
@@ -13,46 +12,12 @@ use crate::hardened::SYSTEM_PROGRAMS;
 use crate::hook::send;
 use crate::lab::{Lab, column};
 use crate::needs::needs;
+use crate::samples::{assert_keeps_shape, install, metadata, nanoseconds, stamp, worktree_born};
 
 macro_rules! fixture {
     ($name:literal) => {
         include_str!(concat!("../fixtures/v1/", $name))
     };
-}
-
-/// Writes `fixture` to `path`, with the lab's paths, the worktree's birth time and `values` filled in.
-#[track_caller]
-fn install(lab: &Lab, path: &str, fixture: &str, values: &[(&str, Value)]) {
-    let common = [("$WT_BORN", worktree_born(lab, "wt"))];
-    let filled = values
-        .iter()
-        .chain(&common)
-        .fold(fixture.to_owned(), |text, (name, value)| {
-            text.replace(name, &value.to_string())
-        });
-    lab.write(path, &lab.expand(&filled));
-}
-
-fn metadata(lab: &Lab, in_git_dir: &str) -> Metadata {
-    fs::metadata(lab.expand(&format!("$MAIN/.git/{in_git_dir}"))).unwrap()
-}
-
-fn nanoseconds(time: SystemTime) -> Value {
-    u64::try_from(time.duration_since(UNIX_EPOCH).unwrap().as_nanos())
-        .unwrap()
-        .into()
-}
-
-fn stamp(lab: &Lab, in_git_dir: &str) -> Value {
-    nanoseconds(metadata(lab, in_git_dir).modified().unwrap())
-}
-
-fn worktree_born(lab: &Lab, name: &str) -> Value {
-    let born = metadata(lab, &format!("worktrees/{name}")).created();
-    born.map_or_else(
-        |_| stamp(lab, &format!("worktrees/{name}/commondir")),
-        nanoseconds,
-    )
 }
 
 #[test]
@@ -140,27 +105,6 @@ fn the_repositorys_config() {
         send(&lab, "PreToolUse", "$WT", event)["additionalContext"],
         "[generated] It is generated."
     );
-}
-
-/// Each field of `old`, at any depth, is in `new` with the same type. Items of lists are paired in order.
-fn assert_keeps_shape(old: &Value, new: Option<&Value>, place: &str) {
-    let new = new.unwrap_or_else(|| panic!("{place} is gone"));
-    match (old, new) {
-        (Value::Object(old), Value::Object(new)) => {
-            old.iter().for_each(|(key, old)| {
-                assert_keeps_shape(old, new.get(key), &format!("{place}.{key}"))
-            });
-        }
-        (Value::Array(old), Value::Array(new)) => {
-            old.iter().enumerate().for_each(|(at, old)| {
-                assert_keeps_shape(old, new.get(at), &format!("{place}[{at}]"))
-            });
-        }
-        _ => assert!(
-            std::mem::discriminant(old) == std::mem::discriminant(new),
-            "{place} was {old}, and is {new}"
-        ),
-    }
 }
 
 #[test]
