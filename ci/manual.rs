@@ -43,33 +43,32 @@ complete -c wtjail -n "__fish_wtjail_needs_command" -l new -x -a "(wtjail list -
 "#;
 
 fn main() -> io::Result<()> {
-    let share = PathBuf::from(
-        std::env::args_os()
-            .nth(1)
-            .ok_or_else(|| io::Error::other("usage: manual DIRECTORY"))?,
-    );
+    let Some(share) = std::env::args_os().nth(1).map(PathBuf::from) else {
+        return Err(io::Error::other("usage: manual DIRECTORY"));
+    };
+
     for (shell, path) in COMPLETIONS {
         let mut script = Vec::new();
         clap_complete::generate(shell, &mut for_completion(), "wtjail", &mut script);
-        create(&share.join(path))?
-            .write_all(with_names(shell, &String::from_utf8_lossy(&script)).as_bytes())?;
+        let script = with_names(shell, &String::from_utf8_lossy(&script));
+        create(&share.join(path))?.write_all(script.as_bytes())?;
     }
+
     let mut command = wtjail::command().disable_help_subcommand(true);
     command.build();
     write_pages(&command, &share.join("man/man1"))
 }
 
-/// clap_complete does not know that the jailed command comes only after `--`, and would offer it in the place of
-/// the subcommands.
+/// clap_complete does not know that the jailed command comes only after `--`, and would offer it in
+/// the place of the subcommands.
 fn for_completion() -> Command {
     let whole = wtjail::command();
+    let options = whole
+        .get_arguments()
+        .filter(|argument| !argument.is_last_set());
     Command::new("wtjail")
         .version(env!("CARGO_PKG_VERSION"))
-        .args(
-            whole
-                .get_arguments()
-                .filter(|argument| !argument.is_last_set()),
-        )
+        .args(options)
         .subcommands(whole.get_subcommands())
 }
 
@@ -91,7 +90,8 @@ fn with_names(shell: Shell, script: &str) -> String {
             script.replace("complete -F _wtjail ", "complete -F _wtjail_with_names ")
                 + &BASH_NAMES.replace("COMMANDS", &commands.join("|"))
         }
-        // clap_complete's test of the words so far fails while an option lacks its value, so it gets a harmless one.
+        // clap_complete's test of the words so far fails while an option lacks its value, so it
+        // gets a harmless one.
         Shell::Fish => {
             script.replace("-- $cmd 2>/dev/null", "-- $cmd --quiet 2>/dev/null")
                 + &FISH_NAMES.replace("COMMANDS", &commands.join(" "))
@@ -115,7 +115,9 @@ fn with_names(shell: Shell, script: &str) -> String {
 }
 
 fn create(path: &Path) -> io::Result<File> {
-    path.parent().map_or(Ok(()), fs::create_dir_all)?;
+    if let Some(dir) = path.parent() {
+        fs::create_dir_all(dir)?;
+    }
     File::create(path)
 }
 
@@ -128,13 +130,13 @@ fn write_pages(command: &Command, dir: &Path) -> io::Result<()> {
     let page = &mut create(&dir.join(man.get_filename()))?;
     man.render_title(page)?;
     man.render_name_section(page)?;
-    // clap_mangen's own synopsis ignores a custom usage, and so would leave out the `--` before the command.
+
+    // clap_mangen's own synopsis ignores a custom usage, and so would leave out the `--` before the
+    // command.
     let usage = command.clone().render_usage().to_string();
-    verbatim(
-        page,
-        "SYNOPSIS",
-        usage.trim_start_matches("Usage:").lines().map(str::trim),
-    )?;
+    let synopsis = usage.trim_start_matches("Usage:").lines().map(str::trim);
+    verbatim(page, "SYNOPSIS", synopsis)?;
+
     man.render_options_section(page)?;
     if command.has_subcommands() {
         man.render_subcommands_section(page)?;
@@ -142,10 +144,13 @@ fn write_pages(command: &Command, dir: &Path) -> io::Result<()> {
     if let Some(notes) = command.get_after_help() {
         verbatim(page, "NOTES", notes.to_string().lines())?;
     }
-    command
-        .get_subcommands()
-        .filter(|below| !below.is_hide_set())
-        .try_for_each(|below| write_pages(below, dir))
+
+    for below in command.get_subcommands() {
+        if !below.is_hide_set() {
+            write_pages(below, dir)?;
+        }
+    }
+    Ok(())
 }
 
 /// A section whose lines and columns stay as they are.

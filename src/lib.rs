@@ -9,7 +9,8 @@
 //!
 //! let mut spec = Spec::for_command(".", "cargo", &[])?;
 //! spec.network = Network::Only(vec![443]);
-//! let mut worker = Job::new(["cargo", "test"]).workspace("tests").spec(spec).spawn()?;
+//! let job = Job::new(["cargo", "test"]).workspace("tests").spec(spec);
+//! let mut worker = job.spawn()?;
 //! for event in &mut worker {
 //!     if let EventKind::Refused(violation) = event.kind {
 //!         println!("{:?}: {:?}", violation.path, violation.hint);
@@ -18,39 +19,68 @@
 //! assert!(worker.wait()?.exit.succeeded());
 //! # Ok::<(), wtjail::Error>(())
 //! ```
+//!
+//! The default feature `launcher` holds the program itself. Without it the crate is only this
+//! client and its types, and does not depend on gix.
 
-mod agents;
-mod assembly;
-mod channel;
-mod cli;
+// Most of what the client's modules offer is for the launcher. The full build finds dead code.
+#![cfg_attr(not(feature = "launcher"), allow(dead_code, unused_imports))]
+
 mod client;
 mod core;
-mod discover;
-mod doctor;
 mod env;
+mod report;
+mod spec;
+mod wording;
+
+#[cfg(feature = "launcher")]
+mod agents;
+#[cfg(feature = "launcher")]
+mod assembly;
+#[cfg(feature = "launcher")]
+mod channel;
+#[cfg(feature = "launcher")]
+mod cli;
+#[cfg(feature = "launcher")]
+mod discover;
+#[cfg(feature = "launcher")]
+mod doctor;
+#[cfg(feature = "launcher")]
 mod explain;
-#[cfg(any(test, fuzzing))]
+#[cfg(feature = "launcher")]
+mod guards;
+#[cfg(feature = "launcher")]
+mod hook;
+#[cfg(feature = "launcher")]
+mod net;
+#[cfg(feature = "launcher")]
+mod observers;
+#[cfg(feature = "launcher")]
+mod policy;
+#[cfg(feature = "launcher")]
+mod processes;
+#[cfg(feature = "launcher")]
+mod rules;
+#[cfg(feature = "launcher")]
+mod run;
+#[cfg(feature = "launcher")]
+mod state;
+#[cfg(feature = "launcher")]
+mod status;
+#[cfg(feature = "launcher")]
+mod supervise;
+#[cfg(feature = "launcher")]
+mod undo;
+#[cfg(feature = "launcher")]
+mod workspace;
+
+#[cfg(all(feature = "launcher", any(test, fuzzing)))]
 #[doc(hidden)]
 pub mod fuzz;
-mod guards;
-mod hook;
-mod net;
-mod observers;
-mod policy;
-mod processes;
-mod report;
-mod rules;
-mod run;
-mod spec;
-mod state;
-mod status;
-mod supervise;
-mod undo;
-mod wording;
-mod workspace;
 
 pub use self::core::base::{Error, ErrorKind, Result};
 pub use self::core::terms::{Answer, Grant, Network, Origin, Quiet, RunId, Shape, Zone};
+#[cfg(feature = "launcher")]
 pub use cli::{command, main};
 pub use client::{Job, Worker};
 pub use report::{

@@ -25,6 +25,7 @@ pub fn counted(count: usize, noun: &str) -> String {
 }
 
 /// The known word that `word` was most likely meant to be.
+#[cfg(feature = "launcher")]
 pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     // The time that a comparison takes grows with the length, so a huge word is cut.
     let word: String = word.chars().take(64).flat_map(char::to_lowercase).collect();

@@ -174,11 +174,10 @@ fn the_core_imports_nothing_else_even_in_its_tests() {
             names_after("crate", &source.text),
             &["core"],
         );
-        assert!(
-            !source.text.contains("super::super") && !source.text.contains("#[path"),
-            "{}",
-            source.name
-        );
+        assert!(!source.text.contains("super::super"), "{}", source.name);
+        for line in source.text.lines().filter(|line| line.contains("#[path")) {
+            assert!(!line.contains('/'), "{} has {line}", source.name);
+        }
 
         let module = source.name.split('/').nth(1).unwrap();
         if module != "mod" {
@@ -401,7 +400,7 @@ fn there_is_one_of_each() {
         &[
             "core/store/lock",
             "core/ledger/runs",
-            "workspace/remove",
+            "workspace/discard",
             "doctor",
         ],
         &[".try_lock"],
@@ -411,7 +410,7 @@ fn there_is_one_of_each() {
     // A worktree's name.
     assert_only_in(&["core/repo/checkout"], &["root.file_name()"]);
     // The umask belongs to all threads, so it is touched only before there is a second.
-    assert_only_in(&["run/outputs"], &[" umask("]);
+    assert_only_in(&["run/outputs"], &["umask(Mode", "stat::umask", "libc::umask"]);
 }
 
 #[test]

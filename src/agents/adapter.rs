@@ -56,7 +56,7 @@ pub struct Launching<'a> {
     /// The directory in which the agent will start.
     pub directory: &'a Path,
     /// The main checkout.
-    pub meta_root: &'a Path,
+    pub main_checkout: &'a Path,
     pub tmpdir: &'a Path,
     /// Without a broker, a hook could not jail a subagent.
     pub has_broker: bool,

@@ -28,7 +28,7 @@ use crate::observers::launchers::{Attempt, LauncherQueue, LauncherUpdate};
 use crate::observers::log::Audience;
 use crate::report::Violation;
 use crate::state::ports;
-use crate::undo::{Undo, Undone};
+use crate::undo::{UndoRequest, Undone};
 
 const MAX_CONNECTIONS: usize = 512;
 
@@ -136,7 +136,7 @@ impl Control {
 
     /// A jail cannot write the store of checkpoints. The broker undoes for it, within what it may
     /// write.
-    fn undo(&self, running: &RunningJail, undo: &Undo) -> Result<Undone> {
+    fn undo(&self, running: &RunningJail, undo: &UndoRequest) -> Result<Undone> {
         let Some(checkpoints) = &running.equipment.checkpoints else {
             return Err(
                 Error::usage("this jail has no checkpoints").remedy("run wtjail undo outside it")

@@ -24,7 +24,7 @@ pub fn plan_for(
     };
     let siblings = siblings(checkout, policy, git)?;
 
-    let mut plan = Plan::build(checkout.clone(), &siblings, &input)?;
+    let mut plan = Plan::new(checkout.clone(), &siblings, &input)?;
     plan.grant_subdirectories(subdirectories);
     Ok(plan)
 }
@@ -74,27 +74,6 @@ pub fn is_plainly_inside(checkout: &Checkout, path: &Path) -> bool {
         .map(Path::to_owned)
         .collect();
 
-    Plan::build(checkout.clone(), &siblings, &PlanInput::default())
+    Plan::new(checkout.clone(), &siblings, &PlanInput::default())
         .is_ok_and(|plan| plan.is_writable(path))
-}
-
-// TEMPORARY ALIAS
-impl Plan {
-    pub fn new(
-        checkout: Checkout,
-        siblings: &[PathBuf],
-        policy: &Policy,
-        tmpdir: Option<&Path>,
-    ) -> Result<Self> {
-        Self::build(
-            checkout,
-            siblings,
-            &PlanInput {
-                write: &policy.write,
-                protect: &policy.protect,
-                shared: &policy.shared,
-                tmpdir,
-            },
-        )
-    }
 }

@@ -23,7 +23,7 @@ use crate::core::sys::seccomp::connect_to_broker;
 use crate::observers::launchers::LauncherUpdate;
 use crate::observers::log::{Audience, Recorder};
 use crate::report::{EventKind, Violation};
-use crate::undo::{Undo, Undone};
+use crate::undo::{UndoRequest, Undone};
 
 type Connection = BufReader<UnixStream>;
 
@@ -82,7 +82,7 @@ pub fn port(root: &Path) -> Result<Option<u16>> {
     ask(&ChannelRequest::Port(root.into()))
 }
 
-pub fn undo(undo: Undo) -> Result<Option<Undone>> {
+pub fn undo(undo: UndoRequest) -> Result<Option<Undone>> {
     ask(&ChannelRequest::Undo(undo))
 }
 

@@ -20,7 +20,7 @@ use crate::core::store::lines::{JsonLine, LineReader, json_line};
 use crate::core::terms::RunId;
 use crate::report::Violation;
 use crate::spec::Spec;
-use crate::undo::Undo;
+use crate::undo::UndoRequest;
 
 const MAX_MESSAGE: u64 = 16 << 20;
 
@@ -66,7 +66,7 @@ pub enum ChannelRequest {
     /// Asks for the first port of the worktree with this root.
     Port(Bytes),
     /// Puts a checkpoint back, in the worktree of the caller's jail.
-    Undo(Undo),
+    Undo(UndoRequest),
     /// Records a write that the hook denied before it reached the kernel.
     Record(Box<Violation>),
     /// Registers a jail. The answer is its tag, and updates follow until the caller stops sending.

@@ -17,7 +17,7 @@ use crate::core::base::text::show;
 use crate::core::base::{Error, Result};
 use crate::core::terms::RunId;
 use crate::hook;
-use crate::hook::shell::{Place, place_for};
+use crate::hook::shell::{CommandPlace, place_for};
 use crate::report::Exit;
 use crate::run::{DriftCheck, Launch, Orphans, Tmpdir};
 
@@ -39,8 +39,8 @@ pub fn hook(agent: Option<&str>) -> Result<Exit> {
 /// Runs one of an agent's shell commands, in a jail of its own if it is a subagent's.
 pub fn shell(shell: ShellCommand) -> Result<Exit> {
     let jail = match place_for(&shell)? {
-        Place::Jail(jail) => *jail,
-        Place::Here(cause) => return execute(&shell.command, cause),
+        CommandPlace::Jail(jail) => *jail,
+        CommandPlace::Here(cause) => return execute(&shell.command, cause),
     };
 
     let launch = Launch {

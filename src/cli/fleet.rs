@@ -17,9 +17,9 @@ use crate::core::repo::Checkout;
 use crate::core::sys::seccomp::is_confined;
 use crate::discover;
 use crate::policy::config::Config;
-use crate::policy::{Selection, load, save};
+use crate::policy::{Selection, save};
 use crate::report::Allowed;
-use crate::spec::{Spec, Widening};
+use crate::spec::{Spec, Widening, write_grant};
 use crate::wording::{counted, warn};
 use crate::workspace::land::{self, Landed, Landing, LandingCheck, NotLanded, Style};
 use crate::workspace::{NameMatch, Notes, Workspaces, steer};
@@ -140,7 +140,7 @@ pub fn allow(options: &AllowArgs) -> Result<bool> {
 }
 
 fn widening_of(options: &AllowArgs) -> Result<Widening> {
-    let paths = options.paths.iter().map(|path| load::allowed(path));
+    let paths = options.paths.iter().map(|path| write_grant(path));
     Ok(Widening {
         paths: paths.collect::<Result<_>>()?,
         refs: options.refs.clone(),

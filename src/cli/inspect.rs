@@ -89,13 +89,13 @@ fn repo_of(snapshot: &Snapshot, file: &Path) -> Result<Repo> {
     let repo = match current_checkout() {
         Ok(here) => here.repo,
         // The worktree in which the snapshot was taken may be gone by now.
-        Err(_) => checkout_holding(snapshot.meta_root.as_path())?.repo,
+        Err(_) => checkout_holding(snapshot.main_checkout.as_path())?.repo,
     };
     if snapshot.git_dir.as_path() == repo.common {
         return Ok(repo);
     }
 
-    let other = &snapshot.meta_root;
+    let other = &snapshot.main_checkout;
     let this = show(repo.main_checkout());
     let message = format!(
         "{} is a snapshot of another repository, {other}",

@@ -12,7 +12,7 @@ use crate::core::base::text::for_terminal;
 use crate::core::base::{Context, Error, Result};
 use crate::core::store::lines::json_line;
 use crate::core::terms::RunId;
-use crate::observers::log::{Follower, Listing, LogDir};
+use crate::observers::log::{Follower, LogDir, RunListing};
 use crate::report::{Drift, Event, EventKind, History, Mode, Report, Run, RunState, Time};
 use crate::wording::{command_line, counted, rough_duration, shortened, warn};
 
@@ -34,7 +34,7 @@ pub fn run(options: &LogArgs) -> Result<bool> {
     }
 
     let id_prefix = options.run.as_deref().unwrap_or("");
-    let Listing { mut runs, problems } = dir.list(id_prefix);
+    let RunListing { mut runs, problems } = dir.list(id_prefix);
     warn_of(&problems);
     if let Some(name) = &options.name {
         runs.retain(|history| history.run.name == *name);

@@ -30,6 +30,7 @@ use nix::sys::prctl::set_dumpable;
 use nix::sys::resource::{Resource, setrlimit};
 
 use crate::agents::{self, HOOKED};
+use crate::client::PRINT_SPEC_FLAG;
 use crate::core::base::{Error, Ignore, Result};
 use crate::core::sys::process::raise_with_default_action;
 use crate::doctor;
@@ -77,6 +78,9 @@ fn dispatch(arguments: Vec<OsString>) -> Result<Exit> {
         [program] if HOOKED.is_hook_program(program) => return agent::hook(None),
         [_, flag, granted, other] if flag == doctor::PROBE_FLAG => {
             return Ok(doctor::probe(granted.as_ref(), other.as_ref()));
+        }
+        [_, flag, dir, program, policies @ ..] if flag == PRINT_SPEC_FLAG => {
+            return policy::print_spec(dir.as_ref(), program, policies);
         }
         _ => {}
     }

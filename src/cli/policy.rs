@@ -18,9 +18,10 @@ use crate::core::base::files::resolve;
 use crate::core::base::text::show;
 use crate::core::base::{Context, Result};
 use crate::core::repo::CheckoutKind;
+use crate::core::store::lines::json_line;
 use crate::env::with_home;
 use crate::policy::config::Config;
-use crate::report::Violation;
+use crate::report::{Exit, Violation};
 use crate::spec::Spec;
 
 #[derive(Serialize)]
@@ -84,6 +85,20 @@ pub fn show_grants(
     };
     format.print(&rows, || rows.lines())?;
     Ok(true)
+}
+
+/// Answers a client that was built without the `launcher` feature.
+pub fn print_spec(dir: &Path, program: &OsString, policies: &[OsString]) -> Result<Exit> {
+    // The client's own arguments were text.
+    let policies: Vec<String> = policies.iter().map(show).collect();
+    let policies: Vec<&str> = policies.iter().map(String::as_str).collect();
+
+    let (json, status) = match Spec::for_command(dir, program, &policies) {
+        Ok(spec) => (json_line(&spec), 0),
+        Err(error) => (json_line(&error), 1),
+    };
+    output::raw(&json)?;
+    Ok(Exit::code(status))
 }
 
 /// The jail that this process is in, unless the options describe another.

@@ -8,7 +8,7 @@ use super::args::Format;
 use super::here::{current_checkout, current_dir};
 use super::output;
 use crate::core::base::{Error, Result};
-use crate::rules::{self, Entry, Rule};
+use crate::rules::{self, LoadedRule, Rule};
 use crate::wording::{counted, warn};
 
 #[derive(Serialize)]
@@ -45,7 +45,7 @@ impl RuleJson {
 
 pub fn list(format: Format) -> Result<bool> {
     let mut listed = Vec::new();
-    for Entry { rule, source } in rules_in_force()? {
+    for LoadedRule { rule, source } in rules_in_force()? {
         match validated(rule, &source) {
             Ok(rule) => listed.push(RuleJson::new(rule, source)),
             Err(error) => warn(format!("left out: {}", error.message)),
@@ -86,7 +86,7 @@ pub fn test(format: Format) -> Result<bool> {
 
     let mut failures = Vec::new();
     let mut ids = HashSet::new();
-    for Entry { rule, source } in &entries {
+    for LoadedRule { rule, source } in &entries {
         let rule = match rule {
             Ok(rule) => rule,
             Err(error) => {
@@ -113,7 +113,7 @@ pub fn test(format: Format) -> Result<bool> {
     Ok(json.ok)
 }
 
-fn rules_in_force() -> Result<Vec<Entry>> {
+fn rules_in_force() -> Result<Vec<LoadedRule>> {
     // Rules also work outside a repository, where the current directory is the project.
     let project = match current_checkout() {
         Ok(here) => here.repo.main_checkout().to_owned(),

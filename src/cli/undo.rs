@@ -15,14 +15,13 @@ use crate::core::base::bytes::Bytes;
 use crate::core::base::files::without_dots;
 use crate::core::base::text::{for_terminal, show};
 use crate::core::base::{Error, Result};
-use crate::core::plan::Plan;
+use crate::core::plan::{Plan, PlanInput};
 use crate::core::terms::RunId;
 use crate::discover;
 use crate::observers::checkpoint::{Checkpoint, Purpose, Store};
 use crate::policy::config::Config;
 use crate::report::Time;
-use crate::spec::Policy;
-use crate::undo::{Undo, Undone};
+use crate::undo::{UndoRequest, Undone};
 use crate::wording::{counted, shortened, warn};
 use crate::workspace::{Name, NameMatch, Notes, Workspaces};
 
@@ -147,7 +146,7 @@ pub fn run(options: UndoArgs) -> Result<bool> {
         .paths
         .iter()
         .map(|path| relative_to_root(root, path));
-    let undo = Undo {
+    let undo = UndoRequest {
         to: options.to,
         paths: paths.collect::<Result<_>>()?,
         is_dry_run: options.dry_run,
@@ -176,7 +175,7 @@ pub fn run(options: UndoArgs) -> Result<bool> {
     Err(error)
 }
 
-fn undo_in_jail(undo: Undo, root: &Path, jail_root: &Bytes) -> Result<Undone> {
+fn undo_in_jail(undo: UndoRequest, root: &Path, jail_root: &Bytes) -> Result<Undone> {
     if jail_root.as_path() != root {
         let message = format!("a jail can undo only in its own worktree, {jail_root}");
         return Err(Error::usage(message).remedy("run this outside the jail"));
@@ -184,7 +183,7 @@ fn undo_in_jail(undo: Undo, root: &Path, jail_root: &Bytes) -> Result<Undone> {
     client::undo(undo)?.ok_or_else(|| Error::system("the jail's broker no longer answers"))
 }
 
-fn undo_directly(undo: Undo, target: &UndoTarget, name: Option<&Name>) -> Result<Undone> {
+fn undo_directly(undo: UndoRequest, target: &UndoTarget, name: Option<&Name>) -> Result<Undone> {
     let root = &target.root;
     let Some(checkout) = discover::checkout_at(root)? else {
         return Err(match name {
@@ -197,7 +196,7 @@ fn undo_directly(undo: Undo, target: &UndoTarget, name: Option<&Name>) -> Result
     let worktrees = checkout.repo.worktrees()?;
     let mut others: Vec<_> = worktrees.into_iter().map(|other| other.root).collect();
     others.retain(|other| other != root);
-    let plan = Plan::new(checkout.clone(), &others, &Policy::default(), None)?;
+    let plan = Plan::new(checkout.clone(), &others, &PlanInput::default())?;
 
     undo.run(&target.store, &checkout, None, &|path| {
         plan.is_writable(path)

@@ -101,7 +101,7 @@ mod tests {
     use super::*;
     use crate::core::terms::Origin;
     use crate::discover;
-    use crate::hook::fixture::HookScene;
+    use crate::hook::fixture_for_tests::HookScene;
     use crate::spec::{Hide, write_grant};
 
     /// Calls `check` with the gate of an agent that is isolated in the scene's worktree.

@@ -182,7 +182,7 @@ mod tests {
     use super::*;
     use crate::agents::hooks::{Effect, ToolCall};
     use crate::channel::protocol::JailInfo;
-    use crate::hook::fixture::{HookScene, event};
+    use crate::hook::fixture_for_tests::{HookScene, event};
 
     fn edit_in(cwd: &Path) -> HookEvent {
         let call = ToolCall {

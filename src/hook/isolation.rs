@@ -61,7 +61,7 @@ mod tests {
     use std::fs::{self, File};
 
     use super::*;
-    use crate::hook::fixture::HookScene;
+    use crate::hook::fixture_for_tests::HookScene;
 
     #[test]
     fn only_a_linked_worktree_isolates() {

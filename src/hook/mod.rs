@@ -8,7 +8,7 @@ mod commands;
 mod confinement;
 mod context;
 #[cfg(test)]
-mod fixture;
+mod fixture_for_tests;
 mod gate;
 mod handler;
 mod isolation;

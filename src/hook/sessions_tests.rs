@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::time::SystemTime;
 
-use super::fixture::{HookScene, event};
+use super::fixture_for_tests::{HookScene, event};
 use super::isolation::Isolation;
 use crate::agents::hooks::Moment;
 

@@ -20,8 +20,6 @@ use crate::discover;
 use crate::policy::config::Config;
 use crate::spec::Spec;
 
-pub use CommandPlace as Place; // TEMPORARY ALIAS
-
 /// The jail of one command of a subagent's.
 pub struct SubagentJail {
     pub checkout: Checkout,
@@ -108,7 +106,7 @@ mod tests {
 
     use super::*;
     use crate::agents::hooks::Moment;
-    use crate::hook::fixture::{HookScene, event};
+    use crate::hook::fixture_for_tests::{HookScene, event};
 
     fn scene_with_subagent() -> HookScene {
         let scene = HookScene::new();

@@ -117,12 +117,12 @@ fn drift_since(stored: &[u8]) -> Result<DriftSummary> {
     let before = at_start?;
 
     // The subagent's own worktree may be gone by now.
-    let main_checkout = &before.meta_root;
+    let main_checkout = &before.main_checkout;
     let repo = discover::find(main_checkout.as_path())?.repo;
     let now = Snapshot::take(&repo, HashCaching::Consult)?;
     let drift = before.drift_to(&now, Some(&repo));
 
-    if let Some(commits) = drift.calm_line() {
+    if let Some(commits) = drift.commits_only_line() {
         let text = format!("true, by commits alone: {commits}");
         return Ok(DriftSummary {
             text,
@@ -168,7 +168,7 @@ mod tests {
 
     use super::*;
     use crate::agents::hooks::Moment;
-    use crate::hook::fixture::{HookScene, event};
+    use crate::hook::fixture_for_tests::{HookScene, event};
 
     /// Runs a subagent from start to stop. Returns the hook's last decision and the parent's news.
     fn run_subagent(scene: &HookScene, meanwhile: impl FnOnce()) -> (HookDecision, String) {

@@ -9,9 +9,6 @@ use httparse::{EMPTY_HEADER, Header};
 use super::body::{Body, malformed};
 use crate::spec::host::{Host, authority_of};
 
-#[cfg(any(test, fuzzing))]
-pub use self::ProxyRequest as Request; // TEMPORARY ALIAS
-
 const MAX_HEAD: u64 = 64 << 10;
 const MAX_HEADERS: usize = 256;
 const SCHEME: &str = "http://";

@@ -12,7 +12,7 @@ use nix::fcntl::{OFlag, RenameFlags};
 use nix::sys::stat::SFlag;
 use nix::unistd::Pid;
 
-use super::checkpoint::{Harm, Pace, RunningCommand, Saver, Store};
+use super::checkpoint::{CheckpointSaver, Harm, Pace, RunningCommand, Store};
 use super::commands::command_of;
 use crate::core::base::bytes::of_path;
 use crate::core::base::{Ignore, lock};
@@ -52,7 +52,7 @@ pub struct Checkpoints {
 }
 
 struct InProgress {
-    saver: Saver,
+    saver: CheckpointSaver,
     /// One thread tends to make many calls in a row, so its command is looked up once.
     last: Option<LastCaller>,
 }
@@ -75,7 +75,7 @@ impl LastCaller {
 impl Checkpoints {
     pub fn new(checkout: &Checkout, retention: Retention, run: &RunId) -> Self {
         let store = Store::of(&checkout.repo.common, retention);
-        let saver = Saver::new(checkout, store.clone(), Some(run.clone()));
+        let saver = CheckpointSaver::new(checkout, store.clone(), Some(run.clone()));
         Self {
             checkout: checkout.clone(),
             store,
@@ -106,7 +106,7 @@ impl Checkpoints {
     }
 
     /// `path` from the worktree's root, if what is there would be saved.
-    fn watched<'a>(&self, saver: &mut Saver, path: &'a Path) -> Option<&'a [u8]> {
+    fn watched<'a>(&self, saver: &mut CheckpointSaver, path: &'a Path) -> Option<&'a [u8]> {
         self.relative(path).filter(|path| !saver.leaves_out(path))
     }
 

@@ -19,8 +19,6 @@ use crate::core::terms::{Grant, Origin, Shape};
 use crate::env;
 use crate::spec::{Policy, Spec, grant_for_option, write_grant};
 
-pub use crate::spec::write_grant as allowed; // TEMPORARY ALIAS
-
 /// The policies and paths that the user asked for on the command line.
 #[derive(Clone, Debug, Default)]
 pub struct Selection {

@@ -128,7 +128,7 @@ impl Drift {
     }
 
     /// The whole drift in one line, if commits are all that happened.
-    pub(crate) fn calm_line(&self) -> Option<String> {
+    pub(crate) fn commits_only_line(&self) -> Option<String> {
         if !self.only_commits {
             return None;
         }

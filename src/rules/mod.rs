@@ -12,8 +12,8 @@ mod rule;
 #[cfg(test)]
 mod tests;
 
-pub use loaded::LoadedRule as Entry; // TEMPORARY ALIAS
+pub use loaded::LoadedRule;
 #[cfg(any(test, fuzzing))]
-pub use loaded::from_toml as entry; // TEMPORARY ALIAS
+pub use loaded::from_toml;
 pub use registry::{load, mistakes};
 pub use rule::{Rule, Severity};

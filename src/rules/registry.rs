@@ -15,7 +15,7 @@ use crate::policy::toml_file::TomlFile;
 
 const MAX_LISTED_MISTAKES: usize = 5;
 
-pub struct Registry {
+pub struct RuleSet {
     pub entries: Vec<LoadedRule>,
     /// The rest of the config files, which had to be read anyway.
     pub config: Config,
@@ -32,7 +32,7 @@ pub struct Advisory {
 }
 
 /// The rules in force for the project whose main checkout is `project`.
-pub fn load(project: &Path) -> Registry {
+pub fn load(project: &Path) -> RuleSet {
     let mut entries = Vec::new();
     let mut add =
         |file: &TomlFile, written: WrittenRule<'_>| entries.push(from_toml(file, written));
@@ -45,7 +45,7 @@ pub fn load(project: &Path) -> Registry {
     let (config, mistake_in_config) = Config::load_with_rules(Some(project), &mut add);
     entries.extend(memory::load(project));
 
-    Registry {
+    RuleSet {
         entries,
         config,
         mistake: merged.err().or(mistake_in_config),
@@ -71,7 +71,7 @@ pub fn mistakes(project: &Path) -> Vec<String> {
     lines
 }
 
-impl Registry {
+impl RuleSet {
     pub fn has_one_for(&self, tool: &str) -> bool {
         self.rules_for(tool).next().is_some()
     }

@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::loaded::LoadedRule;
-use super::registry::Registry;
+use super::registry::RuleSet;
 use super::{Rule, Severity, memory};
 use crate::core::base::Result;
 use crate::policy::config::Config;
@@ -126,7 +126,7 @@ fn advice_has_each_rule_that_fires_and_the_highest_severity() {
         json!({"id": "warns"}),
     ];
     let entries = rules.map(|changes| LoadedRule::at("file:1".into(), rule_with(changes)));
-    let registry = Registry {
+    let registry = RuleSet {
         entries: entries.into(),
         config: Config::default(),
         mistake: None,

@@ -58,7 +58,7 @@ pub fn command(
             variables: &mut variables,
             kept: &KeptSettings::of(&repo.common, agent.name()).read()?,
             directory: launch.directory.as_deref().unwrap_or(&here),
-            meta_root: repo.main_checkout(),
+            main_checkout: repo.main_checkout(),
             tmpdir: &resources.tmpdir,
             has_broker: judge.is_a_broker(),
             hides_files: !policy.hide.is_empty(),

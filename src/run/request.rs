@@ -1,4 +1,4 @@
-//! What one launch is asked to do.
+//! What one launch is asked to do, as `cli` hands it over. Its options are already checked.
 
 use std::ffi::OsString;
 use std::path::PathBuf;

@@ -94,7 +94,7 @@ fn print_violations(report: &Report, merged: &[Violation]) {
 /// Returns the lines that it printed, if more happened than new commits.
 fn print_drift(report: &Report) -> Option<Vec<String>> {
     let drift = report.drift.as_ref().filter(|drift| drift.happened())?;
-    if let Some(line) = drift.calm_line() {
+    if let Some(line) = drift.commits_only_line() {
         warn(line);
         return None;
     }

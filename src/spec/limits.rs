@@ -3,10 +3,6 @@
 use nix::sys::resource::Resource;
 use serde::{Deserialize, Serialize};
 
-pub use crate::policy::units::parse_duration; // TEMPORARY ALIAS
-#[cfg(any(test, fuzzing))]
-pub use crate::policy::units::parse_size; // TEMPORARY ALIAS
-
 /// Limits on resources. Each applies to one process at a time, except `processes`.
 #[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Serialize)]
 #[serde(deny_unknown_fields)]

@@ -27,11 +27,7 @@ impl Policy {
     pub(crate) fn grants_in_force(&self) -> impl Iterator<Item = &Grant> {
         self.write
             .iter()
-            .filter(|grant| grant.origin.is_users() || !self.protects(grant.path()))
-    }
-
-    fn protects(&self, path: &Path) -> bool {
-        self.protect.iter().any(|entry| entry.holds(path))
+            .filter(|grant| grant.is_in_force(&self.protect))
     }
 
     /// Whether one of `entries` holds `path`, and no grant of the user's opens it again.

@@ -4,11 +4,13 @@
 //! and files. The code that needs globs is all in `hidden_paths` and `matching`.
 
 mod allow;
+#[cfg(feature = "launcher")]
 mod hidden_paths;
 mod hide;
 pub mod host;
 mod jail_spec;
 pub mod limits;
+#[cfg(feature = "launcher")]
 mod matching;
 mod policy;
 pub mod reserve;
@@ -17,6 +19,7 @@ mod setting;
 mod widening;
 
 pub use allow::{grant_for_option, write_grant};
+#[cfg(feature = "launcher")]
 pub use hidden_paths::HiddenPaths;
 pub use hide::Hide;
 pub use jail_spec::Spec;

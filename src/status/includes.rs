@@ -14,7 +14,7 @@ use crate::core::base::bytes::{Bytes, of_path};
 use crate::core::base::files::resolve;
 use crate::core::base::{Context, Ignore, Result, glob};
 use crate::core::repo::refs::RefTarget;
-use crate::core::repo::{Checkout, read_config, with_home};
+use crate::core::repo::{Checkout, path_from_setting, read_config};
 
 /// Git's own limit is a depth of 10. This one also ends a circle of files that each include
 /// several.
@@ -71,7 +71,7 @@ impl ExpandedConfig<'_> {
             }
 
             for written in section.values("path") {
-                self.include(&dir.join(with_home(&written)))?;
+                self.include(&dir.join(path_from_setting(&written)))?;
             }
         }
         Ok(())

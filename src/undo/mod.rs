@@ -10,5 +10,4 @@ mod restore;
 #[cfg(test)]
 mod tests;
 
-pub use request::UndoRequest as Undo; // TEMPORARY ALIAS
-pub use request::Undone;
+pub use request::{UndoRequest, Undone};

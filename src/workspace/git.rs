@@ -5,7 +5,7 @@
 
 use std::ffi::OsStr;
 use std::fs::File;
-use std::io::{self, Seek, Write};
+use std::io::{self, Seek};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
@@ -15,13 +15,13 @@ use gix::bstr::ByteSlice;
 use nix::unistd::Pid;
 
 use super::wait::{LONG_STEP, SHORT_STEP};
-use crate::core::base::files::{memory_file, read_at_most};
+use crate::client::give_spec;
+use crate::core::base::files::{memory_file, memory_file_holding, read_at_most};
 use crate::core::base::text::from_bytes;
 use crate::core::base::{Context, Error, Ignore, Result, debug};
 use crate::core::repo::{LOCATION_VARIABLES, Repo};
-use crate::core::store::lines::json_line;
 use crate::core::store::lock::poll_until;
-use crate::core::sys::process::{in_own_session, pass_descriptor, send_signal, tie_to_parent};
+use crate::core::sys::process::{in_own_session, send_signal, tie_to_parent};
 use crate::spec::Spec;
 
 /// The time that a git gets to remove its locks, between SIGTERM and SIGKILL.
@@ -83,14 +83,6 @@ impl WrittenWorktree<'_> {
         }
         Ok(())
     }
-}
-
-/// Makes the wtjail that `command` starts take `spec`, whole, from a descriptor.
-pub fn give_spec(command: &mut Command, spec: &Spec) -> Result<()> {
-    let file = holding(&json_line(spec)).context(|| "cannot hand over the jail's spec")?;
-    let number = pass_descriptor(command, file.into());
-    command.arg(format!("--spec-fd={number}"));
-    Ok(())
 }
 
 /// A git that runs in `dir` outside any jail, without hook files, a file monitor or prompts.
@@ -210,16 +202,8 @@ impl<'a> OverFiles<'a> {
 
 /// Gives `git` this to read on its stdin.
 pub(super) fn set_input(git: &mut Command, input: &[u8]) -> Result<()> {
-    git.stdin(holding(input).context(|| "cannot run git")?);
+    git.stdin(memory_file_holding(input).context(|| "cannot run git")?);
     Ok(())
-}
-
-/// A file in memory from which `content` can be read.
-fn holding(content: &[u8]) -> io::Result<File> {
-    let mut file = memory_file("input")?;
-    file.write_all(content)?;
-    file.rewind()?;
-    Ok(file)
 }
 
 /// Runs git with its hooks, as the agent that called wtjail would have.

@@ -22,7 +22,7 @@ use crate::core::git::recover;
 use crate::core::ledger::runs::{Journals, LaunchLock};
 use crate::core::repo::{Checkout, CheckoutKind, Repo};
 use crate::core::store::StateDir;
-use crate::observers::checkpoint::{Saver, Store};
+use crate::observers::checkpoint::{CheckpointSaver, Store};
 use crate::spec::Retention;
 use crate::wording::warn;
 
@@ -162,7 +162,7 @@ fn save_for_undo(repo: &Repo, name: &Name, path: &Path, caution: Caution, retent
         },
     });
 
-    let mut saver = Saver::new(&checkout, Store::of(&repo.common, retention), None);
+    let mut saver = CheckpointSaver::new(&checkout, Store::of(&repo.common, retention), None);
     saver.save_all(&cause, &staged);
     for problem in saver.close() {
         warn(problem);

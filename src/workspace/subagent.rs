@@ -20,8 +20,6 @@ use crate::spec::Spec;
 use crate::status::inventory;
 use crate::wording::warn;
 
-pub use WorktreeRequester as Asker; // TEMPORARY ALIAS
-
 const BRANCH_PREFIX: &str = "worktree-";
 
 /// Whether the process that asks for the worktree is confined.

@@ -122,7 +122,7 @@ impl GivenSettings {
 
 /// Adds the hook and the shell prefix, so that they fit with what the settings files have.
 fn add_hook(settings: &mut ClaudeSettings, launch: &Launching<'_>) -> Result<()> {
-    let files = settings_files(launch.directory, launch.meta_root);
+    let files = settings_files(launch.directory, launch.main_checkout);
     let in_files: Vec<_> = files
         .iter()
         .filter_map(|file| ClaudeSettings::read(file))

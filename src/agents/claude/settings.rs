@@ -15,9 +15,6 @@ use crate::core::base::{Error, Ignore, Result};
 use crate::env::with_home;
 use crate::wording::shell_word;
 
-#[cfg(any(test, fuzzing))]
-pub use ClaudeSettings as Settings; // TEMPORARY ALIAS
-
 pub(super) const CREATE_WORKTREE: &str = "WorktreeCreate";
 
 /// The events for which the hook is always called.

@@ -95,7 +95,7 @@ fn turn_daemon_off(arguments: &mut Vec<OsString>, home: &Path) {
 }
 
 fn warn_if_trust_cannot_be_saved(launch: &Launching<'_>, config: &Path) {
-    let main_checkout = launch.meta_root;
+    let main_checkout = launch.main_checkout;
     let is_listed = match read_if_present(config, MAX_CONFIG_SIZE) {
         Ok(Some(text)) => text.contains_str(of_path(main_checkout)),
         // When in doubt, warn.

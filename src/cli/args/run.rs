@@ -12,7 +12,7 @@ use clap::{Args, ValueEnum, ValueHint, value_parser};
 use super::shared::{GrantArgs, PlaceArgs, StartArgs};
 use super::values::path;
 use crate::core::base::glob::ref_glob;
-use crate::spec::limits::parse_duration;
+use crate::policy::units::parse_duration;
 use crate::workspace::{Name, Notes};
 
 #[derive(Args)]

@@ -6,6 +6,7 @@ pub mod bytes;
 pub mod diagnostics;
 mod error;
 pub mod files;
+#[cfg(feature = "launcher")]
 pub mod glob;
 mod mutex;
 pub mod text;

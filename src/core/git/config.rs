@@ -25,8 +25,6 @@ mod fuzz;
 mod tests;
 
 #[cfg(any(test, fuzzing))]
-pub use GitConfig as Settings; // TEMPORARY ALIAS
-#[cfg(any(test, fuzzing))]
 pub use fuzz::{FUZZ_SAMPLE, fuzz_review};
 
 /// What the review needs to know of the jail and its repository.
@@ -130,7 +128,7 @@ impl ConfigChange<'_> {
     fn allows(&self, key: &ConfigKey) -> bool {
         let section = key.section.as_str();
         let name = key.name.as_str();
-        let mut values = self.after.values(key);
+        let mut values = self.after.texts(key);
 
         match (section, key.subsection.as_deref(), name) {
             // The jail's own branches. Git takes a URL wherever it takes the name of a remote.
@@ -261,38 +259,57 @@ impl fmt::Display for ConfigKey {
     }
 }
 
+#[derive(PartialEq)]
+struct ConfigValue {
+    text: Bytes,
+    /// As a boolean, `bare` alone is true and `bare =` is false. The text of both is empty.
+    lacks_equals_sign: bool,
+}
+
 /// Every setting of one file, in order.
-pub struct GitConfig(Vec<(ConfigKey, Bytes)>);
+pub struct GitConfig(Vec<(ConfigKey, ConfigValue)>);
 
 impl GitConfig {
     pub fn parse(content: &[u8]) -> Result<Self> {
         let mut settings = Vec::new();
         for section in parse_config(content)?.sections() {
             let header = section.header();
-            for (name, value) in section.body() {
+            for (name, text) in section.body() {
                 let key = ConfigKey {
                     section: header.name().to_str_lossy().to_ascii_lowercase(),
                     subsection: header.subsection_name().map(|name| name.as_bytes().into()),
                     name: name.to_ascii_lowercase(),
                 };
-                settings.push((key, Bytes(value.into())));
+                // gix tells this of a name's last setting in a section, which is the one that
+                // counts.
+                let lacks_equals_sign =
+                    text.is_empty() && section.value_implicit(&name) == Some(None);
+                let value = ConfigValue {
+                    text: Bytes(text.into()),
+                    lacks_equals_sign,
+                };
+                settings.push((key, value));
             }
         }
         Ok(Self(settings))
     }
 
-    fn values<'a>(&'a self, wanted: &'a ConfigKey) -> impl Iterator<Item = &'a [u8]> {
+    fn values<'a>(&'a self, wanted: &'a ConfigKey) -> impl Iterator<Item = &'a ConfigValue> {
         self.0
             .iter()
             .filter(move |(key, _)| key == wanted)
-            .map(|(_, value)| &**value)
+            .map(|(_, value)| value)
+    }
+
+    fn texts<'a>(&'a self, wanted: &'a ConfigKey) -> impl Iterator<Item = &'a [u8]> {
+        self.values(wanted).map(|value| &*value.text)
     }
 
     /// The value that counts, of a key without a subsection.
     fn last(&self, section: &str, name: &str) -> Option<&[u8]> {
         for (key, value) in self.0.iter().rev() {
             if key.section == section && key.subsection.is_none() && key.name == name {
-                return Some(value);
+                return Some(&value.text);
             }
         }
         None
@@ -303,7 +320,7 @@ impl GitConfig {
         let mut text = Vec::new();
         for (key, value) in &self.0 {
             if key.section == "remote" && key.subsection.as_deref() == Some(name) {
-                text.extend([key.name.as_bytes(), b"=", value, b"\n"].concat());
+                text.extend([key.name.as_bytes(), b"=", &value.text, b"\n"].concat());
             }
         }
         if text.is_empty() { None } else { Some(text) }

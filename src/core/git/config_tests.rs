@@ -111,3 +111,18 @@ fn the_fuzz_sample_is_a_change_that_is_admitted() {
 
     fuzz_review(FUZZ_SAMPLE);
 }
+
+#[test]
+fn a_key_without_a_value_differs_from_one_with_an_empty_value() {
+    let is_true = "[core]\n\tbare\n";
+    let is_false = "[core]\n\tbare =\n";
+
+    assert_eq!(review_of(is_false, is_true), refused("core.bare"));
+    assert_eq!(review_of(is_true, is_false), refused("core.bare"));
+    assert_eq!(review_of(is_false, "[core]\nbare \n"), refused("core.bare"));
+    assert_eq!(
+        review_of(is_true, "[core]\nbare=\"\"\n"),
+        refused("core.bare")
+    );
+    assert_eq!(review_of(is_true, is_true), Ok(Vec::new()));
+}

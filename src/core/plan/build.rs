@@ -28,7 +28,7 @@ pub struct PlanInput<'a> {
 impl Plan {
     /// `siblings` are the other worktrees, without any that this worktree's jails made for
     /// themselves.
-    pub fn build(checkout: Checkout, siblings: &[PathBuf], input: &PlanInput<'_>) -> Result<Self> {
+    pub fn new(checkout: Checkout, siblings: &[PathBuf], input: &PlanInput<'_>) -> Result<Self> {
         let shared_dirs = input
             .shared
             .iter()

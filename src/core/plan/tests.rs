@@ -80,7 +80,7 @@ impl SamplePaths {
             root: self.worktree.clone(),
             kind,
         };
-        Plan::build(checkout, slice::from_ref(&self.sibling), input)
+        Plan::new(checkout, slice::from_ref(&self.sibling), input)
     }
 
     /// The root of the innermost checkout that holds `path`.

@@ -17,7 +17,7 @@ pub use git_file::{
     MAX_GIT_FILE, is_enabled, modified_at, parse_config, read_config, read_git_file,
     read_link_file, refuse_special,
 };
-pub use open::{open_git_dir, with_home};
+pub use open::{open_git_dir, path_from_setting};
 pub use worktrees::{Worktree, WorktreeId, root_of};
 
 /// Variables that point git at a repository, whatever the current directory is.

@@ -87,13 +87,13 @@ fn refuse_special_configs(git_dir: &Path, common: &Path) -> Result<()> {
         for name in ["include", "includeIf"] {
             for section in config.sections_by_name(name).into_iter().flatten() {
                 for value in section.values("path") {
-                    pending.push(path.with_file_name("").join(with_home(&value)));
+                    pending.push(path.with_file_name("").join(path_from_setting(&value)));
                 }
             }
         }
         for key in ["core.excludesFile", "core.attributesFile"] {
             if let Some(value) = config.string(key) {
-                refuse_special(&with_home(&value))?;
+                refuse_special(&path_from_setting(&value))?;
             }
         }
     }
@@ -101,7 +101,7 @@ fn refuse_special_configs(git_dir: &Path, common: &Path) -> Result<()> {
 }
 
 /// A path from git's config, with a leading `~/` expanded.
-pub fn with_home(value: &[u8]) -> PathBuf {
+pub fn path_from_setting(value: &[u8]) -> PathBuf {
     match (value.strip_prefix(b"~/"), env::home_dir()) {
         (Some(rest), Some(home)) => home.join(as_path(rest)),
         _ => as_path(value).to_owned(),

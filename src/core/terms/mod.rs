@@ -4,6 +4,7 @@
 
 mod grant;
 mod kinds;
+#[cfg(feature = "launcher")]
 mod matching;
 mod network;
 mod quiet;

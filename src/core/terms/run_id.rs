@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::core::base::files::{digest, unique_name};
+use crate::core::base::files;
 
 /// The name of one run.
 #[derive(Clone, Debug, Deserialize, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize)]
@@ -14,12 +14,14 @@ impl RunId {
     const LENGTH: usize = 10;
 
     pub(crate) fn random() -> Self {
-        Self(unique_name())
+        Self(files::unique_name())
     }
 
     /// Derives an id from `key`, so that everyone who has the key gets the same id.
+    #[cfg(feature = "launcher")]
     pub(crate) fn for_key(key: &str) -> Self {
-        Self(digest(key.as_bytes()).chars().take(Self::LENGTH).collect())
+        let digest = files::digest(key.as_bytes());
+        Self(digest.chars().take(Self::LENGTH).collect())
     }
 
     pub(crate) fn parse(text: &str) -> Option<Self> {

@@ -29,8 +29,6 @@ pub use blobs::Blobs;
 pub use command::{Harm, Pace, RunningCommand};
 pub use manifest::{Checkpoint, Content, Purpose, SavedEntry};
 pub use place::{WorktreePlace, is_directory, permissions_of};
-#[cfg(test)]
 pub use saver::CheckpointSaver;
-pub use saver::CheckpointSaver as Saver; // TEMPORARY ALIAS
 pub use store::Store;
 pub use writer::Writer;

@@ -28,7 +28,8 @@ pub struct Snapshot {
     version: u32,
     pub git_dir: Bytes,
     /// The main checkout.
-    pub meta_root: Bytes,
+    #[serde(rename = "meta_root")]
+    pub main_checkout: Bytes,
     // A missing field would otherwise be read as null, and a damaged snapshot as drift.
     #[serde(deserialize_with = "Option::deserialize")]
     pub(super) head_ref: Option<Bytes>,
@@ -103,7 +104,7 @@ impl Snapshot {
         Ok(Self {
             version: Self::VERSION,
             git_dir: repo.common.as_path().into(),
-            meta_root: repo.main_checkout().into(),
+            main_checkout: repo.main_checkout().into(),
             head_ref,
             branch_head: commit.map(|id| id.to_string()),
             dirty: dirty.collect(),
@@ -125,7 +126,7 @@ impl Snapshot {
 
     /// Leaves out a file that wtjail itself writes.
     pub fn leave_out(&mut self, file: &Path) {
-        if let Ok(relative) = file.strip_prefix(self.meta_root.as_path()) {
+        if let Ok(relative) = file.strip_prefix(self.main_checkout.as_path()) {
             self.dirty.retain(|dirty| *dirty.path != *of_path(relative));
         }
     }

@@ -20,7 +20,7 @@ mod write;
 
 pub use dir::LogDir;
 pub use follow::Follower;
-pub use read::RunListing as Listing; // TEMPORARY ALIAS
+pub use read::RunListing;
 #[cfg(any(test, fuzzing))]
 pub use read::parse_events;
 pub use recorder::{Audience, Recorder, Sinks};

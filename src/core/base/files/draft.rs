@@ -2,7 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File, Permissions};
-use std::io::{self, Write};
+use std::io::{self, Seek, Write};
 use std::os::fd::AsFd;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
 use std::path::Path;
@@ -99,6 +99,14 @@ pub fn replace_keeping_owner(path: &Path, mode: u32, content: &[u8]) -> io::Resu
 /// A file that has no path, and is kept in memory.
 pub fn memory_file(name: &str) -> nix::Result<File> {
     memfd_create(name, MFdFlags::MFD_CLOEXEC).map(File::from)
+}
+
+/// A file in memory from which `content` can be read.
+pub fn memory_file_holding(content: &[u8]) -> io::Result<File> {
+    let mut file = memory_file("input")?;
+    file.write_all(content)?;
+    file.rewind()?;
+    Ok(file)
 }
 
 #[cfg(test)]

@@ -2,6 +2,7 @@
 //!
 //! It assumes that a jail may have left a FIFO, a symlink or a huge file under any name.
 
+#[cfg(feature = "launcher")]
 mod digest;
 mod draft;
 mod paths;
@@ -9,8 +10,11 @@ mod random;
 mod read;
 mod remove;
 
+#[cfg(feature = "launcher")]
 pub use digest::digest;
-pub use draft::{Draft, is_draft_name, memory_file, replace_keeping_owner, write_atomically};
+pub use draft::{
+    Draft, is_draft_name, memory_file, memory_file_holding, replace_keeping_owner, write_atomically,
+};
 pub use paths::{MAX_LINKS, resolve, resolve_noting_links, without_dots};
 pub use random::unique_name;
 pub use read::{
