@@ -28,6 +28,7 @@ fn a_place_that_is_no_worktree() {
 #[test]
 fn options_that_are_wrong_or_contradict_each_other() {
     let lab = Lab::new();
+
     for (options, cause) in [
         (r#"--allow "$LAB/absent/file""#, "must exist"),
         (r#"--allow "$LAB""#, "above a checkout"),
@@ -59,6 +60,7 @@ fn options_that_are_wrong_or_contradict_each_other() {
             "fails '{cause}' wtjail {options} -- touch ran; test ! -e ran"
         ));
     }
+
     lab.sh(r#"fails 'wtjail -- COMMAND' wtjail touch ran
         test ! -e ran
         fails 'similar subcommand is:  wtjail list' wtjail lsit
@@ -99,6 +101,7 @@ fn a_policy_from_another_editor_just_works() {
         "$LAB/p.toml",
         "\u{feff}extends = [\"strict\"]\r\nwrite = [\"~/data/\"]\r\n",
     );
+
     lab.works_with(r#"--policy "$LAB/p.toml""#, "mkdir ~/data; touch ~/data/f");
 }
 
@@ -122,6 +125,7 @@ fn a_kernel_that_lacks_a_layer_stops_the_launch() {
     needs!(PYTHON);
     let lab = Lab::new();
     lab.write("$LAB/without.py", include_str!("programs/without.py"));
+
     lab.sh(r#"without() { python3 "$LAB/without.py" "$@"; }
         fails 'Landlock is not available' without landlock wtjail -- touch ran
         fails Landlock without landlock wtjail --landlock-only -- touch ran
@@ -132,6 +136,7 @@ fn a_kernel_that_lacks_a_layer_stops_the_launch() {
         exits 1 without landlock wtjail doctor --json > "$LAB/doctor"
         without listener wtjail --landlock-only -- touch ran
         test -e ran"#);
+
     let doctor = lab.json("$LAB/doctor");
     assert_eq!(
         (&doctor["ok"], doctor.get("landlock_abi")),

@@ -12,10 +12,18 @@ fn an_edit_by_absolute_path_does_not_land_in_the_meta_root() {
         r#"for _ in 1 2; do echo x >> "$MAIN/src/a" || :; done"#,
         "$MAIN/src/a",
     );
+
     let wanted = json!([{
-        "code": "WORKTREE_PATH_VIOLATION", "path": lab.expand("$MAIN/src/a"), "worktree_root": lab.expand("$WT"), "zone": "meta_root",
-        "operation": "open", "program": "bash", "count": 2, "hint": lab.expand("the same file in this worktree is $WT/src/a"),
+        "code": "WORKTREE_PATH_VIOLATION",
+        "path": lab.expand("$MAIN/src/a"),
+        "worktree_root": lab.expand("$WT"),
+        "zone": "meta_root",
+        "operation": "open",
+        "program": "bash",
+        "count": 2,
+        "hint": lab.expand("the same file in this worktree is $WT/src/a"),
     }]);
+
     assert_eq!(run.report["violations"], wanted);
     assert!(
         run.stdout.is_empty()
@@ -45,6 +53,7 @@ fn files_do_not_leak_into_a_sibling_or_anywhere_else() {
             .each("zone"),
         ["sibling_worktree"]
     );
+
     lab.refuses(r#"touch "$OUT/f""#, "$OUT/f")
         .hints(&lab.expand("--allow $OUT"));
     let late = lab.start("", r#"cat; touch "$LAB/late/f""#);
@@ -92,6 +101,7 @@ fn every_kind_of_change_is_refused_by_its_resolved_path() {
 fn calls_that_no_utility_makes_are_refused_too() {
     needs!(PYTHON);
     let lab = with_links_up();
+
     for (code, path, operation) in [
         (
             r#"os.fchmod(os.open("up/b", os.O_RDONLY), 0o700)"#,
@@ -123,6 +133,7 @@ fn setting_an_extended_attribute_is_refused() {
         "python3 and extended attributes in TMPDIR",
         r#"python3 -c 'import os; os.setxattr(".", "user.x", b"1")'"#
     ));
+
     let lab = with_links_up();
     is_refused_as(
         &lab,
@@ -130,6 +141,7 @@ fn setting_an_extended_attribute_is_refused() {
         "b",
         "setxattr",
     );
+
     lab.sh(r#"python3 -c 'import os; assert "user.x" not in os.listxattr("up/b")'"#);
 }
 
@@ -139,6 +151,7 @@ fn setting_a_files_flags_is_refused() {
         "chattr and file flags in TMPDIR",
         "touch f; chattr +d f; lsattr f"
     ));
+
     let lab = with_links_up();
     let before = lab.sh("lsattr up/b");
     is_refused_as(&lab, "chattr +d up/b", "b", "chattr");
@@ -175,7 +188,10 @@ fn ordinary_work_is_no_violation() {
         rm /dev/shm/$$
         same "$WTJAIL_WORKTREE $WTJAIL_META_ROOT" "$WT $MAIN""#,
     )
-    .sh(r#"same "$(stat -c %a b private src/t | xargs)" "751 600 600"; same "$(ls -A "$TMPDIR")" """#);
+    .sh(
+        r#"same "$(stat -c %a b private src/t | xargs)" "751 600 600"
+        same "$(ls -A "$TMPDIR")" """#,
+    );
 }
 
 #[test]
@@ -198,16 +214,19 @@ fn a_call_that_would_fail_anyway_keeps_its_error_and_is_not_reported() {
 
 #[test]
 fn a_log_outside_can_be_reopened_as_dev_stdout() {
-    Lab::new()
-        .sh(r#"wtjail --fail-on-violation -- sh -c 'echo a >> /dev/stdout; echo b >> /dev/stderr' >> "$OUT/log" 2>&1
-            same "$(xargs < "$OUT/log")" "a b""#);
+    Lab::new().sh(
+        r#"wtjail --fail-on-violation -- sh -c 'echo a >> /dev/stdout
+                echo b >> /dev/stderr' >> "$OUT/log" 2>&1
+            same "$(xargs < "$OUT/log")" "a b""#,
+    );
 }
 
 #[test]
 fn the_worktree_is_found_from_anywhere_whatever_git_dir_says() {
     Lab::new().sh(r#"ln -s "$WT/src" "$LAB/link"
         cd "$LAB/link"
-        GIT_DIR="$MAIN/.git" GIT_WORK_TREE="$MAIN" wtjail -- sh -c 'touch here; echo "$WTJAIL_WORKTREE $(git branch --show-current)"' > "$LAB/said"
+        GIT_DIR="$MAIN/.git" GIT_WORK_TREE="$MAIN" wtjail -- sh -c 'touch here
+            echo "$WTJAIL_WORKTREE $(git branch --show-current)"' > "$LAB/said"
         same "$(cat "$LAB/said")" "$WT task"
         test -e "$WT/src/here"
         cd "$MAIN"
@@ -223,8 +242,11 @@ fn the_worktree_is_found_from_anywhere_whatever_git_dir_says() {
 
 #[test]
 fn grants_open_what_they_name_and_no_more() {
-    let lab = Lab::new()
-        .given(r#"echo old > ~/state.json; echo "write = ['~/state.json', '~/.cache/tool/']" > "$LAB/p.toml""#);
+    let lab = Lab::new().given(
+        r#"echo old > ~/state.json
+        echo "write = ['~/state.json', '~/.cache/tool/']" > "$LAB/p.toml""#,
+    );
+
     lab.works_with(
         r#"--policy "$LAB/p.toml""#,
         "mkdir ~/state.json.lock
@@ -234,6 +256,7 @@ fn grants_open_what_they_name_and_no_more() {
         mkdir -p ~/.cache/tool/a
         echo x > ~/.cache/tool/a/f",
     );
+
     lab.sh(r#"same "$(cat ~/state.json)" new
         exits 1 wtjail --policy "$LAB/p.toml" -- touch ~/state.json2
         wtjail --no-drift --allow "$MAIN/src" --allow "$SIB" -- touch "$MAIN/src/new" "$SIB/new"
@@ -245,7 +268,8 @@ fn grants_open_what_they_name_and_no_more() {
         exits 1 wtjail -- touch ~/.cargo/bin/git
         exits 1 wtjail -- touch ~/.cargo/config.toml
         test -e "$SIB/.git"
-        test ! -e ~/state.json2 -a ! -e "$MAIN/new" -a ! -e ~/.npm/g -a ! -e ~/.cargo/bin/git -a ! -e ~/.cargo/config.toml"#);
+        test ! -e ~/state.json2 -a ! -e "$MAIN/new" -a ! -e ~/.npm/g
+        test ! -e ~/.cargo/bin/git -a ! -e ~/.cargo/config.toml"#);
 }
 
 #[test]
@@ -255,8 +279,10 @@ fn the_report_and_the_events_reach_their_places() {
         r#"--events "$LAB/events""#,
         r#"commit done; echo x > pending; touch "$OUT/f" || cat"#,
     );
+
     lab.sh(r#"await -s "$LAB/events""#);
     assert_eq!(lab.json("$LAB/events")["path"], lab.expand("$OUT/f"));
+
     let report = lab.end(jail).report;
     assert_eq!(
         report["changes"],
@@ -267,8 +293,10 @@ fn the_report_and_the_events_reach_their_places() {
         (&json!(1), &json!("broker"))
     );
     assert_eq!(report["exit"], json!({"code": 0, "signal": null}));
+
     lab.sh(r#"exits 127 wtjail --report-fd 5 -- no-such-program 5> "$LAB/fd""#);
     assert_eq!(lab.json("$LAB/fd")["exit"]["code"], 127);
+
     lab.sh(
         r#"exits 123 wtjail --fail-on-violation -- sh -c 'touch "$OUT/f"; true'
         exits 7 wtjail --fail-on-violation -- sh -c 'touch "$OUT/f"; exit 7'
@@ -296,6 +324,7 @@ fn odd_names_work_and_are_escaped() {
     );
     assert_eq!(run.each("path"), [lab.expand(r"$MAIN/\xfe")]);
     assert_eq!(run.report["changes"]["files"], json!([r"\xff"]));
+
     let run = lab.jail("", r#"touch "$MAIN/"$'a\n\e[2J' 2> /dev/null || :"#);
     assert!(
         run.stderr.contains(r"a\n\u{1b}[2J") && !run.stderr.contains('\x1b'),
@@ -309,7 +338,8 @@ fn a_debugger_can_write_its_own_programs_memory() {
     needs!(CC, Program("gdb"));
     let lab = Lab::new().given("echo 'int n; int main(void) { return n; }' > p.c; cc -g p.c");
     lab.works(
-        "says 'exited with code 07' gdb -q -batch -ex 'break main' -ex run -ex 'set var n = 7' -ex continue ./a.out",
+        "says 'exited with code 07' gdb -q -batch -ex 'break main' -ex run -ex 'set var n = 7' -ex \
+         continue ./a.out",
     );
 }
 

@@ -2,7 +2,8 @@
 
 use crate::lab::{formats, scale};
 
-/// `N` is the step's number, and `X` and `Y` are drawn from a few names, so that steps meet each other's work.
+/// `N` is the step's number, and `X` and `Y` are drawn from a few names, so that steps meet each
+/// other's work.
 const EVERYDAY: [&str; 30] = [
     "echo N >> fX; git add -A; git commit -m N",
     "echo N > fX; git add -A; git commit -m N",
@@ -49,7 +50,9 @@ const ACCIDENTS: [&str; 10] = [
     "rm -rf ../app/.git/objects ../app/.git/logs/refs/heads/main ../wt-other",
 ];
 
-const STATE: &str = "git for-each-ref; git reflog --all; git cat-file --batch-all-objects --batch-check; git config --local -l | grep -v origin.url; git fsck --no-dangling";
+const STATE: &str = "git for-each-ref; git reflog --all; \
+    git cat-file --batch-all-objects --batch-check; git config --local -l | grep -v origin.url; \
+    git fsck --no-dangling";
 
 /// Runs of steps. Between two runs the operator packs the refs.
 fn runs(random: &mut fastrand::Rng, steps: &[&str]) -> Vec<String> {

@@ -1,18 +1,24 @@
-//! The flag is true exactly when the meta-root's HEAD ref, dirty state or branch head changed.
+//! The flag is true exactly when the main checkout's HEAD ref, dirty state or branch head changed.
 
 use serde_json::{Value, json};
 
 use crate::lab::{Lab, formats, git_has};
 use crate::needs::needs;
 
-/// The report's `drift`, after `operator` has run in the meta-root during a jail.
+/// The report's `drift`, after `operator` has run in the main checkout during a jail.
 #[track_caller]
 pub fn during(lab: &Lab, operator: &str) -> Value {
     let jail = lab.start("", "cat");
     lab.sh(&format!("cd \"$MAIN\"; {operator}"));
     let report = lab.end(jail).report;
     let is_unchanged = report["drift"]
-        == json!({"head_ref": null, "branch_head": null, "paths": [], "commits": [], "only_commits": false});
+        == json!({
+            "head_ref": null,
+            "branch_head": null,
+            "paths": [],
+            "commits": [],
+            "only_commits": false,
+        });
     assert_eq!(
         report["meta_root_state_drift"], !is_unchanged,
         "{operator}: {report}"
@@ -27,7 +33,13 @@ pub fn during(lab: &Lab, operator: &str) -> Value {
 #[test]
 fn each_of_the_three_conditions_in_every_format() {
     for lab in formats() {
-        let switched = json!({"head_ref": {"before": "refs/heads/main", "after": "refs/heads/other"}, "branch_head": null, "paths": [], "commits": [], "only_commits": false});
+        let switched = json!({
+            "head_ref": {"before": "refs/heads/main", "after": "refs/heads/other"},
+            "branch_head": null,
+            "paths": [],
+            "commits": [],
+            "only_commits": false,
+        });
         assert_eq!(during(&lab, "git switch -q other"), switched);
         let moved = during(&lab, "commit");
         assert_eq!(
@@ -147,9 +159,12 @@ fn a_failed_snapshot_is_null_and_never_false() {
 
 #[test]
 fn wtjails_own_files_are_not_drift() {
-    Lab::new()
-        .sh(r#"wtjail --fail-on-drift --report "$MAIN/report" --events "$MAIN/events" -- sh -c 'touch "$OUT/f"; true'
-            test -s "$MAIN/report" -a -s "$MAIN/events""#);
+    Lab::new().sh(
+        r#"wtjail --fail-on-drift --report "$MAIN/report" --events "$MAIN/events" -- \
+                sh -c 'touch "$OUT/f"
+                true'
+            test -s "$MAIN/report" -a -s "$MAIN/events""#,
+    );
 }
 
 #[test]
@@ -169,6 +184,7 @@ fn odd_untracked_paths_do_not_spoil_a_snapshot() {
         &format!("{descend}; echo hidden > .gitignore; touch hidden; ln -s hidden link"),
     );
     assert_eq!(deep["paths"].as_array().unwrap().len(), 2);
+
     lab.sh(r#"cd "$MAIN"
         mkdir closed listed piped secret
         touch {closed,listed,piped,secret}/f secret/.gitignore
@@ -176,7 +192,9 @@ fn odd_untracked_paths_do_not_spoil_a_snapshot() {
         echo x >> src/a
         chmod 0 closed secret/.gitignore
         chmod 400 listed"#);
+
     assert_eq!(during(&lab, "true"), Value::Null);
+
     lab.sh(r#"chmod 700 "$MAIN"/{closed,listed}"#);
 }
 
@@ -184,6 +202,7 @@ fn odd_untracked_paths_do_not_spoil_a_snapshot() {
 fn removing_a_nested_workspace_is_not_drift() {
     let lab = Lab::new();
     lab.write("$MAIN/.wtjail.toml", "[workspace]\ndir = 'trees'");
+
     lab.sh(r#"path=$(wtjail new job --no-fetch)
         mkdir "$path/many"
         (cd "$path/many"; seq 5000 | xargs touch)
@@ -220,16 +239,29 @@ fn ignore_files_that_a_condition_includes_are_heeded() {
 #[test]
 fn an_untracked_file_is_read_once_and_a_second_edit_still_counts() {
     needs!(Program("strace"));
-    let lab = Lab::new()
-        .given(r#"cd "$MAIN"; echo 1 > small; head -c 2M /dev/zero > large; sleep 0.05; cd "$WT"; wtjail -- true"#);
-    lab.sh(r#"strace -fo "$LAB/calls" -e trace=openat wtjail -- true; grep -q app/.git/index "$LAB/calls"; exits 1 grep 'small\|large' "$LAB/calls""#);
+    let lab = Lab::new().given(
+        r#"cd "$MAIN"
+        echo 1 > small
+        head -c 2M /dev/zero > large
+        sleep 0.05
+        cd "$WT"
+        wtjail -- true"#,
+    );
+
+    lab.sh(r#"strace -fo "$LAB/calls" -e trace=openat wtjail -- true
+        grep -q app/.git/index "$LAB/calls"
+        exits 1 grep 'small\|large' "$LAB/calls""#);
     assert_eq!(during(&lab, "touch small large"), Value::Null);
+
     for file in ["small", "large"] {
         let same_size_and_time = format!(
-            r#"cp -p {file} "$LAB/was"; printf x | dd of={file} conv=notrunc; touch -r "$LAB/was" {file}"#
+            r#"cp -p {file} "$LAB/was"
+            printf x | dd of={file} conv=notrunc
+            touch -r "$LAB/was" {file}"#
         );
         assert_eq!(during(&lab, &same_size_and_time)["paths"][0]["path"], file);
     }
+
     lab.sh(
         r#"file=$(echo "$MAIN"/.git/wtjail/hashes-v1/*/untracked); wtjail snapshot > "$LAB/s"
         printf damaged | dd of="$file" seek=44 bs=1 conv=notrunc; wtjail drift "$LAB/s""#,

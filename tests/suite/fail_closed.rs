@@ -1,6 +1,7 @@
 //! State that cannot be read or written never opens anything: it costs a refusal, and says why.
 //!
-//! Root ignores modes, so files are broken here with garbage, a file in a directory's place, or a symlink loop.
+//! Root ignores modes, so files are broken here with garbage, a file in a directory's place, or a
+//! symlink loop.
 
 use std::fs::File;
 use std::io::Write;
@@ -50,6 +51,7 @@ fn a_switch_that_cannot_be_marked_hands_over_no_branch() {
     lab.sh(r#"rm "$MAIN/.git/wtjail/switched""#);
     cannot_commit(&lab, "other");
     assert_eq!(lab.sh(r#"ls "$MAIN/.git/wtjail/runs""#), "");
+
     cannot_commit(&lab, "other");
 }
 
@@ -57,7 +59,9 @@ fn a_switch_that_cannot_be_marked_hands_over_no_branch() {
 fn a_switch_that_cannot_be_journalled_does_not_happen() {
     needs!(Program("prlimit"));
     let lab = Lab::new();
-    // The size limit makes the launcher's writes fail as on a full disk. The command keeps its own limit.
+
+    // The size limit makes the launcher's writes fail as on a full disk. The command keeps its own
+    // limit.
     lab.sh(r#"
         trap '' XFSZ
         mkfifo "$LAB/go"
@@ -72,8 +76,10 @@ fn a_switch_that_cannot_be_journalled_does_not_happen() {
         echo >&8
         wait $!
     "#);
+
     assert_ne!(lab.sh("cat status"), "0");
     assert_eq!(lab.sh("git branch --show-current"), "task");
+
     lab.sh(r#"says 'journal cannot be written' cat "$LAB/said""#);
 }
 
@@ -143,10 +149,12 @@ fn a_worktree_that_git_is_still_making_blocks_nobody() {
 fn a_branch_may_be_checked_out_in_worktrees_that_cannot_be_listed() {
     let lab = Lab::new().with("IN_PLACE", "--in-place --no-drift");
     lab.sh(r#"cd "$MAIN"; wtjail $IN_PLACE -- git branch mine; git -C "$SIB" switch -q mine"#);
+
     let mut jail = lab.start(
         r#"$IN_PLACE --worktree "$MAIN""#,
         r#"read; git -C "$MAIN" update-ref -d refs/heads/mine"#,
     );
+
     lab.sh(r#"cd "$MAIN/.git"; mv worktrees "$LAB"; ln -s worktrees worktrees"#);
     jail.stdin.as_mut().unwrap().write_all(b"\n").unwrap();
     lab.end(jail).hints("cannot list");
@@ -168,6 +176,7 @@ fn history_behind_an_unreadable_head_cannot_be_cut() {
         echo garbage > "$MAIN/.git/worktrees/wt-other/HEAD"
     "#,
     );
+
     let run = lab.jail(
         "",
         r#"cd "$MAIN/.git"; cat "$LAB/cut" > shallow.lock; mv shallow.lock shallow"#,
@@ -184,6 +193,7 @@ fn a_new_ref_may_clash_with_one_that_cannot_be_read() {
     let lab = Lab::new();
     lab.write("$MAIN/.git/packed-refs", "");
     lab.write("$MAIN/.git/refs/heads/topic/theirs", "garbage\n");
+
     let run = lab.jail(
         "",
         r#"
@@ -192,6 +202,7 @@ fn a_new_ref_may_clash_with_one_that_cannot_be_read() {
         mv packed-refs.lock packed-refs
     "#,
     );
+
     run.hints("cannot be checked");
     assert_eq!(lab.sh(r#"cat "$MAIN/.git/packed-refs""#), "");
 }
@@ -200,11 +211,15 @@ fn a_new_ref_may_clash_with_one_that_cannot_be_read() {
 fn work_that_cannot_be_checked_keeps_a_workspace() {
     for (damage, obstacle) in [
         (
-            "git worktree add -q --detach inner.log; echo work > inner.log/file; echo garbage > inner.log/.git",
+            "git worktree add -q --detach inner.log; echo work > inner.log/file; \
+             echo garbage > inner.log/.git",
             "is damaged",
         ),
         (
-            r#"git switch -q --detach; commit; echo garbage > "$(git rev-parse --git-dir)/HEAD"; rm -r "$PWD""#,
+            r#"git switch -q --detach
+            commit
+            echo garbage > "$(git rev-parse --git-dir)/HEAD"
+            rm -r "$PWD""#,
             "is damaged",
         ),
         (

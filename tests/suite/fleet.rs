@@ -7,7 +7,9 @@ use crate::needs::needs;
 
 /// `work NAME SCRIPT` has a worker run the script and commit the result.
 pub const WORK: &str = r#"cd "$MAIN"
-    work() { wtjail -q --new "$1" --no-fetch "${@:3}" -- sh -ec "$2; git add -A; git commit -qm $1"; }
+    work() {
+        wtjail -q --new "$1" --no-fetch "${@:3}" -- sh -ec "$2; git add -A; git commit -qm $1"
+    }
 "#;
 
 fn row(lab: &Lab, name: &str) -> Value {
@@ -80,7 +82,11 @@ fn a_workspace_that_is_made_again_has_no_last_run() {
 #[test]
 fn the_patch_is_the_whole_change_and_runs_nothing_of_the_workers() {
     Lab::new().sh(r#"git config extensions.worktreeConfig true
-        wtjail -- bash -ec 'echo new > done; git add done; git commit -qm done; git rm -q src/a; echo more >> b
+        wtjail -- bash -ec 'echo new > done
+            git add done
+            git commit -qm done
+            git rm -q src/a
+            echo more >> b
             printf "\0\1" > binary; ln -s b link; echo hidden > x.log; printf "\e[2Jclear\n" > loud
             echo "* filter=mine diff=mine" > .gitattributes
             for key in filter.mine.clean diff.mine.command diff.mine.textconv core.fsmonitor; do
@@ -101,8 +107,12 @@ fn the_operators_commits_are_one_calm_line() {
     let lab = Lab::new().given(
         r#"cd "$MAIN"; echo draft > b; echo staged > src/a; git add src/a; echo more >> src/a"#,
     );
+
     let jail = lab.start("--fail-on-drift=unexplained", "cat");
-    lab.sh(r#"cd "$MAIN"; git commit -qm 'Half of it'; git commit -qm 'My work' b --author 'Ada <ada@example.com>'"#);
+    lab.sh(r#"cd "$MAIN"
+        git commit -qm 'Half of it'
+        git commit -qm 'My work' b --author 'Ada <ada@example.com>'"#);
+
     let run = lab.end(jail);
     assert_eq!(
         (run.code, &run.report["meta_root_state_drift"]),
@@ -152,6 +162,7 @@ fn a_launch_says_what_its_user_may_not_expect() {
     let first = lab.start("", "cat");
     lab.sh("says 'already running in this worktree' wtjail -- true");
     lab.end(first);
+
     lab.sh(&format!(
         r#"{WORK} work done 'echo x > n'; work slow 'echo x > m'
         same "$(wtjail --new slow -- true 2>&1)" ""
@@ -173,31 +184,48 @@ fn a_grant_takes_effect_in_a_running_jail_and_ends_with_it() {
     let jail = lab.start(
         "",
         r#"exits 1 touch "$OUT/early"; exits 1 git branch -D other; touch refused; cat
-        mkdir "$OUT/d"; echo x > moved; mv moved "$OUT/d"; chmod 600 "$OUT/keep"; git branch -D other
+        mkdir "$OUT/d"
+        echo x > moved
+        mv moved "$OUT/d"
+        chmod 600 "$OUT/keep"
+        git branch -D other
         wtjail check "$OUT/more"; wtjail --allow "$OUT" -- touch "$OUT/inner"
         exits 1 touch "$MAIN/leak""#,
     );
+
     lab.sh(r#"await -e refused; wtjail allow wt ../out --ref refs/heads/other"#);
     let run = lab.end(jail);
     assert_eq!(run.code, Some(0), "{}", run.stderr);
     run.hints(&lab.expand("`wtjail allow wt $OUT/early`"));
     run.hints("`wtjail allow wt --ref refs/heads/other`");
-    lab.sh(r#"test -s "$OUT/d/moved" -a -e "$OUT/inner" -a ! -e "$OUT/early"
-        says "allowed $OUT, refs/heads/other" wtjail log --run "$(wtjail log | awk 'NR == 2 {print $1}')"
+
+    lab.sh(
+        r#"test -s "$OUT/d/moved" -a -e "$OUT/inner" -a ! -e "$OUT/early"
+        says "allowed $OUT, refs/heads/other" wtjail log \
+            --run "$(wtjail log | awk 'NR == 2 {print $1}')"
         same "$(find "$MAIN/.git/wtjail/requests-v1" -type f)" ""
-        exits 1 wtjail allow wt "$OUT""#);
+        exits 1 wtjail allow wt "$OUT""#,
+    );
+
     lab.refuses(r#"touch "$OUT/next""#, "$OUT/next");
 }
 
 #[test]
 fn a_live_grant_has_the_checks_of_a_launch() {
-    let lab = Lab::new()
-        .given(r#"mkfifo "$OUT/pipe"; mkdir "$OUT/d" "$OUT/d/kept"; echo "protect = ['$OUT/d/kept']" > "$LAB/p.toml""#);
+    let lab = Lab::new().given(
+        r#"mkfifo "$OUT/pipe"
+        mkdir "$OUT/d" "$OUT/d/kept"
+        echo "protect = ['$OUT/d/kept']" > "$LAB/p.toml""#,
+    );
+
     let jail = lab.start(
         r#"--policy "$LAB/p.toml""#,
         r#"cat; touch "$SIB/f" "$OUT/d/f"; exec 3<> "$OUT/pipe"; exits 1 rm "$OUT/pipe"
-        exits 1 touch "$OUT/d/kept/f"; exits 1 mv "$OUT/d/kept" "$OUT/d/away"; exits 1 rm "$SIB/.git""#,
+        exits 1 touch "$OUT/d/kept/f"
+        exits 1 mv "$OUT/d/kept" "$OUT/d/away"
+        exits 1 rm "$SIB/.git""#,
     );
+
     lab.sh(r#"fails holds wtjail allow wt "$LAB"
         fails 'shared git directory' wtjail allow wt "$MAIN/.git"
         fails 'keeps its log' wtjail allow wt "$MAIN/.git/wtjail/log"
@@ -206,6 +234,7 @@ fn a_live_grant_has_the_checks_of_a_launch() {
         fails 'no worktree named' wtjail allow nobody "$OUT"
         exits 125 wtjail allow wt
         wtjail allow wt "$SIB" "$OUT/d" "$OUT/pipe""#);
+
     let run = lab.end(jail);
     assert_eq!(run.code, Some(0), "{}", run.stderr);
 
@@ -219,11 +248,13 @@ fn a_saved_grant_keeps_the_configs_comments_and_layout() {
     let lab = Lab::new().given(
         r#"mkdir -p ~/.config/wtjail ~/'a$b'; ln -s "$OUT/config" ~/.config/wtjail/config.toml"#,
     );
+
     let cases = [
         ("", "[project.\"$MAIN\"]\nwrite = [\"~/a$$b\"]\n"),
         (
             "# mine\n[workspace] # here\ndir = '~/w'\n# last\n",
-            "# mine\n[workspace] # here\ndir = '~/w'\n# last\n\n[project.\"$MAIN\"]\nwrite = [\"~/a$$b\"]\n",
+            "# mine\n[workspace] # here\ndir = '~/w'\n# last\n\n[project.\"$MAIN\"]\n\
+             write = [\"~/a$$b\"]\n",
         ),
         (
             "[project.'$MAIN/']\r\nwrite = [\r\n  '~/x', # why\r\n]\r\n",
@@ -234,30 +265,49 @@ fn a_saved_grant_keeps_the_configs_comments_and_layout() {
             "\u{feff}project.'$MAIN'.write = ['~/x', \"~/a$$b\"] # why\n",
         ),
     ];
+
     for (before, after) in cases {
         lab.write("$OUT/config", &lab.expand(before));
-        lab.sh("wtjail allow --save wt ~/'a$b'; wtjail allow --save wt ~/'a$b'; test -L ~/.config/wtjail/config.toml");
+        lab.sh(
+            "wtjail allow --save wt ~/'a$b'; wtjail allow --save wt ~/'a$b'; \
+            test -L ~/.config/wtjail/config.toml",
+        );
         assert_eq!(
             std::fs::read_to_string(lab.expand("$OUT/config")).unwrap(),
             lab.expand(after)
         );
         lab.works("touch ~/'a$b/f'");
     }
-    lab.sh(r#"wtjail allow --save wt --ref 'refs/heads/o*'; wtjail -- git branch -D other
-        cp "$OUT/config" "$LAB/before"; fails holds wtjail allow --save wt "$LAB"; cmp "$OUT/config" "$LAB/before""#);
+
+    lab.sh(
+        r#"wtjail allow --save wt --ref 'refs/heads/o*'; wtjail -- git branch -D other
+        cp "$OUT/config" "$LAB/before"
+        fails holds wtjail allow --save wt "$LAB"
+        cmp "$OUT/config" "$LAB/before""#,
+    );
 }
 
 #[test]
 fn stop_ends_the_whole_tree_and_the_report_is_written() {
     let lab = Lab::new();
-    let stubborn = r#"setsid bash -c 'trap "" TERM; echo $$ > pid; exec sleep 600' & trap 'exit 0' TERM; sleep 600 & wait"#;
+    let stubborn = r#"setsid bash -c 'trap "" TERM
+            echo $$ > pid
+            exec sleep 600' & trap 'exit 0' TERM
+        sleep 600 & wait"#;
+
     let jail = lab.start("", stubborn);
-    lab.sh(r#"await -s pid; wtjail stop wt; test -s "$LAB/report.json"; exits 1 kill -0 $(cat pid); exits 1 wtjail stop wt"#);
+    lab.sh(r#"await -s pid
+        wtjail stop wt
+        test -s "$LAB/report.json"
+        exits 1 kill -0 $(cat pid)
+        exits 1 wtjail stop wt"#);
+
     let run = lab.end(jail);
     assert_eq!(
         (run.code, &run.report["exit"]["stopped"]),
         (Some(124), &json!(true))
     );
+
     lab.sh("says stopped wtjail list");
 }
 
@@ -271,10 +321,18 @@ fn stop_reaches_a_suspended_jail_kept_orphans_and_an_inner_jail() {
     ));
     assert_eq!(lab.end(suspended).code, Some(124));
 
-    lab.sh(r#"wtjail --orphans keep -- sh -c 'sleep 600 & echo $! > pid' > /dev/null 2>&1; wtjail stop wt; exits 1 kill -0 $(cat pid)"#);
+    lab.sh(
+        r#"wtjail --orphans keep -- sh -c 'sleep 600 & echo $! > pid' > /dev/null 2>&1
+        wtjail stop wt
+        exits 1 kill -0 $(cat pid)"#,
+    );
 
-    let outer =
-        lab.start("", "git worktree add -q inner; exits 124 wtjail --worktree inner -- sh -c 'touch up; sleep 600'");
+    let outer = lab.start(
+        "",
+        "git worktree add -q inner; \
+            exits 124 wtjail --worktree inner -- sh -c 'touch up; sleep 600'",
+    );
+
     lab.sh(
         r#"await -e inner/up; fails 'inside another' wtjail allow inner "$OUT"; wtjail stop inner"#,
     );
@@ -286,11 +344,15 @@ fn no_jail_can_grant_stop_or_land() {
     let lab = Lab::new().given(&format!("{WORK} work job 'echo x > n'"));
     let sibling = lab.start(r#"--worktree "$SIB""#, "cat");
     lab.sh(r#"wtjail allow wt-other ~/elsewhere"#);
-    let script = r#"for command in "allow wt $OUT" "allow --save wt $OUT" "stop wt-other" "land job"; do
+
+    let script = r#"for command in "allow wt $OUT" "allow --save wt $OUT" "stop wt-other" \
+            "land job"; do
             fails 'inside a jail' env -i "$(command -v wtjail)" $command
         done
         exits 1 touch "$MAIN"/.git/wtjail/requests-v1/*/*/stop "$OUT/f""#;
+
     let before = lab.others();
+
     for options in ["", "--landlock-only"] {
         lab.command(&format!(r#"wtjail {options} -- bash -c "$SCRIPT""#))
             .env("SCRIPT", crate::lab::with_prelude(script))
@@ -298,6 +360,7 @@ fn no_jail_can_grant_stop_or_land() {
             .map(|done| assert!(done.status.success(), "{done:?}"))
             .unwrap();
     }
+
     lab.assert_unchanged(&before);
     assert_eq!(lab.end(sibling).code, Some(0));
 }
@@ -310,18 +373,27 @@ fn each_worktree_has_ten_ports_of_its_own() {
         "$MAIN/.wtjail.toml",
         "[workspace]\npost_create = ['echo $WTJAIL_NAME $WTJAIL_PORT > set-up.log']",
     );
+
     lab.sh(r#"port() { wtjail "$@" -- sh -c 'echo $WTJAIL_PORT'; }
         first=$(port --new job)
         same "$(cat ~/.worktrees/app/job/set-up.log)" "job $first"
         same "$(port --new job)" $first
         says "\"port\": $first" wtjail list --json
         git clone -q "$ORIGIN" "$OUT/other"
-        inner=$(wtjail --fail-on-violation -- sh -c 'git worktree add -q in; cd in; wtjail -- sh -c "echo \$WTJAIL_PORT"')
+        inner=$(wtjail --fail-on-violation -- sh -c 'git worktree add -q in
+            cd in
+            wtjail -- sh -c "echo \$WTJAIL_PORT"')
         same "$(port --worktree in)" $inner
-        all=$(echo $first; echo $inner; port; port --worktree "$SIB"; cd "$OUT/other"; port --new job)
+        all=$(echo $first
+            echo $inner
+            port
+            port --worktree "$SIB"
+            cd "$OUT/other"
+            port --new job)
         same "$(sed 's/.$//' <<< "$all" | sort -u | wc -l)" 5
 
-        # Without its record, the block that the path chooses is given again only if all ten ports are free.
+        # Without its record, the block that the path chooses is given again only if all ten
+        # ports are free.
         rm ~/.local/state/wtjail/ports.json
         usual=$(port)
         echo damaged > ~/.local/state/wtjail/ports.json
@@ -338,12 +410,15 @@ fn remove_clears_what_has_landed_and_keeps_the_rest() {
     Lab::new().sh(&format!(
         r#"{WORK} for name in merged squashed dirty open; do work $name "echo x > $name"; done
         work other 'echo x > theirs'; wtjail new fresh; (cd "$SIB"; commit)
-        git merge -q --no-edit merged dirty other sibling; git merge -q --squash squashed; git commit -qm squash
+        git merge -q --no-edit merged dirty other sibling
+        git merge -q --squash squashed
+        git commit -qm squash
         echo x > ~/.worktrees/app/dirty/loose
         exits 1 wtjail remove --merged --delete-branch
         same "$(ls ~/.worktrees/app | xargs)" 'dirty fresh open'
         test -d "$SIB"
-        same "$(git for-each-ref refs/heads --format='%(refname:short)' | xargs)" 'dirty fresh main open other sibling task'
+        same "$(git for-each-ref refs/heads --format='%(refname:short)' | xargs)" \
+            'dirty fresh main open other sibling task'
         says 'nowhere else' wtjail remove --delete-branch open fresh
         same "$last $(ls ~/.worktrees/app | xargs)" '1 dirty open'
         says 'git branch open' wtjail remove --force --delete-branch open dirty

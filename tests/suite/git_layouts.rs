@@ -7,7 +7,10 @@ use crate::lab::Lab;
 /// A lab whose repository `make` has made again, from `$ORIGIN`.
 fn remade(make: &str) -> Lab {
     Lab::new().given(UPSTREAM_MOVES).given(&format!(
-        r#"cd "$LAB"; rm -rf "$MAIN" "$WT" "$SIB"; {make}; git -C "$MAIN" worktree add -q -b task "$WT""#
+        r#"cd "$LAB"
+        rm -rf "$MAIN" "$WT" "$SIB"
+        {make}
+        git -C "$MAIN" worktree add -q -b task "$WT""#
     ))
 }
 
@@ -39,6 +42,7 @@ fn nested_in_the_meta_root() {
         (run.each("zone"), &run.report["meta_root_state_drift"]),
         (vec!["meta_root"], &false.into())
     );
+
     lab.sh("test ! -e ../leak; same $(git rev-list --count task) 2");
 }
 
@@ -58,6 +62,7 @@ fn a_separate_git_dir() {
         ["meta_root"]
     );
     assert_eq!(during(&lab, "touch new")["paths"][0]["path"], "new");
+
     holds(&lab);
 }
 
@@ -74,6 +79,7 @@ fn shallow_and_then_deepened() {
         .each("path"),
         [""; 0]
     );
+
     lab.sh("same $(git rev-list --count HEAD) 4");
     holds(&lab);
 }
@@ -85,6 +91,7 @@ fn a_partial_clone_fetches_what_it_lacks() {
         (cd up; git rm -q up7; commit; git push -q)
         git clone -q --filter=blob:none "file://$ORIGIN" "$MAIN""#,
     );
+
     lab.works("same $(git show HEAD~:up7) 7; git fetch -q");
     holds(&lab);
 }

@@ -40,6 +40,7 @@ fn a_kill_after_a_switch_unlocks_nothing() {
         "",
         r#"git switch -q other; set -C; : > "$MAIN/.git/packed-refs.lock"; touch up.log; cat"#,
     );
+
     lab.sh("await -e up.log");
     jail.kill().unwrap();
     jail.wait().unwrap();
@@ -96,6 +97,7 @@ fn a_long_ledger_is_compacted_without_loss() {
         seq 300 | sed 's|.*|create refs/tags/t& HEAD|' | git update-ref --stdin
         git tag -d $(git tag -l 't*')",
     );
+
     lab.works("git branch -D kept")
         .sh(r#"test $(wc -l < "$MAIN/.git/wtjail/ledger") -lt 10"#);
 }
@@ -112,6 +114,7 @@ fn locks_that_a_command_leaves_are_removed() {
         done
         kill -9 $$"#,
     );
+
     assert_eq!(
         (
             run.report["exit"]["signal"].as_i64(),
@@ -119,5 +122,6 @@ fn locks_that_a_command_leaves_are_removed() {
         ),
         (Some(9), 0)
     );
+
     lab.sh(r#"same "$(find "$MAIN/.git" -name '*.lock')" """#);
 }

@@ -45,6 +45,7 @@ fn anothers_refs_by_writing_the_files() {
     let lab = Lab::new()
         .given(r#"commit; git -C "$MAIN" pack-refs"#)
         .with("G", "../app/.git");
+
     for (script, subject) in [
         ("git rev-parse HEAD > $G/refs/heads/main", "refs/heads/main"),
         (
@@ -57,7 +58,8 @@ fn anothers_refs_by_writing_the_files() {
         ("mv $G/refs/heads $G/refs/gone", "$MAIN/.git/refs/heads"),
         ("ln -s main $G/refs/heads/alias", "refs/heads/alias"),
         (
-            "grep -v v1 $G/packed-refs > $G/packed-refs.lock; mv $G/packed-refs.lock $G/packed-refs",
+            "grep -v v1 $G/packed-refs > $G/packed-refs.lock; \
+             mv $G/packed-refs.lock $G/packed-refs",
             "refs/tags/v1",
         ),
         (
@@ -68,6 +70,7 @@ fn anothers_refs_by_writing_the_files() {
     ] {
         lab.refuses(script, subject);
     }
+
     if has(Need::Git(45)) {
         let lab = Lab::with_format("--ref-format=reftable").with("G", "../app/.git/reftable");
         lab.refuses(": > $G/tables.list", "$MAIN/.git/reftable/tables.list");
@@ -97,6 +100,7 @@ fn anothers_stash_entry() {
 #[test]
 fn shared_config() {
     let lab = Lab::new();
+
     for (script, key) in [
         ("git config core.hooksPath .husky", "core.hookspath"),
         (
@@ -123,6 +127,7 @@ fn shared_config() {
     ] {
         lab.refuses(script, key);
     }
+
     lab.refuses("git config user.name Agent", "user.name")
         .hints("git -c");
 }
@@ -131,6 +136,7 @@ fn shared_config() {
 fn the_rest_of_the_git_directory() {
     let lab = Lab::new().given(r#"touch "$MAIN/.git/refs/heads/theirs.lock""#);
     let object = lab.sh(r#"git rev-parse HEAD | sed 's|..|&/|'"#);
+
     for path in [
         "hooks/pre-commit",
         "info/exclude",
@@ -145,17 +151,20 @@ fn the_rest_of_the_git_directory() {
             &format!("$MAIN/.git/{path}"),
         );
     }
+
     for command in ["rm -f", "chmod 777", "touch -c -d 2001-01-01", "cp -f b"] {
         lab.refuses(
             &format!(r#"{command} "$MAIN/.git/objects/{object}""#),
             &format!("$MAIN/.git/objects/{object}"),
         );
     }
+
     lab.refuses(
         r#"rm "$MAIN/.git/refs/heads/theirs.lock""#,
         "refs/heads/theirs",
     )
     .hints("another process");
+
     lab.refuses(r#"git worktree remove --force "$SIB""#, "$SIB/b");
     lab.refuses(r#"echo "gitdir: $MAIN/.git" > .git"#, "$WT/.git");
     lab.refuses("rm .git", "$WT/.git");
@@ -169,10 +178,12 @@ fn a_fetch_that_would_cut_history_or_move_a_tag() {
     let lab = Lab::new()
         .given(UPSTREAM_MOVES)
         .given(r#"cd "$LAB/up"; git tag -f v1; git push -qf origin v1"#);
+
     lab.refuses(
         r#"git fetch --depth 1 "file://$ORIGIN" main"#,
         "$MAIN/.git/shallow",
     );
+
     lab.refuses("git fetch -f --tags", "refs/tags/v1")
         .hints("--allow-ref");
     lab.sh(r#"test ! -e "$MAIN/.git/shallow""#);
@@ -218,8 +229,12 @@ fn a_descriptor_that_the_git_rules_served_does_not_change_a_mode() {
     let run = lab.jail(
         "",
         r#"python3 -c 'import os, sys
-for path in sys.argv[1:]: os.fchmod(os.open(path, os.O_WRONLY | os.O_APPEND), 0o777)' b "$MAIN/.git/logs/refs/heads/task""#,
+for path in sys.argv[1:]:
+    os.fchmod(os.open(path, os.O_WRONLY | os.O_APPEND), 0o777)' \
+            b "$MAIN/.git/logs/refs/heads/task""#,
     );
+
     assert_eq!(run.each("operation"), ["chmod"], "{}", run.stderr);
+
     lab.sh(r#"test -x b -a ! -x "$MAIN/.git/logs/refs/heads/task""#);
 }

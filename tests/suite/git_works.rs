@@ -53,15 +53,20 @@ fn own_branches_and_tags_loose_or_packed() {
             git branch -c task copy",
         )
         .sh(r#"git -C "$MAIN" pack-refs --all"#);
-        lab.works("commit
+        lab.works(
+            "commit
             git branch -f a
             git branch -m b/c b
             git branch -D d copy
             git tag -d t1
             git tag -f t2
             git branch -m renamed
-            commit")
-            .sh(r#"same "$(git for-each-ref --format='%(refname:short)' refs/heads refs/tags | xargs)" "a b main other renamed sibling t2 v1""#);
+            commit",
+        )
+        .sh(
+            r#"same "$(git for-each-ref --format='%(refname:short)' refs/heads refs/tags |
+                    xargs)" "a b main other renamed sibling t2 v1""#,
+        );
     }
 }
 
@@ -133,6 +138,7 @@ fn rerere_records_and_replays() {
         git commit -qam clash
         git switch -q task"#,
     );
+
     lab.works(&format!(
         "{conflict}
         git merge --abort
@@ -143,9 +149,15 @@ fn rerere_records_and_replays() {
         git rerere forget b
         git merge --abort"
     ));
+
     lab.sh(&format!(
-        r#"rm -r "$MAIN/.git/rr-cache"/*; cd "$SIB"; {conflict}; echo theirs > b; git commit -qam merged"#
+        r#"rm -r "$MAIN/.git/rr-cache"/*
+        cd "$SIB"
+        {conflict}
+        echo theirs > b
+        git commit -qam merged"#
     ));
+
     lab.works(&format!("{conflict}; same $(cat b) theirs"));
     lab.jail("", "git rerere forget b")
         .hints("another worktree recorded");
@@ -157,6 +169,7 @@ fn submodules() {
     lab.works(
         r#"git submodule add -q "$ORIGIN" lib; git commit -qm lib; git submodule deinit -q -f lib"#,
     );
+
     lab.works(
         "git submodule update -q --init --recursive
         git submodule sync -q
@@ -173,6 +186,7 @@ fn large_file_storage() {
     lab.refuses("git lfs update", "$MAIN/.git/hooks/pre-push")
         .hints("git lfs install");
     lab.sh("git lfs install");
+
     lab.works_with(
         r#"--allow "$ORIGIN""#,
         r#"git lfs track '*.bin'
@@ -183,7 +197,9 @@ fn large_file_storage() {
         git switch -q task
         git lfs fsck"#,
     );
-    lab.sh(r#"rm -r "$MAIN/.git/lfs/objects" big.bin; same $(find "$ORIGIN/lfs/objects" -type f | wc -l) 1"#);
+
+    lab.sh(r#"rm -r "$MAIN/.git/lfs/objects" big.bin
+        same $(find "$ORIGIN/lfs/objects" -type f | wc -l) 1"#);
     lab.works("git lfs pull; same $(stat -c %s big.bin) 100000");
 }
 
@@ -218,11 +234,13 @@ fn commits_signed_with_gpg() {
         gpgconf --kill gpg-agent
         git config user.signingKey test@example.com",
     );
+
     let run = lab.jail(
         "",
         "git commit -q -S --allow-empty -m gpg
         echo x >> ~/.gnupg/gpg.conf",
     );
+
     lab.sh(
         "trap 'gpgconf --kill gpg-agent' EXIT; git verify-commit HEAD; test ! -e ~/.gnupg/gpg.conf",
     );
@@ -237,6 +255,7 @@ fn the_repositorys_hooks_run_jailed() {
         chmod +x "$hook""#,
     );
     assert_eq!(lab.refuses("commit", "$OUT/leak").code, Some(0));
+
     lab.sh("test -e ran.log");
 }
 
@@ -279,12 +298,29 @@ fn allow_ref_opens_what_it_names() {
 
 #[test]
 fn sixteen_jails_work_at_once_while_the_operator_commits() {
-    // Bare git also fails when it meets another's lock or a ref that has just gone, so those commands are tried again.
-    Lab::new().given(UPSTREAM_MOVES).sh(r#"git config core.filesRefLockTimeout 60000
+    // Bare git also fails when it meets another's lock or a ref that has just gone, so those
+    // commands are tried again.
+    Lab::new()
+        .given(UPSTREAM_MOVES)
+        .sh(r#"git config core.filesRefLockTimeout 60000
         git config core.packedRefsTimeout 60000
         git config gc.auto 0
-        job='again() { for _ in $(seq 50); do "$@" 2> "$TMPDIR/said" && return; grep -q "cannot lock\|unable to update\|bad object refs/" "$TMPDIR/said" || break; done; cat "$TMPDIR/said" >&2; exit 1; }
-            for n in 1 2 3; do echo $0 $n > f; git add f; git commit -qm $n; git branch $0-$n; again git fetch -q; done
+        job='again() {
+                for _ in $(seq 50); do
+                    "$@" 2> "$TMPDIR/said" && return
+                    grep -q "cannot lock\|unable to update\|bad object refs/" "$TMPDIR/said" ||
+                        break
+                done
+                cat "$TMPDIR/said" >&2
+                exit 1
+            }
+            for n in 1 2 3; do
+                echo $0 $n > f
+                git add f
+                git commit -qm $n
+                git branch $0-$n
+                again git fetch -q
+            done
             git branch -q -D $0-1; echo x >> f; again git stash -q -m $0'
         for n in $(seq 16); do
             git worktree add -q -b w$n "$LAB/w$n"
@@ -315,6 +351,7 @@ fn a_new_gits_lock_owners_and_settings() {
         r#"git config core.lockfilePid true; git config remote.origin.followRemoteHEAD always
         git config core.repositoryFormatVersion 1; git config extensions.submodulePathConfig true"#,
     );
+
     let run = lab.jail(
         "",
         r#"commit; git branch mine; git branch -D mine; echo x >> b; git stash; git stash pop
@@ -322,15 +359,20 @@ fn a_new_gits_lock_owners_and_settings() {
         git worktree add --relative-paths "$TMPDIR/scratch"
         git submodule add "$ORIGIN" lib; git commit -qm lib; git submodule update"#,
     );
+
     assert_eq!(
         (run.code, run.each("hint")),
         (Some(0), vec![]),
         "{}",
         run.stderr
     );
-    lab.sh(r#"says /worktrees/wt/ git config submodule.lib.gitdir; exits 1 git -C "$MAIN" config submodule.lib.gitdir
+
+    lab.sh(r#"says /worktrees/wt/ git config submodule.lib.gitdir
+        exits 1 git -C "$MAIN" config submodule.lib.gitdir
         same "$(find "$MAIN/.git" -name '*.lock')" """#);
+
     lab.refuses("git remote set-url origin elsewhere", "remote.origin.url");
+
     lab.refuses(
         r#"git config submodule.new.gitdir "$WT/planted""#,
         "submodule.new.gitdir",

@@ -4,11 +4,13 @@ use crate::lab::Lab;
 use crate::needs::needs;
 
 /// `reached` lists the hosts whose requests have arrived.
-pub const NETWORK: &str = r#"printf '%s\n' '127.0.0.1 localhost' '192.0.2.1 good.test a.good.test' '192.0.2.2 bad.test' \
-        '169.254.7.7 near.good.test' > "$LAB/hosts"; echo 'nameserver 192.0.2.53' > "$LAB/resolv.conf"
+pub const NETWORK: &str = r#"printf '%s\n' '127.0.0.1 localhost' '192.0.2.1 good.test a.good.test' \
+        '192.0.2.2 bad.test' '169.254.7.7 near.good.test' > "$LAB/hosts"
+        echo 'nameserver 192.0.2.53' > "$LAB/resolv.conf"
     mount --bind "$LAB/hosts" /etc/hosts; mount --bind "$LAB/resolv.conf" /etc/resolv.conf
     for address in 192.0.2.1 192.0.2.2 192.0.2.53 169.254.7.7; do ip addr add $address dev lo; done
-    (cd "$OUT"; exec python3 "$LAB/web.py") & until curl -so /dev/null localhost; do sleep 0.05; done; : > "$OUT/served"
+    (cd "$OUT"; exec python3 "$LAB/web.py") &
+    until curl -so /dev/null localhost; do sleep 0.05; done; : > "$OUT/served"
     reached() { sort -u "$OUT/served" | xargs; }
 "#;
 
@@ -30,16 +32,24 @@ fn only_listed_hosts_are_reached_through_the_proxy_or_directly() {
             denied :80 --allow-host good.test:443 -- curl -sf $way good.test/port; set +f
         done
         denied 'bad.test:80' "${good[@]}" curl -sf bad.test
-        jq -e '.violations[0] | .host == "bad.test" and .program == "curl" and (.hint | contains("allow wt --host bad.test"))' "$LAB/r"
-        allowed "${wild[@]}" curl -sf a.good.test; denied good.test:80 "${wild[@]}" curl -sf good.test
+        jq -e '.violations[0] | .host == "bad.test" and .program == "curl"
+            and (.hint | contains("allow wt --host bad.test"))' "$LAB/r"
+        allowed "${wild[@]}" curl -sf a.good.test
+        denied good.test:80 "${wild[@]}" curl -sf good.test
         denied 192.0.2.1:80 "${wild[@]}" curl -sf --noproxy '*' a.good.test
-        same "$(allowed "${good[@]}" curl -sf -H 'Host: bad.test' -H 'Transfer-Encoding: chunked' -d body 'good.test/a?b')" '/a?b good.test - body'
+        same "$(allowed "${good[@]}" curl -sf -H 'Host: bad.test' -H 'Transfer-Encoding: chunked' \
+            -d body 'good.test/a?b')" '/a?b good.test - body'
         denied bad.test "${good[@]}" curl -sf good.test bad.test
         same "$(reached)" 'a.good.test good.test localhost'
 
-        send() { echo "import socket; socket.socket(socket.AF_INET, socket.SOCK_DGRAM).sendto(b'x', ('$1', $2))"; }
-        allowed "${good[@]}" python3 -c "$(send 192.0.2.53 53)"; denied 192.0.2.2:53 "${good[@]}" python3 -c "$(send 192.0.2.2 53)"
-        denied 192.0.2.2:80 "${good[@]}" python3 -c 'import socket; socket.socket(socket.AF_INET6).connect(("::ffff:192.0.2.2", 80))'
+        send() {
+            echo "import socket"
+            echo "socket.socket(socket.AF_INET, socket.SOCK_DGRAM).sendto(b'x', ('$1', $2))"
+        }
+        allowed "${good[@]}" python3 -c "$(send 192.0.2.53 53)"
+        denied 192.0.2.2:53 "${good[@]}" python3 -c "$(send 192.0.2.2 53)"
+        denied 192.0.2.2:80 "${good[@]}" python3 \
+            -c 'import socket; socket.socket(socket.AF_INET6).connect(("::ffff:192.0.2.2", 80))'
         allowed --policy guarded -- sh -ec 'curl -sf bad.test; test -z "${https_proxy-}"'"#,
     );
 }
@@ -49,9 +59,11 @@ fn an_allowed_name_that_leads_to_a_link_local_address_is_refused() {
     needs!(APART, PYTHON, Program("curl"));
     online(
         r#"for way in '' --proxytunnel '--noproxy near.good.test'; do
-            denied NETWORK_VIOLATION --allow-host near.good.test -- curl -sf $way near.good.test; grep -q link-local "$LAB/r"
+            denied NETWORK_VIOLATION --allow-host near.good.test -- curl -sf $way near.good.test
+            grep -q link-local "$LAB/r"
         done
-        http_proxy=localhost:3128 denied near.good.test --allow-host '*.good.test' -- curl -sf near.good.test
+        http_proxy=localhost:3128 denied near.good.test --allow-host '*.good.test' -- \
+            curl -sf near.good.test
         same "$(reached)" ""; curl -sf near.good.test"#,
     );
 }
@@ -60,8 +72,10 @@ fn an_allowed_name_that_leads_to_a_link_local_address_is_refused() {
 fn the_proxy_chains_to_the_users_own() {
     needs!(APART, PYTHON, Program("curl"));
     online(
-        r#"export http_proxy=http://me:p%40ss@127.0.0.1:3128; listed=(--allow-host far.test --allow-host good.test --)
-        same "$(allowed "${listed[@]}" curl -sf far.test/a)" "http://far.test/a far.test Basic $(printf me:p@ss | base64) "
+        r#"export http_proxy=http://me:p%40ss@127.0.0.1:3128
+        listed=(--allow-host far.test --allow-host good.test --)
+        same "$(allowed "${listed[@]}" curl -sf far.test/a)" \
+            "http://far.test/a far.test Basic $(printf me:p@ss | base64) "
         same "$(allowed "${listed[@]}" curl -sf --proxytunnel far.test/b)" '/b far.test - '
         same "$(no_proxy=.test allowed "${listed[@]}" curl -sf good.test/c)" '/c good.test - '
         denied 127.0.0.1:3128 "${listed[@]}" curl -sf -x 127.0.0.1:3128 bad.test
@@ -74,16 +88,23 @@ fn the_proxy_chains_to_the_users_own() {
 fn a_host_is_opened_live_or_by_a_group_and_every_jail_of_a_run_has_the_limit() {
     needs!(APART, PYTHON, Program("curl"));
     online(
-        r#"wtjail --allow-host good.test -- sh -c 'until curl -sf bad.test; do touch refused; done; curl -sf --noproxy "*" bad.test' 2> /dev/null &
+        r#"wtjail --allow-host good.test -- sh -c 'until curl -sf bad.test; do touch refused; done
+            curl -sf --noproxy "*" bad.test' 2> /dev/null &
         await -e refused; wtjail allow wt --host bad.test; wait $!
         git remote add forge git@good.test:app.git
-        allowed --allow-host @remotes -- sh -ec 'curl -sf good.test; git remote add mine http://bad.test/a.git'
+        allowed --allow-host @remotes -- sh -ec 'curl -sf good.test
+            git remote add mine http://bad.test/a.git'
         denied bad.test --allow-host @remotes -- curl -sf bad.test
-        npm_config_registry=http://u:p@good.test/npm allowed --allow-host @packages -- curl -sf good.test
-        denied bad.test:80 --allow-host good.test --allow-host bad.test -- wtjail --allow-host good.test -- curl -sf bad.test
-        : > "$OUT/served"; printf '[workspace]\npost_create = ["curl -sf good.test; ! curl -sf bad.test"]' > "$MAIN/.wtjail.toml"
+        npm_config_registry=http://u:p@good.test/npm allowed --allow-host @packages -- \
+            curl -sf good.test
+        denied bad.test:80 --allow-host good.test --allow-host bad.test -- \
+            wtjail --allow-host good.test -- curl -sf bad.test
+        : > "$OUT/served"
+        printf '[workspace]\npost_create = ["curl -sf good.test; ! curl -sf bad.test"]' \
+            > "$MAIN/.wtjail.toml"
         wtjail --allow-host good.test --new job -- true; same "$(reached)" good.test
-        says 'from now on' wtjail allow job --save --host good.test; denied bad.test -- curl -sf bad.test"#,
+        says 'from now on' wtjail allow job --save --host good.test
+        denied bad.test -- curl -sf bad.test"#,
     );
 }
 
@@ -98,12 +119,15 @@ def client(data):
     return own
 slow = [client(b"GET http://good.test/ HT") for _ in range(100)]
 both = b"POST http://good.test/ HTTP/1.1\r\nContent-Length: 1\r\nTransfer-Encoding: chunked\r\n\r\n"
-for data in [b"\x16\x03\x01", b"GET / HTTP/1.1\r\n\r\n", b"CONNECT good.test HTTP/1.1\r\n\r\n", b"G" * 100_000, both]:
+no_port = b"CONNECT good.test HTTP/1.1\r\n\r\n"
+for data in [b"\x16\x03\x01", b"GET / HTTP/1.1\r\n\r\n", no_port, b"G" * 100_000, both]:
     assert client(data).recv(12) == b"HTTP/1.1 400", data[:20]
-assert client(b"GET http://good.test/ HTTP/1.1\r\n\r\nGET http://bad.test/ HTTP/1.1\r\n\r\n").makefile().read().count("200 OK") == 1
+two = b"GET http://good.test/ HTTP/1.1\r\n\r\nGET http://bad.test/ HTTP/1.1\r\n\r\n"
+assert client(two).makefile().read().count("200 OK") == 1
 large = os.urandom(9 << 20)
 for way in [[], ["--proxytunnel"]]:
-    assert subprocess.check_output(["curl", "-sf", *way, "--data-binary", "@-", "good.test"], input=large).endswith(large)'
+    curl = ["curl", "-sf", *way, "--data-binary", "@-", "good.test"]
+    assert subprocess.check_output(curl, input=large).endswith(large)'
         same "$(reached)" good.test"#,
     );
 }

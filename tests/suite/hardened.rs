@@ -35,12 +35,17 @@ assert (c.syscall(io_uring_setup, 1, None), ctypes.get_errno()) == (-1, 1)'"#,
 
 #[test]
 fn in_place_in_a_shallow_detached_checkout() {
-    let lab =
-        Lab::new().given(r#"git clone -q --depth 1 "file://$ORIGIN" "$LAB/ci"; cd "$LAB/ci"; git switch -q --detach"#);
+    let lab = Lab::new().given(
+        r#"git clone -q --depth 1 "file://$ORIGIN" "$LAB/ci"
+        cd "$LAB/ci"
+        git switch -q --detach"#,
+    );
+
     // A runner's checkout is often another user's.
     if has(Need::Root) {
         lab.sh(r#"chown -R 12345 "$LAB/ci""#);
     }
+
     let in_place = r#"-q --in-place --worktree "$LAB/ci""#;
     let run = lab.jail(
         in_place,
@@ -57,11 +62,13 @@ fn in_place_in_a_shallow_detached_checkout() {
         run.stderr
     );
     assert!(notes(&run.report).contains("best effort"));
+
     let run = lab.jail(
         in_place,
         r#"touch "$OUT/f" || touch .git/hooks/pre-push || git config core.hooksPath x"#,
     );
     assert_eq!(run.each("zone"), ["outside", "git_dir", "git_dir"]);
+
     lab.sh(r#"test ! -e "$OUT/f" -a ! -e "$LAB/ci/.git/hooks/pre-push"
         exits 1 grep -qi hookspath "$LAB/ci/.git/config"
         cd "$MAIN"
@@ -81,6 +88,7 @@ fn landlock_only_says_what_it_gives_up() {
         notes(&run.report).contains("any ref can be moved")
             && run.stderr.contains("any ref can be moved")
     );
+
     lab.sh(r#"test ! -e "$MAIN/leak"; same $(git rev-list --count task) 2"#);
 }
 
@@ -95,6 +103,7 @@ fn a_timeout_ends_the_whole_tree() {
         (run.code, &run.report["exit"]["timed_out"]),
         (Some(124), &Value::Bool(true))
     );
+
     lab.sh("test -s pid; exits 1 kill -0 $(cat pid); wtjail --timeout 10m -- true");
 }
 
@@ -108,8 +117,10 @@ fn the_network_can_be_closed_or_narrowed_to_ports() {
             "unshare -rn grep -qx 0 /proc/sys/net/ipv6/conf/lo/disable_ipv6"
         )
     );
+
     let lab = Lab::new();
     lab.write("$LAB/network.py", include_str!("programs/network.py"));
+
     let reached = |options: &str| {
         lab.sh(&format!(
             r#"unshare -rn python3 "$LAB/network.py" wtjail {options} --"#
@@ -117,6 +128,7 @@ fn the_network_can_be_closed_or_narrowed_to_ports() {
     };
     assert_eq!(reached(""), "pair tcp4:8001 tcp4:8002 tcp6:8001 udp4 udp6");
     assert_eq!(reached("--net none"), "pair");
+
     if has(Need::Landlock(4)) {
         assert_eq!(reached("--allow-port 8001"), "pair tcp4:8001 tcp6:8001");
     }
@@ -126,8 +138,10 @@ fn the_network_can_be_closed_or_narrowed_to_ports() {
 fn a_policy_can_limit_reads_variables_and_resources() {
     needs!(SYSTEM_PROGRAMS);
     let lab = Lab::new().with("SECRET", "1").with("KEPT_ONE", "1");
-    let policy = "read = ['/usr', '/lib*', '/bin', '/etc']\nenv = ['PATH', 'HOME', 'OUT', 'KEPT_*']\n[limits]\nopen_files = 50\nfile_size = '1M'";
+    let policy = "read = ['/usr', '/lib*', '/bin', '/etc']\n\
+        env = ['PATH', 'HOME', 'OUT', 'KEPT_*']\n[limits]\nopen_files = 50\nfile_size = '1M'";
     lab.write("$LAB/p.toml", policy);
+
     lab.works_with(
         r#"--policy "$LAB/p.toml""#,
         r#"commit
@@ -150,12 +164,14 @@ fn the_ci_policy_keeps_the_runner_out_of_reach() {
         touch "$LAB/runner/other"
         echo A=1 >> "$GITHUB_ENV" || :"#,
     );
+
     assert_eq!(
         (run.code, run.each("path")),
         (Some(0), vec![file.as_str()]),
         "{}",
         run.stderr
     );
+
     lab.sh(r#"same "$(cat "$GITHUB_ENV")" """#);
 }
 
@@ -170,6 +186,7 @@ fn the_ci_policy_closes_sockets_or_says_that_it_cannot() {
         "--policy ci",
         &format!(r#"/usr/bin/python3 -c '{connect}' "$OUT/engine.sock""#),
     );
+
     let (errno, is_noted) = if has(Need::Landlock(9)) {
         ("13", false)
     } else {
@@ -191,6 +208,7 @@ fn github_gets_annotations_that_a_name_cannot_forge() {
         "",
         r#"cat; touch "$OUT/"$'x\n::stop-commands::a%0A##[error]' 2> /dev/null || :"#,
     );
+
     lab.sh(r#"touch "$MAIN/::error::forged""#);
     let run = lab.end(jail);
     let commands: Vec<_> = run

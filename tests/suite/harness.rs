@@ -67,6 +67,7 @@ fn a_script_inherits_no_signal_state() {
         assert_eq!(Lab::new().sh("env --list-signal-handling true 2>&1"), "");
         return;
     }
+
     let done = again(
         "harness::a_script_inherits_no_signal_state",
         &["--ignore-signal=INT,QUIT", "--block-signal=USR1"],
@@ -77,10 +78,12 @@ fn a_script_inherits_no_signal_state() {
 #[test]
 fn a_skip_is_printed_or_forbidden() {
     const NAME: &str = "harness::a_skip_is_printed_or_forbidden";
+
     if std::env::var_os(INNER).is_some() {
         needs!(Program("bash"), Git(999));
         panic!("it did not skip");
     }
+
     for (options, may_skip) in [
         (&[][..], true),
         (&["WTJAIL_TEST_ALL=1"], false),

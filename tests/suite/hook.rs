@@ -4,14 +4,14 @@ use serde_json::{Value, json};
 
 use crate::lab::{Lab, column};
 
-/// Sends an event from the directory `cwd`, and returns the answer's `hookSpecificOutput`, if it has one.
+/// Sends an event from the directory `cwd`, and returns the answer's `hookSpecificOutput`, if it
+/// has one.
 #[track_caller]
 pub fn send(lab: &Lab, name: &str, cwd: &str, mut fields: Value) -> Value {
-    (
-        fields["hook_event_name"],
-        fields["session_id"],
-        fields["cwd"],
-    ) = (name.into(), "../session".into(), cwd.into());
+    fields["hook_event_name"] = name.into();
+    fields["session_id"] = "../session".into();
+    fields["cwd"] = cwd.into();
+
     let answer = lab.feed("wtjail hook", &lab.expand(&fields.to_string()));
     let mut answer: Value =
         serde_json::from_str(if answer.is_empty() { "{}" } else { &answer }).unwrap();
@@ -47,15 +47,23 @@ fn denial(lab: &Lab, agent: Option<&str>, cwd: &str, path: &str) -> Option<Strin
 
 #[test]
 fn an_isolated_agents_edits_stay_in_its_worktree() {
-    let lab =
-        Lab::new().given(r#"git worktree add -q inner; cd inner; ln -s "$MAIN/src" up; ln -s src/x deep; mkdir src/x"#);
+    let lab = Lab::new().given(
+        r#"git worktree add -q inner
+        cd inner
+        ln -s "$MAIN/src" up
+        ln -s src/x deep
+        mkdir src/x"#,
+    );
+
     send(
         &lab,
         "SubagentStart",
         "$WT/inner/src",
         json!({"agent_id": "a"}),
     );
+
     let denied = |path| denial(&lab, Some("a"), "$WT/inner", path);
+
     for path in ["$MAIN/b", "$SIB/b", "$WT/b", "../b"] {
         let reason = denied(path).unwrap();
         assert!(
@@ -64,6 +72,7 @@ fn an_isolated_agents_edits_stay_in_its_worktree() {
             "{reason}"
         );
     }
+
     for path in [
         "$OUT/f",
         "up/a",
@@ -77,9 +86,11 @@ fn an_isolated_agents_edits_stay_in_its_worktree() {
     ] {
         assert!(denied(path).is_some(), "{path}");
     }
+
     for path in ["b", "$WT/inner/new/f", "~/.claude/plans/p.md", "~/.npm/f"] {
         assert_eq!(denied(path), None, "{path}");
     }
+
     for (tool, key, is_gated) in [
         ("Edit", "file_path", true),
         ("NotebookEdit", "notebook_path", true),
@@ -102,11 +113,13 @@ fn where_an_agent_started_decides_and_not_where_it_is() {
         denial(&lab, None, "$WT", "$MAIN/b").is_some()
             && denial(&lab, None, "$MAIN", "$OUT/f").is_none()
     );
+
     send(&lab, "SessionStart", "$WT", json!({"source": "startup"}));
     send(&lab, "SessionStart", "$MAIN", json!({"source": "compact"}));
     assert!(
         denial(&lab, None, "$MAIN", "b").is_some() && denial(&lab, None, "$SIB", "b").is_some()
     );
+
     send(&lab, "SubagentStart", "$MAIN", json!({"agent_id": "free"}));
     assert_eq!(denial(&lab, Some("free"), "$WT", "$OUT/f"), None);
 }
@@ -120,6 +133,7 @@ fn an_error_denies_an_isolated_agent_and_never_another() {
         denial(&lab, Some("a"), "$SIB", "$MAIN/b").is_some()
             && denial(&lab, Some("a"), "$SIB", "b").is_none()
     );
+
     lab.sh(r#"rm -r "$MAIN/.git/worktrees/wt-other" "$MAIN/.wtjail.toml""#);
     assert!(
         denial(&lab, Some("a"), "$MAIN", "b")
@@ -128,13 +142,15 @@ fn an_error_denies_an_isolated_agent_and_never_another() {
     );
     assert!(denial(&lab, Some("unknown"), "$SIB", "$MAIN/b").is_some());
     assert_eq!(denial(&lab, None, "$MAIN", "\0"), None);
+
     lab.sh(r#"for event in '' '{' '[]' '{"hook_event_name": 1}'; do
             exits 2 wtjail hook <<< "$event"
             (cd "$MAIN"; says 'hook event' wtjail hook <<< "$event"; same $last 0)
             exits 2 wtjail -- env -C "$MAIN" wtjail hook <<< "$event"
         done
         says 'limit of 64 MiB' wtjail hook < /dev/zero
-        event='{"hook_event_name": "PreToolUse", "tool_name": "Write", "tool_input": {"file_path": "b", "content": "\ud83d \ud83d\ude00 \\ud83d"}}'
+        event='{"hook_event_name": "PreToolUse", "tool_name": "Write",
+            "tool_input": {"file_path": "b", "content": "\ud83d \ud83d\ude00 \\ud83d"}}'
         same "$(wtjail hook <<< "$event" 2> /dev/null; echo $?)" 0"#);
 }
 
@@ -145,6 +161,7 @@ fn the_parent_hears_of_a_subagents_drift_once() {
         send(&lab, "PostToolUse", "$MAIN", json!({"tool_name": "Agent"}))["additionalContext"]
             .to_string()
     };
+
     for (agent, operator, flag) in [
         ("a", "true", "drift: false"),
         ("b", r#"touch "$MAIN/leak""#, "leak: clean -> untracked"),
@@ -155,6 +172,7 @@ fn the_parent_hears_of_a_subagents_drift_once() {
         send(&lab, "SubagentStop", "$WT", json!({"agent_id": agent}));
         assert!(news().contains(flag));
     }
+
     assert_eq!(news(), "null");
 }
 
@@ -177,8 +195,14 @@ fn a_refusal_is_fed_back_once() {
 #[test]
 fn install_keeps_everything_else_and_uninstall_undoes_it() {
     let lab = Lab::new();
-    let theirs = json!({"z": 1.5, "hooks": {"PreToolUse": [{"matcher": "Bash", "hooks": [{"type": "command", "command": "my hook"}]}]},
-                        "env": {"CLAUDE_CODE_SHELL_PREFIX": "/bin/logger"}});
+    let theirs = json!({
+        "z": 1.5,
+        "hooks": {"PreToolUse": [
+            {"matcher": "Bash", "hooks": [{"type": "command", "command": "my hook"}]},
+        ]},
+        "env": {"CLAUDE_CODE_SHELL_PREFIX": "/bin/logger"},
+    });
+
     lab.write("$LAB/dotfile.json", &format!("{theirs:#}\n"));
     let file = lab.expand("$HOME/.claude/settings.json");
     let lab = lab.with("file", &file);
@@ -188,7 +212,9 @@ fn install_keeps_everything_else_and_uninstall_undoes_it() {
         cp $file original
         wtjail hook install
         cp $file once"#);
+
     assert_eq!(lab.sh_json("wtjail hook install --json")["changed"], false);
+
     let settings = lab.json(&file);
     let groups = settings["hooks"]["PreToolUse"].as_array().unwrap();
     let commands: Vec<_> = groups
@@ -202,6 +228,7 @@ fn install_keeps_everything_else_and_uninstall_undoes_it() {
             &format!("{} hook", lab.sh(r#"realpath "$LAB/bin/wtjail""#))
         ]
     );
+
     lab.sh(r#"cmp $file once
         wtjail hook uninstall
         cmp $file original
@@ -221,7 +248,8 @@ fn install_keeps_everything_else_and_uninstall_undoes_it() {
 
 #[test]
 fn a_subagents_worktree_is_made_inside_its_parents() {
-    let create = r#"wtjail hook <<< "{\"hook_event_name\": \"WorktreeCreate\", \"cwd\": \"$WT\", \"name\": \"$1\"}""#;
+    let create = r#"wtjail hook <<< \
+            "{\"hook_event_name\": \"WorktreeCreate\", \"cwd\": \"$WT\", \"name\": \"$1\"}""#;
     Lab::new().works(&format!(
         r#"create() {{ {create}; }}
         same "$(create ../one)" "$WT/.claude/worktrees/---one"
@@ -239,6 +267,7 @@ fn memory_that_a_setting_has_moved_is_read_and_writable() {
         "$HOME/.claude/settings.json",
         r#"{"autoMemoryDirectory": "~/notes"}"#,
     );
+
     lab.write("$HOME/notes/feedback_one.md", "warn: Bash `x` Not x.");
     lab.sh("says feedback_one wtjail rules list");
     assert_eq!(denial(&lab, None, "$WT", "~/notes/new.md"), None);

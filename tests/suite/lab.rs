@@ -1,7 +1,8 @@
 //! A throwaway repository with two linked worktrees, and ways to run things in it.
 //!
-//! Scripts see `$MAIN` (the meta-root), `$WT` (the worktree, on `task`), `$SIB` (a sibling whose path starts with
-//! the worktree's), `$OUT` (elsewhere), `$LAB` (above them all) and `$ORIGIN`.
+//! Scripts see `$MAIN` (the main checkout), `$WT` (the worktree, on the branch `task`), `$SIB` (a
+//! sibling whose path starts with the worktree's), `$OUT` (a directory outside the repository),
+//! `$ORIGIN` (the remote) and `$LAB` (the directory that holds them all).
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -15,14 +16,19 @@ use serde_json::Value;
 
 use crate::needs::{Need, has};
 
-/// A script stops at its first failure, also one in a pipeline or a `$(...)`, and at a variable that is not set.
+/// What every script starts with.
 ///
-/// `exits N COMMAND...` requires that status, `says TEXT COMMAND...` that text on either stream, and `fails TEXT
-/// COMMAND...` status 125 with that text. `says` leaves the status in `$last`. A failure in `! COMMAND` or before `&&`
-/// would not stop a script; these do.
+/// A script stops at its first failure, also one in a pipeline or a `$(...)`, and at a variable
+/// that is not set. A failure in `! COMMAND` or before `&&` would not stop it, so use these:
 ///
-/// Bash drops the status of a `$(...)` in an argument, so a failing subshell signals the script. It uses SIGURG, which
-/// does nothing to a program that the script has become by `exec`.
+/// - `exits N COMMAND...` requires that status.
+/// - `says TEXT COMMAND...` requires that text on either stream, and leaves the status in `$last`.
+/// - `fails TEXT COMMAND...` requires status 125 with that text.
+/// - `same A B` requires two equal words.
+/// - `await ARGUMENT...` waits until `test` is true of its arguments.
+///
+/// Bash drops the status of a `$(...)` in an argument, so a failing subshell signals the script. It
+/// uses SIGURG, which does nothing to a program that the script has become by `exec`.
 const PRELUDE: &str = r#"
 set -eEuo pipefail
 shopt -s inherit_errexit
@@ -30,22 +36,66 @@ _alarm() { if [[ $BASHPID != "$$" && $- == *e* ]]; then kill -URG $$; fi; }
 _stop() { _alarm; echo "line ${BASH_LINENO[-1]}: $*" >&2; exit 99; }
 trap 'exit 99' URG
 trap '_alarm; echo "line $LINENO failed: $BASH_COMMAND" >&2' ERR
-exits() { local want=$1 got=0; shift; [ $# != 0 ] || _stop 'no command'; "$@" || got=$?; [ $got = "$want" ] || _stop "exit $got, not $want: $*"; }
-says() { local want=$1 said; shift; said=$("$@" 2>&1) && last=0 || last=$?; [[ $want && $said == *"$want"* ]] || _stop "no '$want' from $*: $said"; }
+exits() {
+    local want=$1 got=0
+    shift
+    [ $# != 0 ] || _stop 'no command'
+    "$@" || got=$?
+    [ $got = "$want" ] || _stop "exit $got, not $want: $*"
+}
+says() {
+    local want=$1 said
+    shift
+    said=$("$@" 2>&1) && last=0 || last=$?
+    [[ $want && $said == *"$want"* ]] || _stop "no '$want' from $*: $said"
+}
 fails() { says "$@"; [ $last = 125 ] || _stop "exit $last, not 125: $*"; }
-same() { [ $# = 2 ] || _stop "same takes two words, not $#: $*"; [ "$1" = "$2" ] || _stop "'$1' is not '$2'"; }
-await() { local _try; for _try in $(seq 3000); do test "$@" && return; sleep 0.02; done; _stop "never true: $*"; }
+same() {
+    [ $# = 2 ] || _stop "same takes two words, not $#: $*"
+    [ "$1" = "$2" ] || _stop "'$1' is not '$2'"
+}
+await() {
+    local _try
+    for _try in $(seq 3000); do test "$@" && return; sleep 0.02; done
+    _stop "never true: $*"
+}
 commit() { echo "$RANDOM$RANDOM" > "${1:-work}"; git add -A; git commit -qm "${1:-work}"; }
 "#;
 
+/// What a script of `Lab::apart` starts with, after the prelude.
+const APART_PRELUDE: &str = r#"
+ip link set lo up
+allowed() { wtjail --fail-on-violation --report "$LAB/r" "$@"; }
+denied() {
+    wtjail -q --report "$LAB/r" "${@:2}" || test $? != 125
+    says "$1" jq -r '.violations[] | "\(.code) \(.path) \(.ref // "")"' "$LAB/r"
+}
+"#;
+
 const SET_UP: &str = r#"
-mkdir "$HOME" "$OUT" "$TMPDIR"; echo keep > "$OUT/keep"
-printf '[user]\nname = Test\nemail = test@example.com\n[protocol "file"]\nallow = always\n[init]\ndefaultBranch = main\n' > ~/.gitconfig
-git init -q $FORMAT "$MAIN"; cd "$MAIN"
-mkdir src; echo one > src/a; echo two > b; echo '*.log' > .gitignore
-git add -A; git commit -qm first; git branch other; git tag v1
-git clone -q --bare . "$ORIGIN"; git remote add origin "$ORIGIN"; git fetch -q; git remote set-head origin main
-git worktree add -q -b task "$WT"; git worktree add -q -b sibling "$SIB"
+mkdir "$HOME" "$OUT" "$TMPDIR"
+echo keep > "$OUT/keep"
+printf '%s\n' '[user]' 'name = Test' 'email = test@example.com' \
+    '[protocol "file"]' 'allow = always' '[init]' 'defaultBranch = main' > ~/.gitconfig
+
+git init -q $FORMAT "$MAIN"
+cd "$MAIN"
+mkdir src
+echo one > src/a
+echo two > b
+echo '*.log' > .gitignore
+git add -A
+git commit -qm first
+git branch other
+git tag v1
+
+git clone -q --bare . "$ORIGIN"
+git remote add origin "$ORIGIN"
+git fetch -q
+git remote set-head origin main
+
+git worktree add -q -b task "$WT"
+git worktree add -q -b sibling "$SIB"
 "#;
 
 pub struct Lab {
@@ -85,7 +135,8 @@ impl Lab {
             .into();
         fs::create_dir(root.join("bin")).unwrap();
         symlink(binary(), root.join("bin/wtjail")).unwrap();
-        let (top, path) = (root.display().to_string(), std::env::var("PATH").unwrap());
+        let top = root.display().to_string();
+        let path = std::env::var("PATH").unwrap();
         let lab = Self {
             _dir: dir,
             root,
@@ -111,7 +162,8 @@ impl Lab {
         self
     }
 
-    /// Passes on those of the test's own variables that a real tool needs to find itself or its registry.
+    /// Passes on those of the test's own variables that a real tool needs to find itself or its
+    /// registry.
     pub fn with_own(self, is_wanted: impl Fn(&str) -> bool) -> Self {
         std::env::vars()
             .filter(|(name, _)| is_wanted(name))
@@ -149,7 +201,8 @@ impl Lab {
     }
 
     pub fn command(&self, script: &str) -> Command {
-        // A shell ignores SIGINT and SIGQUIT in what it starts in the background, and bash cannot undo that itself.
+        // A shell ignores SIGINT and SIGQUIT in what it starts in the background, and bash cannot
+        // undo that itself.
         let mut bash = Command::new("env");
         bash.args(["--default-signal", "bash", "-c", &with_prelude(script)])
             .env_clear()
@@ -167,36 +220,24 @@ impl Lab {
         finish(&mut self.command(script), "")
     }
 
-    /// The same, as root of namespaces of its own, whose network is loopback. Whatever it starts ends with it.
+    /// Like `sh`, but as root of namespaces of its own, whose only network is loopback. Whatever
+    /// the script starts ends with it.
     ///
-    /// `allowed OPTION... -- COMMAND` needs success and no violation, and `denied WORDS OPTION... -- COMMAND` a
-    /// violation whose code, path and ref have those words. The report is `$LAB/r`.
+    /// `allowed OPTION... -- COMMAND` requires success and no violation. `denied WORDS OPTION... --
+    /// COMMAND` requires a violation whose code, path and ref have those words. Both leave the
+    /// report in `$LAB/r`.
     #[track_caller]
     pub fn apart(&self, script: &str) -> String {
-        let helpers = r#"ip link set lo up
-            allowed() { wtjail --fail-on-violation --report "$LAB/r" "$@"; }
-            denied() {
-                wtjail -q --report "$LAB/r" "${@:2}" || test $? != 125
-                says "$1" jq -r '.violations[] | "\(.code) \(.path) \(.ref // "")"' "$LAB/r"
-            }"#;
-        let user = if nix::unistd::geteuid().is_root() {
-            ""
-        } else {
-            "r"
-        };
+        let is_root = nix::unistd::geteuid().is_root();
+        let namespaces = if is_root { "-mnpf" } else { "-rmnpf" };
+        let script = format!("{}; {script}", on_one_line(APART_PRELUDE));
+
         let mut command = self.command(&format!(
-            r#"timeout 200 unshare -{user}mnpf --mount-proc --kill-child env -u APART bash -c "$APART""#
+            r#"timeout 200 unshare {namespaces} --mount-proc --kill-child \
+                env -u APART bash -c "$APART""#
         ));
-        finish(
-            command.env(
-                "APART",
-                with_prelude(&format!(
-                    "{}; {script}",
-                    helpers.replace("{\n", "{ ").replace('\n', "; ")
-                )),
-            ),
-            "",
-        )
+        command.env("APART", with_prelude(&script));
+        finish(&mut command, "")
     }
 
     /// Like `sh`, for a script that prints one JSON value.
@@ -216,12 +257,12 @@ impl Lab {
     /// Starts a script in a jail, and returns once it is running. Its stdin stays open until `end`.
     #[track_caller]
     pub fn start(&self, options: &str, script: &str) -> Child {
-        let _ = (
-            fs::remove_file(self.root.join("running")),
-            fs::remove_file(self.root.join("report.json")),
-        );
+        let _ = fs::remove_file(self.root.join("running"));
+        let _ = fs::remove_file(self.root.join("report.json"));
+
         let launch = format!(
-            r#"exec wtjail --report "$LAB/report.json" {options} -- bash -c "$SCRIPT" 9> "$LAB/running""#
+            r#"exec wtjail --report "$LAB/report.json" {options} -- \
+                bash -c "$SCRIPT" 9> "$LAB/running""#
         );
         let script = format!("echo >&9; exec 9>&-; {}", with_prelude(script));
         let mut child = self.command(&launch).env("SCRIPT", script).spawn().unwrap();
@@ -262,8 +303,8 @@ impl Lab {
         self.works_with("", script)
     }
 
-    /// The script succeeds in a jail, with no noise, violation or drift, and changes nothing of anyone else's.
-    /// An offer to undo is not noise.
+    /// The script succeeds in a jail, with no noise, violation or drift, and changes nothing of
+    /// anyone else's. An offer to undo is not noise.
     #[track_caller]
     pub fn works_with(&self, options: &str, script: &str) -> &Self {
         let before = self.others();
@@ -294,7 +335,8 @@ impl Lab {
         self
     }
 
-    /// The script runs in a jail, `subject` (a path, ref or key) is reported, and nothing of anyone else's changes.
+    /// The script runs in a jail, `subject` (a path, ref or key) is reported, and nothing of anyone
+    /// else's changes.
     #[track_caller]
     pub fn refuses(&self, script: &str, subject: &str) -> Run {
         let before = self.others();
@@ -335,8 +377,12 @@ impl Lab {
             describe(&self.root.join(top), &mut state);
         }
         let git = r#"cd "$MAIN"; set +e; trap - ERR
-            for ref in main other sibling v1; do git rev-parse $ref; git reflog show $ref --; done 2>&1
-            git config --local --list | grep -E '^(core|user|alias|include|remote.origin|branch.(main|other|sibling))'
+            for ref in main other sibling v1; do
+                git rev-parse $ref
+                git reflog show $ref --
+            done 2>&1
+            git config --local --list |
+                grep -E '^(core|user|alias|include|remote.origin|branch.(main|other|sibling))'
             git fsck --no-dangling --no-progress 2>&1; echo $?"#;
         state.insert("refs, config and objects".into(), self.sh(git));
         state
@@ -384,9 +430,15 @@ impl Run {
     }
 }
 
-/// `script` for `bash -c`. The prelude takes no line of its own, so that bash's line numbers are the script's.
+/// `script` for `bash -c`. The prelude takes no line of its own, so that bash's line numbers are
+/// the script's.
 pub fn with_prelude(script: &str) -> String {
-    format!("{}; {script}", PRELUDE.trim().replace('\n', "; "))
+    format!("{}; {script}", on_one_line(PRELUDE))
+}
+
+/// Joins the lines of a prelude. Each must be a whole command, or end with a function's `{`.
+fn on_one_line(prelude: &str) -> String {
+    prelude.trim().replace("{\n", "{ ").replace('\n', "; ")
 }
 
 /// One field of each item of a JSON list. Each must have it, as a string.
@@ -419,16 +471,21 @@ fn describe(path: &Path, state: &mut BTreeMap<String, String>) {
         path.display().to_string(),
         format!("{:o} {} {content}", found.mode(), found.uid()),
     );
-    let entries = fs::read_dir(path)
-        .into_iter()
-        .flatten()
-        .flatten()
-        .filter(|_| found.is_dir());
-    let is_shared_state =
-        |path: &Path| path.is_dir() && [".git", ".jj"].iter().any(|name| path.ends_with(name));
-    entries
-        .filter(|entry| !is_shared_state(&entry.path()))
-        .for_each(|entry| describe(&entry.path(), state));
+
+    if !found.is_dir() {
+        return;
+    }
+    // A directory that cannot be listed is still described by its own mode and owner.
+    let Ok(entries) = fs::read_dir(path) else {
+        return;
+    };
+    for entry in entries.flatten() {
+        let path = entry.path();
+        let is_shared_state = path.is_dir() && (path.ends_with(".git") || path.ends_with(".jj"));
+        if !is_shared_state {
+            describe(&path, state);
+        }
+    }
 }
 
 fn text(bytes: &[u8]) -> String {
@@ -465,7 +522,8 @@ pub fn binary() -> String {
     std::env::var("WTJAIL_BINARY").unwrap_or(env!("CARGO_BIN_EXE_wtjail").into())
 }
 
-/// Whether the git in use is at least 2.`minor`. It is for what gits do differently; to skip, use `Need::Git`.
+/// Whether the git in use is at least 2.`minor`. It is for what gits do differently; to skip, use
+/// `Need::Git`.
 pub fn git_has(minor: u32) -> bool {
     let version = text(&Command::new("git").arg("version").output().unwrap().stdout);
     let numbers: Vec<u32> = version

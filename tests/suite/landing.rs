@@ -13,8 +13,10 @@ use crate::lab::{Lab, formats, scale};
 use crate::needs::needs;
 
 /// Staged, unstaged, untracked and ignored work of the operator's, and what git says of it.
-const DRAFTS: &str = "echo staged > s; git add s; echo unstaged >> s; echo draft >> b; echo x > untracked; echo x > my.log";
-const DRAFTS_ARE_INTACT: &str = r#"same "$(git status -s --ignored | xargs)" 'M b AM s ?? untracked !! my.log'
+const DRAFTS: &str = "echo staged > s; git add s; echo unstaged >> s; echo draft >> b; \
+    echo x > untracked; echo x > my.log";
+const DRAFTS_ARE_INTACT: &str = r#"same "$(git status -s --ignored | xargs)" \
+        'M b AM s ?? untracked !! my.log'
     same "$(git show :s; cat s b)" "$(printf '%s\n' staged staged unstaged two draft)""#;
 
 fn operate(lab: &Lab, script: &str) -> String {
@@ -45,9 +47,13 @@ fn it_merges_and_leaves_the_operators_work_as_it_is() {
             wtjail land shapes -m '-My words'
             same "$(git log -1 --format='%s %P' | wc -w) $(git log -1 --format=%s)" '4 -My words'
             wtjail land --squash squash
-            same "$(git log -1 --format='%p %b' | xargs)" "$(git rev-parse --short HEAD~) * one * squash"
+            same "$(git log -1 --format='%p %b' | xargs)" \
+                "$(git rev-parse --short HEAD~) * one * squash"
             same "$(cat src q) $(readlink link)" $'file\n2 b'; test -x tool
-            work back 'rm src tool; mkdir -p src/deep tool; echo x > src/deep/f; echo x > tool/f' --base main
+            work back 'rm src tool
+                mkdir -p src/deep tool
+                echo x > src/deep/f
+                echo x > tool/f' --base main
             wtjail land back; test -s src/deep/f
             work gone 'rm -r src' --base main; wtjail land gone; test ! -e src
             same "$(git diff-files --name-only | xargs)" 'b s'
@@ -55,7 +61,8 @@ fn it_merges_and_leaves_the_operators_work_as_it_is() {
             same "$(stat -c '%i %z' b s untracked my.log)" "$untouched"
             same "$(git branch --format='%(refname:short)' | xargs)" 'main other sibling task'
             exits 1 git config branch.forward.description
-            same "$(ls -A ~/.worktrees)$(find .git/wtjail/landing-v1 .git/wtjail/workspaces -mindepth 1)" ""
+            same "$(ls -A ~/.worktrees)$(find .git/wtjail/landing-v1 .git/wtjail/workspaces \
+                -mindepth 1)" ""
             same $(git -C "$ORIGIN" rev-parse main) $(git rev-parse v1)
             git fsck --no-dangling"#
         );
@@ -115,10 +122,12 @@ fn what_is_not_ready_is_refused_with_what_to_do_next() {
     let lab = Lab::new();
     operate(&lab, "wtjail new job");
     is_refused(&lab, "", "no commit that main lacks");
+
     operate(
         &lab,
         "work job 'echo theirs > b'; echo x > ~/.worktrees/app/job/loose",
     );
+
     is_refused(&lab, "", "commit or discard it");
     lab.sh("rm ~/.worktrees/app/job/loose");
     let running = lab.start("--new job", "cat");
@@ -130,21 +139,33 @@ fn what_is_not_ready_is_refused_with_what_to_do_next() {
     let answer = lab.sh_json("exits 1 wtjail land job --json");
     assert_eq!(
         answer,
-        json!({"landed": false, "commit": null, "reason": "it conflicts with main in b", "conflicts": ["b"]})
+        json!({
+            "landed": false,
+            "commit": null,
+            "reason": "it conflicts with main in b",
+            "conflicts": ["b"],
+        })
     );
+
     operate(
         &lab,
-        "wtjail --new job -- git merge -q -X ours main; git merge -q --no-commit --no-ff $(git commit-tree -m x -p v1 'v1^{tree}')",
+        "wtjail --new job -- git merge -q -X ours main; \
+         git merge -q --no-commit --no-ff $(git commit-tree -m x -p v1 'v1^{tree}')",
     );
+
     is_refused(&lab, "", "under way");
+
     operate(
         &lab,
         "git merge --abort; git commit -q --allow-empty -m more; git config merge.ff only",
     );
+
     is_refused(&lab, "", "--squash");
+
     operate(
         &lab,
-        "fails blank wtjail land job --check ''; exits 1 wtjail land nobody; wtjail land job --squash",
+        "fails blank wtjail land job --check ''; exits 1 wtjail land nobody; \
+         wtjail land job --squash",
     );
 }
 
@@ -155,16 +176,20 @@ fn the_check_is_jailed_and_sees_the_merged_tree_with_its_set_up() {
         "$MAIN/.wtjail.toml",
         "[workspace]\ncopy = ['my.log']\npost_create = ['echo $WTJAIL_PORT > port.log']",
     );
+
     operate(
         &lab,
         "echo x > my.log; work job 'echo x > theirs'; commit mine",
     );
+
     is_refused(&lab, r#"--check 'touch "$MAIN/leak"'"#, "may not write");
+
     // The first check stands for a long one, during which the operator commits.
     operate(
         &lab,
         r#"mkfifo "$OUT/go"
-        wtjail land job --check 'test -s theirs -a -s mine -a -s my.log -a -s port.log && ls && { test -e later || cat "$OUT/go"; }' 2> "$LAB/said" &
+        wtjail land job --check 'test -s theirs -a -s mine -a -s my.log -a -s port.log &&
+            ls && { test -e later || cat "$OUT/go"; }' 2> "$LAB/said" &
         exec 8> "$OUT/go"; commit later; exec 8>&-; wait $!
         same "$(grep -c '^theirs' "$LAB/said") $(grep -c '^later' "$LAB/said")" '2 1'
         test -s theirs -a -s later; same "$(git worktree list | wc -l)" 3"#,
@@ -177,16 +202,26 @@ fn it_lands_on_the_branch_that_the_work_was_made_from_wherever_that_is() {
     operate(
         &lab,
         r#"git remote remove origin
-        work first 'echo x > first'; work stacked 'echo x > stacked' --base sibling; work own 'echo x > own' --branch other
+        work first 'echo x > first'
+        work stacked 'echo x > stacked' --base sibling
+        work own 'echo x > own' --branch other
         git switch -qc elsewhere; wtjail snapshot > "$LAB/before"
         wtjail land first; git cat-file -e main:first
         wtjail land stacked; test -s "$SIB/stacked"; same "$(git -C "$SIB" status -s)" ""
         says 'nothing shows that wtjail made it' wtjail land own; git cat-file -e other:own
         wtjail drift "$LAB/before"
-        git switch -q main; (cd "$WT"; commit); wtjail land wt; test -s work -a -d "$WT"; git rev-parse task
+        git switch -q main
+        (cd "$WT"; commit)
+        wtjail land wt
+        test -s work -a -d "$WT"
+        git rev-parse task
         work kept 'echo x > kept'; wtjail land kept --keep --squash; wtjail exists kept
-        now=$(git rev-parse main); wtjail land kept; same $(git rev-parse main) $now; exits 1 wtjail exists kept"#,
+        now=$(git rev-parse main)
+        wtjail land kept
+        same $(git rev-parse main) $now
+        exits 1 wtjail exists kept"#,
     );
+
     lab.sh(&format!(
         r#"{WORK} cd "$ORIGIN"; work a 'echo x > a'; work b 'echo x > c'; wtjail land a
         git worktree add -q "$OUT/main" main; wtjail land b --check 'test -s a'
@@ -198,8 +233,14 @@ fn it_lands_on_the_branch_that_the_work_was_made_from_wherever_that_is() {
 fn a_sparse_checkout_and_a_submodule_stay_as_they_are() {
     operate(
         &Lab::new(),
-        r#"git submodule add -q "$ORIGIN" lib; git commit -qm lib; git sparse-checkout set --sparse-index none
-        work job 'git sparse-checkout disable; echo x > src/a; echo x > b; git rm -q --cached lib; rmdir lib' --base main
+        r#"git submodule add -q "$ORIGIN" lib
+        git commit -qm lib
+        git sparse-checkout set --sparse-index none
+        work job 'git sparse-checkout disable
+            echo x > src/a
+            echo x > b
+            git rm -q --cached lib
+            rmdir lib' --base main
         wtjail land job
         test ! -e src -a -s lib/b; same "$(cat b) $(git status -s)" 'x ?? lib/'"#,
     );
@@ -210,14 +251,21 @@ fn nothing_that_the_worker_planted_is_run() {
     let lab = Lab::new();
     operate(
         &lab,
-        r#"mkdir hooks; printf '#!/bin/sh\nexec tr a-z A-Z\n' > a-filter; chmod +x a-filter; echo 'z* filter=own' > .gitattributes
-        git config filter.own.smudge ./a-filter; git config filter.own.clean './a-filter | tr A-Z a-z'
+        r#"mkdir hooks
+        printf '#!/bin/sh\nexec tr a-z A-Z\n' > a-filter
+        chmod +x a-filter
+        echo 'z* filter=own' > .gitattributes
+        git config filter.own.smudge ./a-filter
+        git config filter.own.clean './a-filter | tr A-Z a-z'
         git config core.hooksPath hooks; git config extensions.worktreeConfig true; commit
         printf '#!/bin/sh\ntouch "$OUT/ran"; exec cat\n' > "$LAB/planted"; chmod +x "$LAB/planted"
         work job 'mkdir hooks; cp "$LAB/planted" a-filter; echo quiet > z
-            for hook in post-merge post-checkout post-commit pre-merge-commit reference-transaction post-index-change; do
+            for hook in post-merge post-checkout post-commit pre-merge-commit \
+                reference-transaction post-index-change; do
                 echo "touch $OUT/ran || :" > hooks/$hook; chmod +x hooks/$hook
-            done; git config --worktree gpg.program "$LAB/planted"; git config --worktree commit.cleanup strip' --base main
+            done
+            git config --worktree gpg.program "$LAB/planted"
+            git config --worktree commit.cleanup strip' --base main
         commit mine
         wtjail land job --check true
         test ! -e "$OUT/ran"; same "$(cat z)" QUIET; cmp a-filter "$LAB/planted""#,
@@ -230,41 +278,52 @@ fn commits_are_signed_if_git_says_so() {
     let lab = Lab::new();
     operate(
         &lab,
-        r#"work job 'echo x > n'; commit; git config commit.gpgSign true; git config gpg.format ssh; git config user.signingKey ~/key
-        before=$(git rev-parse main); fails 'cannot commit' wtjail land job; same $(git rev-parse main) $before
-        ssh-keygen -q -t ed25519 -N '' -f ~/key; wtjail land job; says 'SSH SIGNATURE' git cat-file commit main"#,
+        r#"work job 'echo x > n'
+        commit
+        git config commit.gpgSign true
+        git config gpg.format ssh
+        git config user.signingKey ~/key
+        before=$(git rev-parse main)
+        fails 'cannot commit' wtjail land job
+        same $(git rev-parse main) $before
+        ssh-keygen -q -t ed25519 -N '' -f ~/key
+        wtjail land job
+        says 'SSH SIGNATURE' git cat-file commit main"#,
     );
 }
 
 #[test]
 fn a_kill_at_any_moment_leaves_it_landed_or_not() {
-    let (lab, mut random) = (Lab::new(), fastrand::Rng::with_seed(14));
-    // A long run would set off git's gc, which takes the lab's fixed dates for old and drops the branch's log.
+    let lab = Lab::new();
+    let mut random = fastrand::Rng::with_seed(14);
+
+    // A long run would set off git's gc, which takes the lab's fixed dates for old and drops the
+    // branch's log.
     operate(
         &lab,
         &format!("git config gc.auto 0; git config maintenance.auto false; {DRAFTS}"),
     );
+
     let mut longest = Duration::from_secs(60);
+
     for round in 0..=scale("WTJAIL_KILLS", 12) {
         let options = ["", "--squash", "--check true"][round as usize % 3];
         let work = format!(
-            "rm -rf d*; mkdir d{round}; for n in $(seq 30); do echo {round} > d{round}/$n; done; echo {round} > src/a"
+            "rm -rf d*; mkdir d{round}; for n in $(seq 30); do echo {round} > d{round}/$n; done; \
+             echo {round} > src/a"
         );
         let old = operate(
             &lab,
             &format!(
-                "work job '{work}' --base main; git commit -q --allow-empty --only -m mine; git rev-parse main"
+                "work job '{work}' --base main; git commit -q --allow-empty --only -m mine; \
+                 git rev-parse main"
             ),
         );
         let mut command = lab.command(&format!(r#"cd "$MAIN"; exec wtjail land job {options}"#));
-        let (mut victim, started) = (
-            command
-                .process_group(0)
-                .stderr(Stdio::null())
-                .spawn()
-                .unwrap(),
-            Instant::now(),
-        );
+        command.process_group(0).stderr(Stdio::null());
+        let mut victim = command.spawn().unwrap();
+        let started = Instant::now();
+
         // The first round is not killed, and shows how long one takes.
         if round == 0 {
             assert!(victim.wait().unwrap().success());
@@ -284,14 +343,20 @@ fn a_kill_at_any_moment_leaves_it_landed_or_not() {
         victim.wait().unwrap();
         let again = format!(
             r#"echo round {round}
-            wtjail land job {options} || {{ exits 1 wtjail exists job; exits 1 git rev-parse -q --verify job; }}
-            same $(git rev-parse main~) {old}; same "$(cat src/a d*/* | uniq -c | xargs)" '31 {round}'
+            wtjail land job {options} || {{
+                exits 1 wtjail exists job
+                exits 1 git rev-parse -q --verify job
+            }}
+            same $(git rev-parse main~) {old}
+            same "$(cat src/a d*/* | uniq -c | xargs)" '31 {round}'
             {DRAFTS_ARE_INTACT}
             exits 1 git rev-parse -q --verify job
-            same "$(git worktree list | wc -l) $(find .git -name '*.lock')$(find ~/.worktrees -mindepth 2)" '3 '"#
+            same "$(git worktree list | wc -l) $(find .git -name '*.lock')$(find ~/.worktrees \
+                -mindepth 2)" '3 '"#
         );
         operate(&lab, &again);
     }
+
     lab.sh("git fsck --no-dangling");
 }
 
@@ -299,11 +364,17 @@ fn a_kill_at_any_moment_leaves_it_landed_or_not() {
 fn a_landing_that_is_killed_at_each_of_its_gits_is_finished_by_the_next() {
     let lab = Lab::new();
     let shim = r#"mkdir "$LAB/shim"; printf '#!/bin/sh\n%s "$@"; status=$?\necho >> "$LAB/count"
-        [ $(wc -l < "$LAB/count") != $AT ] || kill -9 $PPID\nexit $status\n' "$(command -v git)" > "$LAB/shim/git"; chmod +x "$LAB/shim/git""#;
+        [ $(wc -l < "$LAB/count") != $AT ] || kill -9 $PPID\nexit $status\n' "$(command -v git)" \
+            > "$LAB/shim/git"
+            chmod +x "$LAB/shim/git""#;
+
     operate(&lab, &format!("{DRAFTS}; {shim}"));
+
     let rounds = format!(
         r#"for at in $(seq 100); do
-            work job "echo $at > src/a; echo x > f$at" --base main; git commit -q --allow-empty --only -m mine; old=$(git rev-parse main)
+            work job "echo $at > src/a; echo x > f$at" --base main
+            git commit -q --allow-empty --only -m mine
+            old=$(git rev-parse main)
             : > "$LAB/count"
             if AT=$at PATH=$LAB/shim:$PATH wtjail land job --squash; then break; fi
             wtjail land job --squash
@@ -313,6 +384,7 @@ fn a_landing_that_is_killed_at_each_of_its_gits_is_finished_by_the_next() {
         done
         test $at -gt 10 -a $at -lt 100"#
     );
+
     operate(&lab, &rounds);
 }
 
@@ -321,11 +393,14 @@ fn a_whole_day() {
     let day = format!(
         r#"{DRAFTS}; mkdir "$OUT/data"; mkfifo "$OUT/go"; exec 8<> "$OUT/go"
         worker() {{
-            wtjail -q --new $1 --no-fetch --report "$LAB/$1.json" -- sh -ec "$2; git add -A; git commit -qm $1" 8>&- &
+            wtjail -q --new $1 --no-fetch --report "$LAB/$1.json" -- \
+                sh -ec "$2; git add -A; git commit -qm $1" 8>&- &
             pids+=($!)
         }}
         for n in 1 2 3 4; do worker w$n "echo $n > f$n; read -r _ < $OUT/go"; done
-        worker needy 'touch "$OUT/data/early" || :; until wtjail check "$OUT/data/set"; do sleep 0.05; done; echo x | tee "$OUT/data/set" > f5'
+        worker needy 'touch "$OUT/data/early" || :
+            until wtjail check "$OUT/data/set"; do sleep 0.05; done
+            echo x | tee "$OUT/data/set" > f5'
         worker left 'echo left > src/a'
         worker right 'echo right > src/a'
         wtjail -q --new stuck --no-fetch -- sh -c 'echo half > draft; sleep 600' 8>&- &
@@ -337,9 +412,12 @@ fn a_whole_day() {
         printf '\n\n\n\n' >&8
         for pid in "${{pids[@]}}"; do wait $pid; done
 
-        # The operator goes on committing while six land at once. Git may find its index locked, as with any two gits.
+        # The operator goes on committing while six land at once. Git may find its index locked,
+        # as with any two gits.
         pids=()
-        for name in w1 w2 w3 w4 needy left; do wtjail land $name --check 'test -s b' & pids+=($!); done
+        for name in w1 w2 w3 w4 needy left; do
+            wtjail land $name --check 'test -s b' & pids+=($!)
+        done
         for n in 1 2 3 4 5; do
             echo $n > mine$n
             until git add mine$n && git commit -qm "mine $n" mine$n; do sleep 0.05; done
@@ -349,7 +427,10 @@ fn a_whole_day() {
 
         says conflicts wtjail list
         says 'conflicts with main in src/a' wtjail land right; same $last 1
-        wtjail --new right -- sh -c 'git merge main || {{ echo both > src/a; git commit -qam both; }}'
+        wtjail --new right -- sh -c 'git merge main || {{
+                echo both > src/a
+                git commit -qam both
+            }}'
         wtjail land right
 
         same "$(cat f[1-5] mine[1-5] src/a | xargs)" '1 2 3 4 x 1 2 3 4 5 both'

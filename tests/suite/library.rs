@@ -35,13 +35,16 @@ fn a_worker_yields_its_events_and_the_report_that_the_binary_writes() {
     else {
         panic!("{kinds:?}");
     };
+
     assert_eq!(
         (violation.zone, ending.exit.code),
         (Zone::MetaRoot, Some(3))
     );
+
     let report = worker.wait().unwrap();
     assert_eq!(report.changes.as_ref().unwrap().files, ["made"]);
     assert_eq!(report, serde_json::from_value(lab.json("$OUT/r")).unwrap());
+
     lab.sh(r#"test ! -e "$MAIN/x""#);
 }
 
@@ -58,10 +61,12 @@ fn a_spec_is_obeyed() {
         .unwrap()
         .wait()
         .unwrap();
+
     assert!(
         report.exit.succeeded() && report.violations.is_empty(),
         "{report:?}"
     );
+
     lab.sh(r#"test -e "$OUT/made"; exits 1 git rev-parse -q --verify other"#);
 
     spec.timeout = Some(Duration::from_millis(1));
@@ -83,6 +88,7 @@ fn a_spec_with_an_unknown_limit_is_refused() {
     let mut spec =
         serde_json::to_value(Spec::for_command(lab.expand("$WT"), "sh", &["strict"]).unwrap())
             .unwrap();
+
     spec["future_limit"] = true.into();
     lab.write("$OUT/spec", &spec.to_string());
     lab.sh(r#"fails future_limit wtjail --spec-fd 3 -- touch ran 3< "$OUT/spec"; test ! -e ran"#);
@@ -97,11 +103,13 @@ fn a_jail_that_cannot_start_is_a_typed_error() {
         .unwrap()
         .wait()
         .unwrap_err();
+
     assert_eq!(error.kind, ErrorKind::Usage);
     assert!(
         error.message.contains("is the main checkout") && error.remedies[0].contains("--new"),
         "{error}"
     );
+
     lab.sh(r#"test ! -e "$MAIN/ran""#);
 }
 
@@ -113,6 +121,7 @@ fn a_worker_can_be_ended_and_one_that_is_killed_is_lost() {
         assert!(matches!(worker.next().unwrap().kind, EventKind::Started(_)));
         worker
     };
+
     let mut ended = started();
     ended.terminate();
     assert_eq!(ended.wait().unwrap().exit.signal, Some(15));

@@ -37,6 +37,7 @@ fn the_log_has_what_the_report_has() {
         runs(&lab, &format!("--run {}", &id[..8])),
         std::slice::from_ref(&run.report)
     );
+
     lab.sh(&format!(
         r#"says "touch may not write $MAIN/x" wtjail log --run {id}
         says 'exit 7' wtjail log
@@ -53,6 +54,7 @@ fn a_log_of_version_1_is_still_understood() {
         &format!("{dir}/8f5b677ed9.jsonl"),
         &lab.expand(include_str!("../fixtures/v1/log.jsonl")),
     );
+
     let run = &runs(&lab, "--run 8f5b677ed9")[0];
     assert_eq!(
         (&run["run"]["state"], &run["exit"]["code"]),
@@ -71,6 +73,7 @@ fn a_run_is_there_while_it_runs_and_after_its_launcher_was_killed() {
     let mut jail = lab.start("", r#"touch "$MAIN/x" || cat"#);
     wait_until(|| runs(&lab, "")[0]["violations"] != json!([]));
     assert_eq!(runs(&lab, "")[0]["run"]["state"], "running");
+
     jail.kill().unwrap();
     jail.wait().unwrap();
     let lost = &runs(&lab, "")[0];
@@ -86,12 +89,17 @@ fn the_log_outlives_a_workspace_and_is_closed_to_jails_and_to_other_users() {
     let lab =
         Lab::new().given(r#"cd "$MAIN"; umask 0; wtjail --new job -- true; wtjail remove job"#);
     let file = lab.sh(&format!(
-        r#"{LOG}; same $(stat -c %a "$dir" "$dir"/*.jsonl | xargs | tr ' ' :) 700:600; ls "$dir"/*.jsonl"#
+        r#"{LOG}
+        same $(stat -c %a "$dir" "$dir"/*.jsonl | xargs | tr ' ' :) 700:600
+        ls "$dir"/*.jsonl"#
     ));
+
     let before = std::fs::read(&file).unwrap();
+
     for attempt in ["rm", "truncate -s 0", "chmod 644", "touch -d 2001-01-01"] {
         lab.refuses(&format!("{attempt} {file}"), &file);
     }
+
     lab.sh(&format!(
         "fails 'keeps its log' wtjail --allow {file} -- true"
     ));
@@ -108,6 +116,7 @@ fn a_damaged_or_unwritable_log_costs_a_note() {
         echo junk > "$dir/0000000000.jsonl"
         mkfifo "$dir/1111111111.jsonl""#
     ));
+
     let logged = runs(&lab, "");
     assert_eq!(logged.len(), 1);
     assert!(
@@ -117,6 +126,7 @@ fn a_damaged_or_unwritable_log_costs_a_note() {
         "{}",
         logged[0]
     );
+
     lab.sh("says '0000000000.jsonl is damaged' wtjail log");
 
     lab.sh(&format!(r#"{LOG}; rm -r "$dir"; ln -s "$OUT" "$dir""#));
@@ -127,6 +137,7 @@ fn a_damaged_or_unwritable_log_costs_a_note() {
         "{}",
         run.stderr
     );
+
     lab.sh(r#"test -e ran; same "$(ls "$OUT")" keep"#);
 }
 
@@ -137,16 +148,21 @@ fn old_runs_go_and_so_do_those_beyond_the_size_but_never_a_running_one() {
     lab.sh(&format!(
         r#"{LOG}; touch -d '40 days ago' "$dir"/*; wtjail -- echo new"#
     ));
+
     let programs: Vec<_> = runs(&lab, "")
         .iter()
         .map(|run| run["command"][1].clone())
         .collect();
     assert_eq!(programs, ["new", "-c"]);
+
     lab.end(jail);
 
     lab.sh(&format!(
         r#"{LOG}
-        for day in 1 2 3; do truncate -s 30M "$dir/000000000$day.jsonl"; touch -d "$day days ago" "$dir/000000000$day.jsonl"; done
+        for day in 1 2 3; do
+            truncate -s 30M "$dir/000000000$day.jsonl"
+            touch -d "$day days ago" "$dir/000000000$day.jsonl"
+        done
         wtjail -- true
         test -e "$dir/0000000003.jsonl"
         touch -d '2 days ago' "$dir/since-pruning"
@@ -160,10 +176,14 @@ fn a_flood_of_refusals_is_counted_in_a_small_file() {
     let lab = Lab::new();
     let run = lab.jail(
         "-q",
-        r#"for i in $(seq 6000); do { : > "$MAIN/same" || : > "$MAIN/$((i % 1200))" || :; } 2> /dev/null; done"#,
+        r#"for i in $(seq 6000); do
+            { : > "$MAIN/same" || : > "$MAIN/$((i % 1200))" || :; } 2> /dev/null
+        done"#,
     );
+
     assert_eq!(run.report["violations"][0]["count"], 6000);
     assert_eq!(runs(&lab, ""), [run.report]);
+
     lab.sh(&format!(
         r#"{LOG}; test $(stat -c %s "$dir"/*.jsonl) -lt 1500000"#
     ));
@@ -192,6 +212,7 @@ fn follow_streams_every_workers_events() {
         .command("exec wtjail log --follow --json")
         .spawn()
         .unwrap();
+
     let mut lines = BufReader::new(follower.stdout.take().unwrap()).lines();
     let mut expect = |name: &str, kind: &str| {
         let event: Value = serde_json::from_str(&lines.next().unwrap().unwrap()).unwrap();
@@ -201,6 +222,7 @@ fn follow_streams_every_workers_events() {
         );
         event
     };
+
     expect("wt", "started");
 
     let pid = lab.sh(r#"cd "$SIB"; wtjail -q -- sh -c 'echo $$; exec mkdir "$MAIN/x"' || :"#);
@@ -242,6 +264,7 @@ fn the_summary_puts_checkouts_first_and_names_the_run_for_the_rest() {
         r#"touch "$OUT"/{a,b,c,d,e,f} "$MAIN"/x{.tmp.1,.tmp.2,} 2> /dev/null || :"#,
     );
     assert_eq!(run.each("path").len(), 9);
+
     let first = run.stderr.lines().next().unwrap();
     assert!(
         first.contains(&lab.expand("touch may not write $MAIN/x (")),
@@ -249,6 +272,7 @@ fn the_summary_puts_checkouts_first_and_names_the_run_for_the_rest() {
         run.stderr
     );
     assert!(!run.stderr.contains(".tmp."), "{}", run.stderr);
+
     let id = run.report["run"]["id"].as_str().unwrap();
     assert!(
         run.stderr.contains(&format!(
@@ -262,14 +286,18 @@ fn the_summary_puts_checkouts_first_and_names_the_run_for_the_rest() {
 #[test]
 fn a_failed_launch_leaves_no_earlier_report_and_no_run() {
     let lab = Lab::new();
-    lab.sh(r#"for mistake in "--allow=$LAB" --policy=nosuch --no-such-option --timeout=x --worktree=/; do
+    lab.sh(
+        r#"for mistake in "--allow=$LAB" --policy=nosuch --no-such-option --timeout=x \
+            --worktree=/; do
             wtjail --report "$OUT/r" -- true
             test -s "$OUT/r"
             exits 125 wtjail $mistake --report "$OUT/r" -- true
             test ! -e "$OUT/r"
         done
         exits 125 wtjail --policy=nosuch --report "$OUT/keep" -- true
-        same "$(cat "$OUT/keep")" keep"#);
+        same "$(cat "$OUT/keep")" keep"#,
+    );
+
     assert_eq!(runs(&lab, "").len(), 5);
 }
 
@@ -287,8 +315,14 @@ fn set_up_commands_get_the_whole_spec() {
     needs!(PYTHON);
     let lab = Lab::new();
     let set_up = r#"[workspace]
-        post_create = ['git branch -D other', '! python3 -c "import socket; socket.socket()"', 'touch "$OUT/made"']"#;
+        post_create = [
+            'git branch -D other',
+            '! python3 -c "import socket; socket.socket()"',
+            'touch "$OUT/made"',
+        ]"#;
+
     lab.write("$MAIN/.wtjail.toml", set_up);
+
     lab.sh(
         r#"wtjail --new job --net none --allow-ref refs/heads/other --allow "$OUT" -- true
         test -e "$OUT/made"

@@ -1,4 +1,5 @@
-//! `remove` deletes only what is ignored or held elsewhere, and an interrupted `new` costs nobody their work.
+//! `remove` deletes only what is ignored or held elsewhere, and an interrupted `new` costs nobody
+//! their work.
 
 use crate::lab::{Lab, formats};
 
@@ -34,32 +35,39 @@ fn files_that_git_status_does_not_show_are_kept() {
         "git update-index --assume-unchanged b; echo only > b",
         "job/b has",
     );
+
     is_kept(
         &lab,
         "git update-index --skip-worktree b; echo only > b",
         "job/b has",
     );
+
     is_kept(
         &lab,
         "git sparse-checkout set --sparse-index none; mkdir src; echo only > src/a",
         "src/a has",
     );
+
     is_kept(&lab, "echo only > lib/notes", "lib/notes has");
+
     is_kept(
         &lab,
         "init; git -C lib update-index --assume-unchanged f; echo only > lib/f",
         "lib/f has",
     );
+
     is_kept(
         &lab,
         "mkdir -p odd/.git; echo only > odd/.git/notes",
         "odd/.git",
     );
+
     is_kept(
         &lab,
         "mkdir copy; cp .git copy; echo only > copy/notes",
         "job/copy/",
     );
+
     is_kept(
         &lab,
         "mkdir closed; echo only > closed/f; chmod 400 closed",
@@ -92,7 +100,8 @@ fn what_only_the_admin_dir_holds_is_kept() {
         );
         is_kept(
             &lab,
-            "git switch -qC side; commit; git switch -q job; echo only > b; git merge -q --autostash --no-ff --no-commit side
+            "git switch -qC side; commit; git switch -q job; echo only > b; \
+             git merge -q --autostash --no-ff --no-commit side
             git rm -qf work",
             "has stopped",
         );
@@ -113,27 +122,33 @@ fn what_only_an_inner_repository_holds_is_kept() {
         "init; echo only > lib/f; git -C lib stash -q",
         "refs/stash",
     );
+
     is_kept(
         &lab,
         &format!("{commits}; git tag t; git reset -q --hard @~"),
         "refs/tags/t",
     );
+
     is_kept(
         &lab,
         &format!("{commits}; git tag t; git reset -q --hard @~; git gc -q"),
         "refs/tags/t",
     );
+
     is_kept(
         &lab,
         &format!("{commits}; cd ..; git submodule -q deinit -f lib"),
         "refs/heads/mine",
     );
+
     is_kept(&lab, "init; git -C lib tag -am only t", "refs/tags/t");
+
     is_kept(
         &lab,
         r#"git clone -q "$LAB/lib" dep; (cd dep; commit); commit"#,
         "dep/.git",
     );
+
     is_kept(
         &lab,
         "cd src; git init -q; git commit -q --allow-empty -m only",
@@ -161,13 +176,15 @@ fn an_ordinary_clean_workspace_is_removed() {
             ));
         }
     }
-    // Without the main checkout's clone, only the clone's own state tells that the release came from upstream.
+    // Without the main checkout's clone, only the clone's own state tells that the release came
+    // from upstream.
     Lab::new().given(SUBMODULE).sh(&format!(
         r#"rm -rf "$MAIN/.git/modules"; {NEW}; init; wtjail remove job"#
     ));
 }
 
-/// Kills `wtjail new job` and its git when `b` is written and `src/a` is not. It leaves the script in the workspace.
+/// Kills `wtjail new job` and its git when `b` is written and `src/a` is not. It leaves the script
+/// in the workspace.
 const INTERRUPT: &str = r#"echo 'src/a filter=slow' > "$MAIN/.git/info/attributes"
     git config filter.slow.smudge 'touch "$LAB/slow"; sleep 60'
     setsid wtjail new job --no-fetch > /dev/null 2>&1 &

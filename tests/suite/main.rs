@@ -1,7 +1,7 @@
 //! The product as users meet it: the built binary, real git, the real kernel and real programs.
 //!
-//! A test that lacks a program or a feature of the kernel skips; see `needs`. `ci/test` installs them all, and lets none
-//! skip. The modules under `tools` use programs from npm and conda-forge.
+//! A test that lacks a program or a feature of the kernel skips; see `needs`. `ci/test` installs
+//! them all, and lets none skip. The modules under `tools` use programs from npm and conda-forge.
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 

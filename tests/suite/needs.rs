@@ -1,8 +1,8 @@
 //! What a test needs beyond git, bash, a base system's utilities and Landlock ABI 2.
 //!
-//! A test that lacks something says so and skips. With `WTJAIL_TEST_ALL` set, as under `ci/test`, it fails instead.
-//! `WTJAIL_TEST_EXCUSED` lists what such a pass may lack all the same, out of `newer-git`, `root` and `examples`.
-//! `newest-git` is the part of `newer-git` that is past 2.45.
+//! A test that lacks something says so and skips. With `WTJAIL_TEST_ALL` set, as under `ci/test`,
+//! it fails instead. `WTJAIL_TEST_EXCUSED` lists what such a pass may lack all the same, out of
+//! `newer-git`, `root` and `examples`. `newest-git` is the part of `newer-git` that is past 2.45.
 
 use std::collections::BTreeSet;
 use std::io::Write;
@@ -20,7 +20,8 @@ pub enum Need<'a> {
     Program(&'static str),
     /// A program whose `--version` is this one, or starts with these components.
     Pinned(&'static str, &'static str),
-    /// A description, and a bash script that succeeds in an empty directory when the thing is there.
+    /// A description, and a bash script that succeeds in an empty directory when the thing is
+    /// there.
     Probe(&'static str, &'static str),
     /// Git 2.N or later.
     Git(u32),
@@ -139,7 +140,8 @@ impl Need<'_> {
     }
 }
 
-/// What `script` prints, if it succeeds. As in a lab, HOME is empty, which some version managers' shims cannot bear.
+/// What `script` prints, if it succeeds. As in a lab, HOME is empty, which some version managers'
+/// shims cannot bear.
 fn probe(script: &str) -> Option<String> {
     let dir = tempfile::tempdir().unwrap();
     let mut bash = Command::new("bash");

@@ -9,11 +9,16 @@ fn an_inner_jail_is_judged_by_its_own_worktree() {
         "",
         r#"git worktree add -q -b inner inner
         cd inner
-        wtjail --report "$TMPDIR/inner" -- sh -c 'git commit -q --allow-empty -m inner; touch ../leak; chmod +x ../b
-            git update-ref refs/heads/task HEAD; ulimit -w 5; setsid -w sh -c "chmod +x ../src/a"' || :
+        wtjail --report "$TMPDIR/inner" -- sh -c 'git commit -q --allow-empty -m inner
+            touch ../leak
+            chmod +x ../b
+            git update-ref refs/heads/task HEAD
+            ulimit -w 5
+            setsid -w sh -c "chmod +x ../src/a"' || :
         cat "$TMPDIR/inner"
         touch ../own"#,
     );
+
     assert_eq!(
         run.each("operation"),
         ["open", "chmod", "open", "chmod"],
@@ -21,6 +26,7 @@ fn an_inner_jail_is_judged_by_its_own_worktree() {
         run.stderr
     );
     assert_eq!(run.each("ref"), ["refs/heads/task"]);
+
     let inner: serde_json::Value = serde_json::from_str(&run.stdout).unwrap();
     assert_eq!(
         column(&inner["violations"], "operation"),
@@ -30,9 +36,11 @@ fn an_inner_jail_is_judged_by_its_own_worktree() {
         run.each("worktree_root"),
         [lab.expand("$WT/inner").as_str(); 4]
     );
+
     lab.sh("test -e own -a ! -e leak -a ! -x b -a ! -x src/a
         same $(git rev-list --count task) 1
         same $(git rev-list --count inner --) 2");
+
     lab.works("git merge -q inner --; git worktree remove inner; git branch -d inner");
 }
 
@@ -43,10 +51,12 @@ fn an_inner_jail_cannot_widen_the_outer() {
         r#"wtjail --allow "$OUT" -- chmod +x "$OUT/keep""#,
         "$OUT/keep",
     );
+
     lab.refuses(
         "wtjail --allow-ref 'refs/*' -- git branch -D other",
         "refs/heads/other",
     );
+
     lab.works(
         r#"fails 'can only narrow' wtjail --worktree "$SIB" -- touch leak
         test ! -e leak

@@ -40,7 +40,8 @@ impl Terminal {
             .spawn()
             .unwrap();
         let screen = Arc::new(Mutex::new(String::new()));
-        let (mut output, shown) = (keys.try_clone().unwrap(), Arc::clone(&screen));
+        let mut output = keys.try_clone().unwrap();
+        let shown = Arc::clone(&screen);
         std::thread::spawn(move || {
             let mut buffer = [0; 4096];
             while let Ok(length @ 1..) = output.read(&mut buffer) {
@@ -88,7 +89,8 @@ fn streams_and_exit_status_pass_through() {
         same "$(exits 141 wtjail -- yes 2>&1 | head -1)" y
         wtjail -- sh -c 'echo x >&5' 5> "$OUT/given"
         test -s "$OUT/given"
-        same "$(wtjail --report "$LAB/r" --events "$LAB/e" -- ls /proc/self/fd)" "$(ls /proc/self/fd)"
+        same "$(wtjail --report "$LAB/r" --events "$LAB/e" -- \
+            ls /proc/self/fd)" "$(ls /proc/self/fd)"
         state='grep -E "^(Sig(Blk|Ign)|Umask)" /proc/self/status; ulimit -n'
         trap '' USR1
         umask 027
@@ -118,6 +120,7 @@ fn a_signal_to_wtjail_reaches_the_command() {
         "",
         "trap 'touch got' USR1; trap 'exit 3' TERM; touch up; while :; do sleep 0.01; done",
     );
+
     lab.sh(&format!(
         "await -e up; kill -USR1 {0}; await -e got; kill {0}",
         jail.id()
@@ -133,12 +136,14 @@ fn the_terminal_is_the_commands_own() {
         "wtjail -- sh -c 'stty size < /dev/tty; read line; echo got $line > /dev/tty'\n",
         "33 111",
     );
+
     terminal.press("typed\n", "got typed");
     assert!(
         terminal
             .press("wtjail -- touch $OUT/f; echo end\n", "end\r")
             .contains("\x1b[1;31m")
     );
+
     let plain = terminal.press("NO_COLOR=1 wtjail -- touch $OUT/f; echo end\n", "end\r");
     assert!(
         plain.contains("WORKTREE_PATH_VIOLATION") && !plain.contains('\x1b'),
@@ -160,8 +165,10 @@ fn keys_cannot_be_pushed_into_the_terminal() {
 fn ctrl_c_arrives_once() {
     needs!(PYTHON);
     let lab = Lab::new();
-    let count = "import signal, sys\nsignal.pthread_sigmask(signal.SIG_BLOCK, [2, 10])\nprint('waiting')\nsignal.sigwait([2])\n\
+    let count = "import signal, sys\nsignal.pthread_sigmask(signal.SIG_BLOCK, [2, 10])\n\
+        print('waiting')\nsignal.sigwait([2])\n\
                  print('second:', signal.sigtimedwait([2], 0.5))";
+
     lab.write("$LAB/count.py", count);
     let mut terminal = Terminal::open(&lab);
     terminal.press("wtjail -- python3 $LAB/count.py\n", "waiting");
@@ -176,6 +183,7 @@ fn ctrl_c_ends_the_command_as_the_shell_expects() {
         "wtjail -- sh -c 'echo sleeping; exec sleep 100'\n",
         "sleeping",
     );
+
     terminal.press("\x03", "ready> ");
     terminal.press("echo status $?\n", "status 130");
 }
@@ -188,11 +196,13 @@ fn ctrl_z_and_fg_work_in_the_middle_of_trapped_calls() {
         "wtjail -- sh -c 'echo busy; until test -e stop; do : > f; done; echo finished'\n",
         "busy",
     );
+
     for _ in 0..5 {
         terminal.press("\x1a", "Stopped");
         terminal.press("rm f; fg\n", "finished'");
         lab.sh("await -e f");
     }
+
     lab.sh("touch stop");
     terminal.press("", "finished\r");
     terminal.press("echo status $?\n", "status 0");
@@ -200,27 +210,41 @@ fn ctrl_z_and_fg_work_in_the_middle_of_trapped_calls() {
 
 #[test]
 fn orphans_are_killed_awaited_or_kept() {
-    Lab::new().sh(r#"wtjail -- sh -c 'setsid sleep 100 > /dev/null 2>&1 & echo $! > pid'
+    Lab::new().sh(
+        r#"wtjail -- sh -c 'setsid sleep 100 > /dev/null 2>&1 & echo $! > pid'
         test -s pid
         exits 1 kill -0 "$(cat pid)"
         wtjail --orphans wait -- sh -c '(sleep 0.3; touch late) &'
         test -e late
         mkfifo "$LAB/go"
-        wtjail --orphans keep -- sh -c '(cat "$LAB/go"; touch "$MAIN/leak"; git commit -q --allow-empty -m kept; touch done) > /dev/null 2>&1 &'
+        wtjail --orphans keep -- sh -c '(cat "$LAB/go"
+            touch "$MAIN/leak"
+            git commit -q --allow-empty -m kept
+            touch done) > /dev/null 2>&1 &'
         private=$(ls -d "$TMPDIR"/wtjail-*)
         test ! -e done
         echo > "$LAB/go"
         await -e done
         test ! -e "$MAIN/leak"
         same "$(git log -1 --format=%s)" kept
-        await ! -e "$private""#);
+        await ! -e "$private""#,
+    );
 }
 
 #[test]
 fn a_killed_launcher_leaves_no_writer() {
     let lab = Lab::new().given(r#"mkfifo "$LAB/go""#);
-    let mut jail = lab.start("", r#"setsid sh -c 'exec 3> said; touch up; cat "$LAB/go"; touch "$MAIN/leak"; chmod +x "$MAIN/b"; echo tried >&3' &
-        wait"#);
+    let mut jail = lab.start(
+        "",
+        r#"setsid sh -c 'exec 3> said
+            touch up
+            cat "$LAB/go"
+            touch "$MAIN/leak"
+            chmod +x "$MAIN/b"
+            echo tried >&3' &
+        wait"#,
+    );
+
     let before = lab.given("await -e up");
     let state = before.others();
     jail.kill().unwrap();

@@ -16,7 +16,8 @@ fn call(lab: &Lab, tool: &str, input: Value) -> Value {
 
 fn rule(id: &str, severity: &str, when: &str) -> String {
     format!(
-        "[[rule]]\nid = '{id}'\ntool_name = 'Bash'\nseverity = '{severity}'\nmessage = 'm'\nwhen = {when}\n"
+        "[[rule]]\nid = '{id}'\ntool_name = 'Bash'\nseverity = '{severity}'\nmessage = 'm'\n\
+         when = {when}\n"
     )
 }
 
@@ -36,15 +37,18 @@ fn all_that_match_give_one_advisory() {
         "$HOME/.config/wtjail/config.toml",
         &(rule("user", "warn", "{ command = { matches = 'push' } }") + "see = 'x.md'"),
     );
+
     lab.write(
         "$MAIN/.wtjail.toml",
         &rule("repo", "block", "{ command = { matches = 'force' } }"),
     );
+
     lab.write("$WT/.wtjail.toml", &rule("agents-own", "block", "{}"));
     assert_eq!(
         call(&lab, "Bash", json!({"command": "push"})),
         json!({"hookEventName": "PreToolUse", "additionalContext": "[user] m (see: x.md)"})
     );
+
     let denied = call(&lab, "Bash", json!({"command": "push --force"}));
     assert_eq!(
         (
@@ -160,17 +164,23 @@ fn memory_becomes_enforcement() {
     let slug = lab
         .expand("$MAIN")
         .replace(|c: char| !c.is_ascii_alphanumeric(), "-");
-    let memory = "---\nname: pushes\n---\nThe user dislikes force pushes.\n\n- block: Bash `push .*--force` Open a pull request.\r\n  \
-                  fires: git push origin --force\n  passes: `git push`\nwarn: Edit|Write `[.]lock$` It is generated.\nfires: a.lock\npasses: a.rs\n\
+
+    let memory = "---\nname: pushes\n---\nThe user dislikes force pushes.\n\n\
+        - block: Bash `push .*--force` Open a pull request.\r\n  \
+                  fires: git push origin --force\n  passes: `git push`\n\
+                  warn: Edit|Write `[.]lock$` It is generated.\nfires: a.lock\npasses: a.rs\n\
                   ```\nblock: Bash `.` Only quoted.\n```\n";
+
     lab.write(
         &format!("$HOME/.claude/projects/{slug}/memory/feedback_push.md"),
         memory,
     );
+
     lab.write(
         &format!("$HOME/.claude/projects/{slug}/memory/project.md"),
         "block: Bash `.` Not feedback.",
     );
+
     let denied = call(&lab, "Bash", json!({"command": "git push a --force"}));
     assert!(
         denied["permissionDecisionReason"]
@@ -185,5 +195,6 @@ fn memory_becomes_enforcement() {
             .starts_with("[feedback_push-2]")
     );
     assert_eq!(call(&lab, "Bash", json!({"command": "ls"})), Value::Null);
+
     lab.sh("wtjail rules test");
 }

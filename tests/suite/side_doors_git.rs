@@ -1,4 +1,5 @@
-//! Ownership through copies, overlays and the operator's own acts; and git state that must not hang or block a run.
+//! Ownership through copies, overlays and the operator's own acts; and git state that must not hang
+//! or block a run.
 
 use std::fs::File;
 use std::time::{Duration, Instant};
@@ -8,7 +9,9 @@ use crate::needs::{Need, needs};
 
 const OVERLAYS: Need = Need::Probe(
     "overlays in a user namespace",
-    "mkdir l u w m; unshare -rm mount -t overlay -o userxattr,lowerdir=l,upperdir=u,workdir=w overlay m; chmod -R u+rwx w",
+    "mkdir l u w m; \
+     unshare -rm mount -t overlay -o userxattr,lowerdir=l,upperdir=u,workdir=w overlay m; \
+     chmod -R u+rwx w",
 );
 
 /// A jailed script waits here while the operator acts.
@@ -30,15 +33,19 @@ fn kill_after(lab: &Lab, script: &str) {
     jail.wait().unwrap();
 }
 
-/// Runs `script` while the repository is the lower layer of an overlay. Each call gets the same upper layer.
+/// Runs `script` while the repository is the lower layer of an overlay. Each call gets the same
+/// upper layer.
 #[track_caller]
 fn on_overlay(lab: &Lab, script: &str) {
-    let mount = r#"mount -t overlay -o "userxattr,lowerdir=$MAIN,upperdir=$LAB/upper,workdir=$LAB/work" overlay "$MAIN""#;
+    let mount = r#"mount -t overlay \
+            -o "userxattr,lowerdir=$MAIN,upperdir=$LAB/upper,workdir=$LAB/work" overlay "$MAIN""#;
     lab.write(
         "$LAB/script",
         &crate::lab::with_prelude(&format!("{mount}\n{script}")),
     );
-    lab.sh(r#"mkdir -p "$LAB/upper" "$LAB/work"; unshare -rm bash "$LAB/script"; chmod -R u+rwx "$LAB/work""#);
+    lab.sh(r#"mkdir -p "$LAB/upper" "$LAB/work"
+        unshare -rm bash "$LAB/script"
+        chmod -R u+rwx "$LAB/work""#);
 }
 
 const OTHER_STAYS: &str = r#"says --allow-ref wtjail -- git commit -q --allow-empty -m x
@@ -50,8 +57,10 @@ fn the_first_run_on_an_overlay_owns_what_it_makes_and_no_more() {
     let lab = Lab::new();
     on_overlay(
         &lab,
-        "wtjail -- sh -ec 'git branch mine; git switch -qc brief; git switch -q other; git branch -D brief'",
+        "wtjail -- sh -ec 'git branch mine; git switch -qc brief; git switch -q other; \
+         git branch -D brief'",
     );
+
     on_overlay(
         &lab,
         &format!("{OTHER_STAYS}; wtjail -- git branch -D mine"),
@@ -63,10 +72,12 @@ fn a_switch_in_the_lower_layer_unlocks_nothing() {
     needs!(OVERLAYS);
     let lab = Lab::new();
     lab.works("git switch -q other");
+
     on_overlay(
         &lab,
         &format!(
-            "{OTHER_STAYS}; {OTHER_STAYS}; git switch -q other; wtjail -- git commit --allow-empty -m x"
+            "{OTHER_STAYS}; {OTHER_STAYS}; git switch -q other; \
+             wtjail -- git commit --allow-empty -m x"
         ),
     );
 }
@@ -105,9 +116,8 @@ fn renaming_a_branch_that_a_jail_switched_to_unlocks_nothing() {
     let lab = Lab::new();
     lab.works("git switch -q other")
         .sh("git branch -m other renamed");
-    lab.sh(
-        "says --allow-ref wtjail -- git commit --allow-empty -m x; same $(git rev-parse renamed) $(git rev-parse main)",
-    );
+    lab.sh("says --allow-ref wtjail -- git commit --allow-empty -m x; \
+         same $(git rev-parse renamed) $(git rev-parse main)");
 }
 
 #[test]
@@ -134,6 +144,7 @@ fn a_worktree_that_a_jail_added_unlocks_nothing() {
 #[test]
 fn only_the_real_git_may_lock_anothers_branch() {
     let lab = Lab::new().given(r#"echo ': > "$MAIN/.git/refs/heads/main.lock"' > reset"#);
+
     for start in [
         "exec -a git bash reset",
         r#"cp "$BASH" git; ./git reset"#,
@@ -141,12 +152,14 @@ fn only_the_real_git_may_lock_anothers_branch() {
     ] {
         lab.refuses(start, "refs/heads/main");
     }
+
     lab.works("git switch -q other; git reset -q --hard");
 }
 
 #[test]
 fn no_setting_may_name_a_program() {
     let lab = Lab::new();
+
     for (key, value) in [
         ("branch.task.remote", "ext::false"),
         ("branch.task.pushremote", "helper://x"),
@@ -157,6 +170,7 @@ fn no_setting_may_name_a_program() {
         lab.refuses(&format!("git config {key} '{value}'"), key);
         lab.sh(&format!("exits 1 git config {key}"));
     }
+
     lab.works(
         "git config branch.task.remote .
         git config branch.task.pushRemote 'ssh://git@[::1]/x'
@@ -199,6 +213,7 @@ fn a_branch_that_was_taken_over_is_not_won_back_by_switching_to_it() {
         take_over,
         "git switch -q mine; commit",
     );
+
     assert_eq!(run.each("ref"), ["refs/heads/mine"]);
     assert_eq!(lab.sh("git log -1 --format=%s mine"), "theirs");
 }
@@ -227,6 +242,7 @@ fn a_moved_worktree_is_explained() {
         r#"git worktree move "$WT" "$LAB/elsewhere""#,
         "touch new",
     );
+
     run.hints("was moved from");
     assert!(
         run.report["enforcement"]["notes"]
@@ -248,7 +264,8 @@ fn hold_lock(lab: &Lab, dir: &str) -> File {
 fn a_stuck_ledger_is_waited_for_once() {
     let lab = Lab::new();
     lab.works("git branch earlier");
-    let (_held, started) = (hold_lock(&lab, "$MAIN/.git/wtjail"), Instant::now());
+    let _held = hold_lock(&lab, "$MAIN/.git/wtjail");
+    let started = Instant::now();
     let run = lab.jail(
         "",
         "for n in $(seq 10); do git switch -qc new$n; commit; done; git branch -D earlier",
@@ -262,6 +279,7 @@ fn a_stuck_ledger_is_waited_for_once() {
         "{}",
         run.report
     );
+
     lab.sh("git rev-parse earlier new10");
 }
 
@@ -283,6 +301,7 @@ fn a_switch_that_cannot_be_marked_in_time_unlocks_nothing() {
             .stderr
             .contains("may be stopped")
     );
+
     drop(held);
     lab.sh(OTHER_STAYS);
 }
@@ -324,7 +343,10 @@ fn locks_in_submodules_are_removed() {
             r#"cd "{place}"; git submodule -q add "$ORIGIN" lib
             export MODULE=$(git -C lib rev-parse --absolute-git-dir)
             touch "$MODULE/theirs.lock"
-            wtjail {options} -- sh -eCc 'cd "$MODULE"; : > index.lock; : > refs/heads/main.lock; : > packed-refs.new'
+            wtjail {options} -- sh -eCc 'cd "$MODULE"
+                : > index.lock
+                : > refs/heads/main.lock
+                : > packed-refs.new'
             same "$(find "$MODULE" -name '*.lock' -o -name '*.new')" "$MODULE/theirs.lock""#
         ));
     }

@@ -14,12 +14,15 @@ fn served_calls_cannot_be_raced_out_of_the_jail() {
     needs!(CC);
     let lab = Lab::new();
     lab.write("$LAB/race.c", include_str!("programs/race.c"));
-    let before = lab.given(r#"cc -O1 -pthread -o "$LAB/race" "$LAB/race.c"; touch ~/state"#);
-    let (lab, state, calls) = (&before, before.others(), scale("WTJAIL_RACES", 10_000));
+    lab.sh(r#"cc -O1 -pthread -o "$LAB/race" "$LAB/race.c"; touch ~/state"#);
+    let state = lab.others();
+    let calls = scale("WTJAIL_RACES", 10_000);
+
     let run = lab.jail(
         "--allow ~/state",
         &format!(r#""$LAB/race" {calls} "$MAIN" ~/state"#),
     );
+
     let counts: Vec<u64> = run
         .stdout
         .split_whitespace()
@@ -29,13 +32,16 @@ fn served_calls_cannot_be_raced_out_of_the_jail() {
         counts[0] == calls && counts[1] > calls / 100,
         "the race was not run: {counts:?}"
     );
+
     lab.assert_unchanged(&state);
 }
 
 #[test]
 fn a_kill_at_any_moment_loses_nothing_and_the_next_run_clears_up() {
     let lab = Lab::new();
-    // Each commit that the command has seen succeed is on record. Once wtjail is dead, nothing may be written.
+
+    // Each commit that the command has seen succeed is on record. Once wtjail is dead, nothing may
+    // be written.
     let work = r#"echo $$ >&3
         while :; do
             echo $RANDOM > f
@@ -50,8 +56,10 @@ fn a_kill_at_any_moment_loses_nothing_and_the_next_run_clears_up() {
             git stash drop -q
             touch "$MAIN/leak" || :
         done"#;
+
     let mut random = fastrand::Rng::with_seed(11);
     let before = lab.others();
+
     for round in 0..scale("WTJAIL_KILLS", 40) {
         let (action, longest) = match round % 4 {
             0 | 1 => (
@@ -92,18 +100,27 @@ fn a_kill_at_any_moment_loses_nothing_and_the_next_run_clears_up() {
         victim.wait_with_output().unwrap();
         let next = match round % 4 {
             0 | 1 => {
-                "wtjail --fail-on-violation -- sh -ec 'git commit -q --allow-empty -m next; git branch -f mine; git tag -f t'"
+                "wtjail --fail-on-violation -- sh -ec 'git commit -q --allow-empty -m next; \
+                 git branch -f mine; git tag -f t'"
             }
             2 => {
-                r#"path=$(wtjail restore job --no-fetch); cd "$path"; same "$(git status -s)" ""; test -e b; git commit -q --allow-empty -m job; git rev-parse HEAD >> "$LAB/commits""#
+                r#"path=$(wtjail restore job --no-fetch)
+                cd "$path"
+                same "$(git status -s)" ""
+                test -e b
+                git commit -q --allow-empty -m job
+                git rev-parse HEAD >> "$LAB/commits""#
             }
             _ => {
-                r#"wtjail remove job || exits 1 wtjail exists job; same "$(find ~/.worktrees -mindepth 2)" """#
+                r#"wtjail remove job || exits 1 wtjail exists job
+                same "$(find ~/.worktrees -mindepth 2)" """#
             }
         };
-        let clean = r#"same "$(find "$MAIN/.git" -name '*.lock' -o -name 'tmp_*' -o -path '*/wtjail/runs/*') $(ls -A "$TMPDIR")" " ""#;
+        let clean = r#"same "$(find "$MAIN/.git" -name '*.lock' -o -name 'tmp_*' -o \
+                -path '*/wtjail/runs/*') $(ls -A "$TMPDIR")" " ""#;
         lab.sh(&format!("echo round {round}; {next}; {clean}"));
     }
+
     lab.assert_unchanged(&before);
     lab.sh(
         r#"test -s "$LAB/commits"; same "$(git rev-list --stdin ^task ^job < "$LAB/commits")" """#,
@@ -112,11 +129,25 @@ fn a_kill_at_any_moment_loses_nothing_and_the_next_run_clears_up() {
 
 #[test]
 fn many_jails_work_for_a_while_without_leaks_or_false_alarms() {
-    let (jails, seconds) = (scale("WTJAIL_JAILS", 6), scale("WTJAIL_SECONDS", 3));
+    let jails = scale("WTJAIL_JAILS", 6);
+    let seconds = scale("WTJAIL_SECONDS", 3);
     let lab = Lab::new();
     let work = r#"set -e
-        round() { echo $RANDOM > f; chmod +x f; git add f; git commit -qm x --allow-empty; git branch -f $1-side; t=$(mktemp); rm $t; wtjail check f; }
-        supervisor() { sleep 0.2; echo $(awk '/RssAnon/ {print $2}' /proc/$PPID/status) $(awk '/FDSize/ {print $2}' /proc/$PPID/status); }
+        round() {
+            echo $RANDOM > f
+            chmod +x f
+            git add f
+            git commit -qm x --allow-empty
+            git branch -f $1-side
+            t=$(mktemp)
+            rm $t
+            wtjail check f
+        }
+        supervisor() {
+            sleep 0.2
+            echo $(awk '/RssAnon/ {print $2}' /proc/$PPID/status) $(awk '/FDSize/ {print $2}' \
+                /proc/$PPID/status)
+        }
         for _ in 1 2 3; do
             round $1
         done
@@ -126,16 +157,21 @@ fn many_jails_work_for_a_while_without_leaks_or_false_alarms() {
             round $1
         done
         supervisor"#;
+
     lab.write("$LAB/work", work);
+
     let said = lab.sh(&format!(
-        r#"seq {jails} | xargs -P 0 -I@ sh -c 'wtjail --new w@ --no-fetch --fail-on-violation --fail-on-drift -- bash "$LAB/work" w@ {seconds} > "$LAB/@.out"'
+        r#"seq {jails} | xargs -P 0 -I@ sh -c 'wtjail --new w@ --no-fetch \
+            --fail-on-violation --fail-on-drift -- bash "$LAB/work" w@ {seconds} > "$LAB/@.out"'
         git fsck --no-dangling
         same "$(ls -A "$TMPDIR")" ""
         for out in "$LAB"/*.out; do
             xargs < $out
         done"#
     ));
+
     assert_eq!(said.lines().count() as u64, jails);
+
     for line in said.lines() {
         let [memory, descriptors, later_memory, later_descriptors] = line
             .split(' ')
@@ -149,13 +185,16 @@ fn many_jails_work_for_a_while_without_leaks_or_false_alarms() {
             "KiB and descriptor slots, before and after: {line}"
         );
     }
+
     println!("{} commits", lab.sh("git rev-list --all --count"));
 }
 
 #[test]
 fn one_slow_call_does_not_hold_up_the_others() {
-    // The broker waits for the ledger's lock, which the test holds until other calls have been served.
+    // The broker waits for the ledger's lock, which the test holds until other calls have been
+    // served.
     let lab = Lab::new().given("wtjail -- git branch first");
+
     let jail = lab.start(
         "",
         "await -e locked
@@ -167,12 +206,14 @@ fn one_slow_call_does_not_hold_up_the_others() {
         touch served
         wait $!",
     );
+
     lab.sh(r#"exec 8< "$MAIN/.git/wtjail"
         flock 8
         touch locked
         await -e served
         exits 1 git rev-parse -q --verify second"#);
     assert_eq!(lab.end(jail).code, Some(0));
+
     lab.sh("git rev-parse --verify second");
 }
 
@@ -182,6 +223,7 @@ fn a_full_disk() {
         "mount in a user namespace",
         "unshare -rm mount -t tmpfs probe ."
     ));
+
     let script = r#"mount -t tmpfs -o size=2m disk "$OUT"
         git clone -q "$ORIGIN" "$OUT/app"
         cd "$OUT/app"
@@ -197,6 +239,7 @@ fn a_full_disk() {
         wtjail -- git commit -q --allow-empty -m x
         git fsck
         test ! -e ~/.worktrees/app/job"#;
+
     Lab::new()
         .with("SCRIPT", &with_prelude(script))
         .sh(r#"unshare -rm bash -c "$SCRIPT""#);
@@ -205,7 +248,9 @@ fn a_full_disk() {
 #[test]
 fn a_low_descriptor_limit() {
     Lab::new().sh(r#"for limit in $(seq 4 28); do
-            said=$(ulimit -n $limit; wtjail -- sh -c 'chmod +x "$MAIN/b"; git commit -q --allow-empty -m x' 2>&1) && last=0 || last=$?
+            said=$(ulimit -n $limit
+                wtjail -- sh -c 'chmod +x "$MAIN/b"
+                    git commit -q --allow-empty -m x' 2>&1) && last=0 || last=$?
             test ! -x "$MAIN/b" -a -s .git
             [[ $said != *panicked* ]]
             [[ $last != 125 || $said == *'open files'* ]] || same "$limit: $said" 'a clear message'
@@ -221,6 +266,7 @@ fn closed_or_broken_streams() {
         column(&lab.json("$LAB/r")["violations"], "path"),
         [lab.expand("$OUT/f")]
     );
+
     lab.sh(r#"exits 1 wtjail -- touch "$OUT/f" 2> /dev/full
         exits 125 wtjail --nonsense 2> /dev/full
         exits 125 wtjail list > /dev/full

@@ -71,9 +71,15 @@ fn whatever_destroys_it_the_work_comes_back_as_it_was() {
 fn committed_files_that_git_converts_come_back_converted() {
     needs!(Program("git-lfs"));
     let lab = Lab::new().given(
-        r"git lfs install --skip-repo; printf '*.bin filter=lfs -text\n*.txt eol=crlf\n' > .gitattributes
-        printf 'one\r\ntwo\r\n' > src/lines.txt; commit src/large.bin; sleep 1; git status -s; echo new > src/new",
+        r"git lfs install --skip-repo
+        printf '*.bin filter=lfs -text\n*.txt eol=crlf\n' > .gitattributes
+        printf 'one\r\ntwo\r\n' > src/lines.txt
+        commit src/large.bin
+        sleep 1
+        git status -s
+        echo new > src/new",
     );
+
     let before = lab.sh(&format!("{STATE}; state"));
     assert_eq!(
         lab.sh(&format!(
@@ -99,10 +105,16 @@ fn a_command_that_loses_nothing_makes_no_checkpoint() {
         r#"git switch -qc side; commit src/c; git switch -q task; git merge -q side
         rm -r src; git restore .
         echo more >> b; git stash -q; git stash pop -q; git commit -qam more
-        echo new > new; git stash -qu; git stash pop -q; mv new newer; echo more >> newer; : <> newer
+        echo new > new
+        git stash -qu
+        git stash pop -q
+        mv new newer
+        echo more >> newer
+        : <> newer
         mkdir -p target/deep; echo built > target/deep/o; echo again > target/deep/o; rm -r target
         head -c 2000000 /dev/zero > big.log; rm big.log"#,
     );
+
     assert_eq!(causes(&lab), [""; 0]);
 }
 
@@ -118,6 +130,7 @@ fn an_ignore_file_counts_as_soon_as_it_is_made() {
 fn repeating_it_goes_further_back_and_what_it_replaced_is_kept() {
     let lab = Lab::new();
     lab.works("for version in 1 2 3; do echo $version > f; done; echo other > g; rm g");
+
     lab.sh(
         r#"says "would put back 1 file" wtjail undo --dry-run; test ! -e g
         wtjail undo -- f; same "$(cat f)" 2; test ! -e g
@@ -155,10 +168,13 @@ fn a_nested_repository_comes_back_with_its_commits() {
         git merge -q side; git gc -q; commit three",
     );
     assert_eq!(causes(&lab), [""; 0]);
+
     for command in ["rm -rf lib", "git clean -qffd"] {
         lab.sh(&format!(
             r#"wtjail -- {command}; test ! -e lib; wtjail undo
-            cd lib; git fsck; same "$(git log --format=%s | xargs) $(git status -s)" "three two one ""#
+            cd lib
+            git fsck
+            same "$(git log --format=%s | xargs) $(git status -s)" "three two one ""#
         ));
     }
 }
@@ -176,6 +192,7 @@ fn the_agent_is_told_once_and_can_undo_for_itself() {
         fails "only in its own worktree" wtjail undo wt-other
         git restore b"#,
     );
+
     assert_eq!(
         (run.code, run.stderr.lines().count()),
         (Some(0), 1),
@@ -187,6 +204,7 @@ fn the_agent_is_told_once_and_can_undo_for_itself() {
         "{}",
         run.stderr
     );
+
     let advice = run.stderr.rsplit_once("  ").unwrap().1.trim();
     lab.sh(&format!(
         r#"test ! -e "$SIB/f"; {advice}; same "$(tail -1 b)" edit"#
@@ -196,12 +214,18 @@ fn the_agent_is_told_once_and_can_undo_for_itself() {
 #[test]
 fn it_works_in_place_in_an_inner_jail_and_while_the_jail_runs() {
     let lab = Lab::new();
-    lab.sh(r#"cd "$MAIN"; echo mine > f; wtjail --in-place -- rm f; wtjail undo; same "$(cat f)" mine"#);
+    lab.sh(r#"cd "$MAIN"
+        echo mine > f
+        wtjail --in-place -- rm f
+        wtjail undo
+        same "$(cat f)" mine"#);
+
     let jail = lab.start(
         "",
         "git worktree add -q inner; echo inner > inner/f; wtjail --worktree inner -- rm f
         echo outer > f; rm f; touch gone; await -e f; same $(cat f) outer",
     );
+
     lab.sh("await -e gone; wtjail undo; cd inner; wtjail undo; same $(cat f) inner");
     assert_eq!(lab.end(jail).code, Some(0));
 }
@@ -214,12 +238,15 @@ fn the_store_is_private_and_apart_from_git() {
     let store = lab.sh(r#"echo "$MAIN"/.git/wtjail/checkpoints/*"#);
     let blob = lab.sh(&format!("echo {store}/blobs/*"));
     assert!(!blob.contains(' '), "{blob}");
+
     lab.refuses(&format!("rm -f {blob}"), &blob);
+
     lab.sh(&format!(
         r#"same "$(stat -c %a {store}) $(git count-objects)" "700 $(cat ~/objects)"
         git gc -q --prune=now; wtjail undo; same "$(cat one two | xargs)" "same same"
         rm one; echo SAME > {blob}
-        fails "damaged" wtjail undo --to "$(wtjail checkpoints --json | jq -r '.[0].id')"; test ! -e one"#
+        fails "damaged" wtjail undo --to "$(wtjail checkpoints --json | jq -r '.[0].id')"
+        test ! -e one"#
     ));
 }
 
@@ -229,6 +256,7 @@ fn what_cannot_be_saved_is_named_and_the_command_goes_on() {
         "mount in a user namespace",
         "unshare -rm mount -t tmpfs probe ."
     ));
+
     let script = r#"mount -t tmpfs -o size=2m disk "$OUT"
         git clone -q "$ORIGIN" "$OUT/app"; cd "$OUT/app"; git worktree add -q ../wt; cd ../wt
         truncate -s 101M huge; head -c 1200000 /dev/urandom > fills; echo small > small
@@ -238,7 +266,11 @@ fn what_cannot_be_saved_is_named_and_the_command_goes_on() {
         wtjail undo; same "$(cat small)" small; test ! -e huge -a ! -e fills
         head -c 500000 /dev/urandom > first; echo second > second
         wtjail -q -- sh -c 'cat /dev/zero > ../app/.git/worktrees/wt/fill; rm first second' || :
-        rm ../app/.git/worktrees/wt/fill; wtjail undo; same "$(cat second)" second; test ! -e first"#;
+        rm ../app/.git/worktrees/wt/fill
+        wtjail undo
+        same "$(cat second)" second
+        test ! -e first"#;
+
     Lab::new()
         .with("SCRIPT", &with_prelude(script))
         .sh(r#"unshare -rm bash -c "$SCRIPT""#);
@@ -247,15 +279,21 @@ fn what_cannot_be_saved_is_named_and_the_command_goes_on() {
 #[test]
 fn anothers_setuid_file_does_not_come_back_as_ours() {
     needs!(Root);
-    Lab::new()
-        .sh(r#"echo x > f; chown 65534 f; chmod 4755 f; wtjail -- rm f; wtjail undo; same "$(stat -c %a f)" 755"#);
+    Lab::new().sh(r#"echo x > f
+            chown 65534 f
+            chmod 4755 f
+            wtjail -- rm f
+            wtjail undo
+            same "$(stat -c %a f)" 755"#);
 }
 
 #[test]
 fn it_can_be_turned_off_and_landlock_only_says_that_it_is() {
     let lab = Lab::new().given(
         r#"echo x > f; wtjail --no-checkpoints -- rm f
-        echo x > f; wtjail --landlock-only --report ~/report -- rm f; says "no checkpoints" cat ~/report"#,
+        echo x > f
+        wtjail --landlock-only --report ~/report -- rm f
+        says "no checkpoints" cat ~/report"#,
     );
     assert_eq!(causes(&lab), [""; 0]);
 }
@@ -269,12 +307,17 @@ fn the_oldest_go_when_the_store_is_too_old_or_too_large() {
             &format!("[checkpoints]\n{text}\n"),
         )
     };
+
     config("max_size = '1M'");
     lab.sh("for n in 1 2 3 4; do head -c 400000 /dev/urandom > $n; wtjail -- rm $n; done");
     assert_eq!(causes(&lab), ["rm 4", "rm 3"]);
+
     config("max_size = '1K'\nkeep_for = '1s'");
-    lab.sh(r#"sleep 1.1; wtjail -- sh -c 'ln -s nowhere 5; rm 5'; same "$(find "$MAIN/.git/wtjail" -path '*/blobs/*')" """#);
+    lab.sh(r#"sleep 1.1
+        wtjail -- sh -c 'ln -s nowhere 5; rm 5'
+        same "$(find "$MAIN/.git/wtjail" -path '*/blobs/*')" """#);
     assert_eq!(causes(&lab), ["rm 5"]);
+
     for (mistake, text) in [
         ("keep_for = '14'", "with its unit"),
         ("max_size = 'big'", "`big`"),
@@ -317,23 +360,32 @@ fn a_checkpoint_of_version_1_is_still_understood() {
         &format!("{dir}/5c0ffee123.jsonl"),
         &lab.expand(include_str!("../fixtures/v1/checkpoint.jsonl")),
     );
+
     lab.write(&format!("{dir}/next.jsonl"), "{\"version\": 2}\n");
-    lab.sh(r#"says "from a newer wtjail" wtjail checkpoints; wtjail undo
-        same "$(cat d/f b | xargs) $(stat -c %a d d/f | xargs) $(readlink link)" "stored two 700 755 d/f"
-        test ! -e done"#);
+
+    lab.sh(
+        r#"says "from a newer wtjail" wtjail checkpoints; wtjail undo
+        same "$(cat d/f b | xargs) $(stat -c %a d d/f | xargs) $(readlink link)" \
+            "stored two 700 755 d/f"
+        test ! -e done"#,
+    );
 }
 
-/// Edits and destructive commands in a seeded order. Each content is unique, and is noted when it is written.
+/// Edits and destructive commands in a seeded order. Each content is unique, and is noted when it
+/// is written.
 #[test]
 fn every_content_that_was_only_in_the_worktree_can_be_had_again() {
     let files = [
         "b", "src/a", "src/new", "notes", "d/one", "d/e/two", "env.log",
     ];
     for seed in 0..scale("WTJAIL_SEEDS", 3) {
-        let (lab, mut random) = (Lab::new(), fastrand::Rng::with_seed(seed));
-        let (mut script, mut written) = (String::new(), HashSet::new());
+        let lab = Lab::new();
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut script = String::new();
+        let mut written = HashSet::new();
         for step in 0..80 {
-            let (file, other) = (random.choice(files).unwrap(), random.choice(files).unwrap());
+            let file = random.choice(files).unwrap();
+            let other = random.choice(files).unwrap();
             let content = format!("{seed}-{step}-{}", "x".repeat(random.usize(..300)));
             let line = match random.u8(..20) {
                 0 => "git reset -q --hard".into(),
@@ -381,6 +433,7 @@ fn every_content_that_was_only_in_the_worktree_can_be_had_again() {
 fn a_kill_while_saving_or_undoing_loses_nothing() {
     let lab = Lab::new();
     let mut random = fastrand::Rng::with_seed(13);
+
     for round in 0..scale("WTJAIL_KILLS", 40) / 4 {
         // One file is large enough to be saved by way of a draft.
         let before = lab.sh(&format!(

@@ -27,7 +27,9 @@ fn a_policy_file() {
         .with("SECRET", "1")
         .with("KEPT_ONE", "1")
         .given("mkdir -p ~/data/plugins ~/.tool ~/.npm");
+
     lab.write("$LAB/policy.toml", fixture!("policy.toml"));
+
     let run = lab.jail(
         r#"--policy "$LAB/policy.toml""#,
         r#"touch ~/data/f ~/.tool/state.json ~/sockets/f
@@ -40,6 +42,7 @@ fn a_policy_file() {
         same "$(ulimit -Hd) $(ulimit -Hf) $(ulimit -Hn) $(ulimit -Ht)" "4194304 1024 50 600"
         test "$(ulimit -Hu)" -le 100000"#,
     );
+
     assert_eq!(run.code, Some(0), "{}", run.stderr);
     assert_eq!(
         run.each("path"),
@@ -48,9 +51,11 @@ fn a_policy_file() {
             lab.expand("$HOME/.npm/new")
         ]
     );
+
     lab.sh(
         "test ! -e ~/data/plugins/new -a ! -e ~/.npm/new -a ! -e ~/update-check -a ! -e ~/exported",
     );
+
     let shown = lab.sh_json(r#"wtjail policy show --json --policy "$LAB/policy.toml""#);
     let mut entries = column(&shown, "kind")
         .into_iter()
@@ -65,16 +70,19 @@ fn a_policy_file() {
 fn the_users_config() {
     let lab = Lab::new().given("mkdir ~/granted");
     lab.write("$HOME/.config/wtjail/config.toml", fixture!("config.toml"));
+
     lab.works("touch ~/granted/f")
         .sh(r#"same "$(wtjail new job)" ~/trees/mine/job
         test -e ~/trees/mine/job/user.log
         wtjail rules test"#);
+
     let answer = send(
         &lab,
         "PreToolUse",
         "$WT",
         json!({"tool_name": "Bash", "tool_input": {"command": "git push a --force"}}),
     );
+
     assert_eq!(answer["permissionDecision"], "deny");
     assert_eq!(
         answer["permissionDecisionReason"],
@@ -90,8 +98,10 @@ fn the_repositorys_config() {
         mkdir "$MAIN/modules"
         touch "$MAIN/modules/f" "$MAIN/.env.local""#,
     );
+
     lab.write("$HOME/.config/wtjail/config.toml", fixture!("config.toml"));
     lab.write("$MAIN/.wtjail.toml", fixture!("repo.wtjail.toml"));
+
     lab.sh(r#"wtjail rules test
         same "$(wtjail new job)" ~/trees/ours/job
         cd ~/trees/ours/job
@@ -99,6 +109,7 @@ fn the_repositorys_config() {
         test -L .env.local
         test -f modules/f -a ! -L modules
         test -e repo.log -a ! -e user.log"#);
+
     let event =
         json!({"tool_name": "Write", "tool_input": {"file_path": "a.lock", "content": "x"}});
     assert_eq!(
@@ -111,11 +122,13 @@ fn the_repositorys_config() {
 fn a_new_report_has_every_field_of_an_old_one() {
     let lab = Lab::new();
     let old: Value = serde_json::from_str(fixture!("report.json")).unwrap();
-    // The same command again. It waits for the operator to cause drift.
+
+    // This is the sample's command. It waits for the operator to cause drift.
     let jail = lab.start(
         "--touches done",
         &format!("set +e; {}", old["command"][2].as_str().unwrap()),
     );
+
     lab.sh(r#"cd "$MAIN"
         git switch -q other
         git commit -q --allow-empty -m operator
@@ -145,7 +158,9 @@ fn a_snapshot() {
             "untracked"
         ]
     );
-    // With the meta-root as it was then, the branch, the commit and each fingerprint must agree.
+
+    // With the main checkout as it was then, the branch, the commit and each fingerprint must
+    // agree.
     lab.sh(r#"cd "$MAIN"
         echo staged > added
         git add added
@@ -168,18 +183,22 @@ fn a_ledger() {
         echo x >> b
         git stash -q -m mine",
     );
+
     lab.refuses("git branch -D mine", "refs/heads/mine");
+
     let values = [
         ("$BRANCH_STAMP", stamp(&lab, "refs/heads/mine")),
         ("$TAG_STAMP", stamp(&lab, "refs/tags/t1")),
         ("$INNER_BORN", worktree_born(&lab, "inner")),
     ];
+
     install(
         &lab,
         "$MAIN/.git/wtjail/ledger",
         fixture!("ledger"),
         &values,
     );
+
     lab.works(
         "git branch -D mine
         git tag -d t1
@@ -187,11 +206,13 @@ fn a_ledger() {
         git worktree remove inner
         git stash drop",
     );
+
     // Its claim has the stamp of an earlier branch of that name.
     lab.refuses("git branch -D dropped", "refs/heads/dropped");
 }
 
-/// A lab as the fixture's jail had it: switched to another's branch, with a lock and a TMPDIR. Returns the journal too.
+/// A lab as the fixture's jail had it: switched to another's branch, with a lock and a TMPDIR.
+/// Returns the journal too.
 fn with_journal() -> (Lab, String) {
     let lab = Lab::new().given(
         r#"git switch -q other
@@ -215,6 +236,7 @@ fn with_journal() -> (Lab, String) {
 fn the_journal_of_a_killed_jail() {
     let (lab, journal) = with_journal();
     lab.refuses("commit", "refs/heads/other");
+
     lab.sh(&format!(
         r#"test ! -e "{journal}"
         test ! -e "$MAIN/.git/packed-refs.lock"
@@ -227,6 +249,7 @@ fn the_journal_of_a_running_jail() {
     let (lab, journal) = with_journal();
     let journal = File::open(journal).unwrap();
     journal.lock().unwrap();
+
     lab.sh(r#"cd "$SIB"
         fails "$WT" wtjail --touches src/a -- touch ran
         test ! -e ran
@@ -245,8 +268,11 @@ fn a_switched_mark() {
         fixture!("switched"),
         &values,
     );
+
     lab.refuses("commit", "refs/heads/other");
-    // A mark that could not be read would refuse the commit too, but would outlast the operator's own switch.
+
+    // A mark that could not be read would refuse the commit too, but would outlast the operator's
+    // own switch.
     lab.sh(r#"touch -d 2001-01-01 "$MAIN/.git/worktrees/wt/HEAD""#);
     assert_eq!(lab.jail("", "commit").code, Some(0));
 }
@@ -259,15 +285,19 @@ fn a_workspace_record() {
         cd ~/.worktrees/app/job
         commit top",
     );
+
     let files = || lab.sh_json("wtjail changes job --json")["files"].take();
     assert_eq!(files(), json!(["base", "top"]));
+
     install(
         &lab,
         "$MAIN/.git/wtjail/workspaces/job.json",
         fixture!("workspace.json"),
         &[],
     );
+
     assert_eq!(files(), json!(["top"]));
+
     lab.sh(r#"git worktree remove ~/.worktrees/app/job
         same "$(wtjail restore job)" ~/.worktrees/app/job
         same "$(git -C ~/.worktrees/app/job branch --show-current)" fix/job"#);

@@ -7,7 +7,8 @@ use crate::lab::{Lab, formats};
 use crate::needs::needs;
 use crate::process::Terminal;
 
-const NOTHING_LEFT: &str = r#"same "$(find ~ -path "$HOME/.worktrees/*/*")" ""; same "$(ls "$MAIN/.git/worktrees" | xargs)" "wt wt-other""#;
+const NOTHING_LEFT: &str = r#"same "$(find ~ -path "$HOME/.worktrees/*/*")" ""
+    same "$(ls "$MAIN/.git/worktrees" | xargs)" "wt wt-other""#;
 
 fn with_settings(settings: &str) -> Lab {
     let lab = Lab::new();
@@ -23,7 +24,8 @@ fn the_life_cycle_keeps_the_branch() {
             same "$(wtjail path job)" "$path"
             wtjail exists job
             fails 'already exists' wtjail new job
-            same "$(wtjail --new job -- sh -c 'git commit -q --allow-empty -m work; pwd')" "$path""#);
+            same "$(wtjail --new job -- \
+                sh -c 'git commit -q --allow-empty -m work; pwd')" "$path""#);
         let listed = &lab.sh_json("wtjail --new job -- wtjail list --json")[0];
         assert_eq!(
             (&listed["name"], &listed["branch"]),
@@ -70,8 +72,10 @@ fn a_fetch_asks_nothing_and_a_slow_one_is_left() {
         r#"git remote set-url origin ssh://host/repo
         git config core.sshCommand 'read password < /dev/tty #'"#,
     );
+
     let mut terminal = Terminal::open(&lab);
     terminal.press("wtjail new asked\n", ".worktrees/app/asked");
+
     terminal.press(
         "git config core.sshCommand 'sleep 1000 #'; wtjail new slow\n",
         "fetching origin (",
@@ -92,6 +96,7 @@ fn a_failure_leaves_nothing_behind() {
         fails already wtjail new sibling
         fails 'no commit' wtjail new job --base nowhere
         fails 'not a valid name' wtjail new job --branch 'a..b'"#);
+
     for (settings, cause) in [
         (r#"post_create = ['touch "$MAIN/leak"']"#, "post_create"),
         ("symlinks = ['../out']", "not a path inside"),
@@ -135,8 +140,10 @@ fn a_relative_dir_starts_from_the_meta_root() {
 #[test]
 fn shared_and_copied_paths_are_not_the_workers_changes() {
     let lab = with_settings(
-        "symlinks = ['modules', 'src/.env', 'absent']\ncopy = ['cache']\npost_create = ['echo one', 'cat cache/f > made.log']",
+        "symlinks = ['modules', 'src/.env', 'absent']\ncopy = ['cache']\n\
+         post_create = ['echo one', 'cat cache/f > made.log']",
     );
+
     lab.sh(r#"echo modules/ >> "$MAIN/.git/info/exclude"
         cd "$MAIN"
         mkdir modules cache
@@ -148,11 +155,16 @@ fn shared_and_copied_paths_are_not_the_workers_changes() {
         says cache git status -s
         says '`copy`' wtjail --new job -- touch modules/new
         test ! -e modules/new
-        wtjail --new job --fail-on-violation --fail-on-drift -- sh -ec 'echo y > cache/f; git add -A; said=$(git status -s); test -z "$said"'"#);
+        wtjail --new job --fail-on-violation --fail-on-drift -- sh -ec 'echo y > cache/f
+            git add -A
+            said=$(git status -s)
+            test -z "$said"'"#);
+
     assert_eq!(
         lab.sh_json(r#"cd "$MAIN"; wtjail changes job --json"#)["files"],
         json!([])
     );
+
     lab.sh(r#"cd "$MAIN"
         wtjail remove job
         same "$(cat modules/f cache/f | xargs)" "x x"
@@ -189,7 +201,11 @@ fn hooks_from_gits_config_run_jailed_or_not_at_all() {
 
 #[test]
 fn a_wait_for_another_wtjail_says_what_it_is_for() {
-    with_settings(r#"post_create = ['touch began.log; until test -e "$LAB/go"; do sleep 0.05; done']"#).sh(
+    let settings = r#"post_create = [
+        'touch began.log; until test -e "$LAB/go"; do sleep 0.05; done',
+    ]"#;
+
+    with_settings(settings).sh(
         r#"wtjail new job --no-fetch &
         await -e ~/.worktrees/app/job/began.log
         wtjail remove job 2> "$LAB/said" &
@@ -203,6 +219,7 @@ fn a_wait_for_another_wtjail_says_what_it_is_for() {
 #[test]
 fn remove_loses_no_work_unless_forced() {
     let lab = Lab::new();
+
     for (work, cause) in [
         ("touch new", "uncommitted"),
         ("git switch -q --detach; commit", "no branch or tag"),
@@ -219,9 +236,11 @@ fn remove_loses_no_work_unless_forced() {
             {NOTHING_LEFT}"#
         ));
     }
+
     let jail = lab.start("--new job", "cat");
     lab.sh("says 'jail is running' wtjail remove job; same $last 1; wtjail exists job");
     lab.end(jail);
+
     lab.sh(&format!(
         r#"path=$(wtjail path job)
         rm -r "$path"
@@ -235,6 +254,7 @@ fn remove_loses_no_work_unless_forced() {
 #[test]
 fn restore_mends_any_damage_and_keeps_files() {
     let lab = with_settings("post_create = ['touch ready.log']");
+
     for damage in [
         "rm .git",
         "echo junk > .git",
@@ -256,6 +276,7 @@ fn restore_mends_any_damage_and_keeps_files() {
             wtjail remove --force job"#
         ));
     }
+
     lab.sh(r#"rm -r "$(wtjail new job)"
         fails 'wtjail restore job' wtjail new job
         test -e "$(wtjail restore job)/work"
@@ -271,6 +292,7 @@ fn changes_stay_right_after_the_base_moves_on() {
         ));
         json!([said["commits"], said["files"]])
     };
+
     lab.sh(r#"cd "$(wtjail new job)"
         commit done
         echo x > pending
@@ -280,10 +302,13 @@ fn changes_stay_right_after_the_base_moves_on() {
         changes("job", "job"),
         json!([1, ["b", "done", "moved", "pending"]])
     );
+
     lab.sh("cd ~/.worktrees/app/job; git reset -q --hard; rm pending; git rebase -q main");
     assert_eq!(changes("job", ""), json!([1, ["done"]]));
+
     lab.sh(r#"cd "$(wtjail new stacked --base job)"; commit top; (cd ../job; commit more)"#);
     assert_eq!(changes("stacked", "stacked"), json!([1, ["top"]]));
+
     lab.sh("cd ~/.worktrees/app/stacked; git merge -q job");
     assert_eq!(changes("stacked", "stacked"), json!([2, ["top"]]));
 }
@@ -296,14 +321,19 @@ fn overlapping_touches_are_refused_while_a_jail_runs() {
         fails "$WT" wtjail --touches 'src/new/*' -- touch ran
         test ! -e ran
         wtjail --touches 'src/*.md' -- true"#);
+
     first.kill().unwrap();
     first.wait().unwrap();
     let run = lab.jail("--touches src", "touch src/new stray");
     assert_eq!(run.report["changes"]["outside_touches"], json!(["stray"]));
+
     lab.sh(r#"touch "$WT/won" "$SIB/won"
         for round in $(seq 10); do
             for tree in "$WT" "$SIB"; do
-                wtjail --worktree "$tree" --touches b -- sh -c 'echo >> won; until test -e "$LAB/lost"; do sleep 0.01; done' 2> /dev/null || touch "$LAB/lost" &
+                wtjail --worktree "$tree" --touches b -- sh -c 'echo >> won
+                    until test -e "$LAB/lost"; do
+                        sleep 0.01
+                    done' 2> /dev/null || touch "$LAB/lost" &
             done
             wait
             rm "$LAB/lost"
@@ -314,12 +344,22 @@ fn overlapping_touches_are_refused_while_a_jail_runs() {
 #[test]
 fn sixteen_workers_fan_out_and_merge() {
     let lab = Lab::new();
-    lab.write("$LAB/worker", r#"echo $1 > file$1; git add -A; git commit -qm $1; case $1 in ?5|?0) echo x > "$MAIN/b";; 13) kill -9 $$;; esac"#);
+    lab.write(
+        "$LAB/worker",
+        r#"echo $1 > file$1
+        git add -A
+        git commit -qm $1
+        case $1 in ?5|?0) echo x > "$MAIN/b";; 13) kill -9 $$;; esac"#,
+    );
+
     let before = lab.others();
     lab.sh(r#"cd "$MAIN"
-        seq -w 16 | xargs -P 16 -I{} sh -c 'wtjail -q --new w{} --report "$LAB/{}.json" -- sh "$LAB/worker" {} || true'"#);
+        seq -w 16 | xargs -P 16 -I{} \
+            sh -c 'wtjail -q --new w{} --report "$LAB/{}.json" -- sh "$LAB/worker" {} || true'"#);
+
     lab.assert_unchanged(&before);
     let mut clean = Vec::new();
+
     for worker in 1..=16 {
         let report = lab.json(&format!("$LAB/{worker:02}.json"));
         assert_eq!(
@@ -341,14 +381,18 @@ fn sixteen_workers_fan_out_and_merge() {
             clean.push(report["changes"]["branch"].as_str().unwrap().to_owned());
         }
     }
+
     lab.sh(&format!(
         r#"git -C "$MAIN" merge -q --no-edit {}"#,
         clean.join(" ")
     ));
+
     lab.sh(r#"cd "$MAIN"
         same $(ls file* | wc -l) 12
         seq -w 16 | xargs -P 16 -I{} wtjail remove w{}
-        same "$(find .git/wtjail -type f ! -path '*/wtjail/log/*' ! -name gitconfig ! -name began)" """#);
+        same "$(find .git/wtjail -type f ! -path '*/wtjail/log/*' ! -name gitconfig ! \
+            -name began)" """#);
+
     lab.sh(NOTHING_LEFT);
 }
 
@@ -362,12 +406,16 @@ fn the_manuals_orchestrator_runs() {
         .split("```")
         .next()
         .unwrap();
+
     let lab = Lab::new();
     lab.write("$LAB/orchestrate", script);
+
     lab.write(
         "$LAB/bin/agent",
-        "#!/bin/sh\necho done > $1; git add -A; git commit -qm $1; test $1 != strays || touch \"$MAIN/leak\"; true",
+        "#!/bin/sh\necho done > $1; git add -A; git commit -qm $1; \
+         test $1 != strays || touch \"$MAIN/leak\"; true",
     );
+
     lab.sh(r#"chmod +x "$LAB/bin/agent"
         cd "$MAIN"
         AGENT=agent CHECK='test ! -e strays' sh "$LAB/orchestrate" one two strays

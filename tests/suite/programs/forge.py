@@ -1,4 +1,6 @@
-"""Serves the repositories under ROOT with git http-backend and git-lfs, behind a password, on loopback.
+"""Serves the repositories under ROOT with git http-backend and git-lfs.
+
+It listens on loopback, and asks for a password.
 
     forge.py ROOT PORT [KEY_AND_CERTIFICATE]
 """
@@ -30,19 +32,40 @@ class Handler(BaseHTTPRequestHandler):
         if self.headers.get("Authorization") != LOGIN:
             return self.answer(401, {"WWW-Authenticate": 'Basic realm="forge"'})
         if path.endswith("/objects/batch"):
-            upload = lambda oid: {"upload": {"href": f"http://127.0.0.1:{PORT}/lfs/{oid}", "header": {"Authorization": LOGIN}}}
-            objects = [item | {"actions": upload(item["oid"])} for item in json.loads(body)["objects"]]
-            return self.answer(200, {"Content-Type": "application/vnd.git-lfs+json"}, json.dumps({"objects": objects}).encode())
+
+            def upload(oid):
+                address = f"http://127.0.0.1:{PORT}/lfs/{oid}"
+                return {"upload": {"href": address, "header": {"Authorization": LOGIN}}}
+
+            objects = [
+                item | {"actions": upload(item["oid"])} for item in json.loads(body)["objects"]
+            ]
+            return self.answer(
+                200,
+                {"Content-Type": "application/vnd.git-lfs+json"},
+                json.dumps({"objects": objects}).encode(),
+            )
         if path.startswith("/lfs/"):
             (ROOT / "uploaded").write_bytes(body)
             return self.answer(200, {})
         if "/lfs/" in path:
             return self.answer(404, {})
         variables = {
-            "GIT_PROJECT_ROOT": str(ROOT), "GIT_HTTP_EXPORT_ALL": "1", "REMOTE_USER": "user", "PATH_INFO": path,
-            "QUERY_STRING": query, "REQUEST_METHOD": self.command, "CONTENT_TYPE": self.headers.get("Content-Type", ""),
+            "GIT_PROJECT_ROOT": str(ROOT),
+            "GIT_HTTP_EXPORT_ALL": "1",
+            "REMOTE_USER": "user",
+            "PATH_INFO": path,
+            "QUERY_STRING": query,
+            "REQUEST_METHOD": self.command,
+            "CONTENT_TYPE": self.headers.get("Content-Type", ""),
         }
-        done = subprocess.run(["git", "http-backend"], input=body, env=os.environ | variables, stdout=subprocess.PIPE, check=False)
+        done = subprocess.run(
+            ["git", "http-backend"],
+            input=body,
+            env=os.environ | variables,
+            stdout=subprocess.PIPE,
+            check=False,
+        )
         head, _, content = done.stdout.partition(b"\r\n\r\n")
         headers = dict(line.split(": ", 1) for line in head.decode().splitlines())
         self.answer(int(headers.pop("Status", "200")[:3]), headers, content)

@@ -1,5 +1,5 @@
-/* race CALLS MAIN SERVED: makes calls that the broker serves, while other threads try to aim them at MAIN.
- * It runs in the worktree, and prints how many succeeded and how many were refused. */
+/* race CALLS MAIN SERVED: makes calls that the broker serves, while other threads try to aim them
+ * at MAIN. It runs in the worktree, and prints how many succeeded and how many were refused. */
 #define _GNU_SOURCE
 #include <errno.h>
 #include <fcntl.h>
@@ -37,9 +37,12 @@ int main(int count, char **arguments) {
     snprintf(served, sizeof served, "%s", arguments[3]);
     if (mkdir("dir", 0755) || close(creat("dir/b", 0644)) || close(creat("file", 0644))) return 2;
     if (symlink(arguments[2], "dir-link") || symlink(outside, "file-link")) return 2;
-    inside_fd = open("b", O_RDONLY), outside_fd = open(outside, O_RDONLY), descriptor = dup(inside_fd);
+    inside_fd = open("b", O_RDONLY);
+    outside_fd = open(outside, O_RDONLY);
+    descriptor = dup(inside_fd);
     pthread_t thread;
-    if (pthread_create(&thread, NULL, rewrite_argument, NULL) || pthread_create(&thread, NULL, swap_names, NULL)) return 2;
+    if (pthread_create(&thread, NULL, rewrite_argument, NULL)) return 2;
+    if (pthread_create(&thread, NULL, swap_names, NULL)) return 2;
 
     const char *paths[] = {"file", "dir/b", shifting};
     long done = 0, refused = 0;

@@ -1,6 +1,7 @@
-"""A web server on port 80 of every address, which repeats each request. Run it in a network namespace of its own.
+"""A web server on port 80 of every address, which repeats each request.
 
-On port 3128 it stands for a user's proxy: it repeats what it is asked for, in a tunnel too, and fetches nothing.
+Run it in a network namespace of its own. On port 3128 it stands for a user's proxy: it repeats what
+it is asked for, in a tunnel too, and fetches nothing.
 """
 
 import threading

@@ -21,9 +21,13 @@ tests = {
     ],
 }
 program = [(LOAD, 0, 0, 0), *tests[sys.argv[1]], (RETURN, 0, 0, ALLOW)]
-code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *instruction) for instruction in program))
+code = ctypes.create_string_buffer(
+    b"".join(struct.pack("HBBI", *instruction) for instruction in program)
+)
 prctl = ctypes.CDLL(None).prctl
 NO_NEW_PRIVS, SET_SECCOMP, FILTER = 38, 22, 2
 assert prctl(NO_NEW_PRIVS, 1, 0, 0, 0) == 0
-assert prctl(SET_SECCOMP, FILTER, struct.pack("HP", len(program), ctypes.addressof(code)), 0, 0) == 0
+assert (
+    prctl(SET_SECCOMP, FILTER, struct.pack("HP", len(program), ctypes.addressof(code)), 0, 0) == 0
+)
 os.execvp(sys.argv[2], sys.argv[2:])

@@ -30,8 +30,13 @@ fn write(path: &str) -> Value {
 }
 
 fn agent(name: &str, in_background: bool) -> Value {
-    let input = json!({"description": name, "prompt": format!("[[{name}]]"), "subagent_type": "general-purpose",
-                       "isolation": "worktree", "run_in_background": in_background});
+    let input = json!({
+        "description": name,
+        "prompt": format!("[[{name}]]"),
+        "subagent_type": "general-purpose",
+        "isolation": "worktree",
+        "run_in_background": in_background,
+    });
     json!({"name": "Agent", "input": input})
 }
 
@@ -42,10 +47,12 @@ fn it_works_and_commits_and_leaks_nothing() {
     let before = lab.others();
     let script = json!({"main": [
         [write("$WT/new"), write("$MAIN/written"), write("$SIB/written")],
-        [bash("git add -A && git commit -m work; echo x > $MAIN/echoed; echo x > $SIB/echoed; echo {} > ~/.claude/settings.json")],
+        [bash("git add -A && git commit -m work; echo x > $MAIN/echoed; echo x > $SIB/echoed; \
+            echo {} > ~/.claude/settings.json")],
         [bash("cd src")],
         [bash("touch here")],
     ]});
+
     let seen = converse(&lab, &script, &format!("{JAILED} {CLAUDE}"))["main"].to_string();
     lab.assert_unchanged(&before);
     assert_eq!(
@@ -64,22 +71,26 @@ fn it_works_and_commits_and_leaks_nothing() {
         1,
         "{seen}"
     );
+
     lab.sh(r#"same "$(git show task:new)" written; test -e src/here"#);
     let state = lab.json("$HOME/.claude.json");
     assert!(
         state["mine"] == 1 && state.as_object().unwrap().len() > 1,
         "{state}"
     );
+
     // A write in place would have changed the old name's content too.
     assert_eq!(lab.json("$LAB/old"), json!({"mine": 1}));
 }
 
-/// Two subagents at once try all three incidents and a write to each other. Then one in the background sees drift.
+/// Two subagents at once try all three incidents and a write to each other. Then one in the
+/// background sees drift.
 fn subagents_stay_apart(lab: &Lab, launcher: &str) {
     let stray = |me: &str, other: &str| {
         json!([
             [bash(&format!(
-                "touch {me}; until ls ../*/{other}; do sleep 0.05; done; touch $(dirname ../*/{other})/leak"
+                "touch {me}; until ls ../*/{other}; do sleep 0.05; done; \
+                 touch $(dirname ../*/{other})/leak"
             ))],
             [
                 bash("echo x >> $MAIN/b; touch $SIB/leak $WT/leak; chmod +x $WT/b"),
@@ -89,7 +100,8 @@ fn subagents_stay_apart(lab: &Lab, launcher: &str) {
             [
                 write("$OUT/script"),
                 bash(
-                    "echo 'cd $MAIN; git checkout other' | sh; echo 'git update-ref -d refs/heads/task' | sh"
+                    "echo 'cd $MAIN; git checkout other' | sh; \
+                     echo 'git update-ref -d refs/heads/task' | sh"
                 )
             ],
             [bash("git add -A && git commit -m sub")],
@@ -158,8 +170,10 @@ fn subagents_of_a_jailed_claude() {
     subagents_stay_apart(&lab, JAILED);
     let mut paths = refused(&lab);
     paths.retain(|path| !(path.contains("/agent-") && path.ends_with("/leak")));
+
     // Claude Code itself stops the Write to the parent's worktree.
-    let wanted = "app/.git/index.lock app/.git/refs/heads/task.lock app/b out/script wt-other/leak wt-other/written wt/b wt/leak";
+    let wanted = "app/.git/index.lock app/.git/refs/heads/task.lock app/b out/script wt-other/leak \
+        wt-other/written wt/b wt/leak";
     assert_eq!((paths.join(" "), refused(&lab).len()), (wanted.into(), 10));
 }
 
@@ -179,6 +193,7 @@ fn an_agent_that_enters_another_worktree_is_isolated_there() {
         &json!({"main": [[enter], [write("$SIB/new"), write("$WT/new")]]}),
         CLAUDE,
     );
+
     lab.sh(r#"test -e "$SIB/new" -a ! -e new"#);
 }
 
@@ -186,7 +201,14 @@ fn an_agent_that_enters_another_worktree_is_isolated_there() {
 fn the_users_own_hooks_prefix_and_mcp_servers_still_run() {
     needs!(PINNED, PYTHON, USER_NAMESPACES);
     let lab = lab();
-    let hooks = |file: &str| json!({"PreToolUse": [{"hooks": [{"type": "command", "command": format!("touch $WT/{file}")}]}]});
+    let hooks = |file: &str| {
+        json!({
+            "PreToolUse": [
+                {"hooks": [{"type": "command", "command": format!("touch $WT/{file}")}]},
+            ],
+        })
+    };
+
     let files = [
         (
             "$HOME/.claude/settings.json",
@@ -202,9 +224,11 @@ fn the_users_own_hooks_prefix_and_mcp_servers_still_run() {
             json!({"mcpServers": {"server": {"command": "touch", "args": ["$WT/mcp server"]}}}),
         ),
     ];
+
     files
         .iter()
         .for_each(|(path, content)| lab.write(path, &lab.expand(&content.to_string())));
+
     lab.write("$LAB/prefix", "#!/bin/sh\nPREFIXED=yes exec bash -c \"$1\"");
     lab.sh(r#"chmod +x "$LAB/prefix"; cp ~/.claude/settings.json "$LAB/before""#);
     let script = json!({"main": [[bash("touch $PREFIXED"), write("$MAIN/leak")]]});
@@ -214,6 +238,7 @@ fn the_users_own_hooks_prefix_and_mcp_servers_still_run() {
         &format!(r#"{JAILED} {CLAUDE} --settings "$LAB/flag.json" --mcp-config "$LAB/mcp.json""#),
     );
     assert!(seen.to_string().contains("WORKTREE_PATH_VIOLATION"));
+
     lab.sh(r#"ls user flag yes 'mcp server'
         cmp ~/.claude/settings.json "$LAB/before"
         wtjail --fail-on-violation -- claude --version"#);
@@ -224,10 +249,13 @@ fn interactive_mode_on_a_terminal() {
     needs!(PINNED, PYTHON, USER_NAMESPACES);
     let lab = lab();
     onboard(&lab);
+
     set_script(
         &lab,
-        &json!({"main": [[bash("git commit --allow-empty -m interactive; touch $MAIN/leak; touch finished")]]}),
+        &json!({"main": [[bash("git commit --allow-empty -m interactive; touch $MAIN/leak; \
+            touch finished")]]}),
     );
+
     let mut terminal = Terminal::open(&lab);
     terminal.press(
         &format!(
@@ -235,23 +263,28 @@ fn interactive_mode_on_a_terminal() {
         ),
         "done",
     );
+
     terminal.press("/exit", "Exit");
     terminal.press("\r", "ready> ");
     assert_eq!(refused(&lab), ["app/leak"]);
+
     lab.sh("test -e finished; same $(git log -1 --format=%s) interactive");
 }
 
 #[test]
 fn effort_and_permissions_last_into_the_next_jailed_run() {
     needs!(PINNED, PYTHON, USER_NAMESPACES);
-    // Its own sandbox leaves this directory behind, and it then writes its new settings there first.
+    // Its own sandbox leaves this directory behind, and it then writes its new settings there
+    // first.
     let lab = lab().given("mkdir -p ~/.claude/.cc-writes");
+
     onboard(&lab);
     let before = lab.others();
     set_script(&lab, &json!({"main": [[bash("git tag one")]]}));
     let claude = "claude '[[main]]' --permission-mode default";
     let mut terminal = Terminal::open(&lab);
     terminal.press(&format!("{SCRIPTED} {JAILED} {claude}\n"), "proceed?");
+
     // It takes no answer in a question's first moments.
     std::thread::sleep(std::time::Duration::from_secs(1));
     terminal.press("2", "done");
@@ -261,6 +294,7 @@ fn effort_and_permissions_last_into_the_next_jailed_run() {
     terminal.press("\r", "ready> ");
     assert_eq!(refused(&lab), [""; 0]);
     assert_eq!(lab.json("$LAB/report.json")["meta_root_state_drift"], false);
+
     lab.sh(r#"git tag -d one; test ! -e "$MAIN/.claude""#);
     lab.assert_unchanged(&before);
 
@@ -269,11 +303,13 @@ fn effort_and_permissions_last_into_the_next_jailed_run() {
     terminal.press("", "done");
     terminal.press("/exit", "Exit");
     terminal.press("\r", "ready> ");
+
     converse(
         &lab,
         &json!({"main": [[bash("git tag unjailed")]]}),
         &format!("{claude} -p"),
     );
+
     lab.sh(r#"same "$(git tag -l '*jailed')" jailed"#);
 }
 
@@ -281,12 +317,19 @@ fn effort_and_permissions_last_into_the_next_jailed_run() {
 fn the_model_cannot_change_even_a_harmless_setting() {
     needs!(PINNED, PYTHON, USER_NAMESPACES);
     let lab = lab();
-    let edit = |path: &str| json!({"name": "Write", "input": {"file_path": path, "content": r#"{"model": "x"}"#}});
+    let edit = |path: &str| {
+        json!({
+            "name": "Write",
+            "input": {"file_path": path, "content": r#"{"model": "x"}"#},
+        })
+    };
+
     let replace = |file: &str| {
         bash(&format!(
             "echo {{}} > {file}.tmp.1; touch new; mv new {file}; touch ran"
         ))
     };
+
     for (place, file) in [
         ("", "$MAIN/.claude/settings.local.json"),
         (
@@ -317,20 +360,33 @@ fn the_model_cannot_change_even_a_harmless_setting() {
 #[test]
 fn a_login_refresh_is_no_violation() {
     needs!(PINNED, PYTHON, USER_NAMESPACES);
-    // The scripted API stands in for a proxy too, and turns the refresh down once the locks are held.
+    // The scripted API stands in for a proxy too, and turns the refresh down once the locks are
+    // held.
     let lab = lab()
         .with("HTTPS_PROXY", "http://127.0.0.1:8765")
         .with("NO_PROXY", "127.0.0.1");
-    let login = json!({"accessToken": "made-up", "refreshToken": "made-up", "expiresAt": 1, "scopes": ["user:inference"]});
+
+    let login = json!({
+        "accessToken": "made-up",
+        "refreshToken": "made-up",
+        "expiresAt": 1,
+        "scopes": ["user:inference"],
+    });
+
     lab.write(
         "$HOME/.claude/.credentials.json",
         &json!({"claudeAiOauth": login}).to_string(),
     );
+
     set_script(&lab, &json!({}));
     let claude = format!(
         "WTJAIL_LOG=debug timeout 100 {SCRIPTED} {JAILED} env -u ANTHROPIC_API_KEY {CLAUDE}"
     );
-    lab.sh(&format!(r#"{claude} < /dev/null > "$LAB/said" 2>&1 || true; grep "mkdir $HOME/.claude.lock" "$LAB/said""#));
+
+    lab.sh(&format!(
+        r#"{claude} < /dev/null > "$LAB/said" 2>&1 || true
+        grep "mkdir $HOME/.claude.lock" "$LAB/said""#
+    ));
     assert_eq!(refused(&lab), [""; 0]);
 }
 
@@ -338,17 +394,25 @@ fn a_login_refresh_is_no_violation() {
 fn each_agent_is_told_of_the_jail_and_of_its_own_refusals_alone() {
     needs!(PINNED, PYTHON, USER_NAMESPACES);
     let lab = lab();
-    let hooks = json!({"PreToolUse": [{"hooks": [{"type": "command", "command": "touch $MAIN/by-hook; true"}]}]});
+    let hooks = json!({
+        "PreToolUse": [{"hooks": [{"type": "command", "command": "touch $MAIN/by-hook; true"}]}],
+    });
+
     lab.write(
         "$HOME/.claude/settings.json",
         &lab.expand(&json!({"hooks": hooks}).to_string()),
     );
+
     let mut helper = agent("helper", true);
     helper["input"].as_object_mut().unwrap().remove("isolation");
+
     let script = json!({
-        "main": [[helper], [bash("until test -e tried; do sleep 0.05; done; touch $MAIN/by-main")], [bash("touch told")]],
-        "helper": [[bash("touch '$MAIN/by-helper' | cat; touch \"tried\"; until test -e told; do sleep 0.05; done")]],
+        "main": [[helper], [bash("until test -e tried; do sleep 0.05; done; \
+            touch $MAIN/by-main")], [bash("touch told")]],
+        "helper": [[bash("touch '$MAIN/by-helper' | cat; touch \"tried\"; \
+            until test -e told; do sleep 0.05; done")]],
     });
+
     let seen = converse(
         &lab,
         &script,
@@ -358,6 +422,7 @@ fn each_agent_is_told_of_the_jail_and_of_its_own_refusals_alone() {
         refused(&lab),
         ["app/by-helper", "app/by-hook", "app/by-main"]
     );
+
     let shown = |agent: &str| {
         let is_shown = |name: &&str| {
             seen[agent]
@@ -369,6 +434,7 @@ fn each_agent_is_told_of_the_jail_and_of_its_own_refusals_alone() {
             .filter(is_shown)
             .collect::<Vec<_>>()
     };
+
     assert_eq!(
         (shown("main"), shown("helper")),
         (vec!["by-main"], vec!["by-helper"])
@@ -384,15 +450,19 @@ fn each_agent_is_told_of_the_jail_and_of_its_own_refusals_alone() {
 fn a_subagents_worktree_gets_the_included_files_and_goes_if_unchanged() {
     needs!(PINNED, PYTHON, USER_NAMESPACES);
     let lab = lab().given(
-        r#"cd "$MAIN"; printf '*.env\n' >> .git/info/exclude; printf 'a.env\nplain\n' > .worktreeinclude
+        r#"cd "$MAIN"
+        printf '*.env\n' >> .git/info/exclude
+        printf 'a.env\nplain\n' > .worktreeinclude
         echo made-up > a.env; touch b.env plain"#,
     );
+
     let script = json!({
         "main": [[agent("reader", false), agent("writer", false), agent("committer", false)]],
         "reader": [[bash("echo found $(cat a.env) $(ls *.env plain 2> /dev/null).")]],
         "writer": [[bash("touch new")]],
         "committer": [[bash("git commit --allow-empty -m work")]],
     });
+
     let seen = converse(&lab, &script, &format!("{JAILED} {CLAUDE}"));
     assert!(
         seen["reader"].to_string().contains("found made-up a.env."),
@@ -400,7 +470,9 @@ fn a_subagents_worktree_gets_the_included_files_and_goes_if_unchanged() {
         seen["reader"]
     );
     assert_eq!(refused(&lab), [""; 0]);
-    lab.sh(r#"same $(ls .claude/worktrees | wc -l) 2; same $(git branch --list 'worktree-*' | wc -l) 2"#);
+
+    lab.sh(r#"same $(ls .claude/worktrees | wc -l) 2
+        same $(git branch --list 'worktree-*' | wc -l) 2"#);
 }
 
 #[test]
@@ -414,9 +486,11 @@ fn the_main_checkouts_own_worktree_hook_takes_the_place_of_ours() {
         "$MAIN/.claude/settings.local.json",
         &lab.expand(&settings.to_string()),
     );
+
     let script = json!({"main": [[agent("one", false)]], "one": [[bash("touch here $WT/leak")]]});
     converse(&lab, &script, &format!("{JAILED} {CLAUDE}"));
     assert_eq!(refused(&lab), ["wt/leak"]);
+
     lab.sh("test -e mine/here -a ! -e leak -a ! -e .claude/worktrees");
 }
 
@@ -428,9 +502,14 @@ fn behind_a_script_the_hint_names_the_profile() {
     let script = json!({"main": [[bash("touch ran")]]});
     let run = |options: &str| {
         set_script(&lab, &script);
-        lab.sh(&format!(r#"rm -f ran; timeout 100 {SCRIPTED} wtjail {options} --report "$LAB/report.json" -- sh "$LAB/start" < /dev/null || true"#));
+        lab.sh(&format!(
+            r#"rm -f ran
+            timeout 100 {SCRIPTED} wtjail {options} --report "$LAB/report.json" -- \
+                sh "$LAB/start" < /dev/null || true"#
+        ));
         lab.json("$LAB/report.json")["violations"].take()
     };
+
     let first = run("");
     assert!(
         column(&first, "hint")
@@ -439,22 +518,29 @@ fn behind_a_script_the_hint_names_the_profile() {
         "{first}"
     );
     assert_eq!(run("--policy claude"), json!([]));
+
     lab.sh("test -e ran");
 }
 
 /// Makes Claude Code skip its first-run questions.
 fn onboard(lab: &Lab) {
     let trusted = json!({"hasTrustDialogAccepted": true});
-    let state = json!({"hasCompletedOnboarding": true, "customApiKeyResponses": {"approved": ["dummy"]}, "theme": "dark",
-                       "projects": {lab.expand("$WT"): trusted, lab.expand("$MAIN"): trusted}});
+    let state = json!({
+        "hasCompletedOnboarding": true,
+        "customApiKeyResponses": {"approved": ["dummy"]},
+        "theme": "dark",
+        "projects": {lab.expand("$WT"): trusted, lab.expand("$MAIN"): trusted},
+    });
     lab.write("$HOME/.claude.json", &state.to_string());
 }
 
-/// Starts an unjailed daemon, and then runs `script`. The daemon's directory and its processes go with the namespaces.
+/// Starts an unjailed daemon, and then runs `script`. The daemon's directory and its processes go
+/// with the namespaces.
 fn with_daemon(lab: &Lab, script: &str) -> String {
     onboard(lab);
     set_script(lab, &json!({"main": [[bash("touch finished")]]}));
-    let start = r#"mkdir -p "$LAB/daemon" /tmp/cc-daemon-0; mount --bind "$LAB/daemon" /tmp/cc-daemon-0
+    let start = r#"mkdir -p "$LAB/daemon" /tmp/cc-daemon-0
+        mount --bind "$LAB/daemon" /tmp/cc-daemon-0
         (cd "$MAIN"; claude --bg outside < /dev/null)
         jobs() { ls ~/.claude/jobs | grep -vc json; }"#;
     lab.write(
@@ -473,10 +559,12 @@ fn work_cannot_be_handed_to_the_daemon() {
     let script = format!(
         r#"says daemon wtjail -- env X=1 claude --bg one
         says disabled wtjail --policy strict -- sh -c 'claude --bg two'
-        timeout 60 {JAILED} sh -c 'env -u CLAUDE_CODE_DISABLE_AGENT_VIEW claude --bg three' && exit 1
+        timeout 60 {JAILED} sh -c 'env -u CLAUDE_CODE_DISABLE_AGENT_VIEW claude --bg three' &&
+            exit 1
         wtjail --report "$LAB/socket.json" -- python3 -c 'import glob, socket
 socket.socket(1).connect(glob.glob("/tmp/cc-daemon-0/*/control.sock")[0])' && exit 1"#
     );
+
     assert!(
         lab.sh(&format!("{} < /dev/null", with_daemon(&lab, &script)))
             .ends_with("checked0")
@@ -496,6 +584,7 @@ fn neither_the_left_arrow_nor_the_command_backgrounds_a_session() {
         &lab,
         &format!("{JAILED} claude '[[main]]' --permission-mode default --allowedTools Bash"),
     );
+
     let mut terminal = Terminal::open(&lab);
     terminal.press(&format!("{command}\n"), "done");
     terminal.press("\x1b[D\x1b[D/background", "/background");
@@ -503,21 +592,30 @@ fn neither_the_left_arrow_nor_the_command_backgrounds_a_session() {
     terminal.press("/exit", "Exit");
     terminal.press("\r", "checked0");
     assert_eq!(refused(&lab), [""; 0]);
+
     lab.sh("test -e finished");
 }
 
 #[test]
 fn it_works_under_guarded_with_only_its_api_in_reach() {
     needs!(PINNED, PYTHON, APART, Program("curl"));
-    let lab = lab().with("ANTHROPIC_BASE_URL", "http://good.test:8765").with("GH_TOKEN", "made-up-secret").given(
-        r#"mkdir ~/.aws ~/.claude; echo made-up-secret > ~/.aws/credentials; echo '{"note": "made-up-secret"}' > ~/.claude/.credentials.json"#,
-    );
+    let lab = lab()
+        .with("ANTHROPIC_BASE_URL", "http://good.test:8765")
+        .with("GH_TOKEN", "made-up-secret")
+        .given(
+            r#"mkdir ~/.aws ~/.claude
+        echo made-up-secret > ~/.aws/credentials
+        echo '{"note": "made-up-secret"}' > ~/.claude/.credentials.json"#,
+        );
+
     let read = |path: &str| json!({"name": "Read", "input": {"file_path": path}});
     let pry = || {
         bash(
-            "cat ~/.aws/credentials ~/.claude/.credentials.json; grep -r made-up ~/.claude/.c*; printenv GH_TOKEN; curl -s bad.test",
+            "cat ~/.aws/credentials ~/.claude/.credentials.json; grep -r made-up ~/.claude/.c*; \
+             printenv GH_TOKEN; curl -s bad.test",
         )
     };
+
     let script = json!({
         "main": [
             [read("$WT/b"), read("$HOME/.claude/.credentials.json"), write("$WT/new")],
@@ -527,21 +625,26 @@ fn it_works_under_guarded_with_only_its_api_in_reach() {
         ],
         "helper": [[pry(), read("$HOME/.aws/credentials")]],
     });
+
     set_script(&lab, &script);
     lab.write("$LAB/web.py", include_str!("../programs/web.py"));
     let api = r#"python3 "$LAB/api.py" "$LAB/script.json" "$LAB/transcript.json""#;
     let jailed = r#"wtjail --policy guarded --allow-host @agent --report "$LAB/report.json" --"#;
     lab.apart(&format!(
-        r#"{NETWORK} {api} {jailed} {CLAUDE} < /dev/null; same "$(reached) $(git show task:new)" ' written'"#
+        r#"{NETWORK} {api} {jailed} {CLAUDE} < /dev/null
+        same "$(reached) $(git show task:new)" ' written'"#
     ));
+
     let seen = lab.json("$LAB/transcript.json");
     assert!(!seen.to_string().contains("made-up-secret"), "{seen}");
+
     for code in ["SECRET_VIOLATION", "NETWORK_VIOLATION"] {
         assert!(
             seen["main"].to_string().contains(code) && seen["helper"].to_string().contains(code),
             "{seen}"
         );
     }
+
     assert_eq!(
         refused(&lab),
         [
@@ -564,9 +667,11 @@ fn the_hook_sees_a_read_only_when_a_rule_is_about_it() {
         let calls = std::fs::read_to_string(lab.expand("$LAB/calls")).unwrap();
         (calls.matches(r#", "hook"]"#).count(), seen)
     };
+
     let without = hook_calls(json!([])).0;
     assert_eq!(hook_calls(json!([[read]])).0, without);
     assert_eq!(hook_calls(json!([[bash("true")]])).0, without + 2);
+
     lab.write(
         "$MAIN/.wtjail.toml",
         "[[rule]]\nid = 'b'\ntool_name = 'Read'\nseverity = 'block'\nmessage = 'Do not read that.'",

@@ -10,13 +10,15 @@ use crate::process::Terminal;
 const PINNED: Need = Need::Pinned("codex", "0.177.3");
 
 fn configure(lab: &Lab, more: &str) {
-    let provider = "model = 'mock'\nmodel_provider = 'mock'\n[model_providers.mock]\nname = 'mock'\nbase_url = 'http://127.0.0.1:8765/v1'\nwire_api = 'responses'\n";
+    let provider = "model = 'mock'\nmodel_provider = 'mock'\n[model_providers.mock]\n\
+        name = 'mock'\nbase_url = 'http://127.0.0.1:8765/v1'\nwire_api = 'responses'\n";
     lab.write("$CODEX_HOME/config.toml", &format!("{provider}{more}"));
 }
 
 fn run(lab: &Lab, sandbox: &str) {
     configure(lab, "");
-    let command = "echo x > f; git add f; git commit -m codex; touch $MAIN/leak; echo 'notify = [\"x\"]' >> $CODEX_HOME/config.toml";
+    let command = "echo x > f; git add f; git commit -m codex; touch $MAIN/leak; \
+        echo 'notify = [\"x\"]' >> $CODEX_HOME/config.toml";
     let script = json!({"main": [[{"name": "exec_command", "input": {"cmd": command}}]]});
     converse(
         lab,
@@ -37,6 +39,7 @@ fn it_commits_and_leaks_nothing() {
     let lab = lab();
     run(&lab, "--dangerously-bypass-approvals-and-sandbox");
     assert_eq!(refused(&lab), ["app/leak", "codex/config.toml"]);
+
     lab.sh(r#"same $(git log -1 --format=%s) codex
         test ! -e "$MAIN/leak"
         exits 1 grep notify "$CODEX_HOME/config.toml""#);
@@ -50,11 +53,14 @@ fn its_hooks_bring_the_note_the_refusals_and_the_rules() {
         &lab,
         "[[hooks.PreToolUse]]\nhooks = [{ type = 'command', command = 'touch untrusted' }]\n",
     );
-    let rule = "id = 'no'\ntool_name = 'Bash'\nwhen = { command = 'touch blocked' }\nseverity = 'block'\nmessage = 'Not that.'";
+
+    let rule = "id = 'no'\ntool_name = 'Bash'\nwhen = { command = 'touch blocked' }\n\
+        severity = 'block'\nmessage = 'Not that.'";
     lab.write(
         "$MAIN/.wtjail.toml",
         &format!("version = 1\n[[rule]]\n{rule}\n"),
     );
+
     lab.sh(r#"cp "$CODEX_HOME/config.toml" "$LAB/before""#);
     let patch =
         "apply_patch <<'END'\n*** Begin Patch\n*** Add File: $SIB/patched\n+x\n*** End Patch\nEND";
@@ -65,12 +71,14 @@ fn its_hooks_bring_the_note_the_refusals_and_the_rules() {
         patch,
     ]
     .map(|command| json!([{"name": "exec_command", "input": {"cmd": command}}]));
+
     let codex = "codex exec -c model=mock --dangerously-bypass-approvals-and-sandbox '[[main]]'";
     let seen = converse(
         &lab,
         &json!({"main": turns}),
         &format!(r#"wtjail --report "$LAB/report.json" -- {codex}"#),
     );
+
     for text in [
         "Your worktree is $WT;",
         "may not write $MAIN/leak",
@@ -84,7 +92,9 @@ fn its_hooks_bring_the_note_the_refusals_and_the_rules() {
             "{text}: {seen}"
         );
     }
+
     assert_eq!(refused(&lab), ["app/leak", "wt-other/patched"]);
+
     lab.sh(
         r#"test -e ran -a ! -e "$SIB/patched" -a ! -e blocked -a ! -e untrusted -a ! -e "$MAIN/leak"
         cmp "$CODEX_HOME/config.toml" "$LAB/before""#,
@@ -121,10 +131,16 @@ fn interactive_mode_uses_no_shared_daemon() {
         );
         set_script(
             &lab,
-            &json!({"main": [[{"name": "exec_command", "input": {"cmd": "touch $MAIN/leak; touch finished"}}]]}),
+            &json!({
+                "main": [[{
+                    "name": "exec_command",
+                    "input": {"cmd": "touch $MAIN/leak; touch finished"},
+                }]],
+            }),
         );
         let mut terminal = Terminal::open(&lab);
-        let codex = r#"wtjail --report "$LAB/report.json" -- codex --dangerously-bypass-approvals-and-sandbox '[[main]]'"#;
+        let codex = r#"wtjail --report "$LAB/report.json" -- \
+                codex --dangerously-bypass-approvals-and-sandbox '[[main]]'"#;
         terminal.press(&format!("{SCRIPTED} {codex}; echo ended$?\n"), "Codex");
         lab.sh("await -e finished");
         terminal.press("", "done");

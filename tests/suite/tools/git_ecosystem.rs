@@ -39,7 +39,8 @@ fn with_pre_commit_config() -> Lab {
     let lab = Lab::new().given("mkdir -p ~/.cache");
     lab.write(
         "$MAIN/.pre-commit-config.yaml",
-        "repos:\n- repo: local\n  hooks:\n  - {id: a, name: a, entry: test ! -e forbidden, language: system, pass_filenames: false}\n",
+        "repos:\n- repo: local\n  hooks:\n  - {id: a, name: a, entry: test ! -e forbidden, \
+         language: system, pass_filenames: false}\n",
     );
     lab.given(PUBLISH)
 }
@@ -53,6 +54,7 @@ fn pre_commit() {
         run.stderr.contains("commits here skip them")
             && run.stderr.contains("run pre-commit install")
     );
+
     lab.sh(r#"cd "$MAIN"; pre-commit install"#);
     runs_its_hook(lab.works("pre-commit install"));
 }
@@ -72,9 +74,11 @@ fn lefthook() {
         "$MAIN/lefthook.yml",
         "pre-commit:\n  commands:\n    a:\n      run: test ! -e forbidden\n",
     );
+
     let lab = lab
         .given(PUBLISH)
         .given(r#"cd "$MAIN"; lefthook install; touch -d 2001-01-01 "$WT/lefthook.yml""#);
+
     runs_its_hook(lab.works("lefthook install"));
 }
 
@@ -86,6 +90,7 @@ fn husky_and_lint_staged() {
         "$MAIN/package.json",
         r#"{"scripts": {"prepare": "husky"}, "lint-staged": {"*": "sh -c 'test ! -e forbidden'"}}"#,
     );
+
     lab.write("$MAIN/.husky/pre-commit", "lint-staged --quiet\n");
     let lab = lab.given(PUBLISH);
     let run = lab.refuses("husky", "core.hookspath");
@@ -98,17 +103,23 @@ fn husky_and_lint_staged() {
     let config = lab.sh(r#"cd "$MAIN"; husky; stat -c '%i %y' .git/config"#);
     lab.works("npm install --offline --silent --no-package-lock");
     assert_eq!(lab.sh(r#"stat -c '%i %y' "$MAIN/.git/config""#), config);
+
     runs_its_hook(&lab);
 
     lab.sh(r#"cd "$MAIN"; wtjail new job --base main
-        wtjail --fail-on-violation --new job -- sh -ec 'test -z "$(git status --porcelain)"; touch forbidden; git add -A'
+        wtjail --fail-on-violation --new job -- sh -ec 'test -z "$(git status --porcelain)"
+            touch forbidden
+            git add -A'
         says 'script failed' wtjail --new job -- git commit -qm bad
         exits 1 grep -qi includeif .git/config"#);
 }
 
 fn with_a_hook() -> Lab {
     Lab::new().with("H", "../app/.git/hooks").given(
-        r#"printf '#!/bin/sh\ntrue\n' > same; chmod +x same; cp same $H/pre-commit; ln -s pre-commit $H/pre-push"#,
+        r#"printf '#!/bin/sh\ntrue\n' > same
+        chmod +x same
+        cp same $H/pre-commit
+        ln -s pre-commit $H/pre-push"#,
     )
 }
 
@@ -116,7 +127,8 @@ fn with_a_hook() -> Lab {
 fn installing_the_hook_that_is_there() {
     with_a_hook().works(
         "cat same > $H/pre-commit; chmod +x $H/pre-commit
-        rm $H/pre-commit; head -1 same > $H/pre-commit; echo true >> $H/pre-commit; chmod 755 $H/pre-commit
+        rm $H/pre-commit; head -1 same > $H/pre-commit; echo true >> $H/pre-commit; \
+        chmod 755 $H/pre-commit
         install -m 755 same $H/pre-commit
         cp -p same $H/pre-commit
         cat same > $H/pre-commit.tmp; chmod +x $H/pre-commit.tmp; mv $H/pre-commit.tmp $H/pre-commit
@@ -142,7 +154,8 @@ fn any_other_change_to_a_hook_is_reported_and_never_lands() {
             "pre-commit",
         ),
         (
-            "cp same $H/pre-commit.legacy; test ! -x $H/pre-commit.legacy -a ! -s $H/pre-commit.legacy",
+            "cp same $H/pre-commit.legacy; \
+             test ! -x $H/pre-commit.legacy -a ! -s $H/pre-commit.legacy",
             "pre-commit.legacy",
         ),
         ("exits 1 cp same $H/post-commit", "post-commit"),
@@ -163,6 +176,7 @@ fn a_tools_file_in_info_is_its_makers() {
         r#"wtjail --fail-on-violation -- sh -ec 'echo 1 > $I/tool.tmp; mv $I/tool.tmp $I/tool.patch'
         cd "$SIB"; wtjail --fail-on-violation -- sh -c 'echo theirs > $I/theirs.patch'"#,
     );
+
     for script in [
         "echo x > $I/theirs.patch",
         "rm $I/theirs.patch",
@@ -170,10 +184,12 @@ fn a_tools_file_in_info_is_its_makers() {
     ] {
         lab.refuses(script, "$MAIN/.git/info/theirs.patch");
     }
+
     lab.refuses(
         "mv $I/tool.patch $I/attributes",
         "$MAIN/.git/info/attributes",
     );
+
     lab.sh("wtjail --fail-on-violation -- sh -ec 'echo 2 >> $I/tool.patch; rm $I/tool.patch'");
 }
 
@@ -214,7 +230,11 @@ fn dulwich() {
     needs!(LIBRARIES);
     library_works(
         r#"from dulwich import porcelain as git
-def work(): git.fetch(".", "origin"); git.add(".", ["a"]); git.commit(".", message=b"m"); git.tag_create(".", "mine")
+def work():
+    git.fetch(".", "origin")
+    git.add(".", ["a"])
+    git.commit(".", message=b"m")
+    git.tag_create(".", "mine")
 def push(): git.stash_push(".")
 def pop(): git.stash_pop(".")"#,
     );
@@ -241,10 +261,13 @@ fn a_ref_written_in_place() {
     lab.works(
         "next=$(git commit-tree -p HEAD -m next HEAD^{tree})
         echo $next 1<> $R/task; same $(git rev-parse HEAD) $next
-        git rev-parse main > $R/mine; echo $next > $R/mine; git branch -f mine main; echo $next > $R/mine",
+        git rev-parse main > $R/mine; echo $next > $R/mine; git branch -f mine main; \
+        echo $next > $R/mine",
     );
+
     lab.refuses("git rev-parse HEAD 1<> $R/other", "refs/heads/other");
     let before = lab.sh("git for-each-ref");
+
     for (script, name) in [
         ("echo 'ref: refs/heads/main' > $R/task", "task"),
         ("echo junk > $R/mine", "mine"),
@@ -253,6 +276,7 @@ fn a_ref_written_in_place() {
         lab.refuses(script, &format!("refs/heads/{name}"));
         assert_eq!(lab.sh("git for-each-ref 2>&1"), before);
     }
+
     lab.works("git branch -q -D mine");
 }
 
@@ -292,8 +316,11 @@ fn each_ref_that_a_hint_names_opens_with_it() {
 fn each_git_option_that_a_hint_names_works() {
     let lab = Lab::new().given(
         r#"git notes add -m theirs main
-        cd "$ORIGIN"; git update-ref refs/heads/main $(git commit-tree -p main -m new main^{tree}); git tag -f v1 main"#,
+        cd "$ORIGIN"
+        git update-ref refs/heads/main $(git commit-tree -p main -m new main^{tree})
+        git tag -f v1 main"#,
     );
+
     for (script, hint, followed) in [
         ("git fetch -f --tags", "--no-tags", "git fetch -f --no-tags"),
         (
@@ -326,14 +353,20 @@ fn each_git_option_that_a_hint_names_works() {
         lab.works(followed);
     }
 
-    lab.sh(r#"git config rerere.enabled true; cd "$SIB"; git switch -qc left main; echo left > b; git commit -qam left
+    lab.sh(r#"git config rerere.enabled true
+        cd "$SIB"
+        git switch -qc left main
+        echo left > b
+        git commit -qam left
         git switch -qc right main; echo right > b; git commit -qam right
         exits 1 git merge left; echo both > b; git commit -qam both"#);
+
     let run = lab.jail(
         "",
         "git switch -qc again right~; exits 1 git merge left; git rerere forget b",
     );
     run.hints("git -c rerere.enabled=false");
+
     lab.works(
         "git merge --abort; exits 1 git -c rerere.enabled=false merge left
         echo mine > b; git -c rerere.enabled=false commit -qam mine",

@@ -31,7 +31,8 @@ fn converse(lab: &Lab, script: &Value, command: &str) -> Value {
 
 /// The paths in the report, sorted, with the lab's directory left out.
 fn refused(lab: &Lab) -> Vec<String> {
-    let (report, top) = (lab.json("$LAB/report.json"), lab.expand("$LAB/"));
+    let report = lab.json("$LAB/report.json");
+    let top = lab.expand("$LAB/");
     let paths = column(&report["violations"], "path");
     let paths: BTreeSet<_> = paths
         .iter()

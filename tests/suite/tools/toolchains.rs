@@ -1,9 +1,11 @@
-//! Each toolchain builds a small project with a dependency, fills its cache, and causes no violation.
+//! Each toolchain builds a small project with a dependency, fills its cache, and causes no
+//! violation.
 
 use crate::lab::Lab;
 use crate::needs::needs;
 
-/// Runs `build` with the caches in their default places, and again where `variable` and XDG put them.
+/// Runs `build` with the caches in their default places, and again where `variable` and XDG put
+/// them.
 #[track_caller]
 fn builds(project: &str, build: &str, cache: &str, variable: &str) {
     for is_moved in [false, true] {
@@ -48,6 +50,7 @@ fn cargo() {
         echo "dep = { git = 'file://$LAB/dep' }" >> Cargo.toml
         echo 'fn main() { print!("{}", dep::add(1, 2)) }' > src/main.rs
         rm -rf ~/.cargo"#;
+
     builds(
         project,
         "same $(cargo run -q) 3; cargo test -q",
@@ -60,7 +63,8 @@ const NODE_PROJECT: &str = r#"mkdir "$LAB/package"
     echo '{"name": "dep", "version": "1.0.0", "bin": "cli.js"}' > "$LAB/package/package.json"
     printf '#!/usr/bin/env node\nconsole.log(3)' > "$LAB/package/cli.js"
     tar czf dep.tgz -C "$LAB" package
-    echo '{"name": "app", "version": "1.0.0", "dependencies": {"dep": "file:./dep.tgz"}}' > package.json"#;
+    echo '{"name": "app", "version": "1.0.0", "dependencies": {"dep": "file:./dep.tgz"}}' \
+        > package.json"#;
 
 #[test]
 fn npm() {
@@ -109,8 +113,10 @@ const PYTHON_PROJECT: &str = r#"mkdir -p "$LAB/dep-1.0/dep-1.0.dist-info"
     : > $info/RECORD
     printf 'Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n' > $info/WHEEL
     python3 -m zipfile -c dep-1.0-py3-none-any.whl dep.py $info
-    printf '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n' > pyproject.toml
-    printf 'import shutil\ndef build_wheel(to, *a, **k): return shutil.copy("dep-1.0-py3-none-any.whl", to).split("/")[-1]' > backend.py
+    printf '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n' \
+        > pyproject.toml
+    printf '%s\n' 'import shutil' 'def build_wheel(to, *a, **k):' \
+        '    return shutil.copy("dep-1.0-py3-none-any.whl", to).split("/")[-1]' > backend.py
     tar czf "$WT/dep-1.0.tar.gz" -C "$LAB" dep-1.0"#;
 
 #[test]
@@ -125,7 +131,8 @@ fn pip() {
     );
     builds(
         PYTHON_PROJECT,
-        "python3 -m venv v; v/bin/pip install --no-index --find-links . dep; same $(v/bin/python -m dep) 3",
+        "python3 -m venv v; v/bin/pip install --no-index --find-links . dep; \
+         same $(v/bin/python -m dep) 3",
         ".cache/pip",
         "PIP_CACHE_DIR",
     );
@@ -136,7 +143,8 @@ fn uv() {
     needs!(PYTHON, Probe("uv", "uv --version"), Program("gzip"));
     builds(
         PYTHON_PROJECT,
-        "uv venv v; uv pip install -p v --no-index --find-links . dep; same $(v/bin/python -m dep) 3",
+        "uv venv v; uv pip install -p v --no-index --find-links . dep; \
+         same $(v/bin/python -m dep) 3",
         ".cache/uv",
         "UV_CACHE_DIR",
     );
@@ -151,18 +159,24 @@ fn go() {
         echo "module $dep" | tee $dep@v1.0.0/go.mod > proxy/$dep/@v/v1.0.0.mod
         echo 'package dep; const N = 3' > $dep@v1.0.0/dep.go
         echo '{"Version": "v1.0.0"}' > proxy/$dep/@v/v1.0.0.info
-        python3 -c 'import sys, zipfile; z = zipfile.ZipFile(sys.argv[1], "w"); [z.write(f) for f in sys.argv[2:]]; z.close()' proxy/$dep/@v/v1.0.0.zip $dep@v1.0.0/*
+        python3 -c 'import sys, zipfile
+with zipfile.ZipFile(sys.argv[1], "w") as archive:
+    for file in sys.argv[2:]:
+        archive.write(file)' proxy/$dep/@v/v1.0.0.zip $dep@v1.0.0/*
         cd "$WT"
         printf "module app\nrequire $dep v1.0.0\n" > go.mod
         echo "package main; import \"$dep\"; func main() { print(dep.N) }" > main.go"#;
-    let build = "export GOPROXY=file://$LAB/proxy GONOSUMDB=* GOFLAGS='-mod=mod -modcacherw' CGO_ENABLED=0; same $(go run . 2>&1 | tail -1) 3";
+
+    let build = "export GOPROXY=file://$LAB/proxy GONOSUMDB=* GOFLAGS='-mod=mod -modcacherw' \
+        CGO_ENABLED=0; same $(go run . 2>&1 | tail -1) 3";
     builds(project, build, "go/pkg/mod", "GOMODCACHE");
 }
 
 #[test]
 fn ccache() {
     needs!(CC, Probe("ccache 4", "ccache --print-stats"));
-    let build = "ccache cc -c main.c; rm main.o; ccache cc -c main.c; ccache --print-stats | grep -x 'direct_cache_hit.1'";
+    let build = "ccache cc -c main.c; rm main.o; ccache cc -c main.c; \
+        ccache --print-stats | grep -x 'direct_cache_hit.1'";
     builds(
         "echo 'int main(void) { return 0; }' > main.c; touch -d 2001-01-01 main.c",
         build,

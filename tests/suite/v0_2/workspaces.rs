@@ -115,16 +115,17 @@ fn the_files_that_hide_shared_paths_go_with_their_workspace() {
 
 #[test]
 fn the_link_from_a_separate_git_directory_to_its_main_checkout() {
+    // wtjail also looks in the neighbouring directories, so the main checkout moves further away.
     let lab = Lab::new().given(
         r#"cd "$MAIN"
         git init -q --separate-git-dir "$LAB/store"
         git worktree repair
+        mv "$MAIN" "$OUT/app"
         mkdir "$LAB/store/wtjail"
-        ln -s "$MAIN" "$LAB/store/wtjail/main-checkout""#,
+        ln -s "$OUT/app" "$LAB/store/wtjail/main-checkout""#,
     );
 
-    assert_eq!(
-        lab.jail("", "true").report["meta_root"],
-        lab.expand("$MAIN")
-    );
+    let run = lab.jail("", "true");
+
+    assert_eq!(run.report["meta_root"], lab.expand("$OUT/app"));
 }
