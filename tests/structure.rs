@@ -410,7 +410,10 @@ fn there_is_one_of_each() {
     // A worktree's name.
     assert_only_in(&["core/repo/checkout"], &["root.file_name()"]);
     // The umask belongs to all threads, so it is touched only before there is a second.
-    assert_only_in(&["run/outputs"], &["umask(Mode", "stat::umask", "libc::umask"]);
+    assert_only_in(
+        &["run/outputs"],
+        &["umask(Mode", "stat::umask", "libc::umask"],
+    );
 }
 
 #[test]
