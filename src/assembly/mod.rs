@@ -10,6 +10,8 @@ mod join;
 mod plan;
 mod proxy_gate;
 mod registry;
+#[cfg(test)]
+mod road_tests;
 mod run;
 mod settings;
 
