@@ -2,7 +2,7 @@
 //!
 //! The launcher, `wtjail log` and the library's client all use this, so their reports agree.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::drift::Drift;
 use super::event::{Ending, Event, EventKind, Start};
@@ -13,7 +13,6 @@ use crate::core::terms::RunId;
 
 /// How many different violations a report lists. The rest are counted.
 const MAX_LISTED: usize = 1000;
-const MAX_NOTES: usize = 30;
 
 /// What the events of one run add up to so far.
 pub struct History {
@@ -22,12 +21,15 @@ pub struct History {
     report: Report,
     /// The notes that the summary shows.
     pub warnings: Vec<String>,
+    /// The report's notes, for finding one quickly.
+    known_notes: HashSet<String>,
     /// Where in the report's list each violation is, by its identity.
     positions: HashMap<String, usize>,
 }
 
 impl History {
     pub fn new(id: RunId, name: String, started: Time, start: Start) -> Self {
+        let known_notes = start.enforcement.notes.iter().cloned().collect();
         let report = Report {
             version: Report::VERSION,
             run: None,
@@ -54,6 +56,7 @@ impl History {
             run,
             report,
             warnings: Vec::new(),
+            known_notes,
             positions: HashMap::new(),
         }
     }
@@ -92,10 +95,9 @@ impl History {
         }
     }
 
-    /// Whether a note would be added: it is new, and there are not too many.
+    /// Whether a note would be added, which it is unless the report has it already.
     pub fn has_room_for(&self, note: &str) -> bool {
-        let notes = &self.report.enforcement.notes;
-        notes.len() < MAX_NOTES && !notes.iter().any(|known| known == note)
+        !self.known_notes.contains(note)
     }
 
     /// How many attempts like this one have been counted, or `None` if it is not listed.
@@ -143,7 +145,7 @@ impl History {
     }
 
     fn add_note(&mut self, text: &str) {
-        if self.has_room_for(text) {
+        if self.known_notes.insert(text.to_owned()) {
             self.report.enforcement.notes.push(text.to_owned());
         }
     }

@@ -35,6 +35,7 @@ impl Requests {
 
 impl Operator for Requests {
     fn attend(&self) -> bool {
+        self.recorder.catch_up();
         match &self.mailbox {
             Some(mailbox) => mailbox.attend(|widening| self.widen(&widening)),
             None => false,

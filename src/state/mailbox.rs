@@ -3,20 +3,30 @@
 //! A jailed process has the operator's uid, so no socket could tell the two apart. A request is
 //! therefore a file in a directory that no jail can write. The launcher looks there ten times a
 //! second, which also works from outside a container, and costs a launch nothing.
+//!
+//! A full disk has no room for a file. A request to stop is then a write lock on the jail's
+//! journal, which only a process that may write that file can take.
 
+use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::sync::OnceLock;
+use std::time::{Duration, Instant};
 use std::{fs, io};
 
+use nix::errno::Errno;
+use nix::fcntl::{FcntlArg, fcntl};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::private::PrivateDir;
 use crate::core::base::files::{
-    IfPresent, entries, read_if_present, remove_tree, unique_name, write_atomically,
+    IfPresent, entries, is_full, open_regular, read_if_present, remove_tree, unique_name,
+    write_atomically,
 };
 use crate::core::base::{Context, Error, Ignore, Result};
 use crate::core::ledger::MailboxAddress;
+use crate::core::ledger::runs::Journals;
+use crate::core::store::StateDir;
 use crate::core::store::lines::json_line;
 use crate::core::terms::RunId;
 
@@ -34,6 +44,16 @@ const ANSWER: &str = "answer";
 pub struct Mailbox {
     all: PrivateDir,
     path: PathBuf,
+    state: StateDir,
+    address: MailboxAddress,
+    made: Instant,
+    /// The launcher's own view of its journal.
+    journal: OnceLock<Option<File>>,
+}
+
+/// A request to stop. Keep it until the jail has ended.
+pub struct StopRequest {
+    _locked_journal: Option<File>,
 }
 
 /// A request that has been sent. Dropping it takes the request back.
@@ -55,11 +75,66 @@ impl Mailbox {
         let name = RunId::parse(address.name.as_str())?;
         let all = all_mailboxes(common);
         let path = all.path.join(name.as_str());
-        Some(Self { all, path })
+        Some(Self {
+            all,
+            path,
+            state: StateDir::of(common),
+            address: address.clone(),
+            made: Instant::now(),
+            journal: OnceLock::new(),
+        })
     }
 
-    pub fn ask_to_stop(&self) -> io::Result<()> {
-        self.put(&self.path.join(STOP), b"")
+    pub fn ask_to_stop(&self) -> io::Result<StopRequest> {
+        let locked_journal = match self.put(&self.path.join(STOP), b"") {
+            Ok(()) => None,
+            Err(error) if is_full(&error) => self.lock_journal()?,
+            Err(error) => return Err(error),
+        };
+        Ok(StopRequest {
+            _locked_journal: locked_journal,
+        })
+    }
+
+    /// Returns `None` if the jail has ended.
+    fn lock_journal(&self) -> io::Result<Option<File>> {
+        let Some(path) = self.find_journal()? else {
+            return Ok(None);
+        };
+        let Some(journal) = File::options().append(true).open(path).if_present()? else {
+            return Ok(None);
+        };
+        match fcntl(&journal, FcntlArg::F_OFD_SETLK(&first_byte(libc::F_WRLCK))) {
+            // Another `stop` may have it, and then the jail has been asked.
+            Ok(_) | Err(Errno::EAGAIN) => Ok(Some(journal)),
+            Err(errno) => Err(errno.into()),
+        }
+    }
+
+    fn find_journal(&self) -> io::Result<Option<PathBuf>> {
+        let jails = Journals::read(&self.state).map_err(io::Error::other)?;
+        let mut running = jails.running.iter().zip(jails.files_of_running);
+        let own = running.find(|(jail, _)| jail.run.address.as_ref() == Some(&self.address));
+        Ok(own.map(|(_, file)| file))
+    }
+
+    fn is_journal_locked(&self) -> bool {
+        // A short run need not look for its journal.
+        if self.made.elapsed() < LOOK_EVERY {
+            return false;
+        }
+        let journal = self.journal.get_or_init(|| {
+            let path = self.find_journal().ignore("finding the journal")??;
+            open_regular(&path).ignore("opening the journal")
+        });
+
+        // Only a write lock stands in the way of a read lock. Over NFS the jail's own `flock` is
+        // one too, but of the whole file.
+        let mut lock = first_byte(libc::F_RDLCK);
+        journal.as_ref().is_some_and(|journal| {
+            let asked = fcntl(journal, FcntlArg::F_OFD_GETLK(&mut lock));
+            asked.is_ok() && lock.l_type == libc::F_WRLCK as i16 && lock.l_len == 1
+        })
     }
 
     pub fn send(&self, request: &impl Serialize) -> io::Result<SentRequest> {
@@ -76,6 +151,9 @@ impl Mailbox {
 
     /// Answers each request that is waiting, and returns whether the jail is to stop.
     pub fn attend<T: DeserializeOwned>(&self, mut act: impl FnMut(T) -> Result<()>) -> bool {
+        if self.is_journal_locked() {
+            return true;
+        }
         if !self.path.is_dir() || !is_trusted(&self.all) {
             return false;
         }
@@ -112,6 +190,17 @@ impl Mailbox {
                 remove_tree(&mailbox.path()).ignore("removing an old mailbox");
             }
         }
+    }
+}
+
+/// A lock of this kind on the first byte of a file.
+fn first_byte(kind: libc::c_int) -> libc::flock {
+    libc::flock {
+        l_type: kind as i16,
+        l_whence: libc::SEEK_SET as i16,
+        l_start: 0,
+        l_len: 1,
+        l_pid: 0,
     }
 }
 

@@ -80,9 +80,10 @@ fn widen(repo: &Repo, jail: &JournalHeader, widening: &Widening) -> Result<Deliv
 pub fn stop(repo: &Repo, root: &Path) -> Result<usize> {
     let jails = running_in(repo, root)?;
     let log = LogDir::of(&repo.common);
+    let mut requests = Vec::new();
     for jail in &jails {
         match mailbox_of(repo, jail)? {
-            Some(mailbox) => mailbox.ask_to_stop().context(|| cannot_reach(jail))?,
+            Some(mailbox) => requests.push(mailbox.ask_to_stop().context(|| cannot_reach(jail))?),
             // An older launcher passes this on to its command, and then ends the other processes.
             None => signal(repo, jail, libc::SIGTERM),
         }
@@ -102,6 +103,7 @@ pub fn stop(repo: &Repo, root: &Path) -> Result<usize> {
             )));
         }
     }
+    drop(requests);
     clear_mailboxes(repo);
     Ok(jails.len())
 }

@@ -20,6 +20,8 @@ const MAX_JOURNAL: u64 = 256 << 20;
 #[derive(Default)]
 pub struct Journals {
     pub running: Vec<JournalState>,
+    /// The journal of each of them.
+    pub files_of_running: Vec<PathBuf>,
     /// The jails that have ended, and have not been cleared up after.
     pub ended: Vec<EndedJail>,
     /// The jails whose journals cannot be read. Not even their worktree is known.
@@ -63,7 +65,10 @@ impl Journals {
         };
 
         match (JournalState::parse(&content), lock) {
-            (Ok(state), JournalLock::Held) => self.running.push(state),
+            (Ok(state), JournalLock::Held) => {
+                self.running.push(state);
+                self.files_of_running.push(journal);
+            }
             (Ok(state), JournalLock::Free) => self.ended.push(EndedJail { state, journal }),
             (Err(_), JournalLock::Free) if is_unstarted(&content) => self.unstarted.push(journal),
             (Err(error), _) => self.unknown.push(UnknownJail {

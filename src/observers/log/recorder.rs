@@ -9,6 +9,8 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::sync::Mutex;
 
+use nix::errno::Errno;
+
 use super::redact::Redactor;
 use super::write::{LogWriter, Novelty};
 use crate::agents::cause::AgentTag;
@@ -135,7 +137,10 @@ impl Recorder {
 
     /// The report so far, and those of its notes that the summary shows.
     pub fn report(&self) -> (Report, Vec<String>) {
-        let state = lock(&self.state);
+        let mut state = lock(&self.state);
+        if state.sinks.log.as_ref().is_some_and(LogWriter::is_behind) {
+            state.warn_if_failed("the log of this run", Err(Errno::ENOSPC.into()));
+        }
         (state.history.report(), state.history.warnings.clone())
     }
 
@@ -152,6 +157,13 @@ impl Recorder {
             }
         }
         taken
+    }
+
+    /// Writes what the log has had to hold back because the disk was full.
+    pub fn catch_up(&self) {
+        let mut state = lock(&self.state);
+        let written = write_to(&mut state.sinks.log, LogWriter::write_backlog);
+        state.warn_if_failed("the log of this run", written);
     }
 
     /// Lets the client see the end of the events, although kept orphans may cause more.
@@ -192,7 +204,7 @@ impl RecorderState {
         self.unseen.push_back(unseen);
     }
 
-    /// A note is left out if the report has it already, or has too many.
+    /// A note is left out if the report has it already.
     fn emit(&mut self, kind: EventKind) {
         if let EventKind::Note { text } | EventKind::Warning { text } = &kind
             && !self.history.has_room_for(text)

@@ -5,11 +5,12 @@
 
 use std::collections::HashMap;
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, ErrorKind, Write};
 use std::path::Path;
 
 use super::dir::{LogDir, mark_alive};
 use super::prune;
+use crate::core::base::files::is_full;
 use crate::core::base::text::show;
 use crate::core::base::{Context, Ignore, Result};
 use crate::core::store::lines::json_line;
@@ -26,6 +27,8 @@ const VIOLATIONS_LIMIT: u64 = 2 << 20;
 const TOTALS_LIMIT: u64 = 2 * VIOLATIONS_LIMIT;
 /// The limit on each list of paths in a run's last event.
 const MAX_PATHS: usize = 5000;
+/// The log is given up once this much waits for room on the disk.
+const MAX_BACKLOG: usize = 8 << 20;
 
 /// Whether the report has a line for a refusal.
 #[derive(Clone, Copy, PartialEq)]
@@ -58,6 +61,8 @@ pub struct LogWriter {
     held_back: HashMap<String, Event>,
     /// The attempts that are only counted, and have yet to be written.
     dropped: u64,
+    /// What the disk had no room for. It may begin in the middle of a line.
+    backlog: Vec<u8>,
 }
 
 impl LogWriter {
@@ -78,6 +83,7 @@ impl LogWriter {
             length,
             held_back: HashMap::new(),
             dropped: 0,
+            backlog: Vec::new(),
         })
     }
 
@@ -177,11 +183,31 @@ impl LogWriter {
     fn append(&mut self, event: &Event) -> io::Result<()> {
         let line = json_line(event);
         self.length += line.len() as u64;
-        self.file.write_all(&line)
+        self.backlog.extend(line);
+        self.write_backlog()
+    }
+
+    /// A full disk is no error here, since the jail may free it again.
+    pub(super) fn write_backlog(&mut self) -> io::Result<()> {
+        while self.is_behind() {
+            match self.file.write(&self.backlog) {
+                Ok(0) => return Err(ErrorKind::WriteZero.into()),
+                Ok(written) => drop(self.backlog.drain(..written)),
+                Err(error) if is_full(&error) && self.backlog.len() < MAX_BACKLOG => break,
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn is_behind(&self) -> bool {
+        !self.backlog.is_empty()
     }
 
     /// Ends the writing, and removes old runs if it is time to.
-    pub(super) fn close(self) -> io::Result<()> {
+    pub(super) fn close(mut self) -> io::Result<()> {
+        self.write_backlog()?;
         prune::after_adding(&self.dir, self.length - self.length_before)
     }
 }

@@ -18,6 +18,6 @@ pub use draft::{
 pub use paths::{MAX_LINKS, resolve, resolve_noting_links, without_dots};
 pub use random::unique_name;
 pub use read::{
-    IfPresent, entries, is_absent, is_missing, open_regular, read_at_most, read_if_present,
+    IfPresent, entries, is_absent, is_full, is_missing, open_regular, read_at_most, read_if_present,
 };
 pub use remove::remove_tree;
