@@ -58,10 +58,14 @@ impl Case<'_> {
         Ok(())
     }
 
-    /// Remembers a new hard link, or a new socket in a shared directory, as the jail's own.
+    /// Keeps count of the jail's own hard links, and remembers a new socket in a shared directory.
     fn note_what_is_made(&self, call: &Call) {
         match call.op {
             Op::Link => self.jail.note_link(&call.target, &call.subject().path),
+            Op::Unlink => self.jail.made().note_unlink(&call.target),
+            Op::Rename { .. } if !call.op.is_exchange() => {
+                self.jail.made().note_unlink(call.subject());
+            }
             Op::Bind => {
                 for jail in self.jail.sharing(&call.target.path) {
                     jail.shared.expect_socket(&call.target.path);

@@ -170,6 +170,7 @@ impl Executor<'_> {
         }
 
         let copy = entry.unshare(&call.op)?;
+        self.claim_shared_entry(&copy);
         Ok(call.op.perform(&copy, None, self.case.caller).into())
     }
 

@@ -312,7 +312,8 @@ impl Jail {
         self.made().note_link(file, stays_within.then_some(root));
     }
 
-    pub(super) fn made_every_name_of(&self, file: &Target) -> bool {
+    /// Whether this worktree's jails made all of its names, so that a write reaches them all.
+    pub fn made_every_name_of(&self, file: &Target) -> bool {
         self.made()
             .has_every_name_of(file, &self.plan().checkout.root)
     }

@@ -71,6 +71,18 @@ impl Made {
         }
     }
 
+    /// Notes that `file` is about to lose a name. Otherwise a name that another jail gives it later
+    /// would pass for that one.
+    pub fn note_unlink(&self, file: &Target) {
+        let mut links = lock(&self.links);
+        if !links.is_empty()
+            && let Ok(id) = file.id()
+            && let Some(known) = links.get_mut(&id)
+        {
+            known.names = known.names.saturating_sub(1);
+        }
+    }
+
     pub fn has_every_name_of(&self, file: &Target, worktree: &Path) -> bool {
         let (Ok(id), Ok(stat)) = (file.id(), file.stat()) else {
             return false;
