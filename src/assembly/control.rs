@@ -35,7 +35,7 @@ const MAX_CONNECTIONS: usize = 512;
 pub struct Control {
     registry: Arc<Registry>,
     connections: AtomicUsize,
-    /// What git discarded in inner jails that have ended, by worktree, until the agent there has
+    /// What was discarded in inner jails that have ended, by worktree, until the agent there has
     /// been told.
     discarded: Mutex<HashMap<String, Vec<String>>>,
 }

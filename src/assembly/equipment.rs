@@ -1,14 +1,16 @@
 //! The guards and observers that a jail is given when a broker takes it.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use super::jail::Assembly;
 use crate::core::broker::{Guard, Jail};
 use crate::guards::pushes::{PushGuard, PushRule, PushWatch};
 use crate::guards::{
-    BoundSockets, HostGuard, InForce, NewRecords, ReserveGuard, SecretGuard, Secrets, ServerGuard,
+    BoundSockets, HostGuard, InForce, NewRecords, ReserveGuard, SecretGuard,
+    Secrets, ServerGuard,
 };
 use crate::net::Proxy;
+use crate::observers::checkpoint::Origins;
 use crate::observers::launchers::LauncherQueue;
 use crate::observers::log::Recorder;
 use crate::observers::{Checkpoints, LossObserver, Reporter};
@@ -21,6 +23,7 @@ pub struct RunWide {
     pub proxy: Option<Arc<Proxy>>,
     /// The name by which `wtjail allow` reaches the run.
     pub name: String,
+    pub origins: Arc<Mutex<Origins>>,
     new_records: Arc<NewRecords>,
     bound_sockets: Arc<BoundSockets>,
     push_watch: Arc<PushWatch>,
@@ -32,6 +35,7 @@ impl RunWide {
             recorder,
             proxy: proxy.map(Arc::new),
             name,
+            origins: Arc::default(),
             new_records: Arc::default(),
             bound_sockets: Arc::default(),
             push_watch: Arc::default(),

@@ -33,9 +33,17 @@ impl RunningJail {
         reporter.take_notes()
     }
 
+    /// Clears up after its checkpoints and its pushes, once its last process has gone.
+    pub fn close(&self) {
+        if let Some(checkpoints) = &self.equipment.checkpoints {
+            checkpoints.settle();
+        }
+        self.equipment.push_rule.close(&self.jail.git);
+    }
+
     /// Clears up after an inner jail. After an error its journal stays, for the next run.
     pub fn close_inner(&self) -> Result<()> {
-        self.equipment.push_rule.close(&self.jail.git);
+        self.close();
         self.jail.git.close(None, || ())
     }
 }
@@ -118,6 +126,7 @@ fn checkpoints_for(assembly: &Assembly, run: &RunWide) -> Option<Checkpoints> {
     Some(Checkpoints::new(
         &assembly.plan().checkout,
         retention,
-        &run.recorder.run,
+        Arc::clone(&run.recorder),
+        Arc::clone(&run.origins),
     ))
 }

@@ -98,7 +98,7 @@ impl BrokeredRun {
         notes
     }
 
-    /// Clears up after the inner jails that are still registered, and after the run's pushes.
+    /// Clears up after the inner jails that are still registered, and after the outermost.
     pub fn close(&self) {
         for inner in self.0.inner() {
             if let Some(tag) = inner.jail.tag() {
@@ -109,8 +109,7 @@ impl BrokeredRun {
                 .ignore("closing an inner jail, whose journal stays for the next run");
         }
 
-        let RunningJail { jail, equipment } = &*self.0.outermost;
-        equipment.push_rule.close(&jail.git);
+        self.0.outermost.close();
     }
 
     /// What the jail has made in shared directories and left there. Call it when the command has

@@ -61,7 +61,7 @@ pub enum ChannelRequest {
     Unseen(String),
     /// Asks for the unseen violations, without those that another agent is known to have caused.
     UnseenBy(String, AgentTag),
-    /// Asks what git commands have discarded in this worktree since this was last asked.
+    /// Asks what commands have discarded in this worktree since this was last asked.
     Discarded(String),
     /// Asks for the first port of the worktree with this root.
     Port(Bytes),

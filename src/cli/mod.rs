@@ -133,7 +133,7 @@ fn run_subcommand(command: Command) -> Result<Exit> {
         Command::Snapshot(_) => inspect::snapshot()?,
         Command::Drift { snapshot, format } => inspect::drift(&snapshot, format)?,
         Command::Log(options) => log::run(&options)?,
-        Command::Checkpoints { name, format } => undo::list(name.as_ref(), format)?,
+        Command::Checkpoints { name, format } => undo::list(name.as_deref(), format)?,
         Command::Undo(options) => undo::run(options)?,
         Command::Violations(format) => inspect::violations(format)?,
         Command::Init(format) => init::run(format)?,

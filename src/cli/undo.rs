@@ -7,15 +7,16 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use super::args::{Format, UndoArgs};
-use super::here::{current_checkout, current_dir};
+use super::here::{checkout_holding, current_checkout, current_dir};
 use super::output;
-use super::workspace::no_such_workspace;
+use super::workspace::{no_such_workspace, workspace_name};
 use crate::channel::client;
 use crate::core::base::bytes::Bytes;
 use crate::core::base::files::without_dots;
 use crate::core::base::text::{for_terminal, show};
 use crate::core::base::{Error, Result};
 use crate::core::plan::{Plan, PlanInput};
+use crate::core::repo::name_of;
 use crate::core::terms::RunId;
 use crate::discover;
 use crate::observers::checkpoint::{Checkpoint, Purpose, Store};
@@ -23,7 +24,7 @@ use crate::policy::config::Config;
 use crate::report::Time;
 use crate::undo::{UndoRequest, Undone};
 use crate::wording::{counted, shortened, warn};
-use crate::workspace::{Name, NameMatch, Notes, Workspaces};
+use crate::workspace::{NameMatch, Notes, Workspaces};
 
 const MAX_FILES_SHOWN: usize = 20;
 
@@ -34,42 +35,50 @@ struct UndoTarget {
 }
 
 impl UndoTarget {
-    /// The worktree called `name`, or else the current one.
-    fn find(name: Option<&Name>) -> Result<Self> {
-        let here = current_checkout()?;
+    /// The worktree that `list` calls `name`, or the one at that path, or else the current one.
+    fn find(name: Option<&str>) -> Result<Self> {
+        let here = match name {
+            Some(path) if path.contains('/') => checkout_holding(Path::new(path))?,
+            _ => current_checkout()?,
+        };
         let config = Config::load(Some(here.repo.main_checkout()))?;
         let store = Store::of(&here.repo.common, config.retention);
 
         let root = match name {
-            None => here.root,
-            Some(name) if here.admin().is_some() && here.name() == name.as_str() => here.root,
-            Some(name) => {
+            Some(name) if here.admin().is_some() && here.name() == name => here.root,
+            Some(name) if !name.contains('/') => {
                 let workspaces = Workspaces::of(here.repo, config.workspace, Notes::Hidden)?;
                 root_with_checkpoints(&workspaces, &store, name)?
             }
+            _ => here.root,
         };
         Ok(Self { store, root })
     }
 }
 
 /// The root under which the checkpoints of the worktree `name` are stored.
-fn root_with_checkpoints(workspaces: &Workspaces, store: &Store, name: &Name) -> Result<PathBuf> {
-    let unusable = match workspaces.find(name.as_str())? {
+fn root_with_checkpoints(workspaces: &Workspaces, store: &Store, name: &str) -> Result<PathBuf> {
+    let unusable = match workspaces.find(name)? {
         NameMatch::Usable(checkout) => return Ok(checkout.root),
         NameMatch::Unusable(roots) => roots,
     };
 
     // A workspace that is damaged or was removed still has its checkpoints.
-    let path = workspaces.path_of(name)?;
-    if path.exists() || !store.list(&path)?.checkpoints.is_empty() {
-        return Ok(path);
+    if let Ok(name) = name.parse() {
+        let path = workspaces.path_of(&name)?;
+        if path.exists() || !store.list(&path)?.checkpoints.is_empty() {
+            return Ok(path);
+        }
     }
 
     // The main checkout has checkpoints if it was jailed in place.
     let main = unusable
         .into_iter()
         .find(|root| root == workspaces.repo.main_checkout());
-    main.ok_or_else(|| no_such_workspace(name.as_str()))
+    match main {
+        Some(main) => Ok(main),
+        None => Err(no_such_workspace(workspace_name(name)?.as_str())),
+    }
 }
 
 #[derive(Serialize)]
@@ -113,17 +122,15 @@ impl<'a> CheckpointJson<'a> {
     }
 }
 
-pub fn list(name: Option<&Name>, format: Format) -> Result<bool> {
+pub fn list(name: Option<&str>, format: Format) -> Result<bool> {
     let target = UndoTarget::find(name)?;
     let found = target.store.list(&target.root)?;
-    for path in &found.unreadable {
-        let path = show(path);
-        warn(format!(
-            "left out: {path} is damaged, or is from a newer wtjail"
-        ));
+    for line in found.damage() {
+        warn(line);
     }
 
-    let listed: Vec<_> = found.checkpoints.iter().map(CheckpointJson::of).collect();
+    let with_files = found.checkpoints.iter().filter(|found| found.has_files());
+    let listed: Vec<_> = with_files.map(CheckpointJson::of).collect();
     format.print(&listed, || checkpoint_table(&listed))?;
     Ok(true)
 }
@@ -138,8 +145,17 @@ fn checkpoint_table(listed: &[CheckpointJson<'_>]) -> Vec<String> {
 }
 
 pub fn run(options: UndoArgs) -> Result<bool> {
-    let name = options.name.as_ref();
-    let target = UndoTarget::find(name)?;
+    let name = options.name.as_deref();
+    let mut target = UndoTarget::find(name)?;
+    let jail = client::describe()?;
+    // A whole id names its worktree, so the summary's line works anywhere in the repository.
+    if name.is_none()
+        && jail.is_none()
+        && let Some(id) = &options.to
+        && let Some(root) = target.store.root_with(id)?
+    {
+        target.root = root;
+    }
     let root = &target.root;
 
     let paths = options
@@ -151,12 +167,15 @@ pub fn run(options: UndoArgs) -> Result<bool> {
         paths: paths.collect::<Result<_>>()?,
         is_dry_run: options.dry_run,
     };
-    let undone = match client::describe()? {
+    let undone = match jail {
         Some(jail) => undo_in_jail(undo, root, &jail.root)?,
-        None => undo_directly(undo, &target, name)?,
+        None => undo_directly(undo, &target)?,
     };
 
     options.format.print(&undone, || summary(&undone))?;
+    for warning in &undone.warnings {
+        warn(warning);
+    }
     if !undone.undone {
         warn(format!("there is nothing to undo in {}", show(root)));
     }
@@ -183,13 +202,10 @@ fn undo_in_jail(undo: UndoRequest, root: &Path, jail_root: &Bytes) -> Result<Und
     client::undo(undo)?.ok_or_else(|| Error::system("the jail's broker no longer answers"))
 }
 
-fn undo_directly(undo: UndoRequest, target: &UndoTarget, name: Option<&Name>) -> Result<Undone> {
+fn undo_directly(undo: UndoRequest, target: &UndoTarget) -> Result<Undone> {
     let root = &target.root;
     let Some(checkout) = discover::checkout_at(root)? else {
-        return Err(match name {
-            Some(name) => no_such_workspace(name.as_str()),
-            None => Error::repository(format!("{} is gone", show(root))),
-        });
+        return Err(no_such_workspace(&show(name_of(root))));
     };
 
     // Files are put back only where a jail of this worktree could write.

@@ -49,7 +49,7 @@ pub fn run(command: WorkspaceCommand) -> Result<bool> {
     match command {
         WorkspaceCommand::New(options) => create(&project, &options, Existing::Refuse),
         WorkspaceCommand::Restore(options) => create(&project, &options, Existing::Restore),
-        WorkspaceCommand::Path(options) => path(&project, &options),
+        WorkspaceCommand::Path { name, format } => path(&project, &name, format),
         WorkspaceCommand::Exists(options) => exists(&project, &options),
         WorkspaceCommand::List { names, format } if names => list_names(&project, format),
         WorkspaceCommand::List { format, .. } => list_worktrees(&project, format),
@@ -75,6 +75,12 @@ pub fn no_such_workspace(name: &str) -> Error {
         .remedy(format!("make it, or bring it back:  wtjail restore {name}"))
 }
 
+/// `name` as that of a workspace. Other worktrees can have names that no workspace can.
+pub fn workspace_name(name: &str) -> Result<Name> {
+    name.parse()
+        .map_err(|why| Error::usage(format!("invalid name `{name}`: {why}")))
+}
+
 fn create(project: &CurrentProject, options: &NewArgs, existing: Existing) -> Result<bool> {
     let spec = Spec::load(&options.grants.selection(None), &project.config)?;
     let notes = if options.quiet {
@@ -90,7 +96,7 @@ fn create(project: &CurrentProject, options: &NewArgs, existing: Existing) -> Re
     };
 
     let checkout = workspace::create(&project.workspaces(notes)?, &wanted)?;
-    print_location(&checkout, &options.named)?;
+    print_location(&checkout, options.named.name.as_str(), options.named.format)?;
     Ok(true)
 }
 
@@ -102,12 +108,12 @@ struct LocationJson<'a> {
     branch: Option<String>,
 }
 
-fn print_location(checkout: &Checkout, options: &NameArgs) -> Result<()> {
-    if !options.format.json {
+fn print_location(checkout: &Checkout, name: &str, format: Format) -> Result<()> {
+    if !format.json {
         return output::path(&checkout.root);
     }
     output::json(&LocationJson {
-        name: options.name.as_str(),
+        name,
         path: show(&checkout.root),
         branch: checkout.short_branch()?,
     })
@@ -120,16 +126,15 @@ struct NoPathJson<'a> {
     reason: &'a str,
 }
 
-fn path(project: &CurrentProject, options: &NameArgs) -> Result<bool> {
-    let name = options.name.as_str();
+fn path(project: &CurrentProject, name: &str, format: Format) -> Result<bool> {
     if let Some(checkout) = project.find(name)? {
-        print_location(&checkout, options)?;
+        print_location(&checkout, name, format)?;
         return Ok(true);
     }
 
-    let why = no_such_workspace(name);
+    let why = no_such_workspace(workspace_name(name)?.as_str());
     output::error(&why);
-    options.format.print_if_json(&NoPathJson {
+    format.print_if_json(&NoPathJson {
         exists: false,
         reason: &why.message,
     })?;

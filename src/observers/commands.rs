@@ -3,7 +3,7 @@
 //! It goes by what processes say about themselves. A wrong guess only groups the saved files
 //! differently.
 
-use super::checkpoint::{Pace, RunningCommand};
+use super::checkpoint::{Pace, RunningCommand, Taker};
 use crate::core::call::{Caller, Claim};
 use crate::processes;
 use crate::wording::shortened;
@@ -24,8 +24,8 @@ const DISCARDING: [&str; 10] = [
     "worktree",
     "submodule",
 ];
-/// The git commands that can delete a whole nested repository.
-const UPROOTING: [&str; 4] = ["clean", "rm", "worktree", "submodule"];
+/// The other ends of a push and of a fetch.
+const GITS_SERVERS: [&str; 2] = ["git-receive-pack", "git-upload-pack"];
 const MAX_LINE: usize = 200;
 
 pub fn command_of(caller: &Caller<'_>) -> RunningCommand {
@@ -52,7 +52,7 @@ pub fn command_of(caller: &Caller<'_>) -> RunningCommand {
     RunningCommand {
         identity: (pid, started),
         pace: pace_of(&claim),
-        is_gits_own_work: caller.identity().claim.name == "git" && !claim.is_git(&UPROOTING),
+        taker: taker_of(&caller.identity().claim, &claim),
         line: shortened(&claim.command, MAX_LINE),
     }
 }
@@ -62,6 +62,18 @@ pub fn command_of(caller: &Caller<'_>) -> RunningCommand {
 fn leads(parent: &Claim, child: &Claim) -> bool {
     let is_hook = parent.name == "git" && child.name != "git";
     LEADERS.contains(&parent.name.as_str()) && !is_hook
+}
+
+/// `own` is the caller's claim, and `command` is that of the command which it is part of.
+fn taker_of(own: &Claim, command: &Claim) -> Taker {
+    let is_git = own.name == "git" || GITS_SERVERS.contains(&own.name.as_str());
+    if !is_git || command.is_git(&["clean"]) {
+        Taker::Program
+    } else if command.is_git(&["worktree"]) && command.command.contains(" remove ") {
+        Taker::GitRemovingWorktree
+    } else {
+        Taker::Git
+    }
 }
 
 fn pace_of(claim: &Claim) -> Pace {

@@ -20,6 +20,8 @@ pub(super) const NARROWING: [&str; 2] = ["guarded", "strict"];
 pub(super) const PACKAGES: &str = include_str!("../../policies/packages.toml");
 /// The install command that `wtjail init` chooses for each kind of lock file.
 pub const INSTALL: &str = include_str!("../../policies/install.toml");
+/// The names by which undo knows generated directories, a build's output and scratch files.
+pub const UNDO: &str = include_str!("../../policies/undo.toml");
 /// The built-in advisory rules.
 pub const RULES: &str = include_str!("../../policies/rules.toml");
 

@@ -62,6 +62,28 @@ impl Commits {
         Ok(parent.map(|id| id.detach()))
     }
 
+    pub fn parents(&self, commit: ObjectId) -> Result<Vec<ObjectId>> {
+        let commit = self.find(commit)?;
+        Ok(commit.parent_ids().map(|id| id.detach()).collect())
+    }
+
+    /// When it was committed, in seconds since the epoch.
+    pub fn time(&self, commit: ObjectId) -> Result<i64> {
+        Ok(self.find(commit)?.time().context(failed)?.seconds)
+    }
+
+    /// The content of the regular file at `path`, if the commit has one.
+    pub fn file(&self, commit: ObjectId, path: &[u8]) -> Result<Option<Vec<u8>>> {
+        let tree = self.find(commit)?.tree().context(failed)?;
+        let entry = tree.lookup_entry(path.split(|&byte| byte == b'/'));
+        match entry.context(failed)? {
+            Some(entry) if entry.mode().is_blob() => {
+                Ok(Some(entry.object().context(failed)?.detach().data))
+            }
+            _ => Ok(None),
+        }
+    }
+
     /// The paths that differ between two commits. `None` stands for a commit with no files.
     pub fn differences(
         &self,

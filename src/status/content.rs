@@ -147,14 +147,14 @@ impl<'a> ContentReader<'a> {
     fn tracked_id(&mut self, path: &[u8], entry: &Entry) -> io::Result<ObjectId> {
         let mut file = deep::open_file(&self.absolute(path))?;
 
-        if let Some(pointer) = self.lfs_pointer(entry) {
-            if is_lfs_object(&file, &pointer)? {
+        if let Some(pointer) = lfs_pointer(self.repo, entry.id) {
+            if pointer.contains_str(format!("oid sha256:{}", sha256(&file)?)) {
                 return Ok(entry.id);
             }
             file.rewind()?;
         }
 
-        let raw = self.hash_file(&file)?;
+        let raw = hash_file(self.repo.object_hash(), &file)?;
         if raw == entry.id {
             return Ok(raw);
         }
@@ -179,7 +179,7 @@ impl<'a> ContentReader<'a> {
     fn read_untracked(&self, path: &[u8], stat: &FileStat) -> io::Result<ObjectId> {
         let file = deep::open_file(&self.absolute(path))?;
         if stat.st_size <= MAX_HASHED {
-            return self.hash_file(&file);
+            return hash_file(self.repo.object_hash(), &file);
         }
 
         let mut checksum = crc32fast::Hasher::new();
@@ -194,31 +194,43 @@ impl<'a> ContentReader<'a> {
     }
 
     fn hash(&self, content: &[u8]) -> io::Result<ObjectId> {
-        gix::objs::compute_hash(self.repo.object_hash(), gix::objs::Kind::Blob, content)
-            .map_err(io::Error::other)
+        hash_as_blob(self.repo.object_hash(), content)
+    }
+}
+
+pub fn hash_as_blob(kind: gix::hash::Kind, content: &[u8]) -> io::Result<ObjectId> {
+    gix::objs::compute_hash(kind, gix::objs::Kind::Blob, content).map_err(io::Error::other)
+}
+
+/// Git's hash of the bytes as they are.
+pub fn hash_file(kind: gix::hash::Kind, file: &File) -> io::Result<ObjectId> {
+    let length = file.metadata()?.len();
+    let mut hasher = gix::hash::hasher(kind);
+
+    hasher.update(format!("blob {length}\0").as_bytes());
+    each_block(file.take(length), |block| hasher.update(block))?;
+    hasher.try_finalize().map_err(io::Error::other)
+}
+
+/// The SHA-256 of all of `source`, in hex.
+pub fn sha256(source: impl Read) -> io::Result<String> {
+    let mut hasher = gix::hash::hasher(gix::hash::Kind::Sha256);
+    each_block(source, |block| hasher.update(block))?;
+
+    let hash = hasher.try_finalize().map_err(io::Error::other)?;
+    Ok(hash.to_string())
+}
+
+/// The content of the object `id`, if it is a git-lfs pointer. A pointer that cannot be read is not
+/// followed, so its file counts as modified.
+pub fn lfs_pointer(repo: &gix::Repository, id: ObjectId) -> Option<Vec<u8>> {
+    if repo.find_header(id).ok()?.size() > MAX_LFS_POINTER {
+        return None;
     }
 
-    /// Git's hash of the bytes as they are.
-    fn hash_file(&self, file: &File) -> io::Result<ObjectId> {
-        let length = file.metadata()?.len();
-        let mut hasher = gix::hash::hasher(self.repo.object_hash());
-
-        hasher.update(format!("blob {length}\0").as_bytes());
-        each_block(file.take(length), |block| hasher.update(block))?;
-        hasher.try_finalize().map_err(io::Error::other)
-    }
-
-    /// The staged content, if it is a git-lfs pointer. A pointer that cannot be read is not
-    /// followed, so its file counts as modified.
-    fn lfs_pointer(&self, entry: &Entry) -> Option<Vec<u8>> {
-        if self.repo.find_header(entry.id).ok()?.size() > MAX_LFS_POINTER {
-            return None;
-        }
-
-        let content = self.repo.find_blob(entry.id).ok()?.take_data();
-        let is_pointer = content.starts_with(b"version https://git-lfs");
-        is_pointer.then_some(content)
-    }
+    let content = repo.find_blob(id).ok()?.take_data();
+    let is_pointer = content.starts_with(b"version https://git-lfs");
+    is_pointer.then_some(content)
 }
 
 fn is_closed_or_shrinking(error: &io::Error) -> bool {
@@ -226,15 +238,6 @@ fn is_closed_or_shrinking(error: &io::Error) -> bool {
         error.kind(),
         io::ErrorKind::PermissionDenied | io::ErrorKind::UnexpectedEof
     )
-}
-
-/// Whether `file` has the content that a git-lfs `pointer` names.
-fn is_lfs_object(file: &File, pointer: &[u8]) -> io::Result<bool> {
-    let mut hasher = gix::hash::hasher(gix::hash::Kind::Sha256);
-    each_block(file, |block| hasher.update(block))?;
-
-    let hash = hasher.try_finalize().map_err(io::Error::other)?;
-    Ok(pointer.contains_str(format!("oid sha256:{hash}")))
 }
 
 /// Hands all of `source` to `take`, and returns its length.

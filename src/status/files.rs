@@ -323,7 +323,7 @@ impl<'a, 'thread> Walker<'a, 'thread> {
         } = self.walk;
         let ignores = match &mut self.ignores {
             Some(ignores) => ignores,
-            unread => unread.insert(Ignores::new(&checkout.root, self.repo, index)?),
+            unread => unread.insert(Ignores::as_git(&checkout.root, self.repo, index)?),
         };
 
         let kind = if is_directory(stat) {

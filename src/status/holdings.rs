@@ -1,80 +1,65 @@
-//! What git holds of a checkout, asked one file at a time and with no scan of the tree.
+//! What git holds of a checkout, asked one file at a time and with no scan of the tree or the
+//! index.
 //!
 //! The answers decide what need not be saved for undo. So whatever cannot be read counts as not
 //! held and not ignored, and the file is then saved.
 
 use std::collections::HashMap;
-use std::fs::{self, Metadata};
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::io;
 
 use gix::ObjectId;
 use gix::bstr::ByteSlice;
-use gix::index::{Entry, State};
 use nix::sys::stat::FileStat;
 
-use super::content::{ContentReader, Untracked};
+use super::attributes::{Attributes, MAX_ATTRIBUTE_FILE};
+use super::content::hash_as_blob;
+use super::deep;
+use super::form::{CheckoutForm, Comparison, Likeness};
 use super::ignores::{Ignores, PathKind};
-use super::index::{is_as_indexed, read_index};
+use super::index::looks_as_indexed;
 use super::open::{index_path, open_repository, tip_of};
-use crate::core::base::files::{is_absent, read_if_present};
+use super::tree_reader::TreeReader;
+use super::watched_index::{IndexStamp, WatchedIndex};
+use crate::core::base::bytes::{Bytes, as_path};
+use crate::core::base::files::{read_at_most, read_if_present};
 use crate::core::base::{Ignore, Result};
 use crate::core::repo::Checkout;
 
-/// An ignore file that is changed outside the jail takes effect after this long.
-const IGNORES_EXPIRE_AFTER: Duration = Duration::from_secs(2);
-const MAX_CACHED: usize = 4096;
 /// The files of a git dir that name the commit of an autostash.
 const AUTOSTASHES: [&str; 3] = [
     "MERGE_AUTOSTASH",
     "rebase-merge/autostash",
     "rebase-apply/autostash",
 ];
+/// The limits on the ignore files that are remembered after their deletion.
+const MAX_DELETED_IGNORE_FILES: usize = 64;
+const MAX_DELETED_IGNORE_FILE: u64 = 64 << 10;
 
-/// Where git has a file's present content.
+/// How a file's present content stands to the commit that is checked out. Staged content does not
+/// count, since gc takes it once it is unstaged.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum FileStanding {
-    /// In the commit that is checked out. Staged content does not count, since gc takes it once it
-    /// is unstaged.
-    Committed(ObjectId),
-    /// In the newest stash entry, or in an autostash.
-    Stashed,
-    Nowhere,
+    /// A checkout of this object would write these very bytes.
+    Committed(ObjectId, CheckoutForm),
+    /// Git calls it unchanged, and yet a checkout may write other bytes.
+    Converted,
+    Changed,
+    /// The commit has no such file.
+    New,
 }
 
 pub struct Holdings {
-    checkout: Checkout,
+    pub checkout: Checkout,
     repo: gix::Repository,
-    index_path: Option<PathBuf>,
-    /// Identifies the file that `index` was read from.
-    index_stamp: IndexStamp,
-    /// It is empty while the index cannot be read.
-    index: State,
-    is_index_readable: bool,
-    /// They are looked up on first use.
-    trees: Option<HeldTrees>,
-    /// The entries of the trees that have been looked into.
-    listings: HashMap<ObjectId, HashMap<Vec<u8>, ObjectId>>,
-    ignored_dirs: HashMap<Vec<u8>, bool>,
-    ignores_read_at: Instant,
-}
-
-/// It changes whenever git writes the index.
-#[derive(Clone, Copy, PartialEq)]
-enum IndexStamp {
-    Missing,
-    Unknown,
-    File {
-        inode: u64,
-        modified: (i64, i64),
-        size: u64,
-    },
-}
-
-struct HeldTrees {
-    head: Option<ObjectId>,
-    stashes: Vec<ObjectId>,
+    index: WatchedIndex,
+    /// The index that there was when `head` was last looked up. A commit or a stash writes it too.
+    commits_read_at: Option<IndexStamp>,
+    head: TreeReader,
+    /// These two are looked up on first use.
+    stashes: Option<Vec<TreeReader>>,
+    attributes: Option<Attributes>,
+    /// `rm -r` may take a `.gitignore` before it comes to `node_modules`.
+    deleted_ignore_files: HashMap<Bytes, Vec<u8>>,
 }
 
 impl Holdings {
@@ -82,164 +67,165 @@ impl Holdings {
         let repo = open_repository(checkout)?;
         Ok(Self {
             checkout: checkout.clone(),
-            index_path: index_path(checkout),
-            index_stamp: IndexStamp::Missing,
-            index: State::new(repo.object_hash()),
-            is_index_readable: true,
+            index: WatchedIndex::at(index_path(checkout), repo.object_hash()),
             repo,
-            trees: None,
-            listings: HashMap::new(),
-            ignored_dirs: HashMap::new(),
-            ignores_read_at: Instant::now(),
+            commits_read_at: None,
+            head: TreeReader::default(),
+            stashes: None,
+            attributes: None,
+            deleted_ignore_files: HashMap::new(),
         })
     }
 
     /// Call it when another command starts, which may find HEAD or the stash moved.
     pub fn forget_commits(&mut self) {
-        self.trees = None;
+        self.commits_read_at = None;
     }
 
-    /// Call it when an ignore file is about to change.
-    pub fn forget_ignores(&mut self) {
-        self.ignored_dirs = HashMap::new();
-        self.ignores_read_at = Instant::now();
+    /// What is tracked stays the same for as long as this does.
+    pub fn index_stamp(&self) -> IndexStamp {
+        self.index.stamp()
     }
 
-    /// Whether `dir`, or a directory above it, is ignored and holds no tracked file.
-    pub fn is_ignored_directory(&mut self, dir: &[u8]) -> bool {
-        let has_expired = self.ignores_read_at.elapsed() > IGNORES_EXPIRE_AFTER;
-        if has_expired || self.ignored_dirs.len() > MAX_CACHED {
-            self.forget_ignores();
-        }
-        if dir.is_empty() {
-            return false;
-        }
-
-        for end in dir.find_iter("/").chain([dir.len()]) {
-            let ancestor = &dir[..end];
-            if self.is_ignored_and_untracked(ancestor) {
-                return true;
-            }
-            // A nested repository's own files are all needed, whatever their names.
-            if ancestor.ends_with(b"/.git") {
-                break;
-            }
-        }
-        false
-    }
-
-    fn is_ignored_and_untracked(&mut self, dir: &[u8]) -> bool {
-        if let Some(&known) = self.ignored_dirs.get(dir) {
-            return known;
-        }
-
-        let answer = self.is_covered(dir, PathKind::Directory) && !self.tracks_a_file_in(dir);
-        self.ignored_dirs.insert(dir.to_vec(), answer);
-        answer
-    }
-
-    fn tracks_a_file_in(&self, dir: &[u8]) -> bool {
+    /// Whether the index has a file below `dir`, or cannot be read.
+    pub fn may_track_a_file_in(&mut self, dir: &[u8]) -> bool {
         let prefix = [dir, b"/"].concat();
-        self.index.prefixed_entries(prefix.as_bstr()).is_some()
+        let index = self.index.current();
+        index.is_none_or(|index| index.prefixed_entries(prefix.as_bstr()).is_some())
     }
 
     /// Whether the file at `path` is ignored and is not tracked.
     pub fn is_ignored_file(&mut self, path: &[u8]) -> bool {
-        !path.contains_str("/.git/")
-            && self.is_covered(path, PathKind::File)
-            && self.index.entry_by_path(path.as_bstr()).is_none()
-    }
-
-    /// Whether the ignore rules cover `path`.
-    fn is_covered(&mut self, path: &[u8], kind: PathKind) -> bool {
-        self.refresh_index();
-        // The rules do not apply to tracked files, and only the index says which those are.
-        if !self.is_index_readable {
+        if !self.ignore_rules_cover(path, PathKind::File) {
             return false;
         }
+        let index = self.index.current();
+        index.is_some_and(|index| index.entry_range(path.as_bstr()).is_none())
+    }
 
-        // `rm -r` may take `.gitignore` before it comes to `node_modules`.
-        let covers = Ignores::new(&self.checkout.root, &self.repo, &self.index)
-            .and_then(|ignores| ignores.with_deleted_files().covers(path, kind));
+    /// An ignore file that has been deleted still counts.
+    pub fn ignore_rules_cover(&mut self, path: &[u8], kind: PathKind) -> bool {
+        self.refresh_commits();
+        let read_missing = |file: &[u8]| match self.deleted_ignore_files.get(file) {
+            Some(content) => Some(content.clone()),
+            None => self.head.read(&self.repo, file),
+        };
+
+        let covers = Ignores::new(&self.checkout.root, &self.repo, Box::new(read_missing))
+            .and_then(|mut ignores| ignores.covers(path, kind));
         covers.ignore("reading the ignore rules").unwrap_or(false)
     }
 
-    /// Where git has the content of the file or symlink at `path`, which has this `stat`.
+    /// Call it before the ignore file at `path` is deleted.
+    pub fn remember_ignore_file(&mut self, path: &[u8]) {
+        if self.deleted_ignore_files.len() == MAX_DELETED_IGNORE_FILES {
+            self.deleted_ignore_files.clear();
+        }
+        if let Some(content) = self.read_file(path, MAX_DELETED_IGNORE_FILE) {
+            self.deleted_ignore_files.insert(path.into(), content);
+        }
+    }
+
+    /// How the file or symlink at `path`, which has this `stat`, stands to the commit.
     pub fn standing(&mut self, path: &[u8], stat: &FileStat) -> FileStanding {
-        self.refresh_index();
-
-        let trees = self.trees.take().unwrap_or_else(|| self.read_trees());
-        let committed = trees.head.and_then(|tree| self.id_in(tree, path));
-        let mut stashed = Vec::new();
-        for &tree in &trees.stashes {
-            stashed.extend(self.id_in(tree, path));
-        }
-        self.trees = Some(trees);
-
-        if committed.is_none() && stashed.is_empty() {
-            return FileStanding::Nowhere;
-        }
-        match self.present_id(path, stat) {
-            Some(id) if Some(id) == committed => FileStanding::Committed(id),
-            Some(id) if stashed.contains(&id) => FileStanding::Stashed,
-            _ => FileStanding::Nowhere,
-        }
-    }
-
-    /// The hash of the file as it is now. It is read only if the index cannot vouch for it.
-    fn present_id(&self, path: &[u8], stat: &FileStat) -> Option<ObjectId> {
-        let entry = self.index.entry_by_path(path.as_bstr());
-        if let Some(entry) = entry
-            && entry.stage_raw() == 0
-            && is_as_indexed(&self.index, entry, stat)
-        {
-            return Some(entry.id);
-        }
-
-        let root = &self.checkout.root;
-        let as_staged = |_: &Path, entry: &Entry| Ok(entry.id);
-        let reader = ContentReader::new(root, &self.repo, &self.index, Untracked::Read, &as_staged);
-        let mut reader = reader.ignore("reading git's settings")?;
-
-        let blob = reader.blob(path, stat, entry).ignore("hashing a file")?;
-        blob.map(|blob| blob.id)
-    }
-
-    fn refresh_index(&mut self) {
-        let Some(path) = &self.index_path else {
-            return;
+        self.refresh_commits();
+        let Some(id) = self.head.file(&self.repo, path) else {
+            return FileStanding::New;
         };
-        let stamp = match fs::metadata(path) {
-            Ok(metadata) => IndexStamp::of(&metadata),
-            Err(error) if is_absent(&error) => IndexStamp::Missing,
-            Err(_) => IndexStamp::Unknown,
+
+        match self.likeness(path, stat, id) {
+            Likeness::Same(form) => FileStanding::Committed(id, form),
+            Likeness::Unconverted => FileStanding::Converted,
+            Likeness::Unclear if self.is_staged_as_committed(path, stat) => FileStanding::Converted,
+            Likeness::Unclear | Likeness::Different => FileStanding::Changed,
+        }
+    }
+
+    /// Whether the newest stash entry, or an autostash, would give the file back byte for byte.
+    pub fn is_stashed(&mut self, path: &[u8], stat: &FileStat) -> bool {
+        self.refresh_commits();
+        let stashes = self.stashes.take().unwrap_or_else(|| self.read_stashes());
+        let ids: Vec<_> = stashes
+            .iter()
+            .filter_map(|stash| stash.file(&self.repo, path))
+            .collect();
+        self.stashes = Some(stashes);
+
+        ids.into_iter()
+            .any(|id| matches!(self.likeness(path, stat, id), Likeness::Same(_)))
+    }
+
+    fn likeness(&mut self, path: &[u8], stat: &FileStat, id: ObjectId) -> Likeness {
+        let compared = self.compare(path, stat, id).ignore("comparing a file");
+        compared.unwrap_or(Likeness::Different)
+    }
+
+    fn compare(&mut self, path: &[u8], stat: &FileStat, id: ObjectId) -> io::Result<Likeness> {
+        let absolute = self.checkout.root.join(as_path(path));
+        if stat.st_mode & libc::S_IFMT == libc::S_IFLNK {
+            let target = deep::read_link(&absolute)?;
+            return Ok(if hash_as_blob(id.kind(), &target)? == id {
+                Likeness::Same(CheckoutForm::Exact)
+            } else {
+                Likeness::Different
+            });
+        }
+
+        let mut attributes = self.attributes_for(path).map_err(io::Error::other)?;
+        let comparison = Comparison {
+            repo: &self.repo,
+            attributes: &mut attributes,
+            path,
+            file: deep::open_file(&absolute)?,
+            id,
         };
-        if stamp == self.index_stamp {
+        let likeness = comparison.likeness();
+        self.attributes = Some(attributes);
+        likeness
+    }
+
+    fn attributes_for(&mut self, path: &[u8]) -> Result<Attributes> {
+        let mut attributes = match self.attributes.take() {
+            Some(attributes) => attributes,
+            None => Attributes::new(&self.repo, &self.checkout.root)?,
+        };
+        // A checkout, too, takes the committed attributes before those in the working tree.
+        attributes.go_to(path, |file| {
+            let committed = self.head.read(&self.repo, file);
+            committed.or_else(|| self.read_file(file, MAX_ATTRIBUTE_FILE))
+        })?;
+        Ok(attributes)
+    }
+
+    fn read_file(&self, path: &[u8], limit: u64) -> Option<Vec<u8>> {
+        let file = deep::open_file(&self.checkout.root.join(as_path(path))).ok()?;
+        read_at_most(file, limit).ignore("reading git's rules")
+    }
+
+    /// Whether the index has the committed version of the file, which has kept its times since.
+    pub fn is_staged_as_committed(&mut self, path: &[u8], stat: &FileStat) -> bool {
+        self.refresh_commits();
+        let committed = self.head.file(&self.repo, path);
+        let index = self.index.current();
+        let entry = index.and_then(|index| index.entry_by_path(path.as_bstr()));
+        entry.is_some_and(|entry| Some(entry.id) == committed && looks_as_indexed(entry, stat))
+    }
+
+    fn refresh_commits(&mut self) {
+        let stamp = Some(self.index.stamp());
+        if self.commits_read_at == stamp {
             return;
         }
 
-        let hash = self.repo.object_hash();
-        let index = read_index(path, hash).ignore("reading the index");
-        self.is_index_readable = index.is_some();
-        self.index = index.unwrap_or_else(|| State::new(hash));
-        self.index_stamp = stamp;
-
-        // A commit or a stash writes the index too.
-        self.trees = None;
-    }
-
-    fn read_trees(&self) -> HeldTrees {
         let head = tip_of(&self.checkout).ignore("reading HEAD").flatten();
-        let stashes = self.stash_commits().into_iter();
-        HeldTrees {
-            head: head.and_then(|commit| self.tree_of(commit)),
-            stashes: stashes.filter_map(|commit| self.tree_of(commit)).collect(),
-        }
+        self.head.root = head.and_then(|commit| self.tree_of(commit));
+        self.stashes = None;
+        self.attributes = None;
+        self.commits_read_at = stamp;
     }
 
-    fn stash_commits(&self) -> Vec<ObjectId> {
+    fn read_stashes(&self) -> Vec<TreeReader> {
         let mut commits = Vec::new();
-
         let newest = self.checkout.repo.refs.id_of(b"refs/stash");
         if let Some(stash) = newest.ignore("reading the stash").flatten() {
             commits.push(stash);
@@ -248,7 +234,14 @@ impl Holdings {
         for file in AUTOSTASHES {
             commits.extend(self.commit_named_in(file));
         }
-        commits
+
+        let mut readers = Vec::new();
+        for commit in commits {
+            let mut reader = TreeReader::default();
+            reader.root = self.tree_of(commit);
+            readers.push(reader);
+        }
+        readers
     }
 
     /// A stash's third parent holds the untracked files.
@@ -270,40 +263,4 @@ impl Holdings {
         let commit = self.repo.find_commit(commit).ok()?;
         Some(commit.tree_id().ok()?.detach())
     }
-
-    /// The object that `tree` has at `path`.
-    fn id_in(&mut self, tree: ObjectId, path: &[u8]) -> Option<ObjectId> {
-        if self.listings.len() > MAX_CACHED {
-            self.listings.clear();
-        }
-
-        let mut id = tree;
-        for name in path.split_str("/") {
-            let listing = self.listings.entry(id);
-            let listing = listing.or_insert_with(|| list_tree(&self.repo, id));
-            id = *listing.get(name)?;
-        }
-        Some(id)
-    }
-}
-
-impl IndexStamp {
-    fn of(metadata: &Metadata) -> Self {
-        Self::File {
-            inode: metadata.ino(),
-            modified: (metadata.mtime(), metadata.mtime_nsec()),
-            size: metadata.len(),
-        }
-    }
-}
-
-/// The entries of a tree that can be read. An object that is no tree has none.
-fn list_tree(repo: &gix::Repository, id: ObjectId) -> HashMap<Vec<u8>, ObjectId> {
-    let Ok(tree) = repo.find_tree(id) else {
-        return HashMap::new();
-    };
-    tree.iter()
-        .flatten()
-        .map(|entry| (entry.filename().to_vec(), entry.object_id()))
-        .collect()
 }

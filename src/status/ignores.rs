@@ -39,22 +39,20 @@ pub fn is_ignored(checkout: &Checkout, path: &Path) -> Result<bool> {
         _ => PathKind::File,
     };
 
-    let empty_index = State::new(repo.object_hash());
-    Ignores::new(&checkout.root, &repo, &empty_index)?.covers(of_path(path), kind)
+    Ignores::new(&checkout.root, &repo, Box::new(|_| None))?.covers(of_path(path), kind)
 }
+
+/// Gives the content that is to count for an ignore file which is not in the working tree.
+type MissingFile<'a> = Box<dyn Fn(&[u8]) -> Option<Vec<u8>> + 'a>;
 
 pub struct Ignores<'a> {
     root: &'a Path,
-    repo: &'a gix::Repository,
-    index: &'a State,
+    read_missing: MissingFile<'a>,
     case: Case,
     /// The user's patterns, the repository's, and then one list for each of `entered`.
     search: Search,
     /// The directories that lead to the path that was last asked about, from the root down.
     entered: Vec<IgnoreScope>,
-    /// Whether the index stands in for every missing ignore file. Otherwise it does so only for
-    /// those that a sparse checkout leaves out.
-    reads_deleted_files: bool,
 }
 
 struct IgnoreScope {
@@ -64,32 +62,38 @@ struct IgnoreScope {
 }
 
 impl<'a> Ignores<'a> {
-    pub fn new(root: &'a Path, repo: &'a gix::Repository, index: &'a State) -> Result<Self> {
-        let case = match repo.config_snapshot().boolean("core.ignoreCase") {
-            Some(true) => Case::Fold,
-            _ => Case::Sensitive,
+    /// The rules as git applies them. The index stands in for the files that a sparse checkout
+    /// leaves out.
+    pub fn as_git(root: &'a Path, repo: &'a gix::Repository, index: &'a State) -> Result<Self> {
+        let read_missing = |file: &[u8]| {
+            let entry = index.entry_by_path(file.as_bstr())?;
+            if !entry.flags.contains(Flags::SKIP_WORKTREE) {
+                return None;
+            }
+            let blob = repo.find_blob(entry.id);
+            Some(blob.ignore("reading a staged ignore file")?.take_data())
         };
+        Self::new(root, repo, Box::new(read_missing))
+    }
+
+    pub fn new(
+        root: &'a Path,
+        repo: &gix::Repository,
+        read_missing: MissingFile<'a>,
+    ) -> Result<Self> {
         let mut ignores = Self {
             root,
-            repo,
-            index,
-            case,
+            read_missing,
+            case: case_of(repo),
             search: Search::default(),
             entered: Vec::new(),
-            reads_deleted_files: false,
         };
 
-        if let Some(file) = users_ignore_file(repo) {
+        if let Some(file) = users_file(repo, "core.excludesFile", "git/ignore") {
             ignores.add_for_whole_tree(&file)?;
         }
         ignores.add_for_whole_tree(&repo.common_dir().join("info/exclude"))?;
         Ok(ignores)
-    }
-
-    /// Makes a tracked ignore file count even after it has been deleted.
-    pub fn with_deleted_files(mut self) -> Self {
-        self.reads_deleted_files = true;
-        self
     }
 
     pub fn covers(&mut self, path: &[u8], kind: PathKind) -> Result<bool> {
@@ -129,7 +133,7 @@ impl<'a> Ignores<'a> {
 
         let file = [prefix, b".gitignore"].concat();
         let on_disk = read_patterns(deep::open_file(&self.root.join(as_path(&file))));
-        let patterns = on_disk.or_else(|| self.read_from_index(&file));
+        let patterns = on_disk.or_else(|| (self.read_missing)(&file));
         self.add(&file, &patterns.unwrap_or_default())?;
 
         self.entered.push(IgnoreScope {
@@ -137,18 +141,6 @@ impl<'a> Ignores<'a> {
             is_ignored,
         });
         Ok(())
-    }
-
-    /// The staged content of a missing ignore file, if it is to count.
-    fn read_from_index(&self, file: &[u8]) -> Option<Vec<u8>> {
-        let entry = self.index.entry_by_path(file.as_bstr())?;
-        if !self.reads_deleted_files && !entry.flags.contains(Flags::SKIP_WORKTREE) {
-            return None;
-        }
-
-        let blob = self.repo.find_blob(entry.id);
-        let mut blob = blob.ignore("reading an ignore file from the index")?;
-        Some(blob.take_data())
     }
 
     fn add_for_whole_tree(&mut self, file: &Path) -> Result<()> {
@@ -165,16 +157,21 @@ impl<'a> Ignores<'a> {
     }
 }
 
-fn users_ignore_file(repo: &gix::Repository) -> Option<PathBuf> {
-    let config = repo.config_snapshot();
-    if config.string("core.excludesFile").is_none() {
-        let config_home = directory_or("XDG_CONFIG_HOME", ".config")?;
-        return Some(config_home.join("git/ignore"));
+pub fn case_of(repo: &gix::Repository) -> Case {
+    match repo.config_snapshot().boolean("core.ignoreCase") {
+        Some(true) => Case::Fold,
+        _ => Case::Sensitive,
     }
+}
 
-    config
-        .trusted_path("core.excludesFile")
-        .ignore("expanding core.excludesFile")?
+/// The file that the setting `key` names, or else `default` in the user's config directory.
+pub fn users_file(repo: &gix::Repository, key: &'static str, default: &str) -> Option<PathBuf> {
+    let config = repo.config_snapshot();
+    if config.string(key).is_none() {
+        let config_home = directory_or("XDG_CONFIG_HOME", ".config")?;
+        return Some(config_home.join(default));
+    }
+    config.trusted_path(key).ignore("expanding a path")?
 }
 
 /// Like git, it goes on without an ignore file that it cannot read.

@@ -36,19 +36,32 @@ pub fn read_index(path: &Path, hash: gix::hash::Kind) -> Result<State> {
     }
 }
 
+/// Copies the index at `from`, and joins its two parts if it is split.
+pub fn copy_index_whole(from: &Path, to: &Path, hash: gix::hash::Kind) -> Result<()> {
+    let failed = || format!("cannot write {}", show(to));
+    let index = gix::index::File::from_state(read_index(from, hash)?, to);
+
+    let mut content = Vec::new();
+    let written = index.write_to(&mut content, Default::default());
+    written.context(failed)?;
+    fs::write(to, content).context(failed)
+}
+
 /// Whether a file's times, size and inode show that it has not been written since it was staged.
 pub fn is_as_indexed(index: &State, entry: &Entry, stat: &FileStat) -> bool {
-    let known = &entry.stat;
-    let modified = index_time(stat.st_mtime, stat.st_mtime_nsec);
-    let changed = index_time(stat.st_ctime, stat.st_ctime_nsec);
-    let looks_the_same = modified == (known.mtime.secs, known.mtime.nsecs)
-        && changed == (known.ctime.secs, known.ctime.nsecs)
-        && stat.st_size as u32 == known.size
-        && stat.st_ino as u32 == known.ino;
-
     // A file that was written in the same tick as the index can have changed and kept its times.
     let written = index.timestamp();
-    looks_the_same && modified < index_time(written.unix_seconds(), written.nanoseconds().into())
+    let written = index_time(written.unix_seconds(), written.nanoseconds().into());
+    looks_as_indexed(entry, stat) && index_time(stat.st_mtime, stat.st_mtime_nsec) < written
+}
+
+/// Whether a file has the times, the size and the inode that it had when it was staged.
+pub fn looks_as_indexed(entry: &Entry, stat: &FileStat) -> bool {
+    let known = &entry.stat;
+    index_time(stat.st_mtime, stat.st_mtime_nsec) == (known.mtime.secs, known.mtime.nsecs)
+        && index_time(stat.st_ctime, stat.st_ctime_nsec) == (known.ctime.secs, known.ctime.nsecs)
+        && stat.st_size as u32 == known.size
+        && stat.st_ino as u32 == known.ino
 }
 
 /// The index keeps only the low 32 bits of each number.

@@ -52,7 +52,7 @@ pub fn inventory(checkout: &Checkout) -> Result<Inventory> {
         checkout,
         tip_of(checkout)?,
         Scrutiny::Complete,
-        Untracked::Read,
+        Untracked::ReadWhere(&|_| false),
         &note_submodule,
     )?;
 

@@ -234,28 +234,77 @@ fn a_checkout_that_cannot_be_examined_is_not_emptied() {
 fn git_holds_what_is_committed_or_stashed_but_not_what_is_staged() {
     let repo = SampleRepo::with(&[("d/a", "one")]);
     let committed = repo.git("rev-parse HEAD:d/a").parse().unwrap();
-    assert_eq!(standing(&repo, "d/a"), FileStanding::Committed(committed));
+    let expected = FileStanding::Committed(committed, CheckoutForm::Exact);
+    assert_eq!(standing(&repo, "d/a"), expected);
 
     repo.write("d/a", "two");
     repo.write("new", "two");
     repo.git("add d/a");
-    assert_eq!(standing(&repo, "d/a"), FileStanding::Nowhere);
+    assert_eq!(standing(&repo, "d/a"), FileStanding::Changed);
+    assert_eq!(standing(&repo, "new"), FileStanding::New);
 
     repo.git("stash -q -u");
     repo.git("stash apply -q");
-    assert_eq!(standing(&repo, "d/a"), FileStanding::Stashed);
-    assert_eq!(standing(&repo, "new"), FileStanding::Stashed);
+    let mut holdings = Holdings::of(&repo.checkout()).unwrap();
+    for path in ["d/a", "new"] {
+        assert!(holdings.is_stashed(path.as_bytes(), &lstat(&repo.path(path)).unwrap()));
+    }
 }
 
+/// Git is the judge: each file is deleted and checked out again.
 #[test]
-fn a_directory_with_a_tracked_file_is_never_ignored() {
-    let repo = SampleRepo::with(&[("vendor/kept", "one")]);
-    repo.write(".gitignore", "vendor/\nbuild/\n");
-    let mut holdings = Holdings::of(&repo.checkout()).unwrap();
-    assert!(holdings.is_ignored_directory(b"build/deep"));
-    assert!(!holdings.is_ignored_directory(b"vendor"));
+fn a_file_counts_as_committed_only_if_a_checkout_gives_its_bytes_back() {
+    let rules = "*.crlf text eol=crlf\n*.lf text\n*.auto text=auto eol=crlf\n*.id ident\n\
+                 *.nb filter=strip\n[attr]dos text eol=crlf\n*.macro dos\n*.info -text\n";
+    let repo = SampleRepo::with(&[
+        (".gitattributes", rules),
+        ("d/.gitattributes", "*.crlf -text\n"),
+    ]);
+    repo.write(".git/info/attributes", "*.info text eol=crlf\n");
+    repo.write(".git/strip", "grep -v OUT\n");
+    let config = repo.read(".git/config") + "[filter \"strip\"]\nclean = sh .git/strip\n";
+    repo.write(".git/config", &config);
 
-    repo.write(".git/index", &"damaged ".repeat(20));
-    holdings.forget_ignores();
-    assert!(!holdings.is_ignored_directory(b"vendor"));
+    let large = "a\n".repeat(3 << 20);
+    let contents = [
+        "a\nb\n",
+        "a\r\nb\r\n",
+        "a\r\nb\n",
+        "\0\n",
+        "a\n$Id$\nOUT\n",
+        &large,
+    ];
+    let mut paths = Vec::new();
+    for kind in ["plain", "crlf", "lf", "auto", "id", "nb", "macro", "info"] {
+        for (number, content) in contents
+            .iter()
+            .enumerate()
+            .take(if kind < "d" { 6 } else { 5 })
+        {
+            for dir in ["", "d/"] {
+                let path = format!("{dir}{number}.{kind}");
+                repo.write(&path, content);
+                paths.push((path, content));
+            }
+        }
+    }
+    repo.commit("all");
+    let mut holdings = Holdings::of(&repo.checkout()).unwrap();
+    let mut standings = Vec::new();
+    for (path, _) in &paths {
+        standings.push(holdings.standing(path.as_bytes(), &lstat(&repo.path(path)).unwrap()));
+        repo.remove(path);
+    }
+
+    repo.git("checkout -q .");
+
+    for ((path, content), standing) in paths.iter().zip(standings) {
+        // No filter is run to find out, and git's own rewriting is not relied on.
+        let is_rewritten = path.ends_with(".nb") || path.ends_with(".id");
+        if repo.read(path) == **content && !is_rewritten {
+            assert!(matches!(standing, FileStanding::Committed(..)), "{path}");
+        } else {
+            assert_eq!(standing, FileStanding::Converted, "{path}");
+        }
+    }
 }

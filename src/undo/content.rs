@@ -1,17 +1,15 @@
 //! The content of a file that a checkpoint left to git, as it was in the working tree.
 //!
-//! No filter program is run. The file's size tells whether git had converted it, and the two usual
-//! conversions, line endings and git-lfs, need no program.
+//! No filter program is run. A file is left to git only if it needs none.
 
 use std::fs::File;
-use std::io::{self, Write};
-use std::path::PathBuf;
+use std::io::{self, Seek, Write};
 
 use gix::ObjectId;
-use gix::bstr::ByteSlice;
 
 use crate::core::base::files::open_regular;
 use crate::core::repo::Repo;
+use crate::status::{CheckoutForm, LfsObject, sha256, with_crlf};
 
 pub struct CommittedFiles<'a> {
     repo: &'a Repo,
@@ -28,22 +26,37 @@ impl<'a> CommittedFiles<'a> {
     }
 
     /// Writes the file that was checked out from the object `id`, and was `size` bytes long.
-    pub fn write(&mut self, id: &str, size: u64, to: &mut File) -> io::Result<()> {
+    pub fn write(
+        &mut self,
+        id: &str,
+        size: u64,
+        form: Option<CheckoutForm>,
+        to: &mut File,
+    ) -> io::Result<()> {
+        if size == 0 {
+            return Ok(());
+        }
+
         let blob = self.read_blob(id)?;
-        if blob.len() as u64 == size {
-            return to.write_all(&blob);
+        match form.unwrap_or_else(|| form_by_size(&blob, size)) {
+            CheckoutForm::Exact => to.write_all(&blob),
+            CheckoutForm::Crlf => to.write_all(&with_crlf(&blob)),
+            CheckoutForm::Lfs => self.write_from_lfs(&blob, to),
         }
+    }
 
-        let with_crlf = blob.replace("\r\n", "\n").replace("\n", "\r\n");
-        if with_crlf.len() as u64 == size {
-            return to.write_all(&with_crlf);
-        }
-
-        let Some(object) = self.lfs_object(&blob) else {
+    fn write_from_lfs(&self, pointer: &[u8], to: &mut File) -> io::Result<()> {
+        let Some(object) = LfsObject::named_by(pointer, &self.repo.common) else {
             let why = "it was committed and goes through a filter, so use git restore for it";
             return Err(io::Error::other(why));
         };
-        io::copy(&mut open_regular(&object)?, to)?;
+
+        let mut content = open_regular(&object.path)?;
+        if sha256(&content)? != object.hash {
+            return Err(io::Error::other("its content in git-lfs is damaged"));
+        }
+        content.rewind()?;
+        io::copy(&mut content, to)?;
         Ok(())
     }
 
@@ -57,17 +70,15 @@ impl<'a> CommittedFiles<'a> {
         let mut blob = objects.find_blob(id).map_err(io::Error::other)?;
         Ok(blob.take_data())
     }
+}
 
-    /// Where git-lfs keeps the content that `pointer` names, if that is a pointer.
-    fn lfs_object(&self, pointer: &[u8]) -> Option<PathBuf> {
-        let hash = pointer
-            .lines()
-            .find_map(|line| line.strip_prefix(b"oid sha256:")?.to_str().ok())?;
-        if hash.len() != 64 || !hash.bytes().all(|byte| byte.is_ascii_hexdigit()) {
-            return None;
-        }
-
-        let objects = self.repo.common.join("lfs/objects");
-        Some(objects.join(&hash[..2]).join(&hash[2..4]).join(hash))
+/// The form of a file in a checkpoint of wtjail 0.2, which recorded only its size.
+fn form_by_size(blob: &[u8], size: u64) -> CheckoutForm {
+    if blob.len() as u64 == size {
+        CheckoutForm::Exact
+    } else if with_crlf(blob).len() as u64 == size {
+        CheckoutForm::Crlf
+    } else {
+        CheckoutForm::Lfs
     }
 }

@@ -9,10 +9,12 @@ use serde::{Deserialize, Serialize};
 use super::restore::Restorer;
 use crate::core::base::bytes::Bytes;
 use crate::core::base::text::show;
-use crate::core::base::{Context, Error, Result};
+use crate::core::base::{Context, Error, Ignore, Result};
 use crate::core::repo::Checkout;
 use crate::core::terms::RunId;
-use crate::observers::checkpoint::{Checkpoint, Purpose, SavedEntry, Store};
+use crate::observers::checkpoint::{Checkpoint, Content, Purpose, SavedEntry, SavedVersion, Store};
+use crate::report::Time;
+use crate::status::LeftBehind;
 
 /// What to put back.
 #[derive(Deserialize, Serialize)]
@@ -38,6 +40,9 @@ pub struct Undone {
     pub replaced: Option<String>,
     /// Why each of the other files could not be put back.
     pub failures: Vec<String>,
+    /// What else may be missing: checkpoints that are damaged, and commits that a reset has left.
+    #[serde(default)]
+    pub warnings: Vec<String>,
 }
 
 impl UndoRequest {
@@ -52,11 +57,19 @@ impl UndoRequest {
         let failed = || format!("cannot undo in {}", show(&checkout.root));
         let _lock = store.lock_for_undo(&checkout.root).context(failed)?;
 
+        let found = store.list(&checkout.root)?;
         let mut outcome = Undone {
             dry_run: self.is_dry_run,
+            warnings: found.damage(),
             ..Undone::default()
         };
-        let Some(checkpoint) = self.choose(store, &checkout.root)? else {
+        let chosen = self.choose(found.checkpoints, &checkout.root, &outcome.warnings)?;
+
+        // Undo moves no ref.
+        if let Some(Some(left)) = LeftBehind::by_last_move(checkout).ignore("reading the reflog") {
+            outcome.warnings.push(left.to_string());
+        }
+        let Some(checkpoint) = chosen else {
             return Ok(outcome);
         };
         outcome.undone = true;
@@ -69,6 +82,11 @@ impl UndoRequest {
             return Ok(outcome);
         }
 
+        // This fails on a full disk, where some files may still be put back.
+        let now = Time::now();
+        let marked = store.mark_offered(&checkpoint, now);
+        marked.ignore("marking the start of an undo");
+
         let id = &checkpoint.header.id;
         let mut restorer = Restorer::new(store, checkout, id, run, may_write)?;
         for entry in in_restoring_order(&checkpoint) {
@@ -78,7 +96,7 @@ impl UndoRequest {
                 Err(error) => outcome.failures.push(error.message),
             }
         }
-        outcome.replaced = restorer.id_of_replaced();
+        outcome.replaced = restorer.offer_replaced(now);
 
         // Entries that failed are marked too, or a plain `undo` could never get past them. `--to`
         // tries them again.
@@ -86,22 +104,27 @@ impl UndoRequest {
         Ok(outcome)
     }
 
-    /// The checkpoint to undo, with only the entries that are wanted.
-    fn choose(&self, store: &Store, root: &Path) -> Result<Option<Checkpoint>> {
-        let mut checkpoints = store.list(root)?.checkpoints;
+    /// The checkpoint to undo, with only the entries that are wanted. `damage` says what is not
+    /// among `checkpoints`.
+    fn choose(
+        &self,
+        mut checkpoints: Vec<Checkpoint>,
+        root: &Path,
+        damage: &[String],
+    ) -> Result<Option<Checkpoint>> {
         match &self.to {
             None => checkpoints.retain(|checkpoint| checkpoint.header.purpose == Purpose::Loss),
             Some(prefix) => {
                 checkpoints.retain(|checkpoint| checkpoint.header.id.starts_with(prefix));
-                require_one(&checkpoints, root, prefix)?;
+                require_one(&checkpoints, root, prefix, damage)?;
             }
         }
 
         for mut checkpoint in checkpoints {
-            checkpoint.entries.retain(|entry| {
-                let is_due = self.to.is_some() || !checkpoint.undone.contains(&entry.path);
-                is_due && self.covers(&entry.path)
-            });
+            checkpoint.entries.retain(|entry| self.covers(&entry.path));
+            if self.to.is_none() {
+                keep_what_is_due(&mut checkpoint, root);
+            }
             if checkpoint.has_files() {
                 return Ok(Some(checkpoint));
             }
@@ -115,9 +138,36 @@ impl UndoRequest {
     }
 }
 
-fn require_one(matching: &[Checkpoint], root: &Path, prefix: &str) -> Result<()> {
+/// Drops the entries that have been put back, and all of them if they are only of files that were
+/// opened for writing and are as they were.
+fn keep_what_is_due(checkpoint: &mut Checkpoint, root: &Path) {
+    let undone = &checkpoint.undone;
+    checkpoint
+        .entries
+        .retain(|entry| !undone.contains(&entry.path));
+
+    let is_unchanged = |entry: &SavedEntry| SavedVersion::of(entry.clone()).is_in(root);
+    let is_no_loss = |entry: &SavedEntry| {
+        let is_committed = matches!(entry.content, Content::Committed { .. });
+        is_committed || (entry.opened && is_unchanged(entry))
+    };
+    if checkpoint.files().any(|entry| entry.opened) && checkpoint.files().all(is_no_loss) {
+        checkpoint.entries.clear();
+    }
+}
+
+fn require_one(
+    matching: &[Checkpoint],
+    root: &Path,
+    prefix: &str,
+    damage: &[String],
+) -> Result<()> {
+    let name = format!("/{prefix}");
     let count = match matching {
         [_] => return Ok(()),
+        [] if let Some(line) = damage.iter().find(|line| line.contains(&name)) => {
+            return Err(Error::data(line.clone()));
+        }
         [] => "no",
         _ => "more than one",
     };

@@ -21,13 +21,15 @@ use super::content::CommittedFiles;
 use crate::core::base::bytes::{Bytes, as_path};
 use crate::core::base::files::{Draft, IfPresent, remove_tree};
 use crate::core::base::text::show;
-use crate::core::base::{Context, Result};
+use crate::core::base::{Context, Ignore, Result};
 use crate::core::repo::Checkout;
 use crate::core::sys::fs::{chmod, proc_path};
 use crate::core::terms::RunId;
 use crate::observers::checkpoint::{
-    Blobs, Content, Purpose, SavedEntry, Store, WorktreePlace, Writer, is_directory, permissions_of,
+    Blobs, Content, Harm, Purpose, SavedEntry, Store, WorktreePlace, Writer, is_directory,
+    permissions_of,
 };
+use crate::report::Time;
 
 /// Opens a directory, and not a link to one, without needing the right to read it.
 const PIN_DIRECTORY: OFlag = OFlag::O_PATH
@@ -72,8 +74,11 @@ impl<'a> Restorer<'a> {
         })
     }
 
-    /// The checkpoint of what has been replaced, if anything has.
-    pub fn id_of_replaced(&self) -> Option<String> {
+    /// The checkpoint of what has been replaced, if anything has. It is offered at this `time`.
+    pub fn offer_replaced(mut self, time: Time) -> Option<String> {
+        let marked = self.replaced.mark_offered(time);
+        marked.ignore("keeping a checkpoint from being pruned");
+
         let id = self.replaced.id();
         self.replaced.is_written().then(|| id.to_owned())
     }
@@ -147,9 +152,9 @@ impl<'a> Restorer<'a> {
                 io::copy(&mut restorer.blobs.open(name)?, file)?;
                 Ok(())
             }),
-            Content::Committed { id, size } => {
+            Content::Committed { id, size, form } => {
                 self.put_file(place, entry.mode, |restorer, file| {
-                    restorer.committed.write(id, *size, file)
+                    restorer.committed.write(id, *size, *form, file)
                 })
             }
         }
@@ -232,14 +237,11 @@ impl<'a> Restorer<'a> {
 
         if is_directory(&stat) {
             place.each_entry(|entry| self.save_replaced(entry))?;
-            return self.replaced.mention(SavedEntry {
-                path: place.path.into(),
-                mode: permissions_of(&stat),
-                content: Content::Directory,
-            });
+            let entry = SavedEntry::new(place.path, permissions_of(&stat), Content::Directory);
+            return self.replaced.mention(entry);
         }
 
-        if let Err(error) = self.replaced.save(place, &stat) {
+        if let Err(error) = self.replaced.save(place, &stat, Harm::Removes) {
             let why = format!("what is in its place cannot be saved: {error}");
             return Err(io::Error::other(why));
         }

@@ -10,8 +10,8 @@ use super::request::{UndoRequest, Undone};
 use crate::core::base::files::remove_tree;
 use crate::core::base::{ErrorKind, Result};
 use crate::observers::checkpoint::{
-    CheckpointSaver, Content, Harm, Pace, Purpose, RunningCommand, SavedEntry, Store,
-    WorktreePlace, Writer,
+    CheckpointSaver, Content, Destruction, Harm, Pace, Purpose, RunningCommand, SavedEntry, Store,
+    Taker, WorktreePlace, Writer,
 };
 use crate::spec::Retention;
 use crate::status::repo_for_tests::SampleRepo;
@@ -32,13 +32,22 @@ fn lose(repo: &SampleRepo, path: &str) {
         identity: (1, 1),
         line: format!("rm -r {path}"),
         pace: Pace::Deleting,
-        is_gits_own_work: false,
+        taker: Taker::Program,
     };
     let absolute = repo.path(path);
-    let name = absolute.as_os_str();
+    let place = WorktreePlace {
+        dir: AT_FDCWD,
+        name: absolute.as_os_str(),
+        path: path.as_bytes(),
+    };
+    let destruction = Destruction {
+        command: &command,
+        harm: Harm::Removes,
+        moving: None,
+    };
 
-    let mut saver = CheckpointSaver::new(&repo.checkout(), store(repo), None);
-    saver.save(&command, AT_FDCWD, name, path.as_bytes(), Harm::Removes);
+    let mut saver = CheckpointSaver::new(&repo.checkout(), store(repo), None, Default::default());
+    saver.save(place, destruction);
     assert!(saver.close().is_empty());
     remove_tree(&absolute).unwrap();
 }
@@ -185,11 +194,8 @@ fn a_stored_path_that_leaves_the_worktree_is_refused() {
     let mut writer = Writer::new(&store(&repo), &repo.root, None, "rm".into(), Purpose::Loss);
     let bad_paths = ["../outside", ".git/new", "d//b", ""];
     for path in bad_paths {
-        let entry = SavedEntry {
-            path: path.as_bytes().into(),
-            mode: 0o777,
-            content: Content::Symlink(Path::new("a").into()),
-        };
+        let link = Content::Symlink(Path::new("a").into());
+        let entry = SavedEntry::new(path.as_bytes(), 0o777, link);
         writer.mention(entry).unwrap();
     }
     let absolute = repo.path("a");
@@ -198,7 +204,9 @@ fn a_stored_path_that_leaves_the_worktree_is_refused() {
         name: absolute.as_os_str(),
         path: b"a",
     };
-    writer.save(place, &place.stat().unwrap().unwrap()).unwrap();
+    writer
+        .save(place, &place.stat().unwrap().unwrap(), Harm::Removes)
+        .unwrap();
 
     let undone = undo(&repo, &NEWEST);
 

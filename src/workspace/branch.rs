@@ -13,7 +13,7 @@ use super::name::Name;
 use super::record::WorkspaceRecord;
 use super::wait::SHORT_STEP;
 use super::workspaces::Workspaces;
-use super::worktrees::{linked_roots, valid_checkout};
+use super::worktrees::{damaged_checkout, linked_roots, valid_checkout};
 use crate::core::base::bytes::{Bytes, as_path};
 use crate::core::base::text::from_bytes;
 use crate::core::base::{Ignore, Result};
@@ -167,9 +167,8 @@ fn reason_to_keep(workspaces: &Workspaces, branch: &Bytes) -> Result<Option<&'st
 
     let mut doubt = None;
     for root in linked_roots(repo)? {
-        let Some(other) = valid_checkout(repo, &root) else {
-            continue;
-        };
+        // A damaged workspace can be restored, and its record still says where it lands.
+        let other = valid_checkout(repo, &root).unwrap_or_else(|| damaged_checkout(repo, &root));
         match target_of(workspaces, &other).ignore("finding where a worktree lands") {
             Some(Some(target)) if target == *branch => {
                 return Ok(Some("another workspace was made from it"));

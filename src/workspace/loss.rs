@@ -8,6 +8,7 @@ use std::fs::DirEntry;
 use std::path::{Path, PathBuf};
 
 use gix::ObjectId;
+use nix::sys::stat::lstat;
 
 use super::history::{self, Tip};
 use super::probe;
@@ -17,14 +18,19 @@ use crate::core::base::text::show;
 use crate::core::base::{Error, Result};
 use crate::core::repo::{Checkout, CheckoutKind, Repo};
 use crate::discover;
-use crate::status::{Uncommitted, inventory};
+use crate::status::{FileStanding, Holdings, Uncommitted, inventory};
 
 /// One thing that would be lost. Every path is absolute.
 pub(super) enum Loss {
     /// A file or symlink that differs from the commit, or a directory that git does not look into.
     File(PathBuf),
     /// A version of a file that only the index has.
-    Staged { path: PathBuf, blob: ObjectId },
+    Staged {
+        path: PathBuf,
+        blob: ObjectId,
+        /// The repository that has the blob.
+        git_dir: PathBuf,
+    },
     /// The fact that a committed file was deleted.
     Deletion(PathBuf),
     /// The fact that a committed file ends early, as a killed checkout leaves it.
@@ -50,7 +56,7 @@ impl fmt::Display for Loss {
             Self::File(path) | Self::Truncation(path) => {
                 write!(out, "{} has uncommitted work", show(path))
             }
-            Self::Staged { path, blob } => {
+            Self::Staged { path, blob, .. } => {
                 let path = show(path);
                 write!(out, "{path} has uncommitted work in the index, as {blob}")
             }
@@ -119,11 +125,26 @@ impl Audit<'_> {
 
     fn checkout(&mut self, checkout: &Checkout) -> Result<()> {
         let inventory = inventory(checkout)?;
-        for (path, uncommitted) in inventory.uncommitted {
-            let path = checkout.root.join(path.as_path());
+        let mut holdings = None;
+        for (relative, uncommitted) in inventory.uncommitted {
+            let path = checkout.root.join(relative.as_path());
+            // Comparing it would take its filter. A removal saves such a file for undo.
+            if uncommitted == Uncommitted::File
+                && let Ok(stat) = lstat(&path)
+                && let Ok(holdings) = holdings.get_or_insert_with(|| Holdings::of(checkout))
+                && holdings.is_staged_as_committed(&relative, &stat)
+                && holdings.standing(&relative, &stat) == FileStanding::Converted
+            {
+                continue;
+            }
+
             self.found.push(match uncommitted {
                 Uncommitted::File => Loss::File(path),
-                Uncommitted::Staged(blob) => Loss::Staged { path, blob },
+                Uncommitted::Staged(blob) => Loss::Staged {
+                    path,
+                    blob,
+                    git_dir: checkout.repo.common.clone(),
+                },
                 Uncommitted::Deletion => Loss::Deletion(path),
                 Uncommitted::Truncation => Loss::Truncation(path),
             });

@@ -28,6 +28,7 @@ mod probe;
 mod record;
 mod remove;
 mod retire;
+mod saving;
 mod scratch;
 mod set_up;
 mod share;

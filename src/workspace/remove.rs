@@ -1,28 +1,28 @@
-//! `wtjail remove`: deciding whether a workspace may go, and saving what `undo` can bring back.
+//! `wtjail remove`: deciding whether a workspace may go.
 //!
-//! It relies on `loss` to find work, on the journals to find jails, and on `discard` to delete.
+//! It relies on `loss` to find work, on the journals to find jails, on `saving` for what `undo` can
+//! bring back, and on `discard` to delete.
 
 use std::path::{Path, PathBuf};
 
-use gix::ObjectId;
-
 use super::discard::{delete_doomed, delete_doomed_admins, is_removable, unregister};
 use super::interrupted::{is_blank, release_locks};
-use super::loss::{Loss, losses};
+use super::loss::losses;
 use super::name::Name;
 use super::record::{CreationStage, WorkspaceRecord};
+use super::saving::save_for_undo;
 use super::start::last_branch;
 use super::workspaces::Workspaces;
-use super::worktrees::{Occupant, admin_of, occupant, valid_checkout, worktrees_under};
+use super::worktrees::{admin_of, worktrees_under};
 use super::{locks, probe};
-use crate::core::base::bytes::Bytes;
 use crate::core::base::text::show;
 use crate::core::base::{Context, Error, Ignore, Result};
 use crate::core::git::recover;
 use crate::core::ledger::runs::{Journals, LaunchLock};
-use crate::core::repo::{Checkout, CheckoutKind, Repo};
+use crate::core::repo::Repo;
 use crate::core::store::StateDir;
-use crate::observers::checkpoint::{CheckpointSaver, Store};
+use crate::observers::checkpoint::NotSaved;
+use crate::observers::log::LogDir;
 use crate::spec::Retention;
 use crate::wording::warn;
 
@@ -67,26 +67,71 @@ pub fn remove(
         return Ok(Removal::Refused(error.remedy("see them all:  wtjail list")));
     }
 
-    // No jail can start while this lock is held.
-    let launch_lock = LaunchLock::wait(&StateDir::of(&repo.common))
-        .context(|| format!("cannot write in {}", show(&repo.common)))?;
-    let jails = launch_lock.sweep(|ended| recover(repo, ended))?;
+    let refusal = |reason: String| {
+        let error = Error::repository(format!("{name} was not removed: {reason}"));
+        let remedy = format!("to remove it anyway:  wtjail remove --force {name}");
+        Ok(Removal::Refused(error.remedy(remedy)))
+    };
+
+    // Looking at the files and saving them can take long, so launches go on meanwhile.
+    let log = LogDir::of(&repo.common);
+    let last_run = log.newest_in(&path);
+    let (launch_lock, jails) = stop_launches(repo)?;
+    drop(launch_lock);
     if caution == Caution::KeepWork
         && let Some(reason) = reason_to_keep(repo, &path, stage, &jails)
     {
-        let error = Error::repository(format!("{name} was not removed: {reason}"));
-        let remedy = format!("to remove it anyway:  wtjail remove --force {name}");
-        return Ok(Removal::Refused(error.remedy(remedy)));
+        return refusal(reason);
+    }
+    let NotSaved { failures, others } =
+        save_for_undo(repo, name, &path, caution == Caution::Force, retention);
+    if caution == Caution::KeepWork
+        && let Some(failure) = failures.first()
+    {
+        return refusal(failure.clone());
+    }
+
+    let (launch_lock, jails) = stop_launches(repo)?;
+    let has_been_used = log.newest_in(&path) != last_run;
+    if caution == Caution::KeepWork {
+        if let Some(reason) = jail_in_the_way(&path, &jails) {
+            return refusal(reason);
+        }
+        if has_been_used {
+            return refusal("a jail has run there meanwhile".into());
+        }
+    } else if has_been_used {
+        warn(format!(
+            "a jail was started in {name} meanwhile, and undo may lack what it wrote"
+        ));
+    }
+    for line in failures.iter().chain(&others) {
+        warn(line);
     }
 
     let branch = admin.and_then(|admin| last_branch(repo, &admin));
-    save_for_undo(repo, name, &path, caution, retention);
     unregister(repo, &path, notes)?;
     drop(launch_lock);
 
     remember_for_restore(repo, name, &path, record, branch)?;
     notes.with_progress("removing", || delete_doomed(&path))?;
     Ok(Removal::Removed(path))
+}
+
+/// No jail can start while the lock is held. It also returns the jails that are running.
+fn stop_launches(repo: &Repo) -> Result<(LaunchLock, Journals)> {
+    let lock = LaunchLock::wait(&StateDir::of(&repo.common))
+        .context(|| format!("cannot write in {}", show(&repo.common)))?;
+    let jails = lock.sweep(|ended| recover(repo, ended))?;
+    Ok((lock, jails))
+}
+
+fn jail_in_the_way(path: &Path, jails: &Journals) -> Option<String> {
+    if let Some(pid) = jail_under(jails, path) {
+        return Some(format!("a jail is running there, as process {pid}"));
+    }
+    let doubt = jails.doubt()?;
+    Some(format!("a jail may be running there: {}", doubt.message))
 }
 
 /// Why the workspace at `path` must stay, if it must. Not being able to tell is a reason.
@@ -96,11 +141,8 @@ fn reason_to_keep(
     stage: Option<CreationStage>,
     jails: &Journals,
 ) -> Option<String> {
-    if let Some(pid) = jail_under(jails, path) {
-        return Some(format!("a jail is running there, as process {pid}"));
-    }
-    if let Some(doubt) = jails.doubt() {
-        return Some(format!("a jail may be running there: {}", doubt.message));
+    if let Some(reason) = jail_in_the_way(path, jails) {
+        return Some(reason);
     }
     match lock_or_loss(repo, path, stage) {
         Ok(reason) => reason,
@@ -138,61 +180,6 @@ fn lock_or_loss(repo: &Repo, path: &Path, stage: Option<CreationStage>) -> Resul
         [only] => Some(only.to_string()),
         [first, others @ ..] => Some(format!("{first} (and {} more)", others.len())),
     })
-}
-
-/// Saves a checkpoint of the small ignored files, and of whatever else would be lost.
-fn save_for_undo(repo: &Repo, name: &Name, path: &Path, caution: Caution, retention: Retention) {
-    if path.is_symlink() || !path.is_dir() || occupant(repo, path) == Occupant::OtherRepository {
-        return;
-    }
-    let (cause, staged) = match caution {
-        Caution::KeepWork => (format!("wtjail remove {name}"), Vec::new()),
-        Caution::Force => (
-            format!("wtjail remove --force {name}"),
-            review_losses(repo, path),
-        ),
-    };
-
-    // A damaged workspace has no commit to compare with, so all of it is saved.
-    let checkout = valid_checkout(repo, path).unwrap_or_else(|| Checkout {
-        repo: repo.clone(),
-        root: path.to_owned(),
-        kind: CheckoutKind::Linked {
-            admin: path.join(".git"),
-        },
-    });
-
-    let mut saver = CheckpointSaver::new(&checkout, Store::of(&repo.common, retention), None);
-    saver.save_all(&cause, &staged);
-    for problem in saver.close() {
-        warn(problem);
-    }
-}
-
-/// Warns of the losses that no checkpoint can hold, and returns the files that only the index has.
-fn review_losses(repo: &Repo, root: &Path) -> Vec<(Bytes, ObjectId)> {
-    // This fails only if the worktrees cannot be listed, and then the removal fails too.
-    let Some(losses) = losses(repo, root).ignore("finding what would be lost") else {
-        return Vec::new();
-    };
-
-    let mut staged = Vec::new();
-    for loss in losses {
-        match &loss {
-            Loss::Staged { path, blob } => {
-                if let Ok(relative) = path.strip_prefix(root) {
-                    staged.push((relative.into(), *blob));
-                }
-            }
-            // A git dir inside the workspace is saved with the other files.
-            Loss::History { git_dir, .. } if git_dir.starts_with(root) => {}
-            Loss::History { .. } | Loss::Operation(_) => {
-                warn(format!("undo cannot bring this back: {loss}"));
-            }
-            Loss::File(_) | Loss::Deletion(_) | Loss::Truncation(_) | Loss::Unknown(_) => {}
-        }
-    }
-    staged
 }
 
 /// Keeps a record of a removed workspace, if `restore` needs more than its name.

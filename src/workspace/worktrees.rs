@@ -65,6 +65,17 @@ pub(super) fn valid_checkout(repo: &Repo, root: &Path) -> Option<Checkout> {
     (is_linked && !root.is_symlink()).then_some(checkout)
 }
 
+/// A stand-in for the damaged worktree at `root`. It has no commit and no index.
+pub(super) fn damaged_checkout(repo: &Repo, root: &Path) -> Checkout {
+    Checkout {
+        repo: repo.clone(),
+        root: root.to_owned(),
+        kind: CheckoutKind::Linked {
+            admin: root.join(".git"),
+        },
+    }
+}
+
 /// The full name of the branch that `checkout` is on.
 pub(super) fn branch_of(repo: &Repo, checkout: &Checkout) -> Result<Option<Bytes>> {
     match checkout.git_dir() {

@@ -119,7 +119,14 @@ impl Lab {
 
     /// `format` are options for `git init`.
     pub fn with_format(format: &str) -> Self {
-        let dir = tempfile::Builder::new().prefix("lab").tempdir().unwrap();
+        Self::inside(&std::env::temp_dir(), format)
+    }
+
+    pub fn inside(parent: &Path, format: &str) -> Self {
+        let dir = tempfile::Builder::new()
+            .prefix("lab")
+            .tempdir_in(parent)
+            .unwrap();
         let root = dir.path().canonicalize().unwrap();
         let places = [
             ("MAIN", "app"),
@@ -304,7 +311,7 @@ impl Lab {
     }
 
     /// The script succeeds in a jail, with no noise, violation or drift, and changes nothing of
-    /// anyone else's. An offer to undo is not noise.
+    /// anyone else's. An offer to undo is not noise, and neither is a pointer to the reflog.
     #[track_caller]
     pub fn works_with(&self, options: &str, script: &str) -> &Self {
         let before = self.others();
@@ -321,7 +328,8 @@ impl Lab {
         .any(|word| {
             run.stderr
                 .lines()
-                .any(|line| line.contains(word) && !line.contains("wtjail undo --to"))
+                .filter(|line| !line.contains("wtjail undo --to") && !line.ends_with("git reflog"))
+                .any(|line| line.contains(word))
         });
         assert!(
             run.code == Some(0) && !is_noisy,

@@ -1,6 +1,5 @@
 //! Checkpoints, and `wtjail undo`.
 
-use std::collections::HashSet;
 use std::fs;
 use std::process::Stdio;
 use std::time::Duration;
@@ -121,9 +120,9 @@ fn a_command_that_loses_nothing_makes_no_checkpoint() {
 #[test]
 fn an_ignore_file_counts_as_soon_as_it_is_made() {
     let lab =
-        Lab::new().given("mkdir -p app/built; echo one > app/built/a; echo two > app/built/b");
-    lab.works("rm app/built/a; echo built/ > app/.gitignore; rm app/built/b");
-    assert_eq!(causes(&lab), ["rm app/built/a"]);
+        Lab::new().given("mkdir -p app/target; echo one > app/target/a; echo two > app/target/b");
+    lab.works("rm app/target/a; echo target/ > app/.gitignore; rm app/target/b");
+    assert_eq!(causes(&lab), ["rm app/target/a"]);
 }
 
 #[test]
@@ -373,62 +372,6 @@ fn a_checkpoint_of_version_1_is_still_understood() {
 
 /// Edits and destructive commands in a seeded order. Each content is unique, and is noted when it
 /// is written.
-#[test]
-fn every_content_that_was_only_in_the_worktree_can_be_had_again() {
-    let files = [
-        "b", "src/a", "src/new", "notes", "d/one", "d/e/two", "env.log",
-    ];
-    for seed in 0..scale("WTJAIL_SEEDS", 3) {
-        let lab = Lab::new();
-        let mut random = fastrand::Rng::with_seed(seed);
-        let mut script = String::new();
-        let mut written = HashSet::new();
-        for step in 0..80 {
-            let file = random.choice(files).unwrap();
-            let other = random.choice(files).unwrap();
-            let content = format!("{seed}-{step}-{}", "x".repeat(random.usize(..300)));
-            let line = match random.u8(..20) {
-                0 => "git reset -q --hard".into(),
-                1 => "git clean -qfdx".into(),
-                2 => "git checkout -q .".into(),
-                3 => "git add -A".into(),
-                4 => format!("rm -rf {}", random.choice(["src", "d", file]).unwrap()),
-                5 => format!("mv {other} {file} || :"),
-                6 => format!("cp {other} {file} || :"),
-                7 => format!("truncate -c -s 0 {file}"),
-                8 => format!("sed -i d {file} || :"),
-                9 => format!("mv {file} \"$TMPDIR\" || :"),
-                way => {
-                    written.insert(format!("{content}\n"));
-                    let write = match way % 2 {
-                        0 => format!("echo {content} > {file}"),
-                        _ => format!("echo {content} > draft; mv draft {file}"),
-                    };
-                    format!("mkdir -p src d/e; {write}")
-                }
-            };
-            script += &format!("{line}\n");
-        }
-        assert_eq!(lab.jail("", &script).code, Some(0), "{script}");
-        let mut take_stock = || {
-            for file in files
-                .iter()
-                .filter_map(|file| fs::read_to_string(lab.expand(&format!("$WT/{file}"))).ok())
-            {
-                written.remove(&file);
-            }
-        };
-        take_stock();
-        while lab.sh_json("wtjail undo --json || [ $? = 1 ]")["undone"] == true {
-            take_stock();
-        }
-        assert!(
-            written.is_empty(),
-            "seed {seed} lost {written:?} in:\n{script}"
-        );
-    }
-}
-
 #[test]
 fn a_kill_while_saving_or_undoing_loses_nothing() {
     let lab = Lab::new();

@@ -57,8 +57,8 @@ pub enum Command {
     Log(LogArgs),
     /// List what commands have destroyed in a worktree, newest first
     Checkpoints {
-        /// The worktree; the default is the current one
-        name: Option<Name>,
+        /// The worktree, by its name or its path; the default is the current one
+        name: Option<String>,
         #[command(flatten)]
         format: Format,
     },
@@ -152,8 +152,8 @@ pub struct RemoveArgs {
 
 #[derive(Args)]
 pub struct UndoArgs {
-    /// The worktree; the default is the current one
-    pub name: Option<Name>,
+    /// The worktree, by its name or its path; the default is the current one
+    pub name: Option<String>,
     /// Use this checkpoint; the start of its id is enough
     #[arg(long, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
     pub to: Option<String>,
@@ -188,8 +188,13 @@ pub enum WorkspaceCommand {
     New(NewArgs),
     /// Bring back a removed, deleted or damaged workspace, and print its path
     Restore(NewArgs),
-    /// Print a workspace's path
-    Path(NameArgs),
+    /// Print a worktree's path
+    Path {
+        /// The worktree, as `wtjail list` names it
+        name: String,
+        #[command(flatten)]
+        format: Format,
+    },
     /// Exit 0 if a workspace is a valid working tree
     Exists(NameArgs),
     /// Show each worktree's state, its last run, and whether its work has landed

@@ -135,10 +135,15 @@ impl Refs {
 
     /// A shared ref's log, oldest entry first.
     pub fn log(&self, name: &[u8]) -> Result<Vec<LogEntry>> {
-        if let Some(stack) = self.stack(&self.common)? {
+        self.log_in(&self.common, name)
+    }
+
+    /// The log of a ref that is kept in `git_dir`, such as a checkout's HEAD.
+    pub fn log_in(&self, git_dir: &Path, name: &[u8]) -> Result<Vec<LogEntry>> {
+        if let Some(stack) = self.stack(git_dir)? {
             return stack.log(name);
         }
-        let content = read_git_file(&self.common.join("logs").join(as_path(name)))?;
+        let content = read_git_file(&git_dir.join("logs").join(as_path(name)))?;
         Ok(parse_log(&content))
     }
 

@@ -187,6 +187,56 @@ pub fn reflink(from: BorrowedFd<'_>, to: BorrowedFd<'_>) -> Result<(), Errno> {
     done(unsafe { libc::ioctl(to.as_raw_fd(), libc::FICLONE, from.as_raw_fd()) })
 }
 
+/// How many bytes of `file` share their place on the disk with no other file.
+pub fn unshared_size(file: BorrowedFd<'_>) -> Result<u64, Errno> {
+    const FS_IOC_FIEMAP: u32 = 0xc020_660b;
+    const EXTENT_SHARED: u32 = 0x2000;
+    const AT_ONCE: usize = 32;
+
+    #[derive(Default)]
+    #[repr(C)]
+    struct Extent {
+        start: u64,
+        place: u64,
+        length: u64,
+        reserved: [u64; 2],
+        flags: [u32; 4],
+    }
+    #[derive(Default)]
+    #[repr(C)]
+    struct ExtentMap {
+        start: u64,
+        length: u64,
+        flags: u32,
+        found: u32,
+        room: u32,
+        reserved: u32,
+        extents: [Extent; AT_ONCE],
+    }
+
+    let (mut start, mut size) = (0, 0);
+    loop {
+        let mut map = ExtentMap {
+            start,
+            length: u64::MAX - start,
+            room: AT_ONCE as u32,
+            ..ExtentMap::default()
+        };
+        // SAFETY: `map` has the layout of `struct fiemap`, and the kernel writes no more extents
+        // than it has room for.
+        done(unsafe { libc::ioctl(file.as_raw_fd(), FS_IOC_FIEMAP as _, &raw mut map) })?;
+        if map.found == 0 {
+            return Ok(size);
+        }
+        for extent in map.extents.iter().take(map.found as usize) {
+            if extent.flags[0] & EXTENT_SHARED == 0 {
+                size += extent.length;
+            }
+            start = extent.start + extent.length;
+        }
+    }
+}
+
 /// Runs `action` while the start of `file` is mapped, with the mapping's address.
 pub fn while_mapped<T>(file: BorrowedFd<'_>, action: impl FnOnce(usize) -> T) -> Result<T, Errno> {
     // SAFETY: the kernel chooses a free address, and with PROT_NONE nothing can be read or written

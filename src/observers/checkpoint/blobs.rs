@@ -9,19 +9,19 @@ use std::io::{self, Read, Seek, Write};
 use std::os::fd::AsFd;
 use std::path::Path;
 
-use gix::hash::Kind;
 use nix::errno::Errno;
-use nix::fcntl::{AtFlags, OFlag, openat};
-use nix::sys::stat::{Mode, fstatat};
+use nix::fcntl::{OFlag, openat};
+use nix::sys::stat::Mode;
 
 use crate::core::base::files::{Draft, unique_name};
 use crate::core::store::lock::{LockMode, lock_soon};
 use crate::core::store::open_directory;
 use crate::core::sys::fs::reflink;
 use crate::state::BLOCK;
+use crate::status::sha256;
 
 /// Up to this size a file is read into memory.
-const MAX_IN_MEMORY: u64 = 1 << 20;
+pub const MAX_IN_MEMORY: u64 = 1 << 20;
 /// Above this size a file is saved only by reflink, and is not read at all.
 pub const MAX_COPIED: u64 = 100 << 20;
 /// A blob that was saved by reflink has no hash, so its name is this and a random part.
@@ -71,16 +71,17 @@ impl Blobs {
         let mut content = Vec::with_capacity(expected_size as usize + 1);
         file.take(MAX_COPIED).read_to_end(&mut content)?;
 
-        let name = hash(&content[..])?;
+        let name = sha256(&content[..])?;
         let size = content.len() as u64;
-        if self.has(&name, size) {
+        if self.has(&name) {
             return Ok(AddedBlob { name, growth: 0 });
         }
 
-        // A draft would double the cost. A blob that a kill cuts short has the wrong size, and so
+        // A draft would double the cost. A blob that a kill cuts short has the wrong hash, and so
         // is written again the next time.
         let mut blob = self.open_file(name.as_ref(), OFlag::O_WRONLY | OFlag::O_CREAT)?;
         blob.write_all(&content)?;
+        blob.set_len(size)?;
 
         let growth = size.next_multiple_of(BLOCK);
         Ok(AddedBlob { name, growth })
@@ -92,8 +93,8 @@ impl Blobs {
         let size = io::copy(&mut file, &mut draft.file)?;
 
         // The copy is what gets hashed, since the file may be changing.
-        let name = hash(self.open_file(&draft_name, OFlag::O_RDONLY)?)?;
-        if self.has(&name, size) {
+        let name = sha256(self.open_file(&draft_name, OFlag::O_RDONLY)?)?;
+        if self.has(&name) {
             return Ok(AddedBlob { name, growth: 0 });
         }
 
@@ -113,10 +114,9 @@ impl Blobs {
         Ok(AddedBlob { name, growth: size })
     }
 
-    /// A blob that cannot be examined counts as missing, and so is written again.
-    fn has(&self, name: &str, size: u64) -> bool {
-        let stat = fstatat(&self.dir, name, AtFlags::AT_SYMLINK_NOFOLLOW);
-        stat.is_ok_and(|stat| stat.st_size.unsigned_abs() == size)
+    /// A blob that is damaged or cannot be read counts as missing, and so is written again.
+    fn has(&self, name: &str) -> bool {
+        self.open(name).is_ok()
     }
 
     /// Opens a blob, after checking that it is whole.
@@ -126,7 +126,7 @@ impl Blobs {
         }
 
         let mut blob = self.open_file(name.as_ref(), OFlag::O_RDONLY | OFlag::O_NONBLOCK)?;
-        if is_hashed(name) && hash(&blob)? != name {
+        if is_hashed(name) && sha256(&blob)? != name {
             return Err(io::Error::other("its saved content is damaged"));
         }
         blob.rewind()?;
@@ -143,20 +143,4 @@ impl Blobs {
 /// Whether a blob's name is the hash of its content.
 pub fn is_hashed(name: &str) -> bool {
     !name.starts_with(UNHASHED_PREFIX)
-}
-
-/// The SHA-256 of all of `source`, in hex.
-pub fn hash(mut source: impl Read) -> io::Result<String> {
-    let mut hasher = gix::hash::hasher(Kind::Sha256);
-    let mut block = [0; 16 << 10];
-    loop {
-        let length = source.read(&mut block)?;
-        if length == 0 {
-            break;
-        }
-        hasher.update(&block[..length]);
-    }
-
-    let id = hasher.try_finalize().map_err(io::Error::other)?;
-    Ok(id.to_string())
 }

@@ -7,8 +7,13 @@ pub struct RunningCommand {
     pub identity: (u32, u64),
     pub line: String,
     pub pace: Pace,
-    /// Whether it is git, doing anything but delete a nested repository.
-    pub is_gits_own_work: bool,
+    pub taker: Taker,
+}
+
+impl RunningCommand {
+    pub fn is_hard_reset(&self) -> bool {
+        self.pace == Pace::Discarding && self.line.split(' ').any(|word| word == "--hard")
+    }
 }
 
 /// How a command's losses are grouped into checkpoints.
@@ -19,8 +24,22 @@ pub enum Pace {
     /// The command gets one checkpoint, however long it takes.
     Deleting,
     /// A git command that is known to take uncommitted work. It gets one checkpoint, and the user
-    /// and the agent are told of it.
+    /// and the agent are told of all the work that it takes.
     Discarding,
+}
+
+/// Who takes the files. It says which nested repositories will still be there afterwards.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Taker {
+    /// Any program, which may delete a nested repository whole. `git clean` is one of them.
+    Program,
+    Git,
+    GitRemovingWorktree,
+    /// wtjail, which removes the whole worktree.
+    Removal {
+        /// Whether the commits of its submodules are known to be held elsewhere.
+        are_commits_held: bool,
+    },
 }
 
 /// What a call does to a file.

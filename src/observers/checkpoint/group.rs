@@ -2,37 +2,45 @@
 
 use std::fs::File;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use nix::fcntl::AT_FDCWD;
 use nix::sys::stat::FileStat;
 
-use super::blobs::is_hashed;
 use super::command::{Harm, Pace, RunningCommand};
-use super::manifest::{Content, SavedEntry};
+use super::manifest::SavedEntry;
 use super::place::WorktreePlace;
+use super::version::SavedVersion;
 use super::writer::Writer;
 use crate::core::base::debug;
-use crate::wording::{counted, shortened};
+use crate::core::base::files::is_missing;
 
 /// A long-lived program's edits are one checkpoint until it pauses for this long.
 const EDITING_PAUSE: Duration = Duration::from_secs(2);
 /// A program that never pauses gets a new checkpoint this often.
 const MAX_EDITING_TIME: Duration = Duration::from_secs(60);
-/// Up to this many of a command's losses are looked at again before anybody is told of them.
-const MAX_RECHECKED: usize = 100;
+/// Up to this many of a command's losses are looked at again later.
+const MAX_RECHECKED: usize = 1000;
+
+/// When people are told of a loss. They never are once the file is back as it was.
+pub enum Alarm {
+    Always,
+    /// Only if nothing is at this absolute path by then.
+    IfMissing(PathBuf),
+}
 
 pub struct Group {
     pub command: RunningCommand,
     pub writer: Writer,
     started: Instant,
     pub last_used: Instant,
-    loss_count: usize,
-    /// The first `MAX_RECHECKED` of the losses.
-    first_losses: Vec<SavedEntry>,
+    /// The first `MAX_RECHECKED` of its losses.
+    losses: Vec<SavedVersion>,
     /// Whether its files were only opened for writing, so that nothing may have been lost.
-    is_tentative: bool,
+    pub is_tentative: bool,
+    /// The first `MAX_RECHECKED` of the losses that people are told of, and a count of the rest.
+    alarms: Vec<(SavedVersion, Alarm)>,
+    further_alarms: usize,
     /// Whether the agent has been told of it.
     pub is_told: bool,
 }
@@ -45,18 +53,19 @@ impl Group {
             writer,
             started: now,
             last_used: now,
-            loss_count: 0,
-            first_losses: Vec::new(),
+            losses: Vec::new(),
             is_tentative: true,
+            alarms: Vec::new(),
+            further_alarms: 0,
             is_told: false,
         }
     }
 
     /// Whether the command's next loss belongs in a new checkpoint.
     pub fn has_expired(&self) -> bool {
-        self.command.pace == Pace::Editing
-            && (self.last_used.elapsed() > EDITING_PAUSE
-                || self.started.elapsed() > MAX_EDITING_TIME)
+        let has_paused =
+            self.last_used.elapsed() > EDITING_PAUSE || self.started.elapsed() > MAX_EDITING_TIME;
+        (self.command.pace == Pace::Editing && has_paused) || self.writer.is_being_undone()
     }
 
     /// Saves the file or the symlink at `place`, which has this `stat`.
@@ -65,19 +74,19 @@ impl Group {
         place: WorktreePlace<'_>,
         stat: &FileStat,
         harm: Harm,
-    ) -> io::Result<()> {
-        let entry = self.writer.save(place, stat)?;
+    ) -> io::Result<SavedVersion> {
+        let entry = self.writer.save(place, stat, harm)?;
         debug!("saved {} in checkpoint {}", entry.path, self.writer.id());
 
-        self.loss_count += 1;
-        let can_be_rechecked = self.loss_count <= MAX_RECHECKED;
+        let version = SavedVersion::new(entry, stat);
+        let can_be_rechecked = self.losses.len() < MAX_RECHECKED;
         if can_be_rechecked {
-            self.first_losses.push(entry);
+            self.losses.push(version.clone());
         }
         if harm != Harm::MayOverwrite || !can_be_rechecked {
             self.is_tentative = false;
         }
-        Ok(())
+        Ok(version)
     }
 
     /// Saves a version of `path` that only the index has.
@@ -87,56 +96,59 @@ impl Group {
         Ok(())
     }
 
-    /// Whether it is known to have the very content that is at `place` now.
-    pub fn has_present_version(&self, place: WorktreePlace<'_>) -> bool {
-        let mut losses = self.first_losses.iter();
-        losses.any(|entry| *entry.path == *place.path && is_unchanged(place, entry))
+    /// Its version of the file at `place`, if that is known to be the one that is there now.
+    pub fn present_version(&self, place: WorktreePlace<'_>) -> Option<SavedVersion> {
+        let mut losses = self.losses.iter();
+        let version = losses.find(|version| *version.entry.path == *place.path)?;
+        version.is_at(place).then(|| version.clone())
+    }
+
+    /// Notes that a later checkpoint has `entry`, so this one need not stay for that file's sake.
+    pub fn leave_to_later(&mut self, entry: &SavedEntry) {
+        if self.is_tentative {
+            self.losses.retain(|version| {
+                version.entry.path != entry.path || version.entry.content != entry.content
+            });
+        }
+    }
+
+    /// Whether it was tentative, and later checkpoints have all of its files.
+    pub fn is_superseded(&self) -> bool {
+        self.is_tentative && self.losses.is_empty()
     }
 
     /// Whether its files were only opened for writing, and are all as they were.
     pub fn has_lost_nothing(&self, root: &Path) -> bool {
-        self.is_tentative && self.is_all_back(root)
+        self.is_tentative && self.losses.iter().all(|version| version.is_in(root))
     }
 
-    /// Whether it is a git command that has taken uncommitted work, and has not put it back.
-    pub fn has_discarded_work(&self, root: &Path) -> bool {
-        self.command.pace == Pace::Discarding && !self.is_all_back(root)
-    }
-
-    /// Whether each saved file is in the worktree again, as after a hook that sets changes aside.
-    fn is_all_back(&self, root: &Path) -> bool {
-        if self.loss_count != self.first_losses.len() {
-            return false;
+    pub fn raise(&mut self, version: SavedVersion, alarm: Alarm) {
+        self.is_tentative = false;
+        if self.alarms.len() < MAX_RECHECKED {
+            self.alarms.push((version, alarm));
+        } else {
+            self.further_alarms += 1;
         }
-
-        self.first_losses.iter().all(|entry| {
-            let absolute = root.join(entry.path.as_path());
-            let place = WorktreePlace {
-                dir: AT_FDCWD,
-                name: absolute.as_os_str(),
-                path: &entry.path,
-            };
-            is_unchanged(place, entry)
-        })
     }
 
-    /// Says what was discarded, and how to bring it back. `aside` goes between the two.
-    pub fn describe(&self, aside: &str) -> String {
-        let command = shortened(&self.command.line, 60);
-        let files = counted(self.loss_count, "file");
-        let id = self.writer.id();
-        format!(
-            "`{command}` took uncommitted work in {files}{aside}; \
-             to bring it back:  wtjail undo --to {id}"
-        )
+    pub fn has_alarms(&self) -> bool {
+        !self.alarms.is_empty()
     }
-}
 
-/// Whether `place` has the content that `entry` saved. What cannot be compared counts as changed.
-fn is_unchanged(place: WorktreePlace<'_>, entry: &SavedEntry) -> bool {
-    match &entry.content {
-        Content::Stored(name) => is_hashed(name) && place.hash().is_ok_and(|hash| hash == *name),
-        Content::Symlink(target) => place.is_link_to(target),
-        Content::Committed { .. } | Content::Directory => true,
+    /// How many files of work it has taken that are not back, as they are after a hook that sets
+    /// changes aside. Those that are not looked at again go with the ones that are.
+    pub fn work_taken(&self, root: &Path) -> usize {
+        // Whoever has undone it knows of it.
+        if self.writer.is_being_undone() {
+            return 0;
+        }
+        let is_taken = |(version, alarm): &&(SavedVersion, Alarm)| match alarm {
+            Alarm::IfMissing(path) if !is_missing(path) => false,
+            Alarm::IfMissing(_) | Alarm::Always => !version.is_in(root),
+        };
+        match self.alarms.iter().filter(is_taken).count() {
+            0 if self.command.pace != Pace::Discarding => 0,
+            taken => taken + self.further_alarms,
+        }
     }
 }

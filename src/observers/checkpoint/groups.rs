@@ -3,18 +3,27 @@
 //! Several commands can run in a worktree at once, and nothing says when one has ended. So each
 //! has an open checkpoint, which is closed when it expires or has been unused the longest.
 
+use std::io;
 use std::path::PathBuf;
 
-use super::command::{Pace, RunningCommand};
-use super::group::Group;
-use super::manifest::Purpose;
+use nix::sys::stat::FileStat;
+
+use super::command::{Harm, Pace, RunningCommand};
+use super::group::{Alarm, Group};
+use super::manifest::{Purpose, SavedEntry};
+use super::news::News;
+use super::place::WorktreePlace;
 use super::prune;
 use super::store::Store;
 use super::writer::Writer;
 use crate::core::base::Ignore;
+use crate::core::repo::Checkout;
 use crate::core::terms::RunId;
+use crate::report::Time;
 
 const MAX_OPEN: usize = 16;
+/// Beyond this many, the oldest tentative checkpoint is kept for good.
+const MAX_UNSETTLED: usize = 128;
 
 pub struct Groups {
     store: Store,
@@ -22,18 +31,20 @@ pub struct Groups {
     run: Option<RunId>,
     /// The most recently used is the last.
     open: Vec<Group>,
-    /// The latest of the closed groups whose command discards work.
-    discarding: Vec<Group>,
+    /// The closed groups that are tentative. A descriptor may still be open on their files.
+    unsettled: Vec<Group>,
+    pub news: News,
 }
 
 impl Groups {
-    pub fn new(store: Store, root: PathBuf, run: Option<RunId>) -> Self {
+    pub fn new(store: Store, checkout: &Checkout, run: Option<RunId>) -> Self {
         Self {
             store,
-            root,
+            root: checkout.root.clone(),
             run,
             open: Vec::new(),
-            discarding: Vec::new(),
+            unsettled: Vec::new(),
+            news: News::new(checkout),
         }
     }
 
@@ -61,6 +72,9 @@ impl Groups {
             None => {}
         }
 
+        if command.is_hard_reset() {
+            self.news.note_hard_reset();
+        }
         let run = self.run.clone();
         let cause = command.line.clone();
         let writer = Writer::new(&self.store, &self.root, run, cause, Purpose::Loss);
@@ -78,9 +92,50 @@ impl Groups {
         group.command.pace != Pace::Editing || !later_groups.any(|later| later.writer.is_written())
     }
 
-    pub fn close_current(&mut self) {
-        if let Some(position) = self.open.len().checked_sub(1) {
-            self.close(position);
+    /// Saves the file or the symlink at `place` in the current group, which is that of `command`.
+    pub fn save(
+        &mut self,
+        command: &RunningCommand,
+        place: WorktreePlace<'_>,
+        stat: &FileStat,
+        harm: Harm,
+        alarm: Option<Alarm>,
+    ) -> io::Result<()> {
+        let mut known = None;
+        if let Some(group) = self.open.last()
+            && group.writer.has(place.path)
+        {
+            known = group.present_version(place);
+            // A checkpoint has one version of a file, so a second version starts the next one.
+            if known.is_none() {
+                self.close(self.open.len() - 1);
+                self.switch_to(command);
+            }
+        }
+
+        let Some(group) = self.open.last_mut() else {
+            return Ok(());
+        };
+        let version = match known {
+            Some(version) => version,
+            None => group.save(place, stat, harm)?,
+        };
+        let entry = version.entry.clone();
+        if let Some(alarm) = alarm {
+            group.raise(version, alarm);
+        }
+        self.supersede(&entry);
+        Ok(())
+    }
+
+    /// Drops the tentative checkpoints that only stayed for `entry`, which the current group has.
+    fn supersede(&mut self, entry: &SavedEntry) {
+        let earlier = self.open.iter_mut().rev().skip(1);
+        for group in earlier.chain(&mut self.unsettled) {
+            group.leave_to_later(entry);
+        }
+        for group in self.unsettled.extract_if(.., |group| group.is_superseded()) {
+            remove(&group);
         }
     }
 
@@ -96,42 +151,44 @@ impl Groups {
             return;
         }
 
-        if group.has_lost_nothing(&self.root) {
-            let removed = group.writer.remove();
-            removed.ignore("removing a checkpoint that lost nothing");
-        }
-        prune::after_adding(&self.store, group.writer.size()).ignore("pruning the checkpoints");
+        // The checkpoint is still locked, so this cannot take it.
+        prune::after_adding(&self.store, group.writer.growth()).ignore("pruning the checkpoints");
 
-        if group.command.pace == Pace::Discarding {
-            let surplus = self.discarding.len().saturating_sub(MAX_OPEN);
-            self.discarding.drain(..surplus);
-            self.discarding.push(group);
+        if group.is_superseded() {
+            remove(&group);
+        } else if group.is_tentative {
+            let surplus = self.unsettled.len().saturating_sub(MAX_UNSETTLED);
+            self.unsettled.drain(..surplus);
+            self.unsettled.push(group);
+        } else if group.has_alarms() {
+            self.news.add(group);
         }
     }
 
-    /// A line for each git command that has taken uncommitted work since this was last asked.
+    /// Drops the checkpoints whose files were opened and never changed.
+    pub fn settle(&mut self) {
+        self.close_all();
+        for group in std::mem::take(&mut self.unsettled) {
+            if group.has_lost_nothing(&self.root) {
+                remove(&group);
+            }
+        }
+    }
+
+    pub fn mark_all_offered(&mut self, time: Time) {
+        for group in &mut self.open {
+            let marked = group.writer.mark_offered(time);
+            marked.ignore("keeping a checkpoint from being pruned");
+        }
+    }
+
+    /// A line for each command that has taken uncommitted work since this was last asked.
     pub fn take_news(&mut self) -> Vec<String> {
-        let mut news = Vec::new();
-        for group in self.discarding.iter_mut().chain(&mut self.open) {
-            if !group.is_told && group.has_discarded_work(&self.root) {
-                group.is_told = true;
-                news.push(group.describe(""));
-            }
-        }
-        news
+        self.news.take_for_agent(&mut self.open)
     }
+}
 
-    /// One line on the last of the closed groups that took uncommitted work, if any did.
-    pub fn take_summary(&mut self) -> Option<String> {
-        let mut discarded = std::mem::take(&mut self.discarding);
-        discarded.retain(|group| group.has_discarded_work(&self.root));
-
-        match discarded.as_slice() {
-            [] => None,
-            [only] => Some(only.describe("")),
-            [.., last] => {
-                Some(last.describe(", as earlier commands did (see `wtjail checkpoints`)"))
-            }
-        }
-    }
+fn remove(group: &Group) {
+    let removed = group.writer.remove();
+    removed.ignore("removing a checkpoint that lost nothing");
 }

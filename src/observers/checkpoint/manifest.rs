@@ -4,6 +4,7 @@
 
 use std::collections::HashSet;
 
+use gix::ObjectId;
 use serde::{Deserialize, Serialize};
 
 use crate::core::base::bytes::Bytes;
@@ -11,6 +12,7 @@ use crate::core::store::Record;
 use crate::core::store::lines::{json_line, json_lines};
 use crate::core::terms::RunId;
 use crate::report::Time;
+use crate::status::CheckoutForm;
 
 #[derive(Clone, Deserialize, Serialize)]
 pub struct CheckpointHeader {
@@ -45,6 +47,8 @@ pub enum ManifestLine {
     File(SavedEntry),
     /// These paths have been put back.
     Undone(Vec<Bytes>),
+    /// Somebody was told to use this checkpoint, or began to.
+    Offered(Time),
 }
 
 impl ManifestLine {
@@ -61,9 +65,21 @@ pub struct SavedEntry {
     pub path: Bytes,
     pub mode: u32,
     pub content: Content,
+    /// Whether the file was only opened for writing, and so may never have changed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub opened: bool,
 }
 
 impl SavedEntry {
+    pub fn new(path: &[u8], mode: u32, content: Content) -> Self {
+        Self {
+            path: path.into(),
+            mode,
+            content,
+            opened: false,
+        }
+    }
+
     pub fn is_directory(&self) -> bool {
         self.content == Content::Directory
     }
@@ -78,10 +94,32 @@ pub enum Content {
     Committed {
         id: String,
         size: u64,
+        /// wtjail 0.2 did not record it.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        form: Option<CheckoutForm>,
     },
     /// The link's target.
     Symlink(Bytes),
     Directory,
+}
+
+impl Content {
+    pub fn committed(id: ObjectId, form: CheckoutForm, size: u64) -> Self {
+        Self::Committed {
+            id: id.to_string(),
+            size,
+            form: Some(form),
+        }
+    }
+
+    /// An empty file, which needs no blob.
+    pub fn empty() -> Self {
+        Self::committed(
+            ObjectId::empty_blob(gix::hash::Kind::Sha1),
+            CheckoutForm::Exact,
+            0,
+        )
+    }
 }
 
 pub struct Checkpoint {
@@ -89,6 +127,10 @@ pub struct Checkpoint {
     pub entries: Vec<SavedEntry>,
     /// The paths that have been put back.
     pub undone: HashSet<Bytes>,
+    /// When it was last offered.
+    pub offered: Option<Time>,
+    /// How many of its lines cannot be read.
+    pub damaged_lines: usize,
 }
 
 impl Checkpoint {
@@ -101,13 +143,17 @@ impl Checkpoint {
             header,
             entries: Vec::new(),
             undone: HashSet::new(),
+            offered: None,
+            damaged_lines: 0,
         };
         for line in lines {
             match line.parse() {
                 Ok(ManifestLine::File(entry)) => checkpoint.entries.push(entry),
                 Ok(ManifestLine::Undone(paths)) => checkpoint.undone.extend(paths),
-                // The line is empty or was cut short, which must not cost the other files.
-                Err(_) => {}
+                Ok(ManifestLine::Offered(time)) => checkpoint.offered = Some(time),
+                Err(_) if line.0.trim_ascii().is_empty() => {}
+                // It must not cost the other files.
+                Err(_) => checkpoint.damaged_lines += 1,
             }
         }
         Some(checkpoint)
@@ -152,15 +198,14 @@ mod tests {
     #[test]
     fn a_line_that_was_cut_short_costs_no_other() {
         let cut = &SAMPLE[..SAMPLE.find("d/f").unwrap()];
-        let later = ManifestLine::File(SavedEntry {
-            path: Bytes(b"caf\xe9".into()),
-            mode: 0o644,
-            content: Content::Stored("0".into()),
-        });
+        let entry = SavedEntry::new(b"caf\xe9", 0o644, Content::Stored("0".into()));
+        let later = ManifestLine::File(entry);
 
         let checkpoint = Checkpoint::parse(&[cut.as_bytes(), &later.to_bytes()].concat());
 
-        assert_eq!(file_names(&checkpoint.unwrap()), ["b", "caf\\xe9"]);
+        let checkpoint = checkpoint.unwrap();
+        assert_eq!(file_names(&checkpoint), ["b", "caf\\xe9"]);
+        assert_eq!(checkpoint.damaged_lines, 1);
     }
 
     #[test]

@@ -10,25 +10,41 @@
 //! ```
 
 mod blobs;
+mod calls;
 mod command;
 mod group;
 mod groups;
+mod links;
 mod manifest;
+mod names;
+mod news;
+mod origins;
 mod place;
 mod prune;
 #[cfg(test)]
 mod prune_tests;
+mod regions;
+mod removal;
+mod repositories;
 mod saver;
 #[cfg(test)]
 mod saver_tests;
 mod select;
 mod store;
+mod unsaved;
+mod version;
 mod writer;
 
 pub use blobs::Blobs;
-pub use command::{Harm, Pace, RunningCommand};
+pub use calls::{CallMaker, CallWatcher, harm_of};
+pub use command::{Harm, Pace, RunningCommand, Taker};
 pub use manifest::{Checkpoint, Content, Purpose, SavedEntry};
+pub use origins::Origins;
 pub use place::{WorktreePlace, is_directory, permissions_of};
+pub use removal::{NotSaved, OwnSaver, StagedVersion};
 pub use saver::CheckpointSaver;
+#[cfg(test)]
+pub use saver::Destruction;
 pub use store::Store;
+pub use version::SavedVersion;
 pub use writer::Writer;

@@ -14,8 +14,8 @@ use nix::errno::Errno;
 use nix::fcntl::{AtFlags, OFlag, openat, readlinkat};
 use nix::sys::stat::{FileStat, Mode, fstatat};
 
-use super::blobs;
 use crate::core::base::bytes::Bytes;
+use crate::status::sha256;
 
 /// Deeper trees are reported as not saved.
 const MAX_DEPTH: usize = 256;
@@ -52,7 +52,7 @@ impl WorktreePlace<'_> {
 
     /// The hash of the regular file that is here, which is the name that its blob would have.
     pub fn hash(&self) -> io::Result<String> {
-        blobs::hash(self.open()?)
+        sha256(self.open()?)
     }
 
     pub(super) fn read_link(&self) -> io::Result<Bytes> {

@@ -8,6 +8,7 @@ use tempfile::TempDir;
 
 use super::prune::prune;
 use super::{Purpose, Store, Writer};
+use crate::report::Time;
 use crate::spec::Retention;
 use crate::state::BLOCK;
 
@@ -79,4 +80,37 @@ fn an_unreadable_checkpoint_keeps_all_blobs_until_it_expires() {
     prune(&store).unwrap();
     assert_eq!(blob_count(&store), 0);
     assert!(!path.exists());
+}
+
+#[test]
+fn an_open_checkpoint_and_the_last_one_offered_stay_whatever_their_size() {
+    let (common, mut store) = store_with(&["offered before", "offered last", "plain"]);
+    let found = store.list(Path::new(ROOT)).unwrap().checkpoints;
+    let now = Time::now();
+    store.mark_offered(&found[2], now).unwrap();
+    store.mark_offered(&found[1], now.next()).unwrap();
+
+    let mut writers = ["open", "newest"].map(|cause| {
+        let mut writer = Writer::new(&store, Path::new(ROOT), None, cause.into(), Purpose::Loss);
+        let file = File::open(common.path().join("source")).unwrap();
+        writer.save_content(b"a", 0o644, file, 5).unwrap();
+        Some(writer)
+    });
+    writers[1] = None;
+    store.retention.max_size = 1;
+
+    prune(&store).unwrap();
+
+    assert_eq!(causes(&store), ["newest", "open", "offered last"]);
+}
+
+#[test]
+fn a_checkpoint_that_is_too_large_by_itself_takes_no_older_one_with_it() {
+    let large = "x".repeat(10 * BLOCK as usize);
+    let (_common, mut store) = store_with(&["old", &large, "new"]);
+    store.retention.max_size = 5 * BLOCK;
+
+    prune(&store).unwrap();
+
+    assert_eq!(causes(&store), ["new", "old"]);
 }

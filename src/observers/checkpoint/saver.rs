@@ -3,172 +3,137 @@
 //! `select` says what is saved, and `groups` says into which checkpoint. The jailed call waits
 //! meanwhile, so this must be fast. A failure never stops the call: it is kept for the report.
 
-use std::ffi::OsStr;
-use std::io::{self, Seek, Write};
-use std::os::fd::BorrowedFd;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use gix::ObjectId;
-use nix::fcntl::AT_FDCWD;
 use nix::sys::stat::FileStat;
 
-use super::command::{Harm, Pace, RunningCommand};
+use super::command::{Harm, Pace, RunningCommand, Taker};
+use super::group::Alarm;
 use super::groups::Groups;
 use super::manifest::{Content, SavedEntry};
+use super::names::NAMES;
+use super::origins::Origins;
 use super::place::{WorktreePlace, is_directory, is_symlink, permissions_of};
+use super::regions::{MAX_IGNORED_FILE, Region, RegionKind};
 use super::select::{Selector, Treatment};
 use super::store::Store;
-use crate::core::base::bytes::Bytes;
-use crate::core::base::files::memory_file;
-use crate::core::base::text::from_bytes;
+use super::unsaved::Unsaved;
+use crate::core::base::bytes::as_path;
+use crate::core::base::lock;
 use crate::core::repo::Checkout;
 use crate::core::terms::RunId;
-use crate::wording::counted;
-
-/// The report names this many of the files that were not saved, and counts the rest.
-const MAX_NAMED_FAILURES: usize = 10;
+use crate::status::{FileStanding, PathKind};
 
 pub struct CheckpointSaver {
-    checkout: Checkout,
-    selector: Selector,
-    groups: Groups,
-    failures: Vec<String>,
-    unnamed_failures: usize,
+    pub(super) root: PathBuf,
+    pub(super) selector: Selector,
+    pub(super) origins: Arc<Mutex<Origins>>,
+    pub(super) groups: Groups,
+    pub(super) unsaved: Unsaved,
 }
 
 /// What is about to happen to a tree.
 #[derive(Clone, Copy)]
-struct Destruction<'a> {
-    command: &'a RunningCommand,
-    harm: Harm,
-    /// Whether an undo should bring back the committed files too.
-    mentions_committed: bool,
+pub struct Destruction<'a> {
+    pub command: &'a RunningCommand,
+    pub harm: Harm,
+    /// It is set if the tree is moved to an ignored place in the worktree.
+    pub moving: Option<Moving<'a>>,
+}
+
+/// Both paths are from the worktree's root.
+#[derive(Clone, Copy)]
+pub struct Moving<'a> {
+    pub from: &'a [u8],
+    pub to: &'a [u8],
+    /// Whether files are saved when they are later taken from there.
+    pub stays_watched: bool,
+}
+
+impl Moving<'_> {
+    /// Where the file at `path` ends up in the worktree at `root`.
+    fn destination(self, path: &[u8], root: &Path) -> PathBuf {
+        let below = path.strip_prefix(self.from).unwrap_or_default();
+        root.join(as_path(&[self.to, below].concat()))
+    }
 }
 
 impl CheckpointSaver {
-    pub fn new(checkout: &Checkout, store: Store, run: Option<RunId>) -> Self {
+    pub fn new(
+        checkout: &Checkout,
+        store: Store,
+        run: Option<RunId>,
+        origins: Arc<Mutex<Origins>>,
+    ) -> Self {
         Self {
-            checkout: checkout.clone(),
+            root: checkout.root.clone(),
             selector: Selector::new(checkout),
-            groups: Groups::new(store, checkout.root.clone(), run),
-            failures: Vec::new(),
-            unnamed_failures: 0,
+            origins,
+            groups: Groups::new(store, checkout, run.clone()),
+            unsaved: Unsaved::new(run),
         }
     }
 
-    /// Whether nothing is saved in the directory that holds `path`. This is all that a build's
-    /// calls cost.
-    pub fn leaves_out(&mut self, path: &[u8]) -> bool {
-        self.selector.leaves_out(path)
+    /// Whether what is at `path` would be looked at. This is all that a build's calls cost.
+    pub fn watches(&mut self, path: &[u8]) -> bool {
+        self.selector.region_around(path).is_saved()
     }
 
-    /// Call it when an ignore file is about to change.
-    pub fn forget_ignores(&mut self) {
-        self.selector.forget_ignores();
+    /// As `watches`, for a path that is about to be destroyed.
+    pub fn will_save(&mut self, path: &[u8]) -> bool {
+        let region = self.selector.region_around(path);
+        self.admits(region, path)
     }
 
-    /// Saves what is at `path`, which is `name` in `dir`, with all that is in it.
-    pub fn save(
-        &mut self,
-        command: &RunningCommand,
-        dir: BorrowedFd<'_>,
-        name: &OsStr,
-        path: &[u8],
-        harm: Harm,
-    ) {
-        let destruction = Destruction {
-            command,
-            harm,
-            mentions_committed: true,
-        };
-        self.switch_to(command);
-        self.save_tree(WorktreePlace { dir, name, path }, destruction);
+    fn admits(&mut self, region: Region, path: &[u8]) -> bool {
+        if region.kind == RegionKind::LargeIgnored
+            && let Some(dir) = region.ignored_directory(path)
+        {
+            self.unsaved.too_large(dir, "it is ignored, and is large");
+        }
+        region.is_saved()
+    }
+
+    /// Saves what is at `place`, with all that is in it.
+    pub fn save(&mut self, place: WorktreePlace<'_>, destruction: Destruction<'_>) {
+        self.switch_to(destruction.command);
+        self.save_tree(place, destruction);
 
         if let Some(group) = self.groups.current() {
             group.last_used = Instant::now();
         }
     }
 
-    /// Saves whatever would be lost with the whole worktree. `staged` are the versions that only
-    /// its index has, which get a checkpoint of their own.
-    pub fn save_all(&mut self, cause: &str, staged: &[(Bytes, ObjectId)]) {
-        let unstaging = removal_by(format!("{cause} (the staged versions)"));
-        for (path, id) in staged {
-            self.switch_to(&unstaging);
-            if let Err(error) = self.save_staged(path, *id) {
-                self.note_failure(path, &error);
-            }
-        }
-
-        let removal = removal_by(cause.to_owned());
-        let destruction = Destruction {
-            command: &removal,
-            harm: Harm::Removes,
-            // They come back with the workspace, perhaps in a newer version.
-            mentions_committed: false,
-        };
-        let root = self.checkout.root.clone();
-        let top = WorktreePlace {
-            dir: AT_FDCWD,
-            name: root.as_os_str(),
-            path: b"",
-        };
-
-        self.switch_to(&removal);
-        if let Err(error) = self.save_entries(top, destruction) {
-            self.note_failure(b".", &error);
-        }
-    }
-
-    /// Closes the open checkpoints, so that whatever is saved next is a newer one.
-    pub fn end_all(&mut self) {
-        self.groups.close_all();
-    }
-
-    /// A line for each git command that has taken uncommitted work since this was last asked.
-    pub fn take_news(&mut self) -> Vec<String> {
-        self.groups.take_news()
-    }
-
-    /// Closes all checkpoints, and returns what the report should say.
+    /// Closes all checkpoints, and returns the lines for the summary.
     pub fn close(&mut self) -> Vec<String> {
         self.groups.close_all();
+        // The last look at the main checkout needs the memory.
+        self.selector.regions.repositories.close_all();
 
-        let mut notes = Vec::from_iter(self.groups.take_summary());
-        notes.append(&mut self.failures);
-
-        let unnamed = std::mem::take(&mut self.unnamed_failures);
-        if unnamed > 0 {
-            notes.push(format!("and {} not saved", counted(unnamed, "more file")));
-        }
-        notes
+        let mut lines = self.groups.news.take_summary();
+        lines.extend(self.unsaved.take_summary());
+        lines
     }
 
-    fn switch_to(&mut self, command: &RunningCommand) {
+    pub(super) fn switch_to(&mut self, command: &RunningCommand) {
         if !self.groups.is_current(command) {
-            self.selector.forget_commits();
+            self.selector.regions.repositories.forget_commits();
             self.groups.switch_to(command);
-        }
-    }
-
-    fn save_staged(&mut self, path: &[u8], id: ObjectId) -> io::Result<()> {
-        let objects = self.checkout.repo.open().map_err(io::Error::other)?;
-        let blob = objects.find_blob(id).map_err(io::Error::other)?;
-
-        let mut file = memory_file("staged")?;
-        file.write_all(&blob.data)?;
-        file.rewind()?;
-
-        match self.groups.current() {
-            Some(group) => group.save_staged(path, file, blob.data.len() as u64),
-            None => Ok(()),
         }
     }
 
     /// A failure costs only the file or the directory that it happened at.
     fn save_tree(&mut self, place: WorktreePlace<'_>, destruction: Destruction<'_>) {
         if let Err(error) = self.try_save_tree(place, destruction) {
-            self.note_failure(place.path, &error);
+            let path = if place.path.is_empty() {
+                b"."
+            } else {
+                place.path
+            };
+            self.unsaved.failed(path, error);
         }
     }
 
@@ -180,29 +145,26 @@ impl CheckpointSaver {
         let Some(stat) = place.stat()? else {
             return Ok(());
         };
-        if self.leaves_out(place.path) {
+        if !is_directory(&stat) {
+            if self.will_save(place.path) {
+                self.save_one(place, &stat, destruction)?;
+            }
             return Ok(());
         }
 
-        if is_directory(&stat) {
-            let inside = [place.path, b"/"].concat();
-            if self.leaves_out(&inside) {
-                return Ok(());
-            }
-            self.save_entries(place, destruction)?;
+        // A large ignored directory may have repositories in it, which have rules of their own.
+        let region = self.selector.regions.of(place.path);
+        let is_searched = region.kind == RegionKind::LargeIgnored && !NAMES.is_output(place.path);
+        if region.is_saved() || is_searched {
+            place.each_entry(|entry| {
+                self.save_tree(entry, destruction);
+                Ok(())
+            })?;
         }
-        self.save_one(place, &stat, destruction)
-    }
-
-    fn save_entries(
-        &mut self,
-        dir: WorktreePlace<'_>,
-        destruction: Destruction<'_>,
-    ) -> io::Result<()> {
-        dir.each_entry(|entry| {
-            self.save_tree(entry, destruction);
-            Ok(())
-        })
+        if self.admits(region, place.path) && !place.path.is_empty() {
+            self.save_one(place, &stat, destruction)?;
+        }
+        Ok(())
     }
 
     fn save_one(
@@ -212,16 +174,69 @@ impl CheckpointSaver {
         destruction: Destruction<'_>,
     ) -> io::Result<()> {
         let Destruction { command, harm, .. } = destruction;
-        match self.selector.treatment(place.path, stat, command, harm) {
-            Treatment::LeaveOut => Ok(()),
-            Treatment::Save => self.save_loss(place, stat, destruction),
-            Treatment::MentionDirectory => self.mention(place, stat, Content::Directory),
-            Treatment::MentionCommitted(_) if !destruction.mentions_committed => Ok(()),
-            Treatment::MentionCommitted(id) => {
-                let content = committed_content(place, stat, id)?;
-                self.mention(place, stat, content)
-            }
+        let absolute = self.root.join(as_path(place.path));
+        if self.is_no_loss(place, &absolute, destruction) {
+            return Ok(());
         }
+
+        let is_removal = matches!(command.taker, Taker::Removal { .. });
+        match self
+            .selector
+            .treatment(place.path, stat, command.taker, harm)
+        {
+            Treatment::LeaveOut => return Ok(()),
+            Treatment::TooLarge => {
+                let why = "it is ignored, and is over 1 MiB";
+                self.unsaved.too_large(place.path, why);
+                return Ok(());
+            }
+            Treatment::MentionDirectory => return self.mention(place, stat, Content::Directory),
+            // They come back with the workspace, perhaps in a newer version.
+            Treatment::MentionCommitted(..) if is_removal => {}
+            Treatment::MentionCommitted(..) if is_symlink(stat) => {
+                self.mention(place, stat, Content::Symlink(place.read_link()?))?;
+            }
+            Treatment::MentionCommitted(id, form) => {
+                let content = Content::committed(id, form, stat.st_size.unsigned_abs());
+                self.mention(place, stat, content)?;
+            }
+            Treatment::Save(_) if stat.st_size == 0 && !self.is_earlier(&absolute) => {
+                self.mention(place, stat, Content::empty())?;
+            }
+            Treatment::Save(standing) => self.save_loss(place, stat, standing, destruction)?,
+        }
+
+        if let Some(moving) = destruction.moving
+            && moving.stays_watched
+            && stat.st_size.unsigned_abs() <= MAX_IGNORED_FILE
+        {
+            let to = moving.destination(place.path, &self.root);
+            lock(&self.origins).note_saved_on_the_way(to, fingerprint(place)?);
+        }
+        Ok(())
+    }
+
+    /// Whether the file is the caller's scratch file, or is as it was when it was saved on its way
+    /// here.
+    fn is_no_loss(
+        &self,
+        place: WorktreePlace<'_>,
+        absolute: &Path,
+        destruction: Destruction<'_>,
+    ) -> bool {
+        let Destruction { command, harm, .. } = destruction;
+        let origins = lock(&self.origins);
+        if origins.is_scratch(absolute, self.selector.regions.process, command.taker, harm) {
+            return true;
+        }
+
+        let saved = origins.hash_saved_on_the_way(absolute);
+        drop(origins);
+        harm == Harm::Removes && saved.is_some() && fingerprint(place).ok() == saved
+    }
+
+    fn is_earlier(&self, absolute: &Path) -> bool {
+        lock(&self.origins).is_earlier(absolute)
     }
 
     fn mention(
@@ -230,69 +245,79 @@ impl CheckpointSaver {
         stat: &FileStat,
         content: Content,
     ) -> io::Result<()> {
-        match self.groups.current() {
-            Some(group) if !group.writer.has(place.path) => group.writer.mention(SavedEntry {
-                path: place.path.into(),
-                mode: permissions_of(stat),
-                content,
-            }),
-            _ => Ok(()),
+        if let Some(group) = self.groups.current()
+            && !group.writer.has(place.path)
+        {
+            let entry = SavedEntry::new(place.path, permissions_of(stat), content);
+            let mentioned = group.writer.mention(entry);
+            // Without a loss beside it, nobody will ask undo for it.
+            if group.writer.is_written() {
+                return mentioned;
+            }
         }
+        Ok(())
     }
 
     fn save_loss(
         &mut self,
         place: WorktreePlace<'_>,
         stat: &FileStat,
+        standing: FileStanding,
         destruction: Destruction<'_>,
     ) -> io::Result<()> {
-        if let Some(group) = self.groups.current()
-            && group.writer.has(place.path)
-        {
-            if group.has_present_version(place) {
-                return Ok(());
-            }
-            // A checkpoint has one version of a file, so a second version starts the next one.
-            self.groups.close_current();
-            self.switch_to(destruction.command);
-        }
+        let Destruction { command, harm, .. } = destruction;
+        let absolute = self.root.join(as_path(place.path));
+        let is_earlier = self.is_earlier(&absolute);
+        let alarm = self.alarm_for(place.path, standing, is_earlier, destruction);
 
-        match self.groups.current() {
-            Some(group) => group.save(place, stat, destruction.harm),
-            None => Ok(()),
+        self.groups.save(command, place, stat, harm, alarm)?;
+        if is_earlier && (harm == Harm::Replaces || command.pace == Pace::Editing) {
+            lock(&self.origins).note_edited(&absolute);
         }
+        Ok(())
     }
 
-    fn note_failure(&mut self, path: &[u8], error: &io::Error) {
-        if self.failures.len() >= MAX_NAMED_FAILURES {
-            self.unnamed_failures += 1;
-            return;
+    /// When people are to be told that `path` was taken, if ever.
+    fn alarm_for(
+        &mut self,
+        path: &[u8],
+        standing: FileStanding,
+        is_earlier: bool,
+        destruction: Destruction<'_>,
+    ) -> Option<Alarm> {
+        let Destruction { command, harm, .. } = destruction;
+        let is_work = matches!(standing, FileStanding::Changed | FileStanding::New);
+        let is_told = match (command.pace, command.taker) {
+            (_, Taker::Removal { .. }) => false,
+            (Pace::Discarding, _) => harm != Harm::MayOverwrite,
+            // Git's other commands take only what they have put aside, or what is ignored.
+            (_, Taker::Git) => is_earlier && self.selector.is_ignored(path, PathKind::File),
+            _ => is_earlier && harm == Harm::Removes,
+        };
+        if !is_work || !is_told {
+            return None;
         }
-        let note = format!("{} was not saved for undo: {error}", from_bytes(path));
-        self.failures.push(note);
+        if NAMES.is_output(path) && self.selector.is_ignored(path, PathKind::File) {
+            return None;
+        }
+
+        let absolute = self.root.join(as_path(path));
+        let origins = lock(&self.origins);
+        let set_aside_from = origins.moved_from(&absolute, self.selector.regions.process);
+        Some(match (destruction.moving, set_aside_from) {
+            (Some(moving), _) => Alarm::IfMissing(moving.destination(path, &self.root)),
+            // An editor deletes its backup, or deletes the file in order to write it anew.
+            (None, Some(original)) => Alarm::IfMissing(original.to_owned()),
+            (None, None) if command.pace == Pace::Editing => Alarm::IfMissing(absolute),
+            (None, None) => Alarm::Always,
+        })
     }
 }
 
-/// The command for a removal that wtjail itself makes.
-fn removal_by(line: String) -> RunningCommand {
-    RunningCommand {
-        identity: (0, 0),
-        line,
-        pace: Pace::Deleting,
-        is_gits_own_work: false,
+/// Text that is the same for two files, or for two symlinks, only if their content is.
+fn fingerprint(place: WorktreePlace<'_>) -> io::Result<String> {
+    match place.read_link() {
+        Ok(target) => Ok(format!("{:?}", target.0)),
+        Err(_) => place.hash(),
     }
-}
-
-fn committed_content(
-    place: WorktreePlace<'_>,
-    stat: &FileStat,
-    id: ObjectId,
-) -> io::Result<Content> {
-    if is_symlink(stat) {
-        return Ok(Content::Symlink(place.read_link()?));
-    }
-    Ok(Content::Committed {
-        id: id.to_string(),
-        size: stat.st_size.unsigned_abs(),
-    })
 }

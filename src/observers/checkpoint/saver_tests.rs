@@ -2,7 +2,12 @@
 
 use nix::fcntl::AT_FDCWD;
 
-use super::{CheckpointSaver, Content, Harm, Pace, RunningCommand, Store};
+use super::saver::Destruction;
+use super::{
+    CheckpointSaver, Content, Harm, OwnSaver, Pace, RunningCommand, StagedVersion, Store, Taker,
+    WorktreePlace,
+};
+use crate::report::EventKind;
 use crate::spec::Retention;
 use crate::status::repo_for_tests::SampleRepo;
 
@@ -20,20 +25,28 @@ impl SavedRepo {
     fn limited(files: &[(&str, &str)], retention: Retention) -> Self {
         let repo = SampleRepo::with(files);
         let store = Store::of(&repo.path(".git"), retention);
-        let saver = CheckpointSaver::new(&repo.checkout(), store.clone(), None);
+        let saver = CheckpointSaver::new(&repo.checkout(), store.clone(), None, Default::default());
         Self { repo, store, saver }
     }
 
     fn save(&mut self, command: &RunningCommand, path: &str, harm: Harm) {
         let absolute = self.repo.path(path);
-        let name = absolute.as_os_str();
-        self.saver
-            .save(command, AT_FDCWD, name, path.as_bytes(), harm);
+        let place = WorktreePlace {
+            dir: AT_FDCWD,
+            name: absolute.as_os_str(),
+            path: path.as_bytes(),
+        };
+        let destruction = Destruction {
+            command,
+            harm,
+            moving: None,
+        };
+        self.saver.save(place, destruction);
     }
 
     /// Each checkpoint as `CAUSE: FILES`, oldest first. A file that git holds is in parentheses.
     fn checkpoints(&mut self) -> Vec<String> {
-        self.saver.end_all();
+        self.saver.groups.settle();
 
         let mut lines = Vec::new();
         for checkpoint in self.store.list(&self.repo.root).unwrap().checkpoints {
@@ -59,7 +72,11 @@ fn command(line: &str, pace: Pace) -> RunningCommand {
         identity: (1, 1),
         line: line.into(),
         pace,
-        is_gits_own_work: line.starts_with("git"),
+        taker: if line.starts_with("git") {
+            Taker::Git
+        } else {
+            Taker::Program
+        },
     }
 }
 
@@ -86,14 +103,13 @@ fn build_output_and_locks_are_left_out_but_a_small_ignored_file_is_saved() {
     saved.repo.write("d/large.data", &"x".repeat(2 << 20));
     saved.repo.write("d/small.local", "one");
     saved.repo.write("d/empty.lock", "");
-    saved.repo.write("d/empty", "");
 
     saved.save(&rm(), "d", Harm::Removes);
 
-    let expected = ["rm: d/empty d/large.data d/small.local"];
+    let expected = ["rm: d/large.data d/small.local"];
     assert_eq!(saved.checkpoints(), expected);
-    assert!(saved.saver.leaves_out(b".git/index"));
-    assert!(!saved.saver.leaves_out(b".github/ci.yml"));
+    assert!(!saved.saver.watches(b".git/index"));
+    assert!(saved.saver.watches(b".github/ci.yml"));
 }
 
 #[test]
@@ -168,7 +184,7 @@ fn discarded_work_is_told_once_and_only_while_it_is_gone() {
     let mut saved = SavedRepo::with(&[("a", "one")]);
     saved.repo.write("a", "two");
     saved.save(&command("git reset", Pace::Discarding), "a", Harm::Removes);
-    assert!(saved.saver.take_news().is_empty());
+    assert!(saved.saver.groups.take_news().is_empty());
 
     saved.repo.write("a", "one");
     let found = saved.store.list(&saved.repo.root).unwrap();
@@ -177,9 +193,11 @@ fn discarded_work_is_told_once_and_only_while_it_is_gone() {
         found.checkpoints[0].header.id
     )];
 
-    assert_eq!(saved.saver.take_news(), expected);
-    assert!(saved.saver.take_news().is_empty());
-    assert_eq!(saved.saver.close(), expected);
+    assert_eq!(saved.saver.groups.take_news(), expected);
+    assert!(saved.saver.groups.take_news().is_empty());
+    // The tests do not run in that repository, so the summary names the worktree too.
+    let with_place = format!("{} {}", expected[0], saved.repo.root.display());
+    assert_eq!(saved.saver.close(), [with_place]);
 }
 
 #[test]
@@ -201,6 +219,8 @@ fn files_that_do_not_fit_are_named_and_then_counted() {
         "0 was not saved for undo: one checkpoint may not be larger than checkpoints.max_size"
     );
     assert_eq!(notes[10..], ["and 2 more files not saved"]);
+    let last = saved.saver.unsaved.take_events().pop();
+    assert!(matches!(last, Some(EventKind::Note { text }) if text.starts_with("11 was not saved")));
 }
 
 #[test]
@@ -211,8 +231,69 @@ fn removing_a_worktree_saves_its_staged_versions_apart_and_nothing_committed() {
     saved.repo.write("a", "three");
     let staged = saved.repo.git("rev-parse :a").parse().unwrap();
 
-    saved.saver.save_all("remove", &[(b"a"[..].into(), staged)]);
+    let staged = StagedVersion {
+        path: b"a"[..].into(),
+        blob: staged,
+        git_dir: saved.repo.path(".git"),
+    };
+
+    let mut saver = OwnSaver::new(&saved.repo.checkout(), saved.store.clone(), true);
+    saver.save_staged("remove (the staged versions)", &staged);
+    saver.save("remove", b"");
+    assert!(saver.finish().failures.is_empty());
 
     let expected = ["remove (the staged versions): a", "remove: a"];
     assert_eq!(saved.checkpoints(), expected);
+}
+
+#[test]
+fn an_ignored_directory_is_saved_up_to_500_entries_and_named_beyond() {
+    let mut saved = SavedRepo::with(&[(".gitignore", "notes/\n")]);
+    for number in 0..501 {
+        saved.repo.write(&format!("notes/{number}"), "one");
+    }
+    saved.save(&rm(), "notes/0", Harm::Removes);
+    saved.repo.remove("notes/0");
+
+    // It stays large for the process that is deleting it.
+    saved.save(&rm(), "notes/1", Harm::Removes);
+    assert!(saved.checkpoints().is_empty());
+    let events = saved.saver.unsaved.take_events();
+    let expected = "notes was not saved for undo: it is ignored, and is large";
+    assert!(matches!(&events[..], [EventKind::Note { text }] if text == expected));
+
+    saved.saver.selector.regions.process += 1;
+    saved.save(&rm(), "notes/1", Harm::Removes);
+    assert_eq!(saved.checkpoints(), ["rm: notes/1"]);
+}
+
+#[test]
+fn a_generated_directory_is_left_out_only_if_it_is_ignored_and_untracked() {
+    let mut saved = SavedRepo::with(&[("target/kept", "one")]);
+    saved.repo.write(".gitignore", "target/\n");
+    saved.repo.write("env/.gitignore", "*\n");
+    saved.repo.write("env/pyvenv.cfg", "");
+
+    assert!(!saved.saver.watches(b"env/bin/python"));
+    assert!(!saved.saver.watches(b"crate/target/debug"));
+    assert!(saved.saver.watches(b"target/kept"));
+    assert!(saved.saver.watches(b"node_modules/a"));
+
+    // Without the index it cannot be told what is tracked.
+    saved.repo.write(".git/index", &"damaged ".repeat(20));
+    assert!(saved.saver.watches(b"crate/target/debug"));
+}
+
+#[test]
+fn opening_a_file_again_and_again_leaves_one_checkpoint() {
+    let mut saved = SavedRepo::with(&[]);
+    saved.repo.write("db", "one");
+    for line in ["first", "second", "third"] {
+        saved.save(&command(line, Pace::Editing), "db", Harm::MayOverwrite);
+        saved.saver.groups.close_all();
+    }
+
+    saved.repo.write("db", "two");
+
+    assert_eq!(saved.checkpoints(), ["third: db"]);
 }

@@ -1,167 +1,174 @@
 //! Which of a worktree's files are saved, and which are left out.
 //!
-//! It asks `Holdings` what git holds and ignores. A repository that cannot be opened holds and
-//! ignores nothing, so its files are all saved.
-
-use std::collections::HashMap;
+//! `regions` says where a file lies, and `Holdings` says what git holds of it.
 
 use gix::ObjectId;
 use gix::bstr::ByteSlice;
 use nix::sys::stat::FileStat;
 
-use super::command::{Harm, RunningCommand};
+use super::command::{Harm, Taker};
+use super::names::{last_name, parent_of};
 use super::place::{is_directory, is_regular, is_symlink};
-use crate::core::base::Ignore;
-use crate::core::base::bytes::{Bytes, as_path};
+use super::regions::{MAX_IGNORED_FILE, Region, RegionKind, Regions};
+use super::repositories::{OWN_REPOSITORY, Repositories};
 use crate::core::repo::Checkout;
-use crate::discover::checkout_at;
-use crate::status::{FileStanding, Holdings};
-
-/// An ignored file beside the source is saved up to this size. A larger one is taken for a build's
-/// output.
-const MAX_IGNORED_FILE: i64 = 1 << 20;
-/// The path of the worktree's own repository, as opposed to a nested one.
-const OWN_REPOSITORY: &[u8] = b"";
+use crate::status::{CheckoutForm, FileStanding, PathKind};
 
 /// What a checkpoint does with one path.
 pub enum Treatment {
+    /// Nothing is lost with it.
     LeaveOut,
+    /// It is ignored, and is too large to save.
+    TooLarge,
     /// The directory is only mentioned, for its mode.
     MentionDirectory,
     /// The file is only mentioned, since the commit has its content in this object.
-    MentionCommitted(ObjectId),
-    Save,
+    MentionCommitted(ObjectId, CheckoutForm),
+    Save(FileStanding),
 }
 
 pub struct Selector {
-    checkout: Checkout,
-    /// The repositories that have been needed, by their paths. `None` could not be opened.
-    holdings: HashMap<Bytes, Option<Holdings>>,
+    pub regions: Regions,
 }
 
 impl Selector {
     pub fn new(checkout: &Checkout) -> Self {
         Self {
-            checkout: checkout.clone(),
-            holdings: HashMap::new(),
+            regions: Regions::new(Repositories::of(checkout)),
         }
     }
 
-    /// Call it when an ignore file is about to change.
-    pub fn forget_ignores(&mut self) {
-        for holdings in self.holdings.values_mut().flatten() {
-            holdings.forget_ignores();
+    /// The region that holds `path`.
+    pub fn region_around(&mut self, path: &[u8]) -> Region {
+        match path {
+            b".git" | b".jj" => self.regions.of(path),
+            _ => self.regions.of(parent_of(path)),
         }
     }
 
-    /// Call it when another command takes over, since HEAD or the stash may have moved.
-    pub fn forget_commits(&mut self) {
-        self.holdings.retain(|path, _| **path == *OWN_REPOSITORY);
-        for holdings in self.holdings.values_mut().flatten() {
-            holdings.forget_commits();
-        }
-    }
-
-    /// Whether `path` is git's or jj's own state, or lies in an ignored directory.
-    pub fn leaves_out(&mut self, path: &[u8]) -> bool {
-        if matches!(path.split_str("/").next(), Some(b".git" | b".jj")) {
-            return true;
-        }
-
-        let Some((dir, _)) = path.rsplit_once_str("/") else {
-            return false;
+    /// Whether git would pass over a file or a directory at `path`, which need not exist.
+    pub fn is_ignored(&mut self, path: &[u8], kind: PathKind) -> bool {
+        let region = match kind {
+            PathKind::Directory => self.regions.of(path),
+            PathKind::File => self.region_around(path),
         };
-        let holdings = self.holdings(OWN_REPOSITORY);
-        holdings.is_some_and(|holdings| holdings.is_ignored_directory(dir))
+        if region.kind != RegionKind::Source || kind == PathKind::Directory {
+            return region.ignored_directory(path).is_some();
+        }
+
+        let (repository, inside) = region.split(path);
+        let holdings = self.regions.repositories.at(repository);
+        holdings.is_some_and(|holdings| holdings.is_ignored_file(inside))
     }
 
-    /// What to do with `path`, which has this `stat` and which `leaves_out` has let through.
+    /// Call it before the `.gitignore` at `path` is deleted.
+    pub fn remember_ignore_file(&mut self, path: &[u8]) {
+        let (repository, inside) = self.region_around(path).split(path);
+        if let Some(holdings) = self.regions.repositories.at(repository) {
+            holdings.remember_ignore_file(inside);
+        }
+    }
+
+    /// What to do with `path`, which has this `stat` and lies in a region that is saved.
     pub fn treatment(
         &mut self,
         path: &[u8],
         stat: &FileStat,
-        command: &RunningCommand,
+        taker: Taker,
         harm: Harm,
     ) -> Treatment {
         if holds_nothing(path, stat, harm) {
             return Treatment::LeaveOut;
         }
-        if command.is_gits_own_work && path.contains_str("/.git/") {
+
+        let region = self.region_around(path);
+        if region.kind == RegionKind::GitDir && is_gits_work(path, taker, harm) {
             return Treatment::LeaveOut;
         }
-
-        // A committed file is in no nested repository, so checking this first saves a search.
-        let standing = self.standing(OWN_REPOSITORY, path, stat);
-        if let FileStanding::Committed(id) = standing {
-            return Treatment::MentionCommitted(id);
+        if is_directory(stat) {
+            return Treatment::MentionDirectory;
+        }
+        if region.kind == RegionKind::GitDir {
+            return Treatment::Save(FileStanding::New);
         }
 
-        // Git loses nothing by taking a file that it has stashed, or has in a nested repository.
-        if command.is_gits_own_work
-            && (standing == FileStanding::Stashed || self.is_held_by_nested(path, stat))
+        let mut standing = self.standing(OWN_REPOSITORY, path, stat);
+        if let FileStanding::Committed(id, form) = standing {
+            return Treatment::MentionCommitted(id, form);
+        }
+
+        let (repository, inside) = region.split(path);
+        if region.is_nested() {
+            standing = self.standing(repository, inside, stat);
+            if let Some(treatment) = self.if_held_by_nested(repository, path, standing, taker) {
+                return treatment;
+            }
+        }
+
+        // Git loses nothing by taking a file that it has stashed.
+        if taker == Taker::Git
+            && let Some(holdings) = self.regions.repositories.at(repository)
+            && holdings.is_stashed(inside, stat)
         {
             return Treatment::LeaveOut;
         }
 
-        if is_directory(stat) {
-            Treatment::MentionDirectory
-        } else if stat.st_size > MAX_IGNORED_FILE && self.is_ignored_file(path) {
-            Treatment::LeaveOut
+        let is_large = stat.st_size.unsigned_abs() > MAX_IGNORED_FILE;
+        if is_large && standing == FileStanding::New && self.is_ignored(path, PathKind::File) {
+            Treatment::TooLarge
         } else {
-            Treatment::Save
+            Treatment::Save(standing)
         }
     }
 
-    fn is_ignored_file(&mut self, path: &[u8]) -> bool {
-        let holdings = self.holdings(OWN_REPOSITORY);
-        holdings.is_some_and(|holdings| holdings.is_ignored_file(path))
-    }
-
-    /// Where `repository` has the content of the file that is at `path` below it.
     fn standing(&mut self, repository: &[u8], path: &[u8], stat: &FileStat) -> FileStanding {
-        if is_directory(stat) {
-            return FileStanding::Nowhere;
-        }
-        match self.holdings(repository) {
+        match self.regions.repositories.at(repository) {
             Some(holdings) => holdings.standing(path, stat),
-            None => FileStanding::Nowhere,
+            None => FileStanding::New,
         }
     }
 
-    /// Whether `path` is a directory of a nested repository, or a file that one holds.
-    fn is_held_by_nested(&mut self, path: &[u8], stat: &FileStat) -> bool {
-        let mut dirs_above = path.rfind_iter("/").map(|slash| &path[..slash]);
-        let Some(nested) = dirs_above.find(|dir| self.has_repository_at(dir)) else {
-            return false;
+    /// A nested repository's commit holds a file only if the repository itself is sure to stay.
+    fn if_held_by_nested(
+        &mut self,
+        repository: &[u8],
+        path: &[u8],
+        standing: FileStanding,
+        taker: Taker,
+    ) -> Option<Treatment> {
+        let repositories = &mut self.regions.repositories;
+        let nested = repositories.at(repository)?.checkout.clone();
+        let own = &repositories.own;
+        let lies_outside = |checkout: &Checkout| !nested.repo.common.starts_with(&checkout.root);
+
+        // Undo would put back a link to a git dir that has gone.
+        let is_link_to_git_dir = last_name(path) == b".git";
+        let stays = match taker {
+            Taker::Program => false,
+            Taker::Git => true,
+            Taker::GitRemovingWorktree => lies_outside(&nested),
+            Taker::Removal { are_commits_held } => {
+                lies_outside(own) && (are_commits_held || is_link_to_git_dir)
+            }
         };
 
-        let inside = &path[nested.len() + 1..];
-        is_directory(stat) || self.standing(nested, inside, stat) != FileStanding::Nowhere
-    }
-
-    fn has_repository_at(&self, dir: &[u8]) -> bool {
-        let git_dir = self.checkout.root.join(as_path(dir)).join(".git");
-        git_dir.symlink_metadata().is_ok()
-    }
-
-    fn holdings(&mut self, repository: &[u8]) -> Option<&mut Holdings> {
-        if !self.holdings.contains_key(repository) {
-            let opened = self.open(repository);
-            self.holdings.insert(repository.into(), opened);
+        match standing {
+            FileStanding::Committed(id, form) if nested.repo.common == own.repo.common => {
+                Some(Treatment::MentionCommitted(id, form))
+            }
+            FileStanding::Committed(..) if stays => Some(Treatment::LeaveOut),
+            _ => (is_link_to_git_dir && stays).then_some(Treatment::LeaveOut),
         }
-        self.holdings.get_mut(repository)?.as_mut()
     }
+}
 
-    fn open(&self, repository: &[u8]) -> Option<Holdings> {
-        if repository == OWN_REPOSITORY {
-            return Holdings::of(&self.checkout).ignore("opening the repository");
-        }
-
-        let root = self.checkout.root.join(as_path(repository));
-        let Some(Some(nested)) = checkout_at(&root).ignore("opening a nested repository") else {
-            return None;
-        };
-        Holdings::of(&nested).ignore("opening the repository")
+/// Whether taking `path`, which lies in a git dir, is part of git's care of that repository.
+fn is_gits_work(path: &[u8], taker: Taker, harm: Harm) -> bool {
+    match taker {
+        Taker::Git => true,
+        // The worktree may have a whole repository in it.
+        Taker::GitRemovingWorktree => harm != Harm::Removes || path.contains_str("/worktrees/"),
+        Taker::Program | Taker::Removal { .. } => false,
     }
 }
 

@@ -1,10 +1,11 @@
 //! One checkpoint while it is being filled.
 //!
 //! Nothing is written until it holds something that would be lost, so a command that only takes
-//! committed files leaves no trace.
+//! committed files leaves no trace. From then on its file is locked, which keeps pruning away.
 
 use std::collections::HashSet;
 use std::fs::{self, File};
+use std::hash::BuildHasher;
 use std::io::{self, Write};
 use std::path::Path;
 use std::sync::Mutex;
@@ -13,15 +14,18 @@ use nix::sys::stat::FileStat;
 use nix::unistd::geteuid;
 
 use super::blobs::{Blobs, MAX_COPIED};
+use super::command::Harm;
 use super::manifest::{CheckpointHeader, Content, ManifestLine, Purpose, SavedEntry};
 use super::place::{WorktreePlace, is_symlink, permissions_of};
 use super::store::Store;
-use crate::core::base::bytes::Bytes;
 use crate::core::base::files::unique_name;
 use crate::core::base::lock;
 use crate::core::store::Record;
 use crate::core::terms::RunId;
 use crate::report::Time;
+
+/// Beyond this size, what has been mentioned is written although nothing is lost yet.
+const MAX_WAITING: usize = 2 << 20;
 
 pub struct Writer {
     store: Store,
@@ -30,20 +34,57 @@ pub struct Writer {
     files: Option<WriterFiles>,
     /// The lines of what was mentioned before the first loss.
     waiting: Vec<u8>,
-    paths: HashSet<Bytes>,
-    /// The bytes that it has added to the store.
+    /// The hashes of its paths. Taking a new path for a known one only starts another checkpoint.
+    paths: HashSet<u64>,
+    /// The bytes that it has copied to the store.
     size: u64,
+    /// The size of its reflinks, which take up room only once their files have changed.
+    shared_size: u64,
 }
 
 struct WriterFiles {
     blobs: Blobs,
     manifest: File,
+    /// The length of the manifest after this writer's last line.
+    length: u64,
+}
+
+impl WriterFiles {
+    fn append(&mut self, line: &ManifestLine) -> io::Result<()> {
+        append(&mut self.manifest, &mut self.length, line)
+    }
+}
+
+fn append(manifest: &mut File, length: &mut u64, line: &ManifestLine) -> io::Result<()> {
+    let line = line.to_bytes();
+    *length += line.len() as u64;
+    manifest.write_all(&line)
 }
 
 /// What is about to be saved.
 enum ContentSource<'a> {
     Symlink(WorktreePlace<'a>),
     File { file: File, size: u64 },
+}
+
+impl ContentSource<'_> {
+    fn size(&self) -> u64 {
+        match self {
+            Self::Symlink(_) => 0,
+            Self::File { size, .. } => *size,
+        }
+    }
+
+    /// Returns the content, and the bytes by which the store grew.
+    fn store(self, blobs: &Blobs) -> io::Result<(Content, u64)> {
+        match self {
+            Self::Symlink(place) => Ok((Content::Symlink(place.read_link()?), 0)),
+            Self::File { file, size } => {
+                let blob = blobs.add(file, size)?;
+                Ok((Content::Stored(blob.name), blob.growth))
+            }
+        }
+    }
 }
 
 impl Writer {
@@ -70,6 +111,7 @@ impl Writer {
             waiting: Vec::new(),
             paths: HashSet::new(),
             size: 0,
+            shared_size: 0,
         }
     }
 
@@ -81,13 +123,33 @@ impl Writer {
         self.files.is_some()
     }
 
-    /// The bytes that it has added to the store.
-    pub(super) fn size(&self) -> u64 {
-        self.size
+    /// The most that it may have added to the store.
+    pub(super) fn growth(&self) -> u64 {
+        self.size + self.shared_size
+    }
+
+    /// Whether an undo has written in its file. What is added now would count as put back.
+    pub(super) fn is_being_undone(&self) -> bool {
+        self.files.as_ref().is_some_and(|files| {
+            let found = files.manifest.metadata();
+            found.is_ok_and(|found| found.len() > files.length)
+        })
+    }
+
+    /// Notes that somebody has been told to use it, so that pruning spares it for a while.
+    pub fn mark_offered(&mut self, time: Time) -> io::Result<()> {
+        match &mut self.files {
+            Some(files) => files.append(&ManifestLine::Offered(time)),
+            None => Ok(()),
+        }
     }
 
     pub(super) fn has(&self, path: &[u8]) -> bool {
-        self.paths.contains(path)
+        self.paths.contains(&self.paths.hasher().hash_one(path))
+    }
+
+    fn note_path(&mut self, path: &[u8]) {
+        self.paths.insert(self.paths.hasher().hash_one(path));
     }
 
     /// Removes the checkpoint. Its blobs are left to pruning.
@@ -97,19 +159,27 @@ impl Writer {
 
     /// Adds something that goes too but is no loss by itself, such as a committed file.
     pub fn mention(&mut self, entry: SavedEntry) -> io::Result<()> {
-        self.paths.insert(entry.path.clone());
+        self.note_path(&entry.path);
+        if self.waiting.len() > MAX_WAITING {
+            self.files = Some(self.create_files()?);
+        }
 
-        let line = ManifestLine::File(entry).to_bytes();
+        let line = ManifestLine::File(entry);
         match &mut self.files {
-            Some(files) => files.manifest.write_all(&line),
-            None => self.waiting.write_all(&line),
+            Some(files) => files.append(&line),
+            None => self.waiting.write_all(&line.to_bytes()),
         }
     }
 
     /// Saves the file or the symlink at `place`, which has this `stat`.
-    pub fn save(&mut self, place: WorktreePlace<'_>, stat: &FileStat) -> io::Result<SavedEntry> {
+    pub fn save(
+        &mut self,
+        place: WorktreePlace<'_>,
+        stat: &FileStat,
+        harm: Harm,
+    ) -> io::Result<SavedEntry> {
         if is_symlink(stat) {
-            return self.add(place.path, 0o777, ContentSource::Symlink(place));
+            return self.add(place.path, 0o777, ContentSource::Symlink(place), harm);
         }
 
         // Another user's file comes back as ours, so it must not keep its set-id bits.
@@ -117,7 +187,11 @@ impl Writer {
         if stat.st_uid != geteuid().as_raw() {
             mode &= 0o777;
         }
-        self.save_content(place.path, mode, place.open()?, stat.st_size.unsigned_abs())
+        let source = ContentSource::File {
+            file: place.open()?,
+            size: stat.st_size.unsigned_abs(),
+        };
+        self.add(place.path, mode, source, harm)
     }
 
     pub(super) fn save_content(
@@ -127,17 +201,30 @@ impl Writer {
         file: File,
         size: u64,
     ) -> io::Result<SavedEntry> {
-        // A larger file is saved by reflink or not at all, so it takes no space.
+        let source = ContentSource::File { file, size };
+        self.add(path, mode, source, Harm::Removes)
+    }
+
+    fn add(
+        &mut self,
+        path: &[u8],
+        mode: u32,
+        source: ContentSource<'_>,
+        harm: Harm,
+    ) -> io::Result<SavedEntry> {
+        // A larger file is saved by reflink or not at all.
+        let size = source.size();
         let is_copied = size <= MAX_COPIED;
         if is_copied && self.size + size > self.store.retention.max_size {
             let why = "one checkpoint may not be larger than checkpoints.max_size";
             return Err(io::Error::other(why));
         }
-        self.add(path, mode, ContentSource::File { file, size })
-    }
 
-    fn add(&mut self, path: &[u8], mode: u32, source: ContentSource<'_>) -> io::Result<SavedEntry> {
-        let WriterFiles { blobs, manifest } = match self.files {
+        let WriterFiles {
+            blobs,
+            manifest,
+            length,
+        } = match self.files {
             Some(ref mut files) => files,
             None => {
                 let files = self.create_files()?;
@@ -145,30 +232,22 @@ impl Writer {
             }
         };
 
-        let mut growth = 0;
-        let entry = blobs.while_shared(|| {
-            let content = match source {
-                ContentSource::Symlink(place) => Content::Symlink(place.read_link()?),
-                ContentSource::File { file, size } => {
-                    let blob = blobs.add(file, size)?;
-                    growth += blob.growth;
-                    Content::Stored(blob.name)
-                }
-            };
-            let entry = SavedEntry {
-                path: path.into(),
-                mode,
-                content,
-            };
-
-            let line = ManifestLine::File(entry.clone()).to_bytes();
-            manifest.write_all(&line)?;
-            growth += line.len() as u64;
-            Ok(entry)
+        let length_before = *length;
+        let (entry, growth) = blobs.while_shared(|| {
+            let (content, growth) = source.store(blobs)?;
+            let mut entry = SavedEntry::new(path, mode, content);
+            entry.opened = harm == Harm::MayOverwrite;
+            append(manifest, length, &ManifestLine::File(entry.clone()))?;
+            Ok((entry, growth))
         })?;
 
-        self.size += growth;
-        self.paths.insert(entry.path.clone());
+        self.size += *length - length_before;
+        if is_copied {
+            self.size += growth;
+        } else {
+            self.shared_size += growth;
+        }
+        self.note_path(path);
         Ok(entry)
     }
 
@@ -179,7 +258,11 @@ impl Writer {
         let manifest = self.store.create(&self.header, &self.waiting)?;
         self.waiting = Vec::new();
 
-        Ok(WriterFiles { blobs, manifest })
+        Ok(WriterFiles {
+            blobs,
+            length: manifest.metadata()?.len(),
+            manifest,
+        })
     }
 }
 
