@@ -6,7 +6,7 @@ use super::jail::Assembly;
 use crate::core::broker::{Guard, Jail};
 use crate::guards::pushes::{PushGuard, PushRule, PushWatch};
 use crate::guards::{
-    BoundSockets, HostGuard, InForce, NewRecords, ReserveGuard, SecretGuard,
+    BoundSockets, HostGuard, InForce, NewRecords, OlderCopyGuard, ReserveGuard, SecretGuard,
     Secrets, ServerGuard,
 };
 use crate::net::Proxy;
@@ -120,6 +120,9 @@ fn guards(
 
     if let Some(secrets) = secrets.clone() {
         guards.push(Box::new(SecretGuard(secrets)));
+    }
+    if let Some(guard) = OlderCopyGuard::of(policy) {
+        guards.push(Box::new(guard));
     }
     // Every jail has this one, since an inner jail with `servers` needs to know what the outer one
     // has bound.

@@ -6,6 +6,7 @@
 
 mod hosts;
 mod in_force;
+mod older_copies;
 pub mod pushes;
 mod readers;
 mod reserves;
@@ -15,6 +16,7 @@ pub mod sockets;
 
 pub use hosts::{HostGuard, host_objection};
 pub use in_force::{InForce, JailRules};
+pub use older_copies::{OLDER_COPY, OlderCopyGuard};
 pub use reserves::{NewRecords, ReserveGuard};
 pub use secrets::{SecretGuard, Secrets, secret_objection};
 pub use servers::{BoundSockets, ServerGuard};

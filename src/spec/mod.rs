@@ -24,6 +24,8 @@ pub use hidden_paths::HiddenPaths;
 pub use hide::Hide;
 pub use jail_spec::Spec;
 pub use limits::Limits;
+#[cfg(feature = "launcher")]
+pub(crate) use policy::OlderCopies;
 pub use policy::{Policy, Pushes};
 pub use reserve::Reserve;
 pub use retention::Retention;

@@ -75,6 +75,18 @@ pub struct Policy {
     /// The hosts that `@agent` stands for.
     #[serde(default, skip_serializing_if = "is_default")]
     pub agent_hosts: Vec<String>,
+    /// What a landing's check may read only if it is as in its own worktree. No policy file has
+    /// this key.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) older_copies: Vec<OlderCopies>,
+}
+
+/// Each of these paths, in each of these checkouts.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct OlderCopies {
+    pub checkouts: Vec<Bytes>,
+    pub paths: Vec<Bytes>,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -100,7 +112,7 @@ impl Policy {
         let limits_peers = self.servers.is_some() || self.hosts.is_some();
 
         Sight {
-            reads: hides_files || self.read.is_some(),
+            reads: hides_files || self.read.is_some() || !self.older_copies.is_empty(),
             sends: limits_peers,
             is_only_guard: hides_files || limits_peers,
         }

@@ -16,7 +16,7 @@ use nix::unistd::Pid;
 
 use super::wait::{LONG_STEP, SHORT_STEP};
 use crate::client::give_spec;
-use crate::core::base::files::{memory_file, memory_file_holding, read_at_most};
+use crate::core::base::files::{digest, memory_file, memory_file_holding, read_at_most};
 use crate::core::base::text::from_bytes;
 use crate::core::base::{Context, Error, Ignore, Result, debug};
 use crate::core::repo::{LOCATION_VARIABLES, Repo};
@@ -69,8 +69,14 @@ pub(super) struct WrittenWorktree<'a> {
 impl WrittenWorktree<'_> {
     /// Runs `command` to its end, with its output on stderr.
     pub fn run(&self, command: &[impl AsRef<OsStr>]) -> Result<()> {
+        self.run_with(&[], command)
+    }
+
+    /// As `run`, with further options for wtjail.
+    pub fn run_with(&self, options: &[&OsStr], command: &[impl AsRef<OsStr>]) -> Result<()> {
         let mut wtjail = Command::new("/proc/self/exe");
         give_spec(&mut wtjail, self.spec)?;
+        wtjail.args(options);
         wtjail.args(["--no-drift", "--"]).args(command);
         wtjail.current_dir(self.root).env("PWD", self.root);
         wtjail.stdin(Stdio::null()).stdout(io::stderr());
@@ -109,7 +115,7 @@ fn setting_names(mut git: Command) -> Result<Vec<u8>> {
 
 /// Overrides the setting `section.key`. Unlike `-c`, this works for a section with `=` in its name.
 fn set(git: &mut Command, section: &[u8], key: &str, value: &str) {
-    let variable = format!("WTJAIL_VALUE_{}", value.to_uppercase());
+    let variable = format!("WTJAIL_VALUE_{}", digest(value.as_bytes()));
     let assignment = format!(".{key}={variable}");
     let option = [b"--config-env=", section, assignment.as_bytes()].concat();
     git.arg(OsStr::from_bytes(&option));
@@ -135,6 +141,27 @@ pub(super) fn in_main_checkout(repo: &Repo) -> Command {
         git.arg("--git-dir").arg(&repo.common);
     }
     git
+}
+
+/// As `in_main_checkout`, but in `dir`, which wtjail has made to stand in for that checkout.
+pub(super) fn in_work_tree(repo: &Repo, dir: &Path) -> Command {
+    let mut git = unconfined(dir);
+    git.arg("--git-dir").arg(&repo.common);
+    git.arg("--work-tree").arg(dir);
+    git
+}
+
+/// As `in_main_checkout`, with git's merge of text in place of each merge driver.
+pub(super) fn merging_as_text(repo: &Repo) -> Result<Command> {
+    let mut git = in_main_checkout(repo);
+    for name in setting_names(in_main_checkout(repo))?.split_str("\0") {
+        if name.starts_with(b"merge.")
+            && let Some(driver) = name.strip_suffix(b".driver")
+        {
+            set(&mut git, driver, "driver", "git merge-file -q %A %O %B");
+        }
+    }
+    Ok(git)
 }
 
 /// An unconfined git in the main checkout, with all hooks turned off.
@@ -225,6 +252,14 @@ pub(super) fn run_as_caller(dir: &Path, arguments: &[impl AsRef<OsStr>]) -> Resu
 pub fn version() -> Result<String> {
     let text = output(unconfined(Path::new("/")).arg("--version"))?;
     Ok(from_bytes(&text))
+}
+
+/// The first two numbers of git's version.
+pub(super) fn version_number() -> Result<(u32, u32)> {
+    let text = version()?;
+    let mut numbers = text.split([' ', '.']).filter_map(|part| part.parse().ok());
+    let number = numbers.next().zip(numbers.next());
+    number.ok_or_else(|| Error::program(format!("cannot read git's version in `{text}`")))
 }
 
 /// Whether a git keeps wtjail's terminal and process group.

@@ -1,4 +1,4 @@
-//! Merging commits away from any checkout.
+//! Merging commits away from any checkout, as `git merge` would on the target.
 //!
 //! It relies on `git merge-tree`. Both `list` and `land` use it, so they agree.
 
@@ -7,45 +7,79 @@ use std::process::Command;
 use gix::ObjectId;
 use gix::bstr::ByteSlice;
 
-use super::git::{GitSession, in_main_checkout, output_within, set_input};
+use super::git::{GitSession, output_within, set_input};
+use super::merge_place::MergePlace;
+use super::merge_settings::MergeSettings;
 use super::scratch::ScratchObjects;
 use super::wait::LONG_STEP;
 use crate::core::base::text::from_bytes;
 use crate::core::base::{Error, Result};
 use crate::core::repo::Repo;
+use crate::status::Commits;
 
 pub(super) enum Merge {
     Clean { tree: ObjectId },
     Conflicted { files: Vec<String> },
 }
 
-/// Merges `theirs` into `ours`, and keeps the tree in the repository.
-pub(super) fn merge(repo: &Repo, ours: ObjectId, theirs: ObjectId) -> Result<Merge> {
-    let mut merges = merge_each(in_main_checkout(repo), &[(ours, theirs)])?;
-    merges.pop().ok_or_else(unreadable_answer)
+/// The branch that others are merged into.
+pub(super) struct MergeTarget<'a> {
+    pub repo: &'a Repo,
+    pub commits: &'a Commits,
+    pub tip: ObjectId,
+    pub settings: &'a MergeSettings,
 }
 
-/// What would come of merging each pair. One git does them all, and nothing is kept or fetched.
-pub(super) fn try_merges(repo: &Repo, pairs: &[(ObjectId, ObjectId)]) -> Result<Vec<Merge>> {
-    if pairs.is_empty() {
-        return Ok(Vec::new());
+impl MergeTarget<'_> {
+    /// Merges `theirs`, and keeps the tree in the repository.
+    pub fn merge(&self, theirs: ObjectId) -> Result<Merge> {
+        let mut merges = self.merge_all(&[theirs], None)?;
+        merges.pop().ok_or_else(unreadable_answer)
     }
-    let scratch = ScratchObjects::new(repo)?;
-    let mut git = in_main_checkout(repo);
-    git.env("GIT_NO_LAZY_FETCH", "1");
-    scratch.receive_from(&mut git);
-    merge_each(git, pairs)
+
+    /// What would come of merging each of `tips`. One git does them all, and nothing is kept or
+    /// fetched.
+    pub fn try_merges(&self, tips: &[ObjectId]) -> Result<Vec<Merge>> {
+        self.merge_all(tips, Some(&ScratchObjects::new(self.repo)?))
+    }
+
+    fn merge_all(&self, tips: &[ObjectId], scratch: Option<&ScratchObjects>) -> Result<Vec<Merge>> {
+        let place = MergePlace::of(self.repo, self.commits, self.tip, tips)?;
+        let mut git = place.git(self.repo);
+        if let Some(scratch) = scratch {
+            git.env("GIT_NO_LAZY_FETCH", "1");
+            scratch.receive_from(&mut git);
+        }
+
+        let pairs: Vec<_> = tips.iter().map(|&tip| (self.tip, tip)).collect();
+        merge_with(git, &self.settings.strategy_options, &pairs)
+    }
 }
 
-fn merge_each(mut git: Command, pairs: &[(ObjectId, ObjectId)]) -> Result<Vec<Merge>> {
+/// Has `git` merge the second commit of each pair into the first.
+pub(super) fn merge_each(git: Command, pairs: &[(ObjectId, ObjectId)]) -> Result<Vec<Merge>> {
+    merge_with(git, &[], pairs)
+}
+
+fn merge_with(
+    mut git: Command,
+    strategy_options: &[String],
+    pairs: &[(ObjectId, ObjectId)],
+) -> Result<Vec<Merge>> {
     let input: String = pairs
         .iter()
         .map(|(ours, theirs)| format!("{ours} {theirs}\n"))
         .collect();
     git.args(["merge-tree", "--stdin", "--name-only", "--no-messages"]);
+    for option in strategy_options {
+        git.arg(format!("--strategy-option={option}"));
+    }
     set_input(&mut git, input.as_bytes())?;
 
-    let remedy = "this needs git 2.39 or later";
+    let remedy = match strategy_options {
+        [] => "this needs git 2.39 or later",
+        _ => "-X in the branch's mergeOptions needs git 2.43 or later",
+    };
     let answer = output_within(&mut git, LONG_STEP, GitSession::Shared)
         .map_err(|error| error.at("cannot merge").remedy(remedy))?;
 

@@ -3,18 +3,20 @@
 //! It relies on the history, on the branch's reflog, and on trial merges that change nothing.
 
 use std::collections::hash_map::Entry;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use gix::ObjectId;
 use gix::bstr::ByteSlice;
 
 use super::branch::{short_name, target_of};
-use super::merge::{Merge, try_merges};
+use super::held::{BranchWork, Held, Prover};
+use super::merge::{Merge, MergeTarget};
+use super::merge_settings::MergeSettings;
 use super::record::WorkspaceRecord;
 use super::workspaces::Workspaces;
 use super::worktrees::branch_of;
+use crate::core::base::Result;
 use crate::core::base::bytes::Bytes;
-use crate::core::base::{Ignore, Result};
 use crate::core::repo::refs::LogEntry;
 use crate::core::repo::{Checkout, Repo};
 use crate::status::{Commits, tip_of};
@@ -47,6 +49,7 @@ pub(super) struct Position {
 pub(super) enum Outlook {
     /// The branch has no commit of its own.
     Untouched,
+    /// Its tip is in the target's history, or one of the target's commits holds all of its work.
     Merged,
     Clean,
     Conflicts,
@@ -112,6 +115,14 @@ impl Position {
         Ok(position)
     }
 
+    /// Returns `None` if the two have no history in common.
+    pub fn work(&self, commits: &Commits) -> Result<Option<BranchWork>> {
+        let Some(fork) = commits.fork(self.tip, &[self.target_tip])? else {
+            return Ok(None);
+        };
+        BranchWork::of(commits, self.tip, fork, &self.ahead).map(Some)
+    }
+
     /// The files that the branch's own commits change.
     fn files(&self, commits: &Commits) -> Result<BTreeSet<Bytes>> {
         let fork = commits.fork(self.tip, &[self.target_tip])?;
@@ -119,6 +130,7 @@ impl Position {
     }
 
     /// The target's oldest few commits since the fork that change every file that the branch does.
+    /// One that is older than the tip may be the squash of an earlier state, and is left out.
     fn squash_candidates(
         &self,
         commits: &Commits,
@@ -134,7 +146,7 @@ impl Position {
                     unknown.insert(files_between(commits, parent, commit)?)
                 }
             };
-            if files.is_subset(changed) {
+            if files.is_subset(changed) && commits.time(commit)? >= commits.time(self.tip)? {
                 candidates.push(commit);
             }
             if candidates.len() == MAX_SQUASH_CANDIDATES {
@@ -160,61 +172,94 @@ pub(super) fn try_merging<'a>(
     commits: &Commits,
     positions: impl IntoIterator<Item = &'a mut Position>,
 ) -> Result<()> {
-    let mut open: Vec<_> = positions
-        .into_iter()
-        .filter(|position| position.outlook == Outlook::Unknown)
-        .collect();
-    let pairs: Vec<_> = open
-        .iter()
-        .map(|position| (position.target_tip, position.tip))
-        .collect();
-    let merges = try_merges(repo, &pairs)?;
-
-    let mut candidates = Vec::new();
-    let mut cache = ChangedFiles::new();
-    for (index, (position, merge)) in open.iter_mut().zip(merges).enumerate() {
-        let Merge::Clean { tree } = merge else {
-            for commit in position.squash_candidates(commits, &mut cache)? {
-                candidates.push((index, commit));
-            }
-            position.outlook = Outlook::Conflicts;
-            continue;
-        };
-
-        let adds_nothing = tree == commits.tree(position.target_tip)?;
-        position.outlook = if adds_nothing && !position.files(commits)?.is_empty() {
-            Outlook::Merged
-        } else {
-            Outlook::Clean
-        };
+    let mut by_target: BTreeMap<_, Vec<&mut Position>> = BTreeMap::new();
+    for position in positions {
+        if position.outlook == Outlook::Unknown {
+            let target = (position.target.clone(), position.target_tip);
+            by_target.entry(target).or_default().push(position);
+        }
     }
-    recognise_squashes(repo, commits, &mut open, &candidates)
+
+    for ((name, tip), mut open) in by_target {
+        let target = MergeTarget {
+            repo,
+            commits,
+            tip,
+            settings: &MergeSettings::of(&commits.0, &name)?,
+        };
+        let tips: Vec<_> = open.iter().map(|position| position.tip).collect();
+        let merges = target.try_merges(&tips)?;
+
+        let mut suspects = Vec::new();
+        let mut cache = ChangedFiles::new();
+        for (position, merge) in open.iter_mut().zip(merges) {
+            suspects.extend(Suspect::of(position, &merge, commits, &mut cache)?);
+        }
+        recognise_squashes(repo, commits, suspects)?;
+    }
+    Ok(())
 }
 
-/// Marks as merged each branch that adds nothing to one of its `candidates`.
-///
-/// A branch that was squashed conflicts with its target once the same lines have changed again.
-/// Each candidate is an index into `positions`, and a commit that may be that branch's squash.
-fn recognise_squashes(
-    repo: &Repo,
-    commits: &Commits,
-    positions: &mut [&mut Position],
-    candidates: &[(usize, ObjectId)],
-) -> Result<()> {
-    let pairs: Vec<_> = candidates
-        .iter()
-        .map(|&(index, commit)| (commit, positions[index].tip))
-        .collect();
-    // If this fails, the branches stay marked as conflicting, which is true and keeps them.
-    let Some(merges) = try_merges(repo, &pairs).ignore("looking for a squash") else {
-        return Ok(());
-    };
+/// A branch that may have been squashed.
+struct Suspect<'a> {
+    position: &'a mut Position,
+    work: BranchWork,
+    /// The commits that may hold it. The first is the target's tip.
+    holders: Vec<ObjectId>,
+}
 
-    for (&(index, commit), merge) in candidates.iter().zip(merges) {
-        if let Merge::Clean { tree } = merge
-            && tree == commits.tree(commit)?
-        {
-            positions[index].outlook = Outlook::Merged;
+impl<'a> Suspect<'a> {
+    /// Notes the outcome of the trial `merge` in `position`.
+    fn of(
+        position: &'a mut Position,
+        merge: &Merge,
+        commits: &Commits,
+        cache: &mut ChangedFiles,
+    ) -> Result<Option<Self>> {
+        let mut holders = vec![position.target_tip];
+        let is_suspect = match merge {
+            Merge::Clean { tree } => {
+                position.outlook = Outlook::Clean;
+                *tree == commits.tree(position.target_tip)?
+            }
+            Merge::Conflicted { .. } => {
+                position.outlook = Outlook::Conflicts;
+                true
+            }
+        };
+        if !is_suspect || position.files(commits)?.is_empty() {
+            return Ok(None);
+        }
+
+        // The target's tip no longer shows it once the same lines have changed again.
+        holders.extend(position.squash_candidates(commits, cache)?);
+        if position.outlook == Outlook::Conflicts && holders.len() == 1 {
+            return Ok(None);
+        }
+        let work = position.work(commits)?;
+        Ok(work.map(|work| Self {
+            position,
+            work,
+            holders,
+        }))
+    }
+}
+
+/// Marks as merged each branch whose work one of the target's commits is shown to hold.
+fn recognise_squashes(repo: &Repo, commits: &Commits, suspects: Vec<Suspect<'_>>) -> Result<()> {
+    if suspects.is_empty() {
+        return Ok(());
+    }
+    let mut questions = Vec::new();
+    for Suspect { work, holders, .. } in &suspects {
+        questions.extend(holders.iter().map(|&holder| (holder, work)));
+    }
+    let mut answers = Prover::new(repo, commits)?.held(&questions)?.into_iter();
+
+    for suspect in suspects {
+        let held: Vec<_> = answers.by_ref().take(suspect.holders.len()).collect();
+        if held.contains(&Held::Wholly) && held.first() != Some(&Held::ButForAReversal) {
+            suspect.position.outlook = Outlook::Merged;
         }
     }
     Ok(())

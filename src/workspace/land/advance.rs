@@ -18,12 +18,13 @@ use super::records::{CommitId, LandingFile};
 use super::updater::Updater;
 use crate::core::base::bytes::Bytes;
 use crate::core::base::text::show;
-use crate::core::base::{Context, Ignore, Result};
+use crate::core::base::{Context, Error, Ignore, Result};
 use crate::core::repo::Repo;
 use crate::core::store::lock::poll_until;
 use crate::core::sys::process::pass_descriptor;
+use crate::spec::Retention;
 use crate::status::Commits;
-use crate::wording::warn;
+use crate::wording::{counted, warn};
 use crate::workspace::branch::short_name;
 use crate::workspace::git::{GitSession, git, output_within};
 use crate::workspace::interrupted::remove_if_stale;
@@ -41,6 +42,15 @@ pub(super) struct Advance {
     /// The checkout that is on the branch, if one is.
     holder: Option<Holder>,
     placements: Vec<Placement>,
+}
+
+/// What the landing that makes a move brings to it.
+pub(super) struct Mover<'a> {
+    /// It goes in the branch's reflog.
+    pub reason: &'a str,
+    pub landing_lock: &'a File,
+    /// That of the checkpoint of replaced files.
+    pub retention: Retention,
 }
 
 impl Advance {
@@ -66,13 +76,12 @@ impl Advance {
         Ok(advance)
     }
 
-    /// Moves the branch, and then its checkout. `reason` goes in the branch's reflog.
+    /// Moves the branch, and then its checkout.
     pub fn carry_out(
         mut self,
         repo: &Repo,
         commits: &Commits,
-        reason: &str,
-        landing_lock: &File,
+        mover: &Mover<'_>,
     ) -> Result<(), NotLanded> {
         let record = LandingFile::of_advance(repo);
         let differences = self.differences(commits)?;
@@ -82,7 +91,7 @@ impl Advance {
         record.write(&self)?;
 
         let _uninterrupted = Uninterrupted::begin()?;
-        let moved = self.lock_and_move(repo, &record, &differences, reason, landing_lock);
+        let moved = self.lock_and_move(repo, &record, &differences, mover);
         if moved.is_err() {
             record
                 .remove()
@@ -104,8 +113,7 @@ impl Advance {
         repo: &Repo,
         record: &LandingFile,
         differences: &Differences,
-        reason: &str,
-        landing_lock: &File,
+        mover: &Mover<'_>,
     ) -> Result<Option<IndexLock>, NotLanded> {
         let index_lock = match &self.holder {
             Some(holder) => Some(IndexLock::take(holder, record)?),
@@ -116,13 +124,18 @@ impl Advance {
         }
 
         if let Some(updater) = self.updater(repo)? {
-            let placements = updater.plan(differences)?;
+            let mut placements = updater.plan(differences)?;
+            for placement in &mut placements {
+                placement.note_content(updater.root);
+            }
+            updater.refuse_without_room(&placements)?;
+            updater.save_replaced(&placements, mover.reason, mover.retention)?;
             updater.stage_index()?;
             self.placements = placements;
         }
         record.write(self)?;
 
-        self.move_branch(repo, reason, landing_lock)?;
+        self.move_branch(repo, mover.reason, mover.landing_lock)?;
         Ok(index_lock)
     }
 
@@ -158,9 +171,15 @@ impl Advance {
     }
 
     fn update_checkout(&self, repo: &Repo) -> Result<()> {
-        match self.updater(repo)? {
-            Some(updater) => updater.apply(&self.placements),
-            None => Ok(()),
+        let Some(updater) = self.updater(repo)? else {
+            return Ok(());
+        };
+        match updater.apply(&self.placements)? {
+            0 => Ok(()),
+            edited => {
+                let files = counted(edited, "file");
+                Err(Error::repository(format!("{files} changed meanwhile")))
+            }
         }
     }
 
@@ -197,16 +216,25 @@ impl Advance {
         }
 
         let updater = Updater::new(repo, holder, &self.branch, self.old, self.new)?;
-        let finished = updater
-            .stage_index()
-            .and_then(|()| updater.apply(&self.placements));
-        if let Err(error) = finished {
+        let root = show(updater.root);
+        if let Err(error) = updater.stage_index() {
+            // Git has been used there since, and what was staged then must not be replaced.
             warn(format!(
-                "an earlier landing cannot be finished, so check git status in {}: {}",
-                show(updater.root),
+                "an earlier landing cannot be finished, so check git status in {root}: {}",
                 error.message
             ));
+            return Ok(());
         }
+
+        updater.apply(&self.placements).map_err(|error| {
+            let record = show(record.path());
+            error
+                .at(format!("an earlier landing has yet to reach {root}"))
+                .remedy("mend that, and run this again")
+                .remedy(format!(
+                    "or bring the files along yourself, and remove {record}"
+                ))
+        })?;
         Ok(())
     }
 

@@ -5,10 +5,10 @@ use std::fs::File;
 use gix::ObjectId;
 use serde::{Deserialize, Serialize};
 
-use super::advance::Advance;
+use super::advance::{Advance, Mover};
 use super::check::{LandingCheck, clear_checks};
-use super::commit::{Proposal, Style};
-use super::not_landed::NotLanded;
+use super::commit::{Proposal, Proposed, Style};
+use super::not_landed::{NotLanded, some_of};
 use super::records::{CommitId, LandingFile, staging_dir};
 use crate::core::base::bytes::Bytes;
 use crate::core::base::files::remove_tree;
@@ -22,6 +22,7 @@ use crate::status::Commits;
 use crate::wording::{shell_word, warn};
 use crate::workspace::branch::{BranchFate, delete_branch, made_branch, short_name, target_of};
 use crate::workspace::loss::{Loss, losses};
+use crate::workspace::merge_settings::MergeSettings;
 use crate::workspace::position::{Outlook, Position};
 use crate::workspace::remove::{Caution, Removal, jail_under, remove};
 use crate::workspace::workspaces::Workspaces;
@@ -52,6 +53,9 @@ pub struct Landed {
     tip: CommitId,
     target: Bytes,
     commit: CommitId,
+    /// The files in which a squash may lack some of the branch's work. The branch then stays.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    left_out: Vec<String>,
 }
 
 impl Landed {
@@ -80,6 +84,15 @@ pub fn land(workspaces: &Workspaces, landing: &Landing<'_>) -> Result<Landed, No
     };
     clear_staging(repo);
 
+    if let Ok(landed) = &outcome
+        && !landed.left_out.is_empty()
+    {
+        warn(format!(
+            "the branch {} stays: git's squash may lack some of its work on {}",
+            short_name(&landed.branch),
+            some_of(&landed.left_out)
+        ));
+    }
     if let Ok(landed) = &outcome
         && !landing.keeps_workspace
     {
@@ -149,6 +162,7 @@ fn try_landing(
         tip: CommitId(position.tip),
         target: position.target.clone(),
         commit: old,
+        left_out: Vec::new(),
     };
     if position.outlook == Outlook::Untouched {
         let why = format!("it has no commit that {} lacks", landed.target());
@@ -166,12 +180,15 @@ fn try_landing(
         position: &position,
         style: landing.style,
         message: landing.message,
+        settings: &MergeSettings::of(&commits.0, &position.target)?,
     };
-    landed.commit = CommitId(proposal.commit(repo, &commits)?);
+    let Proposed { commit, left_out } = proposal.make(repo, &commits)?;
+    landed.commit = CommitId(commit);
+    landed.left_out = left_out;
     let advance = Advance::prepare(repo, &position.target, old, landed.commit, &commits)?;
 
     if let Some(check) = &landing.check {
-        check.run(workspaces, name, landed.commit())?;
+        check.run(workspaces, &checkout, &position, commit)?;
         // Work in the worktree may have gone on during the check.
         let branch_now = finished_branch(repo, &checkout)?;
         if repo.refs.id_of(&branch_now)? != Some(position.tip) {
@@ -180,7 +197,12 @@ fn try_landing(
     }
 
     record.write(&landed)?;
-    advance.carry_out(repo, &commits, &format!("wtjail land {name}"), lock)?;
+    let mover = Mover {
+        reason: &format!("wtjail land {name}"),
+        landing_lock: lock,
+        retention: landing.retention,
+    };
+    advance.carry_out(repo, &commits, &mover)?;
     Ok(landed)
 }
 
@@ -256,6 +278,9 @@ fn clear_away(workspaces: &Workspaces, landed: &Landed, retention: Retention) ->
         return Ok(());
     }
 
+    if !landed.left_out.is_empty() {
+        return Ok(());
+    }
     let fate = if landed.made_branch {
         delete_branch(workspaces, &name, &landed.branch, landed.tip.0)?
     } else {

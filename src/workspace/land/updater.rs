@@ -1,14 +1,15 @@
 //! The steps that bring the target's checkout from the old commit to the new one.
 //!
 //! The new files and the new index are prepared in the staging directory before the branch moves,
-//! and are only renamed into place afterwards. The caller holds the landing lock.
+//! and are only moved into place afterwards. The caller holds the landing lock.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
-use std::io;
 use std::path::{Path, PathBuf};
 
 use gix::bstr::ByteSlice;
+use nix::sys::stat::lstat;
+use nix::sys::statvfs::statvfs;
 
 use super::files::{self, Placement};
 use super::holder::Holder;
@@ -16,10 +17,14 @@ use super::not_landed::{NotLanded, some_of};
 use super::obstacles::{Differences, Obstacles};
 use super::records::{CommitId, staging_dir};
 use crate::core::base::bytes::Bytes;
-use crate::core::base::files::{IfPresent, remove_tree, unique_name};
+use crate::core::base::files::{IfPresent, entries, remove_tree, unique_name};
 use crate::core::base::text::show;
-use crate::core::base::{Context, Ignore, Result};
-use crate::core::repo::Repo;
+use crate::core::base::{Context, Error, Ignore, Result};
+use crate::core::repo::{Checkout, Repo};
+use crate::discover;
+use crate::observers::checkpoint::{OwnSaver, Store};
+use crate::spec::Retention;
+use crate::status::{FileStanding, Holdings, copy_index_whole};
 use crate::workspace::git::{Filters, GitSession, OverFiles, output_within, set_input};
 use crate::workspace::wait::LONG_STEP;
 
@@ -74,7 +79,8 @@ impl<'a> Updater<'a> {
         let mut obstacles = Obstacles::of(self.root, differences)?;
         obstacles.note_staged(self.staged_paths()?, differences);
         if !obstacles.to_compare.is_empty() {
-            let edited = self.edited_among(&obstacles.to_compare)?;
+            let mut edited = self.edited_among(&obstacles.to_compare)?;
+            self.drop_unedited(&mut edited, differences)?;
             obstacles.in_the_way.extend(edited);
         }
         if !obstacles.missing.is_empty() {
@@ -103,7 +109,11 @@ impl<'a> Updater<'a> {
         let old = self.old.to_string();
         let mut diff = vec!["diff-index", "--cached", "--name-only", "--no-renames"];
         diff.extend(["--ignore-submodules=none", "-z", &old, "--"]);
-        Ok(split_paths(&self.git(&self.index, &diff, b"")?))
+        Ok(split_paths(&self.git(
+            &self.copy_of_index()?,
+            &diff,
+            b"",
+        )?))
     }
 
     /// The paths at which the checkout's files differ from these index entries.
@@ -124,9 +134,69 @@ impl<'a> Updater<'a> {
         Ok(split_paths(&edited))
     }
 
+    /// Drops the files that differ only because the attributes have changed since they were added.
+    fn drop_unedited(&self, edited: &mut Vec<Bytes>, differences: &Differences) -> Result<()> {
+        if edited.is_empty() {
+            return Ok(());
+        }
+
+        let mut holdings = Holdings::of(&self.checkout()?)?;
+        edited.retain(|path| {
+            let old = differences.get(path).and_then(|difference| difference.old);
+            let (Some(old), Ok(stat)) = (old, lstat(&self.root.join(path.as_path()))) else {
+                return true;
+            };
+            let has_its_mode = (old.mode ^ stat.st_mode) & (libc::S_IFMT | libc::S_IXUSR) == 0;
+            let standing = holdings.standing(path, &stat);
+            !has_its_mode || matches!(standing, FileStanding::Changed | FileStanding::New)
+        });
+        Ok(())
+    }
+
+    /// Saves for undo the files that git calls unchanged and could not give back, such as a
+    /// notebook whose outputs a filter strips.
+    pub fn save_replaced(
+        &self,
+        placements: &[Placement],
+        cause: &str,
+        retention: Retention,
+    ) -> Result<(), NotLanded> {
+        let store = Store::of(&self.files.repo.common, retention);
+        let mut saver = OwnSaver::new(&self.checkout()?, store, true);
+        for placement in placements {
+            if placement.replaces_a_file() {
+                saver.save(cause, &placement.path);
+            }
+        }
+
+        match saver.finish().failures.first() {
+            Some(failure) => Err(NotLanded::refused(failure, "merge it by hand")),
+            None => Ok(()),
+        }
+    }
+
+    /// Call it once the files are staged.
+    pub fn refuse_without_room(&self, placements: &[Placement]) -> Result<(), NotLanded> {
+        let needed = files::room_needed(placements, &self.staging.join("files"));
+        let disk = statvfs(self.root).context(|| format!("cannot read {}", show(self.root)))?;
+        // Some file systems tell no size at all.
+        if disk.blocks() == 0 || needed <= disk.blocks_free() * disk.fragment_size() {
+            return Ok(());
+        }
+
+        let root = show(self.root);
+        let why = format!("the disk of {root} has no room for its {needed} bytes");
+        Err(NotLanded::refused(why, "make room there, and land again"))
+    }
+
+    fn checkout(&self) -> Result<Checkout> {
+        let found = discover::checkout_at(self.root)?;
+        found.ok_or_else(|| Error::repository(format!("{} is gone", show(self.root))))
+    }
+
     /// The paths that a sparse checkout leaves out.
     fn sparse_paths(&self) -> Result<BTreeSet<Bytes>> {
-        let listed = self.git(&self.index, &["ls-files", "-t", "-z"], b"")?;
+        let listed = self.git(&self.copy_of_index()?, &["ls-files", "-t", "-z"], b"")?;
         let skipped = listed
             .split_str("\0")
             .filter_map(|line| line.strip_prefix(b"S "));
@@ -165,14 +235,16 @@ impl<'a> Updater<'a> {
     }
 
     /// Moves what was staged into the checkout. Call it once the branch has moved.
-    pub fn apply(&self, placements: &[Placement]) -> Result<()> {
+    ///
+    /// It returns how many files were left as they are, because they were edited meanwhile.
+    pub fn apply(&self, placements: &[Placement]) -> Result<usize> {
         // The index goes first, because a commit from the old index would undo the landing.
         self.replace_index(&self.staging.join("index"))?;
-        files::place(placements, &self.staging.join("files"), self.root);
+        let placed = files::place(placements, &self.staging.join("files"), self.root);
 
         // This only saves the next git from reading the new files.
         self.refresh_index().ignore("refreshing the index");
-        Ok(())
+        placed
     }
 
     fn refresh_index(&self) -> Result<()> {
@@ -192,11 +264,36 @@ impl<'a> Updater<'a> {
     /// Returns the path of the copy. If the checkout has no index, nothing is at that path.
     fn copy_of_index(&self) -> Result<PathBuf> {
         let copy = self.new_index();
-        // Git tells by the index's own time which files may have changed unseen.
-        copy_with_time(&self.index, &copy)
+        let Some(found) = self
+            .index
+            .metadata()
             .if_present()
-            .context(|| self.cannot_stage())?;
+            .context(|| self.cannot_stage())?
+        else {
+            return Ok(copy);
+        };
+
+        if self.may_have_unreachable_part()? {
+            copy_index_whole(&self.index, &copy, self.old.0.kind())?;
+        } else {
+            fs::copy(&self.index, &copy).context(|| self.cannot_stage())?;
+        }
+        // Git tells by the index's own time which files may have changed unseen.
+        let dated = File::open(&copy).and_then(|file| file.set_modified(found.modified()?));
+        dated.context(|| self.cannot_stage())?;
         Ok(copy)
+    }
+
+    /// These gits look for the other part of a split index only in the main checkout's git dir.
+    fn may_have_unreachable_part(&self) -> Result<bool> {
+        let git_dir = self.index.with_file_name("");
+        if git_dir == self.files.repo.common {
+            return Ok(false);
+        }
+        let mut names = entries(&git_dir)?
+            .into_iter()
+            .map(|entry| entry.file_name());
+        Ok(names.any(|name| name.as_encoded_bytes().starts_with(b"sharedindex.")))
     }
 
     /// A name for an index that no git of a killed landing can still be writing.
@@ -220,10 +317,4 @@ impl<'a> Updater<'a> {
 fn split_paths(output: &[u8]) -> Vec<Bytes> {
     let paths = output.split_str("\0").filter(|path| !path.is_empty());
     paths.map(Bytes::from).collect()
-}
-
-fn copy_with_time(from: &Path, to: &Path) -> io::Result<()> {
-    fs::copy(from, to)?;
-    let modified = from.metadata()?.modified()?;
-    File::open(to)?.set_modified(modified)
 }
