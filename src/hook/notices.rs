@@ -9,6 +9,7 @@ use crate::channel::client;
 use crate::channel::protocol::JailInfo;
 use crate::core::base::text::for_terminal;
 use crate::core::base::{Ignore, Result};
+use crate::observers::borrowed_code;
 use crate::report::Violation;
 use crate::spec::{Policy, Pushes};
 use crate::{discover, rules};
@@ -28,11 +29,21 @@ pub fn introduction(jail: &JailInfo) -> String {
          The repository's other checkouts, the branches that you were not given and did not make, \
          and the user's settings are another's. Writes to them are refused.{}\n\
          A refusal is deliberate, so follow its hint or tell the user. \
-         `wtjail violations` lists them.",
+         `wtjail violations` lists them.{}",
         for_terminal(&jail.root.to_string()),
         for_terminal(&tmpdir_advice),
-        further_limits(&jail.spec.policy)
+        further_limits(&jail.spec.policy),
+        on_borrowed_code(jail.root.as_path())
     )
+}
+
+/// A further line, if programs in the worktree at `root` would run another checkout's code.
+pub fn on_borrowed_code(root: &Path) -> String {
+    let checkout = discover::find(root).ignore("opening the worktree");
+    match checkout.as_ref().and_then(borrowed_code) {
+        Some(note) => format!("\nTake care: {}.", for_terminal(&note)),
+        None => String::new(),
+    }
 }
 
 /// One sentence for each limit that not every jail has. Each starts with a space.
@@ -83,14 +94,14 @@ pub fn unseen_refusals(root: String, subagent: Option<&str>) -> Result<Vec<Strin
     Ok(lines)
 }
 
-/// Asks the broker what git has discarded in the worktree at `root` since it was last asked.
-pub fn discarded_by_git(jail: &JailInfo, root: String) -> Vec<String> {
+/// Asks the broker what was discarded in the worktree at `root` since it was last asked.
+pub fn discarded_work(jail: &JailInfo, root: String) -> Vec<String> {
     // A broker of wtjail 0.1 does not know this request.
     if jail.run.is_none() {
         return Vec::new();
     }
     // An error must not cost the agent the refusals, which the broker has just marked as seen.
-    match client::discarded(root).ignore("asking what git discarded") {
+    match client::discarded(root).ignore("asking what was discarded") {
         Some(Some(lines)) => as_wtjail(&lines),
         _ => Vec::new(),
     }

@@ -4,6 +4,7 @@
 
 use std::path::Path;
 
+use super::notices::on_borrowed_code;
 use super::sessions::Sessions;
 use crate::agents::hooks::{HookDecision, HookEvent};
 use crate::channel::protocol::JailInfo;
@@ -30,8 +31,9 @@ pub fn start(sessions: &Sessions, event: &HookEvent) -> Result<HookDecision> {
     sessions.write_snapshot(event, &json_line(&snapshot))?;
 
     Ok(HookDecision::Tell(format!(
-        "wtjail: your worktree is {}. Use paths under it; writes to other checkouts are refused.",
-        show(root)
+        "wtjail: your worktree is {}. Use paths under it; writes to other checkouts are refused.{}",
+        show(&root),
+        on_borrowed_code(&root)
     )))
 }
 

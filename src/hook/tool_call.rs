@@ -141,7 +141,7 @@ pub fn after(hook: &HookContext<'_>, awaited: Option<&str>) -> Result<HookDecisi
     Ok(HookDecision::tell(lines))
 }
 
-/// What this agent has been refused, and what git has discarded, since it was last told.
+/// What this agent has been refused, and what its commands have discarded, since it was last told.
 fn unseen_refusals(hook: &HookContext<'_>) -> Result<Vec<String>> {
     let Some(jail) = hook.jail()? else {
         return Ok(Vec::new());
@@ -154,6 +154,6 @@ fn unseen_refusals(hook: &HookContext<'_>) -> Result<Vec<String>> {
     let root = show(own_worktree.as_deref().unwrap_or(jail.root.as_path()));
 
     let mut lines = notices::unseen_refusals(root.clone(), subagent)?;
-    lines.extend(notices::discarded_by_git(jail, root));
+    lines.extend(notices::discarded_work(jail, root));
     Ok(lines)
 }

@@ -4,6 +4,7 @@
 //! `losses` and `refusals` hear from the broker through the core's `Observer`. They keep their
 //! records with `checkpoint` and `log`. `drift` compares the main checkout before and after a run.
 
+mod borrowed;
 pub mod checkpoint;
 mod commands;
 pub mod drift;
@@ -12,5 +13,6 @@ pub mod log;
 mod losses;
 mod refusals;
 
+pub use borrowed::borrowed_code;
 pub use losses::{Checkpoints, LossObserver};
 pub use refusals::Reporter;

@@ -22,6 +22,8 @@ pub(super) const PACKAGES: &str = include_str!("../../policies/packages.toml");
 pub const INSTALL: &str = include_str!("../../policies/install.toml");
 /// The names by which undo knows generated directories, a build's output and scratch files.
 pub const UNDO: &str = include_str!("../../policies/undo.toml");
+/// Where a launch looks for code that belongs to another checkout.
+pub const ENVIRONMENTS: &str = include_str!("../../policies/environments.toml");
 /// The built-in advisory rules.
 pub const RULES: &str = include_str!("../../policies/rules.toml");
 

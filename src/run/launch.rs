@@ -25,6 +25,7 @@ use crate::core::confine::spawn::{Child, Confinement, spawn};
 use crate::core::confine::{capabilities, landlock_abi};
 use crate::core::git::Announcement;
 use crate::core::ledger::MailboxAddress;
+use crate::observers::borrowed_code;
 use crate::observers::log::{LogDir, LogWriter, Recorder, Redactor};
 use crate::report::{Enforcement, EventKind, Exit, Mode, Start};
 use crate::state::mailbox::Mailbox;
@@ -80,7 +81,7 @@ impl Launch {
             return Err(error);
         }
         self.begin_recording(&recorder, &judge);
-        self.mention_occupant(&resources, &recorder);
+        self.mention_surprises(&resources, &recorder);
 
         // Run the command.
         let requests = Requests {
@@ -248,24 +249,31 @@ impl Launch {
         }
     }
 
-    /// This is said at the start, while the second agent can still be stopped.
-    fn mention_occupant(&self, resources: &Resources, recorder: &Recorder) {
-        let Some(pid) = resources.git.occupant else {
-            return;
-        };
-        // The many jails of one agent are meant to share its worktree.
+    /// These are said at the start, while the agent can still be stopped.
+    fn mention_surprises(&self, resources: &Resources, recorder: &Recorder) {
+        // The many jails of one agent are meant to share its worktree, and the hook has told it.
         if self.spec.may_signal_outside {
             return;
         }
 
-        let text = format!(
-            "another jail is already running in this worktree, as process {pid}; they share its \
-             files"
-        );
-        if !self.quiet {
-            warn(&text);
+        let mut notes = Vec::new();
+        if let Some(pid) = resources.git.occupant {
+            notes.push(format!(
+                "another jail is already running in this worktree, as process {pid}; they share \
+                 its files"
+            ));
         }
-        recorder.emit(EventKind::Note { text });
+        // A landing's check is refused such code where it differs.
+        if self.spec.policy.older_copies.is_empty() {
+            notes.extend(borrowed_code(&self.checkout));
+        }
+
+        for text in notes {
+            if !self.quiet {
+                warn(&text);
+            }
+            recorder.emit(EventKind::Note { text });
+        }
     }
 
     fn run_command(&self, child: Child, supervisor: &mut Supervisor<'_>) {
