@@ -348,6 +348,27 @@ def deleting() -> None:
     judge("    ten times the files", medians[1] / medians[0], "x as long", 10)
 
 
+def large_index() -> None:
+    """A hard reset of 10,000 changed files. What saving adds must not grow with the index."""
+    added = []
+    for files in (20_000, 200_000):
+        top = repository(files, purpose="reset")
+        sh("git merge -q main; echo node_modules > ../main/.git/info/exclude", top / "wt")
+        before = SET_ASIDE.format("../main/.git/wtjail/checkpoints") + '; git ls-files | head -10000 | xargs sed -i "1s/^/$RANDOM/;1F"; sync'
+        reset = ["git", "reset", "-q", "--hard"]
+        timings = race(top / "wt", {"bare": reset, "--no-checkpoints": UNSAVED + reset, "wtjail": JAIL + reset}, 5, before)
+        show(f"a hard reset of 10,000 changed files among {files:,}", timings, "bare", None)
+        added.append(timings["wtjail"].median - timings["--no-checkpoints"].median)
+    judge("    what saving adds, with ten times the index", added[1] / added[0], "x as much", 1.2)
+
+    # The supervisor's own peak, since git's is higher.
+    peak = "; grep VmHWM /proc/$PPID/status"
+    sh(before + "; mkdir node_modules; touch node_modules/f", top / "wt")
+    for title, script in (("that reset", "git reset -q --hard"), ("deleting all 200,000 and an ignored directory", "rm -r node_modules d*")):
+        said = subprocess.run([*JAIL, "sh", "-c", script + peak], cwd=top / "wt", check=True, capture_output=True, text=True).stdout
+        judge(f"    the supervisor in {title}", int(said.split()[1]) * 1.024 / 1000, "MB at its peak", 60)
+
+
 def hook() -> None:
     top = repository(purpose="hook")
     rule = "[[rule]]\nid = 'rule-{0}'\ntool_name = 'Bash'\nwhen = {{ command = {{ matches = 'tool{0} .*--force\\b' }} }}\n"
@@ -415,7 +436,7 @@ def growth() -> None:
 ROWS: dict[str, Callable[[], None]] = {
     row.__name__: row
     for row in (accidents, agent, startup, hook, commits, unpack, tags, untracked, reftable, log, snapshot, npm, build, download, grep)
-    + (fleet, new, checkpoints, deleting, memory, growth)
+    + (fleet, new, checkpoints, deleting, large_index, memory, growth)
 }
 
 if set(sys.argv[1:]) - set(ROWS):
