@@ -353,7 +353,7 @@ def large_index() -> None:
     added = []
     for files in (20_000, 200_000):
         top = repository(files, purpose="reset")
-        sh("git merge -q main; echo node_modules > ../main/.git/info/exclude", top / "wt")
+        sh("git merge -q main 2> /dev/null; echo node_modules > ../main/.git/info/exclude", top / "wt")
         before = SET_ASIDE.format("../main/.git/wtjail/checkpoints") + '; git ls-files | head -10000 | xargs sed -i "1s/^/$RANDOM/;1F"; sync'
         reset = ["git", "reset", "-q", "--hard"]
         timings = race(top / "wt", {"bare": reset, "--no-checkpoints": UNSAVED + reset, "wtjail": JAIL + reset}, 5, before)

@@ -18,7 +18,7 @@ use crate::core::base::lock;
 use crate::core::broker::{Case, Observer};
 use crate::core::call::{Call, Caller, Op};
 use crate::core::repo::Checkout;
-use crate::processes;
+use crate::processes::ProcessKey;
 use crate::spec::Retention;
 
 /// No thread's id is used again this soon.
@@ -44,8 +44,7 @@ impl Observer for LossObserver {
             lock(&own.saving).watcher.before_moving_head(&command);
         }
 
-        let is_written_through = call.op.changes_a_file()
-            && harm_of(&call.op).is_some()
+        let is_written_through = harm_of(&call.op).is_some()
             && call.target.has_other_names()
             && case.jail.made_every_name_of(&call.target);
         let is_touched = |checkpoints: &&Arc<Checkpoints>| {
@@ -76,7 +75,7 @@ struct InProgress {
 /// One thread tends to make many calls in a row, so `/proc` is not read for each.
 struct RecentCallers {
     since: Instant,
-    processes: HashMap<Pid, u32>,
+    processes: HashMap<Pid, ProcessKey>,
     commands: HashMap<Pid, RunningCommand>,
 }
 
@@ -89,12 +88,12 @@ impl RecentCallers {
         }
     }
 
-    fn process_of(&mut self, caller: &Caller<'_>) -> u32 {
+    fn process_of(&mut self, caller: &Caller<'_>) -> ProcessKey {
         if self.since.elapsed() > SAME_THREAD_WITHIN {
             *self = Self::new();
         }
         let known = self.processes.entry(caller.thread);
-        *known.or_insert_with(|| processes::process_id(caller))
+        *known.or_insert_with(|| ProcessKey::of(caller))
     }
 
     fn command_of(&mut self, caller: &Caller<'_>) -> RunningCommand {

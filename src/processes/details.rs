@@ -47,6 +47,23 @@ pub fn process_id(caller: &Caller<'_>) -> u32 {
         .unwrap_or(caller.thread.as_raw().unsigned_abs())
 }
 
+/// One process, told from any later one that gets its id.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct ProcessKey {
+    pub id: u32,
+    /// In clock ticks since boot.
+    started: u64,
+}
+
+impl ProcessKey {
+    pub fn of(caller: &Caller<'_>) -> Self {
+        let id = process_id(caller);
+        let main_thread = Caller::new(caller.proc, Pid::from_raw(id.cast_signed()));
+        let started = lineage(&main_thread).map_or(0, |lineage| lineage.started);
+        Self { id, started }
+    }
+}
+
 /// Where a thread comes from.
 pub struct Lineage<'a> {
     /// When it started, in clock ticks since boot.

@@ -6,5 +6,5 @@ mod details;
 mod stat;
 mod tree;
 
-pub use details::{Lineage, arguments, lineage, process_id, variable};
+pub use details::{Lineage, ProcessKey, arguments, lineage, process_id, variable};
 pub use tree::{family, jailed};

@@ -15,8 +15,8 @@ use super::merge_settings::MergeSettings;
 use super::record::WorkspaceRecord;
 use super::workspaces::Workspaces;
 use super::worktrees::branch_of;
-use crate::core::base::Result;
 use crate::core::base::bytes::Bytes;
+use crate::core::base::{Ignore, Result};
 use crate::core::repo::refs::LogEntry;
 use crate::core::repo::{Checkout, Repo};
 use crate::status::{Commits, tip_of};
@@ -254,7 +254,9 @@ fn recognise_squashes(repo: &Repo, commits: &Commits, suspects: Vec<Suspect<'_>>
     for Suspect { work, holders, .. } in &suspects {
         questions.extend(holders.iter().map(|&holder| (holder, work)));
     }
-    let mut answers = Prover::new(repo, commits)?.held(&questions)?.into_iter();
+    // If this fails, no branch counts as merged, and so all are kept.
+    let answers = Prover::new(repo, commits)?.held(&questions);
+    let mut answers = answers.ignore("looking for a squash").into_iter().flatten();
 
     for suspect in suspects {
         let held: Vec<_> = answers.by_ref().take(suspect.holders.len()).collect();

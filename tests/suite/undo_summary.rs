@@ -45,7 +45,8 @@ fn edits_and_what_the_run_made_itself_get_none() {
 
     let run = lab.jail(
         "",
-        r#"echo new > new; rm new build.log; echo edit > one; sed -i.old s/w/W/ two
+        r#"mkdir d; echo new > d/f; echo new > "$TMPDIR/f"; mv d e; mv "$TMPDIR/f" .; rm -r e f
+        echo new > new; rm new build.log; echo edit > one; sed -i.old s/w/W/ two
         python3 -c 'import os; os.remove("three"); print(3, file=open("three", "w"))'
         python3 -c 'import os; os.rename("four", "four~"); open("four", "w"); os.remove("four~")'"#,
     );

@@ -15,6 +15,7 @@ use super::saver::{CheckpointSaver, Destruction, Moving};
 use crate::core::base::bytes::{as_path, of_path};
 use crate::core::base::{Ignore, lock};
 use crate::core::call::{Call, Op, Target};
+use crate::processes::ProcessKey;
 use crate::report::EventKind;
 use crate::status::PathKind;
 
@@ -30,7 +31,7 @@ const DECIDING_NAMES: [&[u8]; 6] = [
 
 /// Who makes a call.
 pub struct CallMaker<'a> {
-    pub process: u32,
+    pub process: ProcessKey,
     /// It is asked only if something is saved, since it takes several reads of `/proc`.
     pub command: &'a mut dyn FnMut() -> RunningCommand,
 }
@@ -87,6 +88,10 @@ impl CallWatcher {
                 self.note_name(target, &target.path);
                 self.note_name(target, &to.path);
                 self.note_made(to, maker, false);
+            }
+            // Deleting makes no place another kind, since `rm -r` takes files in any order.
+            (Op::Unlink | Op::Rmdir, _) => {
+                return self.before_harm(call, Harm::Removes, maker, false);
             }
             _ if !target.exists() => self.note_made(target, maker, is_made_private(op)),
             _ => {
@@ -166,7 +171,10 @@ impl CallWatcher {
         if from.has_other_names() {
             self.note_name(from, &to.path);
         }
-        lock(&self.saver.origins).note_moved(&from.path, &to.path, maker.process);
+
+        let mut origins = lock(&self.saver.origins);
+        let is_earlier = self.relative(&from.path).is_some() && origins.is_earlier(&from.path);
+        origins.note_moved(&from.path, &to.path, maker.process, is_earlier);
     }
 
     /// What is moved out of git's sight, or to where nothing is saved, is as good as deleted.
@@ -282,8 +290,6 @@ impl CallWatcher {
     }
 
     /// Drops what is known about the directories that `call` can make another kind of place.
-    ///
-    /// Deleting a file does not count, since `rm -r` takes a directory's files in any order.
     fn forget_what_changes(&mut self, call: &Call) {
         for end in [Some(&call.target), call.destination.as_ref()] {
             let Some(path) = end.and_then(|end| self.relative(&end.path)) else {
@@ -291,7 +297,6 @@ impl CallWatcher {
             };
             let is_directory_call = match call.op {
                 Op::Mkdir { .. } => !call.target.exists(),
-                Op::Rmdir => call.natural_error().is_none(),
                 Op::Rename { .. } => call.target.is(SFlag::S_IFDIR),
                 _ => false,
             };
@@ -300,7 +305,7 @@ impl CallWatcher {
             }
 
             let is_deciding = DECIDING_NAMES.contains(&last_name(path)) || NAMES.is_marker(path);
-            if is_deciding && !matches!(call.op, Op::Unlink | Op::Rmdir) {
+            if is_deciding {
                 self.saver.selector.regions.forget();
             }
         }
@@ -323,7 +328,7 @@ fn is_made_private(op: &Op) -> bool {
     }
 }
 
-/// What a call with one name does to the file that has that name.
+/// What a call that changes a file in place does to its content.
 pub fn harm_of(op: &Op) -> Option<Harm> {
     match op {
         Op::Open { flags, .. } => {
@@ -340,7 +345,6 @@ pub fn harm_of(op: &Op) -> Option<Harm> {
             }
         }
         Op::Truncate { .. } => Some(Harm::Replaces),
-        Op::Unlink | Op::Rmdir => Some(Harm::Removes),
         _ => None,
     }
 }

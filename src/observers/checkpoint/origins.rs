@@ -12,17 +12,18 @@ use super::command::{Harm, Taker};
 use super::names::NAMES;
 use crate::core::base::bytes::of_path;
 use crate::core::sys::fs::FileId;
+use crate::processes::ProcessKey;
 
 const MAX_KNOWN: usize = 20_000;
 
 enum FileOrigin {
     Made {
-        process: u32,
+        process: ProcessKey,
         /// Whether it was made as `mkstemp` and `mkdtemp` do it.
         is_private: bool,
     },
     Moved {
-        process: u32,
+        process: ProcessKey,
         from: PathBuf,
         is_earlier: bool,
     },
@@ -50,7 +51,7 @@ impl Default for Origins {
 }
 
 impl Origins {
-    pub fn note_made(&mut self, path: &Path, process: u32, is_private: bool) {
+    pub fn note_made(&mut self, path: &Path, process: ProcessKey, is_private: bool) {
         let origin = FileOrigin::Made {
             process,
             is_private,
@@ -58,11 +59,11 @@ impl Origins {
         self.note(path, origin);
     }
 
-    pub fn note_moved(&mut self, from: &Path, to: &Path, process: u32) {
+    pub fn note_moved(&mut self, from: &Path, to: &Path, process: ProcessKey, is_earlier: bool) {
         let origin = FileOrigin::Moved {
             process,
             from: from.to_owned(),
-            is_earlier: self.is_earlier(from),
+            is_earlier,
         };
         self.known.remove(from);
         self.note(to, origin);
@@ -95,7 +96,7 @@ impl Origins {
 
     /// Whether what is at `path` was there before the run, or may have been.
     pub fn is_earlier(&self, path: &Path) -> bool {
-        match self.known.get(path) {
+        match self.known.get(path).or_else(|| self.before_move(path)) {
             Some(FileOrigin::Made { .. }) => false,
             Some(FileOrigin::Moved { is_earlier, .. }) => *is_earlier,
             Some(FileOrigin::Earlier) => true,
@@ -107,12 +108,22 @@ impl Origins {
         }
     }
 
-    pub fn was_made_by(&self, path: &Path, by: u32) -> bool {
+    /// What is known of `path` under the name that it had before its directory was moved.
+    fn before_move(&self, path: &Path) -> Option<&FileOrigin> {
+        path.ancestors().find_map(|dir| match self.known.get(dir)? {
+            FileOrigin::Moved { from, .. } => {
+                self.known.get(&from.join(path.strip_prefix(dir).ok()?))
+            }
+            FileOrigin::Made { .. } | FileOrigin::Earlier => None,
+        })
+    }
+
+    pub fn was_made_by(&self, path: &Path, by: ProcessKey) -> bool {
         matches!(self.known.get(path), Some(FileOrigin::Made { process, .. }) if *process == by)
     }
 
     /// Where `path` was, if the process `by` has moved it there.
-    pub fn moved_from(&self, path: &Path, by: u32) -> Option<&Path> {
+    pub fn moved_from(&self, path: &Path, by: ProcessKey) -> Option<&Path> {
         match self.known.get(path) {
             Some(FileOrigin::Moved { process, from, .. }) if *process == by => Some(from),
             _ => None,
@@ -120,7 +131,7 @@ impl Origins {
     }
 
     /// Whether `path` is a scratch file of the process `by`, which is about to do it `harm`.
-    pub fn is_scratch(&self, path: &Path, by: u32, taker: Taker, harm: Harm) -> bool {
+    pub fn is_scratch(&self, path: &Path, by: ProcessKey, taker: Taker, harm: Harm) -> bool {
         if !matches!(self.known.get(path), Some(FileOrigin::Made { .. })) {
             return false;
         }

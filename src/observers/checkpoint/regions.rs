@@ -14,6 +14,7 @@ use super::names::{NAMES, last_name};
 use super::repositories::Repositories;
 use crate::core::base::bytes::{Bytes, as_path};
 use crate::core::base::files::{IfPresent, is_missing};
+use crate::processes::ProcessKey;
 use crate::status::{IndexStamp, PathKind};
 
 /// A larger ignored file is taken for a build's output.
@@ -23,6 +24,8 @@ const MAX_SMALL_ENTRIES: usize = 500;
 const MAX_SMALL_SIZE: u64 = 16 << 20;
 /// A change that is made outside the jail takes effect after this long.
 const EXPIRE_AFTER: Duration = Duration::from_secs(2);
+/// No git starts and ends this fast, so one process's calls in a row need one look at the index.
+const SAME_INDEX_FOR: Duration = Duration::from_millis(1);
 const MAX_KNOWN: usize = 4096;
 
 /// The lengths in it are those of leading parts of the directory's path.
@@ -100,13 +103,15 @@ pub struct Regions {
     /// first.
     nested: HashSet<Bytes>,
     sizes: HashMap<Bytes, Measurement>,
+    /// The last index that was found unchanged, for whom, and when.
+    confirmed: Option<(IndexStamp, ProcessKey, Instant)>,
     /// The process whose call is being looked at.
-    pub process: u32,
+    pub process: ProcessKey,
 }
 
 /// The size of an ignored directory, as one process found it.
 struct Measurement {
-    process: u32,
+    process: ProcessKey,
     is_small: bool,
     at: Instant,
 }
@@ -119,7 +124,8 @@ impl Regions {
             known_since: Instant::now(),
             nested: HashSet::new(),
             sizes: HashMap::new(),
-            process: 0,
+            confirmed: None,
+            process: ProcessKey::default(),
         }
     }
 
@@ -129,7 +135,7 @@ impl Regions {
         self.known_since = Instant::now();
     }
 
-    /// Call it when the directory `dir` is about to be removed, renamed or made.
+    /// Call it when the directory `dir` is about to be renamed or made.
     pub fn forget_directory(&mut self, dir: &[u8]) {
         if self.known.contains_key(dir) {
             self.known.retain(|known, _| !is_within(known, dir));
@@ -144,12 +150,11 @@ impl Regions {
         }
 
         let mut region = self.look_up(dir);
-        if let Some((_, stamp)) = region.ignored {
-            let holdings = self.repositories.at(region.split(dir).0);
-            if holdings.is_none_or(|holdings| holdings.index_stamp() != stamp) {
-                self.forget();
-                region = self.look_up(dir);
-            }
+        if let Some((_, stamp)) = region.ignored
+            && !self.has_index(region.split(dir).0, stamp)
+        {
+            self.forget();
+            region = self.look_up(dir);
         }
 
         if region.kind == RegionKind::SmallIgnored
@@ -159,6 +164,21 @@ impl Regions {
             region.kind = RegionKind::LargeIgnored;
         }
         region
+    }
+
+    /// Whether the index of `repository` is still the one with this `stamp`.
+    fn has_index(&mut self, repository: &[u8], stamp: IndexStamp) -> bool {
+        if let Some((confirmed, process, at)) = self.confirmed
+            && (confirmed, process) == (stamp, self.process)
+            && at.elapsed() < SAME_INDEX_FOR
+        {
+            return true;
+        }
+
+        let holdings = self.repositories.at(repository);
+        let is_the_same = holdings.is_some_and(|holdings| holdings.index_stamp() == stamp);
+        self.confirmed = is_the_same.then(|| (stamp, self.process, Instant::now()));
+        is_the_same
     }
 
     fn look_up(&mut self, dir: &[u8]) -> Region {

@@ -262,7 +262,7 @@ fn an_ignored_directory_is_saved_up_to_500_entries_and_named_beyond() {
     let expected = "notes was not saved for undo: it is ignored, and is large";
     assert!(matches!(&events[..], [EventKind::Note { text }] if text == expected));
 
-    saved.saver.selector.regions.process += 1;
+    saved.saver.selector.regions.process.id += 1;
     saved.save(&rm(), "notes/1", Harm::Removes);
     assert_eq!(saved.checkpoints(), ["rm: notes/1"]);
 }
