@@ -167,6 +167,7 @@ fn an_ordinary_clean_workspace_is_removed() {
             "git sparse-checkout set --sparse-index none",
             "git update-index --assume-unchanged b; touch b",
             "mkdir -p out.log/deep empty; git init -q out.log/deep; chmod 0 out.log/deep",
+            "mkdir out.log; echo x > a.log; chmod 0 out.log a.log",
             "commit; git commit -q --amend -m again; git switch -q --detach; git switch -q job",
             r#"git clone -q "$ORIGIN" dep; commit"#,
         ] {

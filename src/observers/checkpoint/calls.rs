@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use gix::bstr::ByteSlice;
-use nix::fcntl::{AT_FDCWD, OFlag, RenameFlags};
+use nix::fcntl::{OFlag, RenameFlags};
 use nix::sys::stat::SFlag;
 
 use super::command::{Harm, RunningCommand, Taker};
@@ -12,7 +12,7 @@ use super::names::{NAMES, last_name};
 use super::place::WorktreePlace;
 use super::regions::RegionKind;
 use super::saver::{CheckpointSaver, Destruction, Moving};
-use crate::core::base::bytes::{as_path, of_path};
+use crate::core::base::bytes::of_path;
 use crate::core::base::{Ignore, lock};
 use crate::core::call::{Call, Op, Target};
 use crate::processes::ProcessKey;
@@ -123,7 +123,7 @@ impl CallWatcher {
             let CheckpointSaver { root, selector, .. } = &mut self.saver;
             for name in self.links.of(file, root, selector) {
                 if Some(&name[..]) != path {
-                    self.save_by_path(&name, harm, maker);
+                    self.saver.save_at(&name, &(maker.command)(), harm);
                 }
             }
         }
@@ -256,21 +256,6 @@ impl CallWatcher {
         };
         self.saver
             .save(WorktreePlace { dir, name, path }, destruction);
-    }
-
-    fn save_by_path(&mut self, path: &[u8], harm: Harm, maker: &mut CallMaker<'_>) {
-        let absolute = self.saver.root.join(as_path(path));
-        let place = WorktreePlace {
-            dir: AT_FDCWD,
-            name: absolute.as_os_str(),
-            path,
-        };
-        let destruction = Destruction {
-            command: &(maker.command)(),
-            harm,
-            moving: None,
-        };
-        self.saver.save(place, destruction);
     }
 
     /// Notes that `file` has, or is about to get, the name `name`.

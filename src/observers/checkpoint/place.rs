@@ -13,6 +13,7 @@ use nix::dir::Dir;
 use nix::errno::Errno;
 use nix::fcntl::{AtFlags, OFlag, openat, readlinkat};
 use nix::sys::stat::{FileStat, Mode, fstatat};
+use nix::unistd::{AccessFlags, faccessat};
 
 use crate::core::base::bytes::Bytes;
 use crate::status::sha256;
@@ -37,6 +38,12 @@ impl WorktreePlace<'_> {
             Err(Errno::ENOENT) => Ok(None),
             Err(errno) => Err(errno.into()),
         }
+    }
+
+    /// Whether its permissions keep this user from reading it.
+    pub(super) fn is_unreadable(&self) -> bool {
+        let access = faccessat(self.dir, self.name, AccessFlags::R_OK, AtFlags::empty());
+        access == Err(Errno::EACCES)
     }
 
     /// Opens the regular file that is here, for reading.

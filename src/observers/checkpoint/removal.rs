@@ -4,13 +4,11 @@ use std::io;
 use std::path::PathBuf;
 
 use gix::ObjectId;
-use nix::fcntl::AT_FDCWD;
 
 use super::command::{Harm, Pace, RunningCommand, Taker};
-use super::place::WorktreePlace;
-use super::saver::{CheckpointSaver, Destruction};
+use super::saver::CheckpointSaver;
 use super::store::Store;
-use crate::core::base::bytes::{Bytes, as_path};
+use crate::core::base::bytes::Bytes;
 use crate::core::base::files::memory_file_holding;
 use crate::core::repo::{Checkout, open_git_dir};
 use crate::report::{EventKind, Time};
@@ -70,18 +68,8 @@ impl OwnSaver {
 
     /// Saves what git could not give back of the tree at `path`. An empty path is the root.
     pub fn save(&mut self, cause: &str, path: &[u8]) {
-        let absolute = self.saver.root.join(as_path(path));
-        let place = WorktreePlace {
-            dir: AT_FDCWD,
-            name: absolute.as_os_str(),
-            path,
-        };
-        let destruction = Destruction {
-            command: &self.command(cause),
-            harm: Harm::Removes,
-            moving: None,
-        };
-        self.saver.save(place, destruction);
+        let command = self.command(cause);
+        self.saver.save_at(path, &command, Harm::Removes);
     }
 
     pub fn finish(mut self) -> NotSaved {

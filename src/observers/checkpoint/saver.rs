@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
+use nix::fcntl::AT_FDCWD;
 use nix::sys::stat::FileStat;
 
 use super::command::{Harm, Pace, RunningCommand, Taker};
@@ -92,7 +93,7 @@ impl CheckpointSaver {
         if region.kind == RegionKind::LargeIgnored
             && let Some(dir) = region.ignored_directory(path)
         {
-            self.unsaved.too_large(dir, "it is ignored, and is large");
+            self.unsaved.left_out(dir, "it is ignored, and is large");
         }
         region.is_saved()
     }
@@ -105,6 +106,22 @@ impl CheckpointSaver {
         if let Some(group) = self.groups.current() {
             group.last_used = Instant::now();
         }
+    }
+
+    /// Saves what is at `path`, which starts from the worktree's root.
+    pub fn save_at(&mut self, path: &[u8], command: &RunningCommand, harm: Harm) {
+        let absolute = self.root.join(as_path(path));
+        let place = WorktreePlace {
+            dir: AT_FDCWD,
+            name: absolute.as_os_str(),
+            path,
+        };
+        let destruction = Destruction {
+            command,
+            harm,
+            moving: None,
+        };
+        self.save(place, destruction);
     }
 
     /// Closes all checkpoints, and returns the lines for the summary.
@@ -127,13 +144,20 @@ impl CheckpointSaver {
 
     /// A failure costs only the file or the directory that it happened at.
     fn save_tree(&mut self, place: WorktreePlace<'_>, destruction: Destruction<'_>) {
-        if let Err(error) = self.try_save_tree(place, destruction) {
-            let path = if place.path.is_empty() {
-                b"."
-            } else {
-                place.path
-            };
-            self.unsaved.failed(path, error);
+        let Err(error) = self.try_save_tree(place, destruction) else {
+            return;
+        };
+        let is_removal = matches!(destruction.command.taker, Taker::Removal { .. });
+
+        if place.path.is_empty() {
+            self.unsaved.failed(b".", error);
+        } else if is_removal && place.is_unreadable() && self.selector.has_ignored_name(place.path)
+        {
+            // What is ignored keeps no workspace, and trying again would not help.
+            let why = "it is ignored, and cannot be read";
+            self.unsaved.left_out(place.path, why);
+        } else {
+            self.unsaved.failed(place.path, error);
         }
     }
 
@@ -187,7 +211,7 @@ impl CheckpointSaver {
             Treatment::LeaveOut => return Ok(()),
             Treatment::TooLarge => {
                 let why = "it is ignored, and is over 1 MiB";
-                self.unsaved.too_large(place.path, why);
+                self.unsaved.left_out(place.path, why);
                 return Ok(());
             }
             Treatment::MentionDirectory => return self.mention(place, stat, Content::Directory),

@@ -61,6 +61,13 @@ impl Selector {
         holdings.is_some_and(|holdings| holdings.is_ignored_file(inside))
     }
 
+    /// Whether the rules around `path` ignore it, for one that cannot be looked into.
+    pub fn has_ignored_name(&mut self, path: &[u8]) -> bool {
+        let (repository, inside) = self.region_around(path).split(path);
+        let holdings = self.regions.repositories.at(repository);
+        holdings.is_some_and(|holdings| holdings.ignore_rules_cover(inside, PathKind::Directory))
+    }
+
     /// Call it before the `.gitignore` at `path` is deleted.
     pub fn remember_ignore_file(&mut self, path: &[u8]) {
         let (repository, inside) = self.region_around(path).split(path);

@@ -53,7 +53,7 @@ impl Unsaved {
     }
 
     /// Notes something ignored that is not meant to be saved. Only the report and the log say so.
-    pub fn too_large(&mut self, path: &[u8], why: &str) {
+    pub fn left_out(&mut self, path: &[u8], why: &str) {
         // Outside a run it is said on the terminal, where a build's output is not worth a line.
         if self.run.is_some() || !NAMES.is_output(path) {
             self.note(path, why);
