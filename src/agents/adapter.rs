@@ -51,6 +51,8 @@ pub struct Launching<'a> {
     /// The command from the agent's own name on, without the wrappers before it.
     pub arguments: &'a mut Vec<OsString>,
     pub variables: &'a mut BTreeMap<OsString, OsString>,
+    /// The names of those that a jailed git has to get. None of them holds a secret.
+    pub gits_variables: &'a [&'static str],
     /// The settings that wtjail has kept from the agent's earlier jails.
     pub kept: &'a Kept,
     /// The directory in which the agent will start.

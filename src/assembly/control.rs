@@ -98,11 +98,13 @@ impl Control {
     }
 
     fn describe(&self, running: &RunningJail) -> JailInfo {
+        let recorder = &self.registry.run.recorder;
         JailInfo {
             root: running.jail.plan().checkout.root.as_path().into(),
             spec: running.equipment.in_force.get().spec.clone(),
             tmpdir: running.jail.tmpdir.as_deref().map(Into::into),
-            run: Some(self.registry.run.recorder.run.clone()),
+            run: Some(recorder.run.clone()),
+            removed_variables: recorder.removed_variables().to_vec(),
         }
     }
 

@@ -4,7 +4,8 @@ use std::sync::{Arc, Mutex};
 
 use super::jail::Assembly;
 use crate::core::broker::{Guard, Jail};
-use crate::guards::pushes::{PushGuard, PushRule, PushWatch};
+use crate::core::terms::Sight;
+use crate::guards::pushes::{PushGuard, PushRule, PushWatch, UntracedGits};
 use crate::guards::{
     BoundSockets, HostGuard, InForce, NewRecords, OlderCopyGuard, ReserveGuard, SecretGuard,
     Secrets, ServerGuard,
@@ -27,10 +28,11 @@ pub struct RunWide {
     new_records: Arc<NewRecords>,
     bound_sockets: Arc<BoundSockets>,
     push_watch: Arc<PushWatch>,
+    untraced_gits: Arc<UntracedGits>,
 }
 
 impl RunWide {
-    pub fn new(recorder: Arc<Recorder>, proxy: Option<Proxy>, name: String) -> Self {
+    pub fn new(recorder: Arc<Recorder>, proxy: Option<Proxy>, name: String, sight: Sight) -> Self {
         Self {
             recorder,
             proxy: proxy.map(Arc::new),
@@ -39,6 +41,7 @@ impl RunWide {
             new_records: Arc::default(),
             bound_sockets: Arc::default(),
             push_watch: Arc::default(),
+            untraced_gits: Arc::new(UntracedGits::new(sight.sends)),
         }
     }
 }
@@ -138,10 +141,12 @@ fn guards(
         }));
     }
     guards.push(Box::new(PushGuard {
+        in_force: in_force(),
         pushes: policy.push,
         is_chain_limited: equipment.limits_pushes,
         rule: Arc::clone(&equipment.push_rule),
         watch: Arc::clone(&run.push_watch),
+        untraced: Arc::clone(&run.untraced_gits),
     }));
     if !policy.reserve.is_empty() {
         guards.push(Box::new(ReserveGuard {

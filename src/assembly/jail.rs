@@ -19,8 +19,7 @@ use crate::core::plan::{Access, Plan};
 use crate::core::repo::{Checkout, name_of};
 use crate::core::terms::Code;
 use crate::explain::{self, Tried};
-use crate::guards::pushes::remote_hosts;
-use crate::guards::{JailRules, Secrets, secret_objection};
+use crate::guards::{JailRules, Secrets, remote_hosts, secret_objection};
 use crate::report::Violation;
 use crate::spec::Spec;
 

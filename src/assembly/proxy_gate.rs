@@ -22,7 +22,8 @@ pub struct ProxyGate {
 impl ProxyGate {
     /// The jailed process that connected from `address`. Finding it takes milliseconds.
     fn client(&self, address: SocketAddr) -> Option<Caller<'_>> {
-        sockets::holder(&self.proc, &sockets::tcp_inodes(address, self.port))
+        let inodes = sockets::tcp_inodes(&self.proc, address, self.port);
+        sockets::holder(&self.proc, &inodes)
     }
 
     fn jail_of(&self, client: &Caller<'_>) -> Option<Arc<Jail>> {

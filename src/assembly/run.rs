@@ -37,7 +37,8 @@ impl BrokeredRun {
         };
         let proc = Arc::new(Proc::open().context(|| "cannot open /proc")?);
         let name = show(assembly.plan().checkout.name());
-        let registry = Arc::new(Registry::new(assembly, RunWide::new(recorder, proxy, name)));
+        let run = RunWide::new(recorder, proxy, name, coverage.sight);
+        let registry = Arc::new(Registry::new(assembly, run));
 
         if let Some(proxy) = &registry.run.proxy {
             let gate = ProxyGate {

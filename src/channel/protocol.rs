@@ -35,6 +35,9 @@ pub struct JailInfo {
     pub tmpdir: Option<Bytes>,
     /// The run that the jail is part of. A broker of wtjail 0.1 gives none.
     pub run: Option<RunId>,
+    /// The variables that the run's command did not get.
+    #[serde(default)]
+    pub removed_variables: Vec<String>,
 }
 
 impl JailInfo {

@@ -63,6 +63,7 @@ pub fn jail_info(answer: Value) -> serde_json::Result<JailInfo> {
         spec,
         tmpdir,
         run: None,
+        removed_variables: Vec::new(),
     })
 }
 

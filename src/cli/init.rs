@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::args::Format;
 use super::here::current_checkout;
 use super::inspect::diagnosis_lines;
-use crate::core::base::text::show;
+use crate::core::base::text::{for_terminal, show};
 use crate::core::base::{Context, Ignore, Result};
 use crate::doctor::{self, Diagnosis};
 use crate::policy::config::REPO_FILE;
@@ -90,13 +90,22 @@ fn summary(path: &str, set_up: &Inferred) -> Vec<String> {
         "nothing, as no known lock file is committed",
     );
     let files = listed_or(&set_up.symlinks, "no files");
-    vec![
+    let mut lines = vec![
         format!("wrote {path}"),
         format!("  policy: {policy}"),
         format!("  each new workspace runs: {commands}"),
         format!("  shared with each workspace, so its agent can read them: {files}"),
-        String::new(),
-    ]
+    ];
+    lines.extend(not_shared(set_up).map(|line| format!("  {line}")));
+    lines.push(String::new());
+    lines
+}
+
+/// A line for each file that is not shared. It is escaped, so that it can stand in a comment.
+fn not_shared(set_up: &Inferred) -> impl Iterator<Item = String> {
+    set_up.not_shared.iter().map(|file| {
+        for_terminal(&format!("{} is not shared: {}", file.path, file.why)).into_owned()
+    })
 }
 
 fn listed_or(list: &[String], if_empty: &str) -> String {
@@ -108,7 +117,10 @@ fn listed_or(list: &[String], if_empty: &str) -> String {
 }
 
 fn config_text(set_up: &Inferred) -> String {
-    let symlinks = setting("symlinks", &set_up.symlinks, ".env");
+    let mut symlinks = setting("symlinks", &set_up.symlinks, ".env");
+    for line in not_shared(set_up) {
+        symlinks += &format!("\n# {line}.");
+    }
     let post_create = setting("post_create", &set_up.post_create, "npm ci");
     format!(
         "# wtjail reads this file from the main checkout. Nothing in it can widen a jail.\n\

@@ -3,11 +3,11 @@
 //!
 //! A socket whose holder is not found counts as outside the jail, which is the safe side.
 
-use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::net::{IpAddr, SocketAddr, UdpSocket};
 use std::{fs, io};
 
 use gix::bstr::ByteSlice;
+use nix::unistd::Pid;
 
 use crate::core::base::text::from_bytes;
 use crate::core::call::{Caller, Proc};
@@ -30,41 +30,94 @@ pub fn abstract_inodes(caller: &Caller<'_>, name: &[u8]) -> io::Result<Vec<Strin
     Ok(inodes)
 }
 
-/// The inodes of the TCP sockets that go from the port of `client` to `port`.
-pub fn tcp_inodes(client: SocketAddr, port: u16) -> Vec<String> {
-    let from = format!(":{:04X}", client.port());
-    let to = format!(":{port:04X}");
+/// One row of the kernel's tables of TCP sockets.
+pub struct TcpSocket {
+    pub local: SocketAddr,
+    pub peer: SocketAddr,
+    pub inode: String,
+}
 
-    let mut inodes = Vec::new();
-    for file in ["/proc/net/tcp", "/proc/net/tcp6"] {
+impl TcpSocket {
+    fn parse(row: &str) -> Option<Self> {
+        const COLUMNS_BETWEEN: usize = 6;
+        let mut columns = row.split_whitespace().skip(1);
+        Some(Self {
+            local: parse_address(columns.next()?)?,
+            peer: parse_address(columns.next()?)?,
+            inode: columns.nth(COLUMNS_BETWEEN)?.to_owned(),
+        })
+    }
+
+    fn is_listening(&self) -> bool {
+        self.peer.port() == 0
+    }
+}
+
+/// The address is in hexadecimal words of 32 bits, each in the machine's own byte order.
+fn parse_address(text: &str) -> Option<SocketAddr> {
+    let (words, port) = text.split_once(':')?;
+    let mut bytes = Vec::new();
+    for word in words.as_bytes().chunks(8) {
+        let word = u32::from_str_radix(word.to_str().ok()?, 16).ok()?;
+        bytes.extend(word.to_ne_bytes());
+    }
+
+    let ip = match <[u8; 4]>::try_from(bytes.as_slice()) {
+        Ok(short) => IpAddr::from(short),
+        Err(_) => IpAddr::from(<[u8; 16]>::try_from(bytes).ok()?),
+    };
+    let port = u16::from_str_radix(port, 16).ok()?;
+    Some(SocketAddr::new(ip.to_canonical(), port))
+}
+
+/// The TCP sockets of the network that `process` is in.
+pub fn tcp_sockets(process: &Caller<'_>) -> Vec<TcpSocket> {
+    let mut sockets = Vec::new();
+    for name in ["tcp", "tcp6"] {
         // A kernel without IPv6 lacks the second table.
-        let Ok(table) = fs::read_to_string(file) else {
-            continue;
-        };
-        for row in table.lines() {
-            let columns: Vec<_> = row.split_whitespace().collect();
-            if let [_, local, remote, _, _, _, _, _, _, inode, ..] = columns[..]
-                && local.ends_with(&from)
-                && remote.ends_with(&to)
-            {
-                inodes.push(inode.to_owned());
-            }
+        if let Ok(table) = fs::read_to_string(format!("/proc/{}/net/{name}", process.thread)) {
+            sockets.extend(table.lines().filter_map(TcpSocket::parse));
         }
     }
-    inodes
+    sockets
+}
+
+/// The inodes of the TCP sockets that go from the port of `client` to `port`.
+pub fn tcp_inodes(proc: &Proc, client: SocketAddr, port: u16) -> Vec<String> {
+    let mut sockets = tcp_sockets(&Caller::new(proc, Pid::this()));
+    sockets.retain(|socket| socket.local.port() == client.port() && socket.peer.port() == port);
+    sockets.into_iter().map(|socket| socket.inode).collect()
+}
+
+/// Whether `address` is on this machine, and only the jail listens on its port.
+pub fn is_jails_server(client: &Caller<'_>, address: SocketAddr) -> bool {
+    // Only an address of this machine can be bound.
+    if UdpSocket::bind((address.ip(), 0)).is_err() {
+        return false;
+    }
+    let mut listeners = tcp_sockets(client);
+    listeners.retain(|socket| socket.is_listening() && socket.local.port() == address.port());
+
+    let is_jails = |socket: TcpSocket| holder(client.proc, &[socket.inode]).is_some();
+    !listeners.is_empty() && listeners.into_iter().all(is_jails)
+}
+
+/// The sockets that `process` has open, each as its descriptor and its inode.
+pub fn held_by(process: &Caller<'_>) -> io::Result<Vec<(i32, String)>> {
+    let mut sockets = Vec::new();
+    for (fd, name) in process.descriptors()? {
+        let inode = name.to_str().and_then(|name| name.strip_prefix("socket:["));
+        sockets.extend(inode.map(|inode| (fd, inode.trim_end_matches(']').to_owned())));
+    }
+    Ok(sockets)
 }
 
 /// A jailed process that has one of these sockets open.
 pub fn holder<'a>(proc: &'a Proc, inodes: &[String]) -> Option<Caller<'a>> {
-    let names: Vec<_> = inodes
-        .iter()
-        .map(|inode| PathBuf::from(format!("socket:[{inode}]")))
-        .collect();
-
     for process in processes::jailed() {
         let process = Caller::new(proc, process);
-        if let Ok(open) = process.descriptors()
-            && open.iter().any(|(_, name)| names.contains(name))
+        if let Ok(held) = held_by(&process)
+            && held.iter().any(|(_, inode)| inodes.contains(inode))
         {
             return Some(process);
         }

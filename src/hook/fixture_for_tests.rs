@@ -67,6 +67,7 @@ impl HookScene {
             root: root.into(),
             spec: Spec::with_policy(Policy::default()),
             tmpdir: Some(self.tmpdir.as_path().into()),
+            removed_variables: Vec::new(),
             run: None,
         }
     }

@@ -74,7 +74,9 @@ impl PathGate<'_> {
     }
 
     /// A jail with `spec` that is only asked questions, and never started.
-    fn assemble(&self, spec: Spec) -> Result<Assembly> {
+    fn assemble(&self, mut spec: Spec) -> Result<Assembly> {
+        // No question is about hosts, and working out their groups can take a program's start.
+        spec.policy.hosts = None;
         let tmpdir = self.jail.and_then(JailInfo::tmpdir);
         let assembly = Assembly::consult(self.checkout, spec, tmpdir)?;
         if let Some(running) = self.jail {

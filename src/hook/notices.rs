@@ -27,12 +27,13 @@ pub fn introduction(jail: &JailInfo) -> String {
     format!(
         "wtjail: you are in a jail. Your worktree is {}; edit and commit there.{}\n\
          The repository's other checkouts, the branches that you were not given and did not make, \
-         and the user's settings are another's. Writes to them are refused.{}\n\
+         and the user's settings are another's. Writes to them are refused.{}{}\n\
          A refusal is deliberate, so follow its hint or tell the user. \
          `wtjail violations` lists them.{}",
         for_terminal(&jail.root.to_string()),
         for_terminal(&tmpdir_advice),
         further_limits(&jail.spec.policy),
+        on_removed_variables(&jail.removed_variables),
         on_borrowed_code(jail.root.as_path())
     )
 }
@@ -44,6 +45,17 @@ pub fn on_borrowed_code(root: &Path) -> String {
         Some(note) => format!("\nTake care: {}.", for_terminal(&note)),
         None => String::new(),
     }
+}
+
+fn on_removed_variables(names: &[String]) -> String {
+    if names.is_empty() {
+        return String::new();
+    }
+    format!(
+        "\nThese variables were removed: {}. If a command needs one, tell the user, who can start \
+         the jail with --allow-env NAME.",
+        for_terminal(&names.join(", "))
+    )
 }
 
 /// One sentence for each limit that not every jail has. Each starts with a space.

@@ -4,6 +4,7 @@
 //! broker to refuse connections that go around it.
 
 mod body;
+mod connect;
 mod forward;
 pub mod http;
 #[cfg(test)]

@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 
 use nix::sys::resource::{Resource, getrlimit};
 
+use super::connect::connect_to_any;
 use super::forward::Exchange;
 use super::http::{self, ProxyRequest};
 use super::names::{Names, is_link_local};
@@ -19,7 +20,6 @@ use crate::core::base::{Context, Ignore, Result};
 use crate::spec::host::Host;
 
 const HEAD_TIMEOUT: Duration = Duration::from_secs(30);
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Behind another proxy, a name often cannot be looked up here at all.
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(1);
 /// How long the rest of a rejected request is read and thrown away.
@@ -198,7 +198,7 @@ impl Proxy {
                 addresses
             }
         };
-        Ok(connect_to_first(&addresses)?)
+        Ok(connect_to_any(&addresses)?)
     }
 
     /// The user's proxy makes a lookup of its own, so this check of `host` can only be a best
@@ -234,18 +234,6 @@ fn refuse_link_local(host: &Host, addresses: &[SocketAddr]) -> Result<(), NoConn
         return Err(NoConnection::Denied(HostDenial::LinkLocal));
     }
     Ok(())
-}
-
-/// Tries each address in turn. If none answers, it returns the last error.
-fn connect_to_first(addresses: &[SocketAddr]) -> io::Result<TcpStream> {
-    let mut last_error = io::Error::other("it has no address");
-    for address in addresses {
-        match TcpStream::connect_timeout(address, CONNECT_TIMEOUT) {
-            Ok(server) => return Ok(server),
-            Err(error) => last_error = error,
-        }
-    }
-    Err(last_error)
 }
 
 impl ErrorResponse {

@@ -1,6 +1,6 @@
-//! The user's own proxy, as the usual variables name it. Admitted requests go on through it.
+//! The user's own proxy, from the variables as curl reads them. Admitted requests go on through it.
 
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::IpAddr;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -12,7 +12,11 @@ use crate::core::base::{Error, Result};
 use crate::env;
 use crate::spec::host::{Host, authority_of};
 
-const DEFAULT_PORT: u16 = 80;
+const DEFAULT_PORT: u16 = 1080;
+
+/// Curl does not read `HTTP_PROXY`, which a web server's client can set.
+const FOR_PLAIN: [&str; 3] = ["http_proxy", "all_proxy", "ALL_PROXY"];
+const FOR_TUNNELS: [&str; 4] = ["https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY"];
 
 /// Gives the value of a variable that is set and is not empty.
 type ReadVariable<'a> = &'a dyn Fn(&str) -> Option<String>;
@@ -28,8 +32,10 @@ pub struct Upstream {
 pub struct Upstreams {
     for_plain: Option<Upstream>,
     for_tunnels: Option<Upstream>,
-    /// The entries of `no_proxy`, in lower case.
-    exempt: Vec<String>,
+    /// The value of `no_proxy`, in lower case.
+    exempt: String,
+    /// The ports on loopback that any proxy variable names, whether or not it is used.
+    local_ports: Vec<u16>,
 }
 
 struct ProxyVariable {
@@ -37,16 +43,13 @@ struct ProxyVariable {
     value: String,
 }
 
-/// The first of these variables that is set, in lower case or else in upper case.
 fn first_set(names: &[&str], read: ReadVariable<'_>) -> Option<ProxyVariable> {
-    for name in names {
-        for name in [name.to_string(), name.to_uppercase()] {
-            if let Some(value) = read(&name) {
-                return Some(ProxyVariable { name, value });
-            }
-        }
-    }
-    None
+    names.iter().find_map(|&name| {
+        Some(ProxyVariable {
+            name: name.to_owned(),
+            value: read(name)?,
+        })
+    })
 }
 
 impl Upstream {
@@ -98,17 +101,26 @@ impl Upstreams {
     }
 
     pub fn from_variables(read: ReadVariable<'_>) -> Result<Self> {
-        let mut exempt = Vec::new();
-        if let Some(no_proxy) = first_set(&["no_proxy"], read) {
-            let entries = no_proxy.value.split([',', ' ']);
-            let entries = entries.filter(|entry| !entry.is_empty());
-            exempt.extend(entries.map(str::to_ascii_lowercase));
+        let no_proxy = first_set(&["no_proxy", "NO_PROXY"], read);
+
+        let mut local_ports = Vec::new();
+        for name in FOR_PLAIN
+            .into_iter()
+            .chain(FOR_TUNNELS)
+            .chain(["HTTP_PROXY"])
+        {
+            if let Ok(Some(named)) = Upstream::named_by(&[name], read)
+                && named.host.is_loopback()
+            {
+                local_ports.push(named.port);
+            }
         }
 
         Ok(Self {
-            for_plain: Upstream::named_by(&["http_proxy", "all_proxy"], read)?,
-            for_tunnels: Upstream::named_by(&["https_proxy", "all_proxy", "http_proxy"], read)?,
-            exempt,
+            for_plain: Upstream::named_by(&FOR_PLAIN, read)?,
+            for_tunnels: Upstream::named_by(&FOR_TUNNELS, read)?,
+            exempt: no_proxy.map_or_else(String::new, |set| set.value.to_ascii_lowercase()),
+            local_ports,
         })
     }
 
@@ -120,7 +132,8 @@ impl Upstreams {
         };
 
         let host = &request.host;
-        if host.is_loopback() || self.exempt.iter().any(|entry| exempts(entry, host)) {
+        let mut entries = self.exempt.split([',', ' ', '\t']);
+        if host.is_loopback() || self.exempt == "*" || entries.any(|entry| exempts(entry, host)) {
             return None;
         }
         Some(upstream)
@@ -128,39 +141,40 @@ impl Upstreams {
 
     /// Whether a proxy of the user's listens on this port of loopback.
     pub fn listens_on(&self, port: u16) -> bool {
-        let mut upstreams = self.for_plain.iter().chain(&self.for_tunnels);
-        upstreams.any(|upstream| upstream.host.is_loopback() && upstream.port == port)
+        self.local_ports.contains(&port)
     }
 }
 
-/// Whether an entry of `no_proxy` covers `host`. A name covers its subdomains, and a port is
-/// ignored.
+/// Whether an entry of `no_proxy` covers `host`. A name covers its subdomains. One with a `*` or a
+/// port covers nothing.
 fn exempts(entry: &str, host: &Host) -> bool {
-    if entry == "*" {
-        return true;
-    }
-
-    match (Host::with_port(entry.trim_start_matches(['*', '.'])), host) {
-        (Ok((Host::Name(domain), _)), Host::Name(name)) => {
-            *name == domain || name.ends_with(&format!(".{domain}"))
+    match host {
+        Host::Name(name) => {
+            let domain = entry.trim_matches('.');
+            name == domain || name.ends_with(&format!(".{domain}"))
         }
-        (Ok((listed, _)), _) => listed == *host,
-        (Err(_), Host::Address(IpAddr::V4(address))) => is_in_block(*address, entry),
-        (Err(_), _) => false,
+        Host::Address(address) => is_in_block(*address, entry),
     }
 }
 
-/// Whether `block` is a range such as `10.0.0.0/8` that holds `address`.
-fn is_in_block(address: Ipv4Addr, block: &str) -> bool {
-    let Some((start, prefix_length)) = block.split_once('/') else {
-        return false;
+/// Whether `block` is `address`, or a range such as `10.0.0.0/8` that holds it.
+fn is_in_block(address: IpAddr, block: &str) -> bool {
+    let (start, prefix_length) = match block.split_once('/') {
+        Some((start, length)) => (start, Some(length)),
+        None => (block, None),
     };
-    let (Ok(start), Ok(prefix_length)) = (start.parse::<Ipv4Addr>(), prefix_length.parse()) else {
-        return false;
+    let (shared_bits, all_bits) = match (start.parse(), address) {
+        (Ok(IpAddr::V4(start)), IpAddr::V4(address)) => {
+            ((start.to_bits() ^ address.to_bits()).leading_zeros(), 32)
+        }
+        (Ok(IpAddr::V6(start)), IpAddr::V6(address)) => {
+            ((start.to_bits() ^ address.to_bits()).leading_zeros(), 128)
+        }
+        _ => return false,
     };
 
-    let shared_bits = (start.to_bits() ^ address.to_bits()).leading_zeros();
-    shared_bits >= prefix_length
+    let wanted = prefix_length.map_or(Ok(all_bits), str::parse);
+    wanted.is_ok_and(|wanted| shared_bits >= wanted)
 }
 
 #[cfg(test)]
@@ -199,6 +213,12 @@ mod tests {
         assert_eq!(route(&variables, TUNNEL).unwrap(), "lower.test:3");
         assert_eq!(route(&variables[..2], TUNNEL).unwrap(), "upper.test:2");
         assert_eq!(route(&variables[1..], PLAIN), None);
+        assert_eq!(route(&[("http_proxy", "a.test:1")], TUNNEL), None);
+        assert_eq!(route(&[("HTTP_PROXY", "a.test:1")], PLAIN), None);
+        assert_eq!(
+            route(&[("http_proxy", "a.test")], PLAIN).unwrap(),
+            "a.test:1080"
+        );
     }
 
     #[test]
@@ -207,7 +227,8 @@ mod tests {
             let variables = [("all_proxy", "proxy.test:1"), ("NO_PROXY", no_proxy)];
             route(&variables, &format!("CONNECT {host}:443")).is_none()
         };
-        let list = "A.test, .b.test,192.0.2.0/25";
+        let list = "A.test, .b.test,192.0.2.0/25,2001:db8::/32,*.c.test,*";
+        assert!(is_direct(list, "[2001:db8::1]"));
 
         for host in ["localhost", "a.test", "x.a.test", "b.test", "192.0.2.127"] {
             assert!(is_direct(list, host), "{host}");

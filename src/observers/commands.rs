@@ -4,6 +4,7 @@
 //! differently.
 
 use super::checkpoint::{Pace, RunningCommand, Taker};
+use super::log::Redactor;
 use crate::core::call::{Caller, Claim};
 use crate::processes;
 use crate::wording::shortened;
@@ -28,7 +29,7 @@ const DISCARDING: [&str; 10] = [
 const GITS_SERVERS: [&str; 2] = ["git-receive-pack", "git-upload-pack"];
 const MAX_LINE: usize = 200;
 
-pub fn command_of(caller: &Caller<'_>) -> RunningCommand {
+pub fn command_of(caller: &Caller<'_>, redactor: &Redactor) -> RunningCommand {
     let mut pid = processes::process_id(caller);
     let mut claim = caller.identity().claim.clone();
     let mut lineage = processes::lineage(caller);
@@ -49,11 +50,13 @@ pub fn command_of(caller: &Caller<'_>) -> RunningCommand {
         started = lineage.as_ref().map_or(0, |lineage| lineage.started);
     }
 
+    let mut line = claim.command.clone();
+    redactor.redact_command_line(&mut line);
     RunningCommand {
         identity: (pid, started),
         pace: pace_of(&claim),
         taker: taker_of(&caller.identity().claim, &claim),
-        line: shortened(&claim.command, MAX_LINE),
+        line: shortened(&line, MAX_LINE),
     }
 }
 

@@ -13,7 +13,7 @@ use super::checkpoint::{
     CallMaker, CallWatcher, CheckpointSaver, Origins, Pace, RunningCommand, Store, harm_of,
 };
 use super::commands::command_of;
-use super::log::Recorder;
+use super::log::{Recorder, Redactor};
 use crate::core::base::lock;
 use crate::core::broker::{Case, Observer};
 use crate::core::call::{Call, Caller, Op};
@@ -40,7 +40,7 @@ impl Observer for LossObserver {
         if call.subject().path.ends_with("ORIG_HEAD")
             && let Some(own) = self.0.first()
         {
-            let command = command_of(case.caller);
+            let command = command_of(case.caller, &own.recorder.redactor);
             lock(&own.saving).watcher.before_moving_head(&command);
         }
 
@@ -96,12 +96,12 @@ impl RecentCallers {
         *known.or_insert_with(|| ProcessKey::of(caller))
     }
 
-    fn command_of(&mut self, caller: &Caller<'_>) -> RunningCommand {
+    fn command_of(&mut self, caller: &Caller<'_>, redactor: &Redactor) -> RunningCommand {
         if let Some(known) = self.commands.get(&caller.thread) {
             return known.clone();
         }
 
-        let command = command_of(caller);
+        let command = command_of(caller, redactor);
         // A shell that has just edited a file may soon become another program, by `exec`.
         if command.pace != Pace::Editing {
             self.commands.insert(caller.thread, command.clone());
@@ -156,7 +156,7 @@ impl Checkpoints {
         let InProgress { watcher, callers } = &mut *lock(&self.saving);
         let mut maker = CallMaker {
             process: callers.process_of(caller),
-            command: &mut || callers.command_of(caller),
+            command: &mut || callers.command_of(caller, &self.recorder.redactor),
         };
         watcher.before(call, &mut maker, is_written_through);
 

@@ -24,6 +24,8 @@ pub const INSTALL: &str = include_str!("../../policies/install.toml");
 pub const UNDO: &str = include_str!("../../policies/undo.toml");
 /// Where a launch looks for code that belongs to another checkout.
 pub const ENVIRONMENTS: &str = include_str!("../../policies/environments.toml");
+/// The files that can set a removed variable again.
+pub(super) const VARIABLES: &str = include_str!("../../policies/variables.toml");
 /// The built-in advisory rules.
 pub const RULES: &str = include_str!("../../policies/rules.toml");
 

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use nix::unistd::geteuid;
 
-use super::expand::{Lookup, expand};
+use super::expand::{Lookup, expand, expand_each};
 use super::file::Text;
 use super::toml_file::TomlFile;
 use crate::core::base::bytes::as_path;
@@ -68,18 +68,22 @@ impl<'a> PolicySource<'a> {
         }
     }
 
-    /// Returns `None` if the entry stands for nothing or is left out.
-    pub fn path_of(&self, entry: &Text) -> Result<Option<EntryPath>> {
-        let Some(expanded) = self.expand(entry, &variable_or_uid)? else {
-            return Ok(None);
-        };
-        match self.check_path(entry.get_ref(), &expanded) {
-            Ok(path) => Ok(Some(path)),
-            Err(mistake) => {
-                self.fail_unless_built_in(mistake, entry)?;
-                Ok(None)
+    /// There is none if the entry stands for nothing or is left out, and there are several if it
+    /// has `${NAME[@]}`.
+    pub fn paths_of(&self, entry: &Text) -> Result<Vec<EntryPath>> {
+        let mut paths = Vec::new();
+        for expanded in expand_each(entry.get_ref(), &variable_or_uid) {
+            let checked = match expanded {
+                Ok(Some(expanded)) => self.check_path(entry.get_ref(), &expanded),
+                Ok(None) => continue,
+                Err(mistake) => Err(mistake),
+            };
+            match checked {
+                Ok(path) => paths.push(path),
+                Err(mistake) => self.fail_unless_built_in(mistake, entry)?,
             }
         }
+        Ok(paths)
     }
 
     fn check_path(&self, written: &str, expanded: &[u8]) -> Result<EntryPath> {

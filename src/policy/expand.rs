@@ -1,4 +1,4 @@
-//! Expands `~`, `$NAME`, `${NAME}`, `${NAME:-fallback}` and `${NAME[0]}` in a written path.
+//! Expands `~`, `$NAME`, `${NAME}`, `${NAME:-fallback}`, `${NAME[0]}` and `${NAME[@]}` in a path.
 //!
 //! Unlike in a shell, an unset variable never becomes empty text, so `$UNSET/x` cannot mean `/x`.
 
@@ -8,6 +8,8 @@ const MAX_NESTING: usize = 16;
 
 /// After a name, this asks for the first entry of a list such as GOPATH.
 const FIRST_ENTRY: &str = "[0]";
+/// After a name, this asks for each entry in turn.
+const EACH_ENTRY: &str = "[@]";
 
 /// Looks a variable up. It is passed in, so that expansion can be tested without an environment.
 pub type Lookup<'a> = &'a dyn Fn(&str) -> Option<Vec<u8>>;
@@ -19,6 +21,35 @@ pub fn expand(text: &str, lookup: Lookup<'_>) -> Result<Option<Vec<u8>>> {
         return Err(Error::config("a path cannot hold a NUL character"));
     }
     expand_nested(text, lookup, 0)
+}
+
+/// Expands `text` once for each entry of the list that it names with `[@]`, or else once.
+pub fn expand_each(text: &str, lookup: Lookup<'_>) -> Vec<Result<Option<Vec<u8>>>> {
+    let name = text
+        .split_once(EACH_ENTRY)
+        .and_then(|(before, _)| before.rsplit_once("${"))
+        .map(|(_, name)| name)
+        .filter(|name| name_length(name) == Some(name.len()));
+    let Some(name) = name else {
+        return vec![expand(text, lookup)];
+    };
+
+    let text = text.replacen(EACH_ENTRY, FIRST_ENTRY, 1);
+    let Some(list) = lookup(name) else {
+        return vec![expand(&text, lookup)];
+    };
+    let entries = list.split(|&byte| byte == b':');
+    let expand_with = |entry: &[u8]| {
+        expand(&text, &|wanted| {
+            (wanted == name)
+                .then(|| entry.to_vec())
+                .or_else(|| lookup(wanted))
+        })
+    };
+    entries
+        .filter(|entry| !entry.is_empty())
+        .map(expand_with)
+        .collect()
 }
 
 fn expand_nested(text: &str, lookup: Lookup<'_>, depth: usize) -> Result<Option<Vec<u8>>> {

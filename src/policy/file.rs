@@ -42,6 +42,15 @@ pub struct PolicyFile {
     pub servers: Option<Vec<Text>>,
     pub hosts: Option<Vec<Text>>,
     pub agent_hosts: Vec<Text>,
+    pub follow: Vec<WrittenFollow>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct WrittenFollow {
+    pub files: Vec<Text>,
+    pub hosts: Option<Text>,
+    pub variables: Option<Text>,
 }
 
 #[derive(Default, Deserialize)]

@@ -3,13 +3,14 @@
 use super::builtin;
 use super::entry::PolicySource;
 use super::file::{PolicyFile, Text};
+use super::follow::Followed;
 use super::toml_file::TomlFile;
 use crate::core::base::text::from_bytes;
 use crate::core::base::{Error, Result};
 use crate::core::terms::Origin;
 use crate::env;
 use crate::spec::Policy;
-use crate::spec::host::{self, HostRule, authority_of};
+use crate::spec::host::{self, HostRule, authority_of, hosts_in_urls};
 
 /// Expands the variables in a list of hosts, and checks each entry.
 pub fn read_hosts(entries: &[Text], source: &PolicySource<'_>) -> Result<Vec<String>> {
@@ -20,28 +21,33 @@ pub fn read_hosts(entries: &[Text], source: &PolicySource<'_>) -> Result<Vec<Str
         };
         let expanded = from_bytes(&expanded);
         let is_variable = entry.get_ref().starts_with('$');
-        let text = if is_variable {
-            host_in_variable(&expanded)
+        let texts = if is_variable {
+            hosts_in_variable(&expanded)
         } else {
-            &expanded
+            vec![expanded]
         };
 
-        match host::checked(text) {
-            Ok(host) => hosts.push(host),
-            Err(why) => {
-                let mistake = Error::config(format!("`{}`: {why}", entry.get_ref()));
-                source.fail_unless_built_in(mistake, entry)?;
+        for text in texts {
+            match host::checked(&text) {
+                Ok(host) => hosts.push(host),
+                Err(why) => {
+                    let mistake = Error::config(format!("`{}`: {why}", entry.get_ref()));
+                    source.fail_unless_built_in(mistake, entry)?;
+                }
             }
         }
     }
     Ok(hosts)
 }
 
-/// A variable may hold a URL or a list of them, as GOPROXY does. Only the first host is taken.
-fn host_in_variable(value: &str) -> &str {
-    let first_url = value.split_once(',').map_or(value, |(first, _)| first);
-    let (_, host) = authority_of(first_url);
-    host
+/// A variable may hold a host, a URL, or a list of URLs as GOPROXY does.
+fn hosts_in_variable(value: &str) -> Vec<String> {
+    let hosts = hosts_in_urls(value);
+    if !hosts.is_empty() {
+        return hosts;
+    }
+    let first = value.split_once(',').map_or(value, |(first, _)| first);
+    vec![authority_of(first).1.to_owned()]
 }
 
 impl Policy {
@@ -90,5 +96,10 @@ fn package_hosts() -> Result<Vec<String>> {
         origin: Origin::Default("packages".into()),
         base: None,
     };
-    read_hosts(&written.hosts.unwrap_or_default(), &source)
+
+    let mut hosts = read_hosts(&written.hosts.unwrap_or_default(), &source)?;
+    for table in &written.follow {
+        hosts.extend(Followed::read(table, &source)?.hosts()?);
+    }
+    Ok(hosts)
 }

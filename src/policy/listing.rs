@@ -5,11 +5,12 @@
 
 use std::fs::{self, DirEntry};
 use std::io::{self, ErrorKind};
-use std::path::Path;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 
 use crate::core::base::files::{is_absent, read_if_present};
-use crate::core::base::text::show;
-use crate::core::base::{Context, Result};
+use crate::core::base::text::{from_bytes, show};
+use crate::core::base::{Context, Result, glob};
 
 const MAX_SIZE: u64 = 16 << 20;
 
@@ -30,6 +31,27 @@ pub fn reachable_content(file: &Path) -> Result<Vec<u8>> {
         Err(error) if is_out_of_reach(&error) || !file.is_file() => Ok(Vec::new()),
         Err(error) => Err(error).context(|| format!("cannot read {}", show(file))),
     }
+}
+
+/// The text of a settings file, without a byte order mark.
+pub fn reachable_text(file: &Path) -> Result<String> {
+    let text = from_bytes(&reachable_content(file)?);
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
+}
+
+/// The regular files that `pattern` names. Its last part may be a glob.
+pub fn reachable_files(pattern: &Path) -> Result<Vec<PathBuf>> {
+    let mut files = vec![pattern.to_owned()];
+    if let (Some(dir), Some(name)) = (pattern.parent(), pattern.file_name())
+        && name.as_bytes().contains(&b'*')
+    {
+        let mut entries = reachable_entries(dir)?;
+        entries.retain(|entry| glob::matches_name(name.as_bytes(), entry.file_name().as_bytes()));
+        files = entries.iter().map(DirEntry::path).collect();
+        files.sort();
+    }
+    files.retain(|file| file.is_file());
+    Ok(files)
 }
 
 fn is_out_of_reach(error: &io::Error) -> bool {

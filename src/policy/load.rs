@@ -41,6 +41,18 @@ impl Spec {
     }
 }
 
+impl Policy {
+    /// A policy that only knows which names of variables `guarded` takes for secrets.
+    pub(crate) fn of_secret_names() -> Result<Self> {
+        let mut loader = PolicyLoader::default();
+        loader.include("guarded".as_ref(), None, RequestedBy::Nobody)?;
+        Ok(Self {
+            unset: loader.merged.policy.unset,
+            ..Self::default()
+        })
+    }
+}
+
 fn load_policy(selection: &Selection, config: &Config) -> Result<Policy> {
     let loader = read_policies(selection, config)?;
     let mut merged = loader.merged;
@@ -49,6 +61,7 @@ fn load_policy(selection: &Selection, config: &Config) -> Result<Policy> {
 
     add_options(&mut merged.policy, selection)?;
     drop_needless_exceptions(&mut merged.policy);
+    follow_settings(&mut merged)?;
     unhide_workspace_shares(&mut merged.policy, config);
 
     implied::protect(&mut merged, loader.users_files)?;
@@ -152,6 +165,20 @@ fn drop_needless_exceptions(policy: &mut Policy) {
     if policy.hosts.is_none() {
         policy.agent_hosts.clear();
     }
+}
+
+/// Adds the exceptions that the user's own settings for an agent call for.
+fn follow_settings(merged: &mut MergedPolicy) -> Result<()> {
+    let policy = &mut merged.policy;
+    for table in &merged.followed {
+        if !policy.unset.is_empty() {
+            policy.allow_env.extend(table.variables()?);
+        }
+        if policy.hosts.is_some() {
+            policy.agent_hosts.extend(table.hosts()?);
+        }
+    }
+    Ok(())
 }
 
 /// The user has chosen to give these files to every workspace, so they stay readable.

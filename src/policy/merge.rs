@@ -10,6 +10,7 @@ use toml::Spanned;
 
 use super::entry::PolicySource;
 use super::file::{PolicyFile, Text, WrittenHide, WrittenQuiet, WrittenReserve};
+use super::follow::Followed;
 use super::hosts::read_hosts;
 use super::resolver::PathResolver;
 use crate::core::base::bytes::{Bytes, of_path};
@@ -25,6 +26,7 @@ pub struct MergedPolicy {
     pub resolver: PathResolver,
     /// The entries of `protect_scripts_of`.
     pub settings_files: Vec<PathBuf>,
+    pub followed: Vec<Followed>,
 }
 
 impl MergedPolicy {
@@ -46,6 +48,9 @@ impl MergedPolicy {
         }
         let agent_hosts = read_hosts(&written.agent_hosts, source)?;
         self.policy.agent_hosts.extend(agent_hosts);
+        for table in &written.follow {
+            self.followed.push(Followed::read(table, source)?);
+        }
 
         self.add_created(&written.create, source)?;
         self.add_writable(&written.write, source)?;
@@ -140,12 +145,11 @@ impl MergedPolicy {
 
     fn add_protected(&mut self, entries: &[Text], source: &PolicySource<'_>) -> Result<()> {
         for entry in entries {
-            let Some(path) = source.path_of(entry)? else {
-                continue;
-            };
-            let protected = &mut self.policy.protect;
-            if let Err(error) = self.resolver.protect(&path, &source.origin, protected) {
-                source.fail_unless_built_in(error, entry)?;
+            for path in source.paths_of(entry)? {
+                let protected = &mut self.policy.protect;
+                if let Err(error) = self.resolver.protect(&path, &source.origin, protected) {
+                    source.fail_unless_built_in(error, entry)?;
+                }
             }
         }
         Ok(())
@@ -153,7 +157,7 @@ impl MergedPolicy {
 
     fn add_settings_files(&mut self, entries: &[Text], source: &PolicySource<'_>) -> Result<()> {
         for entry in entries {
-            if let Some(file) = source.path_of(entry)? {
+            for file in source.paths_of(entry)? {
                 self.settings_files.push(file.path);
             }
         }

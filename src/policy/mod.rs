@@ -10,6 +10,7 @@ mod directories;
 mod entry;
 pub mod expand;
 mod file;
+mod follow;
 mod for_command;
 mod glob_overlap;
 mod hosts;
@@ -28,6 +29,7 @@ mod setting;
 pub mod toml_file;
 pub mod touches;
 pub mod units;
+pub mod variables;
 mod widening;
 
 pub use load::Selection;

@@ -78,12 +78,11 @@ impl PathResolver {
     pub fn grants(&mut self, entries: &[Text], source: &PolicySource<'_>) -> Result<Vec<Grant>> {
         let mut grants = Vec::new();
         for entry in entries {
-            let Some(path) = source.path_of(entry)? else {
-                continue;
-            };
-            match self.grants_for(&path, &source.origin) {
-                Ok(more) => grants.extend(more),
-                Err(error) => source.fail_unless_built_in(error, entry)?,
+            for path in source.paths_of(entry)? {
+                match self.grants_for(&path, &source.origin) {
+                    Ok(more) => grants.extend(more),
+                    Err(error) => source.fail_unless_built_in(error, entry)?,
+                }
             }
         }
         Ok(grants)

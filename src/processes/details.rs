@@ -48,7 +48,7 @@ pub fn process_id(caller: &Caller<'_>) -> u32 {
 }
 
 /// One process, told from any later one that gets its id.
-#[derive(Clone, Copy, Default, PartialEq)]
+#[derive(Clone, Copy, Default, Eq, Hash, PartialEq)]
 pub struct ProcessKey {
     pub id: u32,
     /// In clock ticks since boot.

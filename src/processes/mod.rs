@@ -7,4 +7,4 @@ mod stat;
 mod tree;
 
 pub use details::{Lineage, ProcessKey, arguments, lineage, process_id, variable};
-pub use tree::{family, jailed};
+pub use tree::{descendants, exists, jailed};

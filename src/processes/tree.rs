@@ -6,14 +6,17 @@
 use std::collections::HashMap;
 use std::fmt::Display;
 use std::fs;
+use std::path::Path;
 
 use nix::unistd::Pid;
 
+use super::details::process_id;
 use super::stat::ProcessStat;
 use crate::core::base::Ignore;
+use crate::core::call::Caller;
 
 /// The children of every process, by its pid.
-pub fn family() -> HashMap<i32, Vec<i32>> {
+fn family() -> HashMap<i32, Vec<i32>> {
     let mut children: HashMap<i32, Vec<i32>> = HashMap::new();
     let Some(listing) = fs::read_dir("/proc").ignore("listing the processes") else {
         return children;
@@ -43,6 +46,20 @@ pub fn jailed() -> Vec<Pid> {
         found.retain(|pid| seccomp_filters(pid).is_some_and(|theirs| theirs > own));
     }
 
+    with_descendants(found, children)
+}
+
+/// The children of `process`, and then theirs.
+pub fn descendants<'a>(process: &Caller<'a>) -> Vec<Caller<'a>> {
+    let mut children = family();
+    let Some(own) = children.remove(&process_id(process).cast_signed()) else {
+        return Vec::new();
+    };
+    let all = with_descendants(own, children).into_iter();
+    all.map(|pid| Caller::new(process.proc, pid)).collect()
+}
+
+fn with_descendants(mut found: Vec<i32>, mut children: HashMap<i32, Vec<i32>>) -> Vec<Pid> {
     let mut next = 0;
     while let Some(pid) = found.get(next) {
         if let Some(its_children) = children.remove(pid) {
@@ -51,6 +68,10 @@ pub fn jailed() -> Vec<Pid> {
         next += 1;
     }
     found.into_iter().map(Pid::from_raw).collect()
+}
+
+pub fn exists(pid: u32) -> bool {
+    Path::new("/proc").join(pid.to_string()).exists()
 }
 
 fn parent_of(pid: i32) -> Option<i32> {

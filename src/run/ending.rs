@@ -124,6 +124,7 @@ impl Launch {
         self.outputs.write(&report);
         if !self.quiet {
             summary::print(&report, &warnings);
+            summary::mention_removed(exit, &self.spec.policy.removed_variables());
         }
 
         let has_violations = !report.violations.is_empty() || report.violations_dropped > 0;

@@ -52,10 +52,17 @@ pub fn command(
         let here = std::env::current_dir().unwrap_or_else(|_| launch.checkout.root.clone());
         let rules = LazyCell::new(|| rules::load(repo.main_checkout()));
 
+        // The user's own settings for git may hold a password, and anyone can read a command line.
+        let mut gits_variables = vec![TRACE_VARIABLE];
+        if std::env::var_os(git_settings::VARIABLE).is_none() {
+            gits_variables.push(git_settings::VARIABLE);
+        }
+
         let mut agents_arguments = arguments.split_off(position);
         agent.prepare(&mut Launching {
             arguments: &mut agents_arguments,
             variables: &mut variables,
+            gits_variables: &gits_variables,
             kept: &KeptSettings::of(&repo.common, agent.name()).read()?,
             directory: launch.directory.as_deref().unwrap_or(&here),
             main_checkout: repo.main_checkout(),
@@ -121,10 +128,8 @@ fn variables(launch: &Launch, resources: &Resources, judge: &Judge) -> Result<Va
     if !judge.is_enclosing() {
         git_settings::write_file(&launch.checkout);
     }
-    add_git_settings(
-        &mut variables,
-        git_settings::keys_and_values(&launch.checkout),
-    );
+    let settings = variables.entry(git_settings::VARIABLE.into()).or_default();
+    git_settings::add_to(settings, &launch.checkout);
     Ok(variables)
 }
 
@@ -209,20 +214,4 @@ fn apply_settings(variables: &mut Variables, settings: &[Setting]) -> Result<()>
         variables.insert(SET_BY_POLICY.into(), set_by_policy.join(" ").into());
     }
     Ok(())
-}
-
-/// Appends to the settings that git takes from `GIT_CONFIG_COUNT`. A count that git would refuse
-/// starts again from 0.
-fn add_git_settings(variables: &mut Variables, settings: Vec<(OsString, OsString)>) {
-    let given = variables.get(OsStr::new("GIT_CONFIG_COUNT"));
-    let mut count = given
-        .and_then(|count| count.to_str()?.parse::<u16>().ok())
-        .map_or(0, usize::from);
-
-    for (key, value) in settings {
-        variables.insert(format!("GIT_CONFIG_KEY_{count}").into(), key);
-        variables.insert(format!("GIT_CONFIG_VALUE_{count}").into(), value);
-        count += 1;
-    }
-    variables.insert("GIT_CONFIG_COUNT".into(), count.to_string().into());
 }

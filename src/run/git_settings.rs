@@ -3,13 +3,19 @@
 //!
 //! They only spare it refusals: the git rules hold without them.
 
-use std::ffi::OsString;
-use std::os::unix::ffi::OsStringExt;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
+
+use gix::bstr::ByteSlice;
 
 use crate::core::base::{Ignore, glob};
 use crate::core::repo::{Checkout, CheckoutKind};
 use crate::core::store::StateDir;
+
+/// It is what `git -c` sets. `GIT_CONFIG_KEY_0` would not do: an agent that removes variables with
+/// `KEY` in their names leaves a count without its keys, and git then refuses to run.
+pub const VARIABLE: &str = "GIT_CONFIG_PARAMETERS";
 
 /// The file in the state directory that a jailed git includes.
 const FILE: &str = "gitconfig";
@@ -29,8 +35,26 @@ pub fn write_file(checkout: &Checkout) {
     }
 }
 
-/// The settings, as keys and values. They apply to this repository alone, and not to a scratch one.
-pub fn keys_and_values(checkout: &Checkout) -> Vec<(OsString, OsString)> {
+/// Appends the settings to the value of the variable.
+pub fn add_to(parameters: &mut OsString, checkout: &Checkout) {
+    for (key, value) in keys_and_values(checkout) {
+        if !parameters.is_empty() {
+            parameters.push(" ");
+        }
+        parameters.push(quoted(&key));
+        parameters.push("=");
+        parameters.push(quoted(&value));
+    }
+}
+
+/// Git takes only words in single quotes there.
+fn quoted(word: &OsStr) -> OsString {
+    let escaped = word.as_bytes().replace("'", r"'\''");
+    OsString::from_vec([b"'", escaped.as_slice(), b"'"].concat())
+}
+
+/// They apply to this repository alone, and not to a scratch one.
+fn keys_and_values(checkout: &Checkout) -> Vec<(OsString, OsString)> {
     let common = &checkout.repo.common;
     let file = StateDir::of(common).path(FILE);
 

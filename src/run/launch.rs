@@ -25,8 +25,10 @@ use crate::core::confine::spawn::{Child, Confinement, spawn};
 use crate::core::confine::{capabilities, landlock_abi};
 use crate::core::git::Announcement;
 use crate::core::ledger::MailboxAddress;
+use crate::core::repo::Checkout;
 use crate::observers::borrowed_code;
 use crate::observers::log::{LogDir, LogWriter, Recorder, Redactor};
+use crate::policy::variables;
 use crate::report::{Enforcement, EventKind, Exit, Mode, Start};
 use crate::state::mailbox::Mailbox;
 use crate::supervise::{Deadline, Supervisor};
@@ -154,6 +156,7 @@ impl Launch {
                     spec: self.spec.clone(),
                     tmpdir: Some(resources.tmpdir.as_path().into()),
                     run: enclosing.run.clone(),
+                    removed_variables: Vec::new(),
                 };
                 let inherited = assembly.jail.inherited.clone();
                 let registration = Registration::new(InnerJail {
@@ -204,16 +207,14 @@ impl Launch {
         }
         secrets.sort();
 
-        let names = secrets.iter().map(|(name, _)| name);
-        let enforcement = Enforcement {
+        let mut enforcement = Enforcement {
             mode: self.spec.mode,
             landlock_abi: abi,
             notes: enforceable::unprotected(self, abi),
-            removed_variables: names
-                .filter(|name| policy.removes(name.as_bytes()))
-                .cloned()
-                .collect(),
+            removed_variables: policy.removed_variables(),
         };
+        leave_out_what_is_set_again(&mut enforcement, &self.checkout);
+
         let start = Start {
             version: Start::VERSION,
             command: self.command.iter().map(show).collect(),
@@ -340,6 +341,25 @@ impl Launch {
         supervisor.wait_for_orphans();
         resources.review(recorder);
         exit
+    }
+}
+
+/// A variable is called removed only if no file is known to put it back.
+fn leave_out_what_is_set_again(enforcement: &mut Enforcement, checkout: &Checkout) {
+    let removed = &mut enforcement.removed_variables;
+    match variables::set_again(removed, checkout) {
+        Ok(set_again) => {
+            removed.retain(|name| !set_again.contains_key(name));
+            enforcement
+                .notes
+                .extend(set_again.iter().map(|(name, file)| {
+                    let file = show(file);
+                    format!(
+                        "{name} was removed, but {file} sets it again for whatever reads that file"
+                    )
+                }));
+        }
+        Err(error) => enforcement.notes.push(error.message),
     }
 }
 

@@ -8,8 +8,8 @@ use super::enforceable::WITHOUT_BROKER;
 use crate::core::base::text::{for_terminal, print_error};
 use crate::core::terms::{Code, Zone};
 use crate::env::{has_colour, variable};
-use crate::report::{Mode, Report, Violation};
-use crate::wording::{counted, warn};
+use crate::report::{Exit, Mode, Report, Violation};
+use crate::wording::{counted, shell_word, warn};
 
 const MAX_VIOLATIONS: usize = 5;
 const MAX_PATHS: usize = 10;
@@ -42,6 +42,20 @@ pub fn print(report: &Report, warnings: &[String]) {
             annotate("warning", "meta_root_state_drift", &lines);
         }
     }
+}
+
+/// A command that lacks its token seldom says so.
+pub fn mention_removed(exit: Exit, removed: &[String]) {
+    let has_failed = exit.code.is_some_and(|code| code != 0) && !exit.was_cut_short();
+    let name = match removed {
+        [only] if has_failed => shell_word(only),
+        [_, ..] if has_failed => "NAME".into(),
+        _ => return,
+    };
+    warn(format!(
+        "the command was started without {}; if it needs that, pass --allow-env {name}",
+        removed.join(", ")
+    ));
 }
 
 fn print_heading(text: &str) {

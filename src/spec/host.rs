@@ -115,6 +115,14 @@ pub fn authority_of(url: &str) -> (Option<&str>, &str) {
     }
 }
 
+/// The `host:port` of each URL in `text`.
+pub fn hosts_in_urls(text: &str) -> Vec<String> {
+    let words = text.split(|c: char| c.is_whitespace() || ",|\"'<>".contains(c));
+    let urls = words.filter(|word| word.contains("://"));
+    let hosts = urls.map(|url| authority_of(url).1.to_owned());
+    hosts.filter(|host| !host.is_empty()).collect()
+}
+
 /// One entry of a list of hosts.
 #[derive(Clone, Debug, PartialEq)]
 pub struct HostRule {

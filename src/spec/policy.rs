@@ -113,7 +113,8 @@ impl Policy {
 
         Sight {
             reads: hides_files || self.read.is_some() || !self.older_copies.is_empty(),
-            sends: limits_peers,
+            // A git that cannot be watched is stopped where it connects.
+            sends: limits_peers || self.push == Pushes::Own,
             is_only_guard: hides_files || limits_peers,
         }
     }

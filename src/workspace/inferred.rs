@@ -5,6 +5,7 @@
 use gix::bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
 
+use super::env_files::SecretFinder;
 use super::git::{GitSession, git, output_within};
 use super::wait::LONG_STEP;
 use crate::core::base::{Context, Result};
@@ -16,6 +17,14 @@ use crate::policy::builtin;
 pub struct Inferred {
     pub post_create: Vec<String>,
     pub symlinks: Vec<String>,
+    /// The `.env` files that are left out of `symlinks` for what is in them.
+    pub not_shared: Vec<NotShared>,
+}
+
+#[derive(Serialize)]
+pub struct NotShared {
+    pub path: String,
+    pub why: String,
 }
 
 #[derive(Deserialize)]
@@ -40,16 +49,23 @@ impl Installer {
 
 impl Inferred {
     pub fn of(repo: &Repo) -> Result<Self> {
-        let post_create = install_commands(repo)?;
-        let symlinks = if repo.main == Main::Bare {
-            Vec::new()
-        } else {
-            env_files(repo)?
+        let mut inferred = Self {
+            post_create: install_commands(repo)?,
+            symlinks: Vec::new(),
+            not_shared: Vec::new(),
         };
-        Ok(Self {
-            post_create,
-            symlinks,
-        })
+        if repo.main == Main::Bare {
+            return Ok(inferred);
+        }
+
+        let finder = SecretFinder::new()?;
+        for path in env_files(repo)? {
+            match finder.objection(&repo.main_checkout().join(&path)) {
+                Some(why) => inferred.not_shared.push(NotShared { path, why }),
+                None => inferred.symlinks.push(path),
+            }
+        }
+        Ok(inferred)
     }
 }
 

@@ -9,6 +9,7 @@ mod changes;
 mod check_out;
 mod create;
 mod discard;
+mod env_files;
 mod fetch;
 pub mod git;
 mod held;

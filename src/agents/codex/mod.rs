@@ -1,6 +1,7 @@
 //! The adapter for OpenAI's Codex. Its subagents share one jail.
 
 mod hook;
+mod variables;
 
 use std::ffi::OsString;
 use std::io::IsTerminal;
@@ -43,6 +44,8 @@ impl Adapter for Codex {
         if launch.has_broker {
             launch.arguments.splice(1..1, hook::options()?);
         }
+        let options = variables::options(launch, home().as_deref());
+        launch.arguments.splice(1..1, options);
 
         // Only an interactive session uses the daemon, or asks whether to trust the project.
         if std::io::stdout().is_terminal()

@@ -182,6 +182,7 @@ impl Executor<'_> {
         };
 
         match (answer, &call.op) {
+            (Answer::Missing, _) => Outcome::Failed(Errno::ENOENT),
             // A secret is never said to be empty, whatever is said of writes to it.
             _ if refusal.code() == Code::Secret => Outcome::Failed(Errno::EACCES),
             (Answer::Done, Op::Open { .. }) => match memory_file("discarded") {

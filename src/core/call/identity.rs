@@ -62,11 +62,10 @@ impl Claim {
         let mut words = line.split(|&byte| byte == 0).map(from_bytes);
         let first = words.next().unwrap_or_default();
         // A login shell has a dash before its name.
-        let name: String = last_component(&first)
-            .trim_start_matches('-')
-            .chars()
-            .take(64)
-            .collect();
+        let name = match last_component(&first).trim_start_matches('-') {
+            wrapped if stem(wrapped) == "git" => "git".to_owned(),
+            name => name.chars().take(64).collect(),
+        };
 
         let mut command = name.clone();
         for word in words.clone() {
@@ -77,7 +76,7 @@ impl Claim {
 
         let mut subcommand = String::new();
         while let Some(word) = words.next() {
-            if name == "git" && GIT_OPTIONS_WITH_VALUE.contains(&word.as_str()) {
+            if name.contains("git") && GIT_OPTIONS_WITH_VALUE.contains(&word.as_str()) {
                 words.next();
             } else if !word.starts_with('-') {
                 subcommand = word;
@@ -171,7 +170,8 @@ impl Identity {
     /// Its claim, if it runs a file named `git` that the jail cannot have put there.
     pub fn verified_git(&self, may_be_planted: impl Fn(&Path) -> bool) -> Option<&Claim> {
         let executable = self.executable.as_ref()?;
-        (executable.ends_with("git") && !may_be_planted(executable)).then_some(&self.claim)
+        let is_git = stem(&show(executable)) == "git";
+        (is_git && !may_be_planted(executable)).then_some(&self.claim)
     }
 
     /// Its name in a report: that of its file, or the one that it claims if that is a link to the
@@ -210,13 +210,12 @@ impl Identity {
     }
 }
 
-/// A program's name without its directory, a leading dot or an extension. A wrapper's `git.real`
-/// gives `git`.
+/// A program's name without its directory and its extension, or what a wrapper has added: both
+/// `git.real` and Nix's `.git-wrapped` give `git`.
 pub fn stem(file: &str) -> &str {
-    last_component(file)
-        .split('.')
-        .find(|part| !part.is_empty())
-        .unwrap_or_default()
+    let mut parts = last_component(file).split('.');
+    let name = parts.find(|part| !part.is_empty()).unwrap_or_default();
+    name.split_once("-wrapped").map_or(name, |(own, _)| own)
 }
 
 fn last_component(path: &str) -> &str {

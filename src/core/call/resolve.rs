@@ -171,6 +171,7 @@ fn walk(from: i32, path: &[u8], follow: bool, caller: &Caller<'_>) -> Result<Tar
     let mut pending = components(path);
     let mut ends_in_slash = false;
     let mut links = 0;
+    let mut through_links = Vec::new();
 
     while let Some(name) = pending.pop() {
         let name = OsStr::from_bytes(&name);
@@ -180,6 +181,7 @@ fn walk(from: i32, path: &[u8], follow: bool, caller: &Caller<'_>) -> Result<Tar
             _ if is_last && name != "." && name != ".." => {
                 let mut target = entry_in(dir, name, caller)?;
                 target.ends_in_slash = ends_in_slash;
+                target.through_links = through_links;
                 return Ok(target);
             }
             _ => {
@@ -206,6 +208,10 @@ fn walk(from: i32, path: &[u8], follow: bool, caller: &Caller<'_>) -> Result<Tar
                 Mode::empty(),
             )?;
         } else {
+            let mut named = path_of(&dir, caller)?.join(name);
+            named.extend(pending.iter().rev().map(|part| as_path(part)));
+            through_links.push(without_dots(&named));
+
             if link.starts_with(b"/") {
                 dir = root()?;
             }

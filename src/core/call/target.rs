@@ -23,6 +23,8 @@ pub struct Target {
     /// Absolute, with every symlink resolved. For a pipe or a socket it is the kernel's relative
     /// label.
     pub path: PathBuf,
+    /// What the caller's path stood for at each symlink on the way: the link, and the rest.
+    pub through_links: Vec<PathBuf>,
     /// The directory that holds the last component of `path`; or, when `pins_file`, the file
     /// itself.
     pin: OwnedFd,
@@ -38,6 +40,7 @@ impl Target {
     pub(super) fn in_dir(dir: OwnedFd, path: PathBuf) -> Self {
         Self {
             path,
+            through_links: Vec::new(),
             pin: dir,
             pins_file: false,
             ends_in_slash: false,

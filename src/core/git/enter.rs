@@ -112,7 +112,7 @@ impl GitRules {
             None => WorktreeLinks::read(checkout)?,
             Some(_) => WorktreeLinks::without_files(checkout),
         };
-        let settings = RepoSettings::of(&checkout.repo, owner.launch_branch.as_ref());
+        let settings = RepoSettings::of(&checkout.repo);
 
         Ok(Self {
             owner: Arc::new(owner),

@@ -50,6 +50,7 @@ mod switch_mark;
 mod tables;
 
 pub use enter::{Announcement, RefTerms};
+pub use owner::Owner;
 pub use reason::{GitRefusal, Reason};
 pub use recover::recover;
 pub use rules::GitRules;

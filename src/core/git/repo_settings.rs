@@ -3,7 +3,6 @@
 use gix::bstr::ByteSlice;
 
 use crate::core::base::Ignore;
-use crate::core::base::bytes::Bytes;
 use crate::core::repo::{Repo, read_config};
 
 /// The permissions that `core.sharedRepository` asks for.
@@ -33,14 +32,11 @@ pub struct RepoSettings {
     sharing: Sharing,
     /// Whether the repository asks for more durability than git's default.
     pub syncs: bool,
-    /// The name of the launch branch's upstream on its remote. It is fixed at the launch, since the
-    /// jail can set it.
-    pub upstream: Option<Bytes>,
 }
 
 impl RepoSettings {
-    pub fn of(repo: &Repo, launch_branch: Option<&Bytes>) -> Self {
-        // The default allows the least: no change of mode, and no push to an upstream.
+    pub fn of(repo: &Repo) -> Self {
+        // The default allows the least: no change of mode.
         let path = repo.common.join("config");
         let Some(config) = read_config(&path).ignore("reading the shared config") else {
             return Self::default();
@@ -52,12 +48,6 @@ impl RepoSettings {
         }
         if let Some(value) = config.string("core.fsync") {
             settings.syncs = value != "none";
-        }
-        if let Some(branch) = launch_branch
-            && let Some(short) = branch.strip_prefix(b"refs/heads/")
-            && let Some(merge) = config.string_by("branch", Some(short.as_bstr()), "merge")
-        {
-            settings.upstream = Some(merge.as_bytes().into());
         }
         settings
     }

@@ -245,11 +245,6 @@ impl GitRules {
         &self.owner
     }
 
-    /// The name that the launch branch's upstream has on its remote.
-    pub fn upstream(&self) -> Option<&Bytes> {
-        self.settings.upstream.as_ref()
-    }
-
     /// Whether the linked worktree with this admin dir is the jail's own, or one that it made.
     pub fn owns_admin(&self, admin: &Path) -> bool {
         self.owner.owns_admin(admin)

@@ -90,6 +90,12 @@ impl Ledger {
         proofs.iter().any(|proof| proof.agrees_with(now))
     }
 
+    /// The proof that was last recorded for a claim, whatever has become of the thing since.
+    pub fn latest(&self, key: &ClaimKey) -> Option<Proof> {
+        let cache = self.current(Some(&key.by));
+        cache.claims.proofs.get(key)?.first().cloned()
+    }
+
     /// What a report should say about the ledger.
     pub fn note(&self, worktree: &WorktreeId) -> Option<String> {
         self.current(Some(worktree)).note.clone()

@@ -42,6 +42,8 @@ pub enum Answer {
     Done,
     /// The call fails because the socket's address is in use.
     InUse,
+    /// The call fails as if there were no such file.
+    Missing,
 }
 
 impl Quiet {

@@ -4,160 +4,156 @@
 //! `/dev/null`. When a git that may push opens that, it is given a descriptor whose writes are
 //! trapped, so it waits while each ref is judged. To refuse a ref, the broker takes git's
 //! connections away, and git fails on its next write with nothing sent.
+//!
+//! A git without that trace cannot be judged, and is kept from connecting to others' servers.
 
+mod destination;
+mod gits;
+mod given;
+mod own_commits;
 pub mod packet;
 mod rule;
+mod untraced;
 mod watch;
 
 use std::sync::Arc;
 
 use nix::fcntl::OFlag;
 
+use super::in_force::InForce;
 use crate::core::base::bytes::of_path;
 use crate::core::broker::{Case, Guard, Jail, Objection, Ruling, Wanted, Warning};
-use crate::core::call::{Action, Caller, Claim, Op};
+use crate::core::call::{Action, Op};
 use crate::core::terms::Code;
-use crate::processes;
 use crate::spec::Pushes;
-use packet::RefUpdate;
-use watch::Traced;
+use watch::{Push, Traced};
 
-pub use rule::{PushRule, remote_hosts};
+pub use gits::{TRACE_FILE, TRACE_VARIABLE};
+pub use rule::PushRule;
+pub use untraced::UntracedGits;
 pub use watch::PushWatch;
-
-/// The variable that turns git's packet trace on.
-pub const TRACE_VARIABLE: &str = "GIT_TRACE_PACKET";
-/// The value that a jail gets for it.
-pub const TRACE_FILE: &str = "/dev/null";
-
-/// Any other subcommand is watched, since git may take a misspelling for `push`.
-const NEVER_PUSH: [&str; 8] = [
-    "fetch",
-    "pull",
-    "clone",
-    "ls-remote",
-    "remote",
-    "fetch-pack",
-    "upload-pack",
-    "receive-pack",
-];
 
 /// Every jail has one. Under `Pushes::Any` it refuses nothing, but still claims new refs, for later
 /// guarded runs.
 pub struct PushGuard {
+    pub in_force: Arc<InForce>,
     pub pushes: Pushes,
     /// Whether this jail or one around it has `Pushes::Own`.
     pub is_chain_limited: bool,
     pub rule: Arc<PushRule>,
     pub watch: Arc<PushWatch>,
+    pub untraced: Arc<UntracedGits>,
+}
+
+/// What an open of `/dev/null` can be a sign of.
+#[derive(PartialEq)]
+enum NullOpen {
+    /// Every git opens it for reading and writing when it starts.
+    GitStarts,
+    TraceStarts,
 }
 
 impl Guard for PushGuard {
     fn check(&self, own: &Jail, case: &Case<'_>) -> Option<Ruling> {
-        let is_limited = self.pushes == Pushes::Own;
-        if let Action::Trace(memory) = &case.request.action
-            && is_limited
-        {
-            return match self.watch.read(case.caller, memory) {
-                Traced::Unreadable => Some(Ruling::Kill),
-                Traced::Update { remote, update } => {
-                    let why = self.rule.objection(&own.git, &remote, &update)?;
-                    Some(Ruling::Disconnect(update_objection(&remote, &update, why)))
-                }
-                _ => None,
-            };
+        if self.pushes != Pushes::Own {
+            return (null_open(case)? == NullOpen::TraceStarts).then_some(Ruling::Trace);
+        }
+        if let Action::Trace(memory) = &case.request.action {
+            return self.judge_packet(own, self.watch.read(case.caller, memory));
         }
 
-        let flags = flags_of_opening_the_trace(case)?;
-        // Every git opens `/dev/null` for reading and writing when it starts.
-        if is_limited && flags.contains(OFlag::O_RDWR) {
-            return objection_to_unwatched(case.caller).map(Ruling::Refuse);
-        }
-        match (starts_tracing(flags, case.caller), is_limited) {
-            (false, _) => None,
-            (true, false) => Some(Ruling::Trace),
-            (true, true) => Some(Ruling::TraceOrKill),
-        }
+        let objection = match null_open(case) {
+            Some(NullOpen::TraceStarts) => return Some(Ruling::TraceOrKill),
+            Some(NullOpen::GitStarts) => self.untraced.objection_to_start(case.caller),
+            None => self.untraced.objection_to_connection(case, &self.in_force),
+        };
+        objection.map(Ruling::Refuse)
     }
 
     fn note_allowed(&self, own: &Jail, case: &Case<'_>) {
-        let Action::Trace(memory) = &case.request.action else {
-            if flags_of_opening_the_trace(case)
-                .is_some_and(|flags| starts_tracing(flags, case.caller))
-            {
-                self.watch.start(case.caller);
+        if let Action::Trace(memory) = &case.request.action {
+            return self.note_packet(own, case, self.watch.read(case.caller, memory));
+        }
+        let Some(open) = null_open(case) else {
+            return;
+        };
+
+        self.rule.before_git_runs(&own.git);
+        match open {
+            NullOpen::TraceStarts => self.watch.start(case.caller),
+            NullOpen::GitStarts if self.pushes == Pushes::Own => {
+                self.untraced.note_start(case.caller);
             }
-            return;
-        };
+            NullOpen::GitStarts => {}
+        }
+    }
+}
 
-        let traced = self.watch.read(case.caller, memory);
+impl PushGuard {
+    fn judge_packet(&self, own: &Jail, traced: Traced) -> Option<Ruling> {
+        match traced {
+            Traced::Unreadable => Some(Ruling::Kill),
+            Traced::Update(push) => {
+                let why = self.rule.objection(&own.git, &push)?;
+                Some(Ruling::Disconnect(objection_to(&push, &why)))
+            }
+            _ => None,
+        }
+    }
+
+    fn note_packet(&self, own: &Jail, case: &Case<'_>, traced: Traced) {
         self.watch.remember(case.caller, &traced);
-        let Traced::Update { remote, update } = traced else {
-            return;
-        };
+        match traced {
+            Traced::Accepted(push) => self.note_push(own, case, &push),
+            Traced::TraceEnds(unconfirmed) => {
+                self.untraced.note_end_of_trace(case.caller);
+                for push in &unconfirmed {
+                    self.note_push(own, case, push);
+                }
+            }
+            _ => {}
+        }
+    }
 
+    fn note_push(&self, own: &Jail, case: &Case<'_>, push: &Push) {
         let is_callers_jail = std::ptr::eq(own, case.jail);
         if is_callers_jail
             && !self.is_chain_limited
-            && let Some(why) = self.rule.objection(&own.git, &remote, &update)
+            && let Some(why) = self.rule.objection(&own.git, push)
         {
-            let name = &update.name;
+            let name = &push.update.name;
             own.warn(&Warning::Remark(format!(
                 "the jail pushed to {name}, which {why}; --policy guarded refuses such a push"
             )));
         }
-        self.rule.claim(&own.git, &remote, &update);
+        self.rule.claim(&own.git, push);
     }
 }
 
-fn flags_of_opening_the_trace(case: &Case<'_>) -> Option<OFlag> {
+fn null_open(case: &Case<'_>) -> Option<NullOpen> {
     let call = case.request.call()?;
-    match call.op {
-        Op::Open { flags, .. } if of_path(&call.target.path) == TRACE_FILE.as_bytes() => {
-            Some(flags)
-        }
-        _ => None,
-    }
-}
-
-/// Whether an open with these flags is that of a git which may push, for its trace.
-fn starts_tracing(flags: OFlag, caller: &Caller<'_>) -> bool {
-    let may_push = |word: &str| !NEVER_PUSH.contains(&word) && !word.starts_with("remote-");
-    flags.contains(OFlag::O_APPEND)
-        && git_subcommand(&caller.identity().claim).is_some_and(may_push)
-}
-
-fn git_subcommand(claim: &Claim) -> Option<&str> {
-    if claim.name == "git" {
-        Some(&claim.subcommand)
-    } else {
-        claim.name.strip_prefix("git-")
-    }
-}
-
-/// The objection to a git that is starting to push and could not be watched.
-fn objection_to_unwatched(caller: &Caller<'_>) -> Option<Box<Objection>> {
-    let has_trace =
-        || processes::variable(caller, TRACE_VARIABLE).as_deref() == Some(TRACE_FILE.as_bytes());
-    let hint = match git_subcommand(&caller.identity().claim)? {
-        "push" | "send-pack" if !has_trace() => format!(
-            "a push is checked through {TRACE_VARIABLE}={TRACE_FILE}, which this git was not \
-             given; leave that variable as it is"
-        ),
-        "http-push" => "a push over WebDAV cannot be checked; ask the user to make it".to_owned(),
-        _ => return None,
+    let Op::Open { flags, .. } = call.op else {
+        return None;
     };
+    if of_path(&call.target.path) != TRACE_FILE.as_bytes() {
+        return None;
+    }
 
-    let mut objection = Objection::new(Code::Push, "a remote".as_ref(), &hint);
-    objection.notice = Some(hint);
-    Some(objection)
+    if flags.contains(OFlag::O_RDWR) {
+        return Some(NullOpen::GitStarts);
+    }
+    let starts_trace =
+        flags.contains(OFlag::O_APPEND) && gits::may_push(&case.caller.identity().claim);
+    starts_trace.then_some(NullOpen::TraceStarts)
 }
 
-fn update_objection(remote: &str, update: &RefUpdate, why: &str) -> Box<Objection> {
+/// A remote with several push URLs gets one push for each, so the hint speaks only of this one.
+fn objection_to(push: &Push, why: &str) -> Box<Objection> {
+    let Push { remote, update } = push;
     let name = &update.name;
     let hint = format!(
-        "{name} {why}, so nothing was pushed; push this worktree's own branch (git push origin \
-         HEAD) or a new one"
+        "{name} {why}, so this push changed nothing on {remote}; push this worktree's own commits \
+         to a new branch (git push origin HEAD:refs/heads/NAME)"
     );
 
     let mut objection = Objection::new(Code::Push, remote.as_ref(), &hint);

@@ -7,7 +7,7 @@ use crate::core::base::bytes::Bytes;
 use crate::core::base::text::from_bytes;
 
 /// One change to a remote's ref. `None` on either side means that there is no such ref.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct RefUpdate {
     pub name: Bytes,
     pub old: Option<ObjectId>,
@@ -19,20 +19,33 @@ pub enum Packet {
     /// The first packet over `git://`, which names the remote.
     Request(String),
     Update(RefUpdate),
+    /// The end of a list that git sends.
+    Flush,
+    /// The remote says that it has updated this ref.
+    Accepted(Bytes),
+    /// Git takes any packet that starts with `PACK` for a pack, and then traces no more.
+    Pack,
 }
 
-/// Returns `None` for a packet that comes in, or is of neither kind.
+/// Returns `None` for a packet of any other kind.
 ///
 /// A line has a time, `packet:`, the program's name with `>` for a packet that goes out, and then
 /// the packet with `\` escapes.
 pub fn parse(line: &[u8]) -> Option<Packet> {
     let (_, rest) = line.split_once_str("packet: ")?;
     let (sender, packet) = rest.trim_start().split_once_str(" ")?;
+    let packet = packet.trim_end_with(|c| c == '\n');
+    if packet == b"PACK ..." {
+        return Some(Packet::Pack);
+    }
     if !sender.ends_with(b">") {
-        return None;
+        return Some(Packet::Accepted(unescape(packet.strip_prefix(b"ok ")?)));
+    }
+    if packet == b"0000" {
+        return Some(Packet::Flush);
     }
 
-    let mut fields = packet.trim_end_with(|c| c == '\n').split_str("\\0");
+    let mut fields = packet.split_str("\\0");
     let command = fields.next()?;
     if let Some(path) = command.strip_prefix(b"git-receive-pack ") {
         let host = fields.next()?.strip_prefix(b"host=")?;
@@ -98,13 +111,14 @@ mod tests {
     }
 
     #[test]
-    fn only_what_goes_out_counts() {
+    fn an_update_or_a_flush_counts_only_if_it_goes_out() {
         assert_eq!(
             traced(&format!(r"push> {ID} {NONE} refs/heads/a\0 report-status")),
             deletion("refs/heads/a")
         );
         assert_eq!(traced(&format!("push< {ID} {NONE} refs/heads/a")), None);
-        assert_eq!(traced("push> 0000"), None);
+        assert_eq!(traced("push> 0000"), Some(Packet::Flush));
+        assert_eq!(traced("push< 0000"), None);
     }
 
     #[test]

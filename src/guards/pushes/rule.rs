@@ -1,19 +1,28 @@
 //! The rule for a remote's refs: create freely, and change only your own.
 //!
-//! It relies on the git rules for which local branch is the jail's, and keeps a ledger of the refs
-//! that this worktree's jails created on remotes.
+//! It relies on the git rules for which local branch is the jail's. Its ledger has the refs that
+//! this worktree's jails created on remotes, what the worktree was given, and the names that the
+//! default branch has had.
+
+use std::sync::OnceLock;
 
 use gix::ObjectId;
-use gix::remote::Direction;
 
+use super::given::{Given, WorktreePosition};
+use super::own_commits;
 use super::packet::RefUpdate;
+use super::watch::Push;
+use crate::core::base::Ignore;
 use crate::core::base::bytes::Bytes;
 use crate::core::base::files::digest;
-use crate::core::base::{Ignore, Result};
 use crate::core::git::{Foreign, GitRules, Standing};
 use crate::core::ledger::{ClaimKey, ClaimKind, Ledger, Proof};
+use crate::core::repo::WorktreeId;
 use crate::core::store::StateDir;
 use crate::status::Commits;
+
+/// The name of a worktree's `Given` in the ledger.
+const GIVEN: &[u8] = b"given";
 
 /// What a ref on a remote is to a jail.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -21,7 +30,8 @@ enum Relation {
     /// `--allow-ref` names it, or it is still as a jail of this worktree left it.
     Held,
     Default,
-    LaunchBranch,
+    /// It has the launch branch's name. Others may have pushed to it too.
+    OwnName,
     /// It is the launch branch's upstream, under another name.
     Upstream,
     /// Making it would change what a name means for everyone.
@@ -29,29 +39,9 @@ enum Relation {
     Other,
 }
 
-/// Why the update is refused, if it is.
-fn judge(
-    relation: Relation,
-    update: &RefUpdate,
-    is_forward: impl Fn() -> bool,
-) -> Option<&'static str> {
-    match (relation, update.old) {
-        (Relation::Held | Relation::LaunchBranch, _) => None,
-        (Relation::Misleading, None) => {
-            Some("would change what a name or a commit means for everyone")
-        }
-        (_, None) => None,
-        (Relation::Default, _) => Some("is the default branch"),
-        (Relation::Upstream, _) if is_forward() => None,
-        (Relation::Upstream, _) => Some("is this branch's upstream, which may only move forward"),
-        (Relation::Misleading | Relation::Other, _) => {
-            Some("is on the remote already, and is not this worktree's")
-        }
-    }
-}
-
 pub struct PushRule {
-    created: Ledger,
+    ledger: Ledger,
+    given: OnceLock<Given>,
 }
 
 impl PushRule {
@@ -61,56 +51,104 @@ impl PushRule {
             .is_stored()
             .then(|| StateDir::of(&owner.checkout.repo.common));
         Self {
-            created: Ledger::of_pushes(state),
+            ledger: Ledger::of_pushes(state),
+            given: OnceLock::new(),
         }
     }
 
-    /// Why the jail may not make `update` on `remote`, if it may not.
-    pub(super) fn objection(
-        &self,
-        git: &GitRules,
-        remote: &str,
-        update: &RefUpdate,
-    ) -> Option<&'static str> {
-        judge(self.relation(git, remote, update), update, || {
-            is_forward(git, update)
+    /// Takes note of what the jail's first git finds, before that can change it.
+    pub(super) fn before_git_runs(&self, git: &GitRules) -> &Given {
+        self.given.get_or_init(|| {
+            self.remember_default_branch(git);
+
+            let stored = self.stored_given(git);
+            let mut given = match (stored, WorktreePosition::of(&git.owner().checkout)) {
+                (None, Some(now)) => Given::all_of(now),
+                (None, None) => Given::default(),
+                // A jail that is running here may have made the changes.
+                (Some(mut given), Some(now)) if git.occupant.is_none() => {
+                    given.add_changes(now);
+                    given
+                }
+                (Some(given), _) => given,
+            };
+            given.left = None;
+            self.store_given(git, &given);
+            given
         })
     }
 
-    /// Call it before `update` is sent. A ref that it creates is claimed, and a claim that holds is
-    /// renewed.
-    pub(super) fn claim(&self, git: &GitRules, remote: &str, update: &RefUpdate) {
-        let key = key(git, remote, &update.name);
-        let Some(new) = update.new else {
-            return;
-        };
-
-        if let Some(old) = update.old {
-            if !self.created.proves(&key, &proof(old)) {
-                return;
+    /// Why the jail may not make this push, if it may not.
+    pub(super) fn objection(&self, git: &GitRules, push: &Push) -> Option<String> {
+        let RefUpdate { old, new, .. } = push.update;
+        let why = match (self.relation(git, push), old) {
+            (Relation::Misleading, None) => {
+                "would change what a name or a commit means for everyone"
             }
-            // The push may fail. The ledger keeps the last two values, so the old one is written
-            // again.
-            self.created.record(key.clone(), Some(proof(old)));
-        }
-        self.created.record(key, Some(proof(new)));
-    }
-
-    /// Compacts the ledger if it has grown. Call it when the jail has ended.
-    pub fn close(&self, git: &GitRules) {
-        self.created
-            .tidy(&git.owner().checkout.repo.common, |_| true);
-    }
-
-    fn relation(&self, git: &GitRules, remote: &str, update: &RefUpdate) -> Relation {
-        let owner = git.owner();
-        let name = &update.name;
-
-        let is_as_left = |old| self.created.proves(&key(git, remote, name), &proof(old));
-        // An earlier jail can have changed origin/HEAD, so the usual names count too.
-        let is_default = |short: &[u8]| {
-            owner.default_branch.as_deref() == Some(short) || matches!(short, b"main" | b"master")
+            (Relation::Held, _) | (_, None) => return None,
+            (Relation::OwnName | Relation::Upstream, Some(old)) if is_forward(git, old, new) => {
+                return None;
+            }
+            (Relation::OwnName, Some(old)) => return self.objection_to_forcing(git, old, new),
+            (Relation::Default, _) => "is the default branch",
+            (Relation::Upstream, _) => "is this branch's upstream, which may only move forward",
+            (Relation::Misleading | Relation::Other, _) => {
+                "is on the remote already, and is not this worktree's"
+            }
         };
+        Some(why.into())
+    }
+
+    fn objection_to_forcing(
+        &self,
+        git: &GitRules,
+        old: ObjectId,
+        new: Option<ObjectId>,
+    ) -> Option<String> {
+        let lost = own_commits::first_lost(git.owner(), self.before_git_runs(git), old, new);
+        Some(match lost.ignore("finding the commits that a push drops") {
+            Some(lost) => format!(
+                "has the commit {}, which this worktree neither made nor was given",
+                lost?.to_hex_with_len(7)
+            ),
+            None => "has commits that this repository has not fetched".into(),
+        })
+    }
+
+    /// Call it once the remote has accepted `push`. A ref that it created is claimed, and a claim
+    /// that held is renewed.
+    pub(super) fn claim(&self, git: &GitRules, push: &Push) {
+        let RefUpdate { old, new, .. } = push.update;
+        let key = key_of_ref(git, push);
+
+        if old.is_none_or(|old| self.ledger.proves(&key, &proof(old))) {
+            // The ledger would keep the earlier value too, to which somebody else may move the ref.
+            self.ledger.record(key.clone(), None);
+            self.ledger.record(key, new.map(proof));
+        }
+    }
+
+    /// Records how the jail has left its worktree, and compacts the ledger if it has grown.
+    pub fn close(&self, git: &GitRules) {
+        let checkout = &git.owner().checkout;
+        if let Some(given) = self.given.get() {
+            let left = WorktreePosition::of(checkout);
+            let given = Given {
+                left,
+                ..given.clone()
+            };
+            self.store_given(git, &given);
+        }
+        self.ledger.tidy(&checkout.repo.common, |_| true);
+    }
+
+    fn relation(&self, git: &GitRules, push: &Push) -> Relation {
+        let owner = git.owner();
+        let RefUpdate { name, old, .. } = &push.update;
+        let given = self.before_git_runs(git);
+
+        let is_as_left = |old| self.ledger.proves(&key_of_ref(git, push), &proof(old));
+        let is_given = owner.launch_branch.is_some() && given.branch == owner.launch_branch;
         let is_misleading = || {
             matches!(
                 owner.standing(name),
@@ -118,43 +156,101 @@ impl PushRule {
             )
         };
 
-        if owner.is_allowed(name) || update.old.is_some_and(is_as_left) {
+        if owner.is_allowed(name) || old.is_some_and(is_as_left) {
             Relation::Held
-        } else if name.strip_prefix(b"refs/heads/").is_some_and(is_default) {
+        } else if self.is_default_branch(git, name) {
             Relation::Default
-        } else if owner.launch_branch.as_ref() == Some(name) {
-            Relation::LaunchBranch
-        } else if git.upstream() == Some(name) {
+        } else if owner.launch_branch.as_ref() == Some(name)
+            && (old.is_none() || is_given || self.has_worked_on(git, push))
+        {
+            Relation::OwnName
+        } else if is_given && given.upstream.as_ref() == Some(name) {
             Relation::Upstream
-        } else if update.old.is_none() && is_misleading() {
+        } else if old.is_none() && is_misleading() {
             Relation::Misleading
         } else {
             Relation::Other
         }
     }
+
+    /// Whether this worktree created the remote's ref, or made the commit that it is on.
+    fn has_worked_on(&self, git: &GitRules, push: &Push) -> bool {
+        if self.ledger.latest(&key_of_ref(git, push)).is_some() {
+            return true;
+        }
+        let made = own_commits::made_in(git.owner()).ignore("reading the log of HEAD");
+        made.zip(push.update.old)
+            .is_some_and(|(made, old)| made.contains(&old))
+    }
+
+    /// A jail can change `origin/HEAD`, so its earlier values and the usual names count too.
+    fn is_default_branch(&self, git: &GitRules, name: &[u8]) -> bool {
+        let Some(short) = name.strip_prefix(b"refs/heads/") else {
+            return false;
+        };
+        git.owner().default_branch.as_deref() == Some(short)
+            || matches!(short, b"main" | b"master")
+            || self.ledger.latest(&key_of_default(short)).is_some()
+    }
+
+    /// Without `origin/HEAD`, the default branch is only the one that the main checkout is on.
+    fn remember_default_branch(&self, git: &GitRules) {
+        let owner = git.owner();
+        let refs = &owner.checkout.repo.refs;
+        if let Some(short) = &owner.default_branch
+            && self.ledger.latest(&key_of_default(short)).is_none()
+            && matches!(refs.get(b"refs/remotes/origin/HEAD"), Ok(Some(_)))
+        {
+            let key = key_of_default(short);
+            self.ledger.record(key, Some(Proof::default()));
+        }
+    }
+
+    /// A record that cannot be read gives nothing.
+    fn stored_given(&self, git: &GitRules) -> Option<Given> {
+        let stored = self.ledger.latest(&key(&git.owner().id, GIVEN))?;
+        let given = serde_json::from_slice(&stored.value).ignore("reading what was given");
+        Some(given.unwrap_or_default())
+    }
+
+    fn store_given(&self, git: &GitRules, given: &Given) {
+        if let Some(value) = serde_json::to_vec(given).ignore("writing what was given") {
+            let value = Bytes(value);
+            let proof = Proof { value, stamp: None };
+            self.ledger.record(key(&git.owner().id, GIVEN), Some(proof));
+        }
+    }
 }
 
 /// Whether the update is known to keep every commit that the remote has.
-fn is_forward(git: &GitRules, update: &RefUpdate) -> bool {
-    let (Some(old), Some(new)) = (update.old, update.new) else {
+fn is_forward(git: &GitRules, old: ObjectId, new: Option<ObjectId>) -> bool {
+    let Some(new) = new else {
         return false;
     };
-    let compared = git
-        .owner()
-        .checkout
-        .repo
+    let repo = &git.owner().checkout.repo;
+    let compared = repo
         .open()
         .and_then(|objects| Commits(objects).is_in(old, new));
     compared.ignore("comparing a push's commits") == Some(true)
 }
 
 /// A remote's address may hold a password, so only its digest is stored.
-fn key(git: &GitRules, remote: &str, name: &[u8]) -> ClaimKey {
-    let remote = digest(remote.as_bytes());
+fn key_of_ref(git: &GitRules, push: &Push) -> ClaimKey {
+    let remote = digest(push.remote.as_bytes());
+    let name = [remote.as_bytes(), b" ", &push.update.name].concat();
+    key(&git.owner().id, &name)
+}
+
+/// It is the main checkout's, so that it holds for every worktree and outlasts them.
+fn key_of_default(short: &[u8]) -> ClaimKey {
+    key(&WorktreeId::MAIN, &[b"default ", short].concat())
+}
+
+fn key(by: &WorktreeId, name: &[u8]) -> ClaimKey {
     ClaimKey {
-        by: git.owner().id.clone(),
+        by: by.clone(),
         kind: ClaimKind::Ref,
-        name: Bytes([remote.as_bytes(), b" ", name].concat()),
+        name: name.into(),
     }
 }
 
@@ -162,77 +258,5 @@ fn proof(id: ObjectId) -> Proof {
     Proof {
         value: Bytes(id.to_string().into_bytes()),
         stamp: None,
-    }
-}
-
-/// The hosts of the repository's remotes. A remote that a jail added is left out, or a jail could
-/// open any host.
-pub fn remote_hosts(git: &GitRules) -> Result<Vec<String>> {
-    let owner = git.owner();
-    let repo = owner.checkout.repo.open()?;
-
-    let mut hosts = Vec::new();
-    for name in repo.remote_names() {
-        if owner.was_added_by_a_jail(&name) {
-            continue;
-        }
-        // A remote that cannot be read opens no host.
-        let Some(remote) = repo.find_remote(&name[..]).ignore("reading a remote") else {
-            continue;
-        };
-        for direction in [Direction::Fetch, Direction::Push] {
-            let host = remote.url(direction).and_then(|url| url.host());
-            hosts.extend(host.map(str::to_owned));
-        }
-    }
-    Ok(hosts)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn update(old: Option<u8>, new: Option<u8>) -> RefUpdate {
-        let id = |byte| ObjectId::from([byte; 20]);
-        RefUpdate {
-            name: b"refs/heads/a"[..].into(),
-            old: old.map(id),
-            new: new.map(id),
-        }
-    }
-
-    fn is_allowed(relation: Relation, update: &RefUpdate) -> bool {
-        judge(relation, update, || false).is_none()
-    }
-
-    #[test]
-    fn any_ref_may_be_created_unless_it_misleads() {
-        let creation = update(None, Some(1));
-
-        assert!(is_allowed(Relation::Other, &creation));
-        assert!(is_allowed(Relation::Default, &creation));
-        assert!(!is_allowed(Relation::Misleading, &creation));
-    }
-
-    #[test]
-    fn only_the_jails_own_refs_may_be_forced_or_deleted() {
-        for change in [update(Some(1), Some(2)), update(Some(1), None)] {
-            assert!(is_allowed(Relation::Held, &change));
-            assert!(is_allowed(Relation::LaunchBranch, &change));
-            for relation in [Relation::Default, Relation::Upstream, Relation::Other] {
-                assert!(!is_allowed(relation, &change), "{relation:?}");
-            }
-        }
-    }
-
-    #[test]
-    fn moving_forward_helps_only_for_the_upstream() {
-        let forward = update(Some(1), Some(2));
-
-        assert_eq!(judge(Relation::Upstream, &forward, || true), None);
-        assert_eq!(
-            judge(Relation::Default, &forward, || true),
-            Some("is the default branch")
-        );
     }
 }

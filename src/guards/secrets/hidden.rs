@@ -1,7 +1,8 @@
 //! Which `[[hide]]` tables hide a file: by its own name, or by a symlink or a hard link that has a
 //! hidden name.
 //!
-//! Links are looked for only near the hidden paths, so one that lies deeper is missed.
+//! A symlink that a call goes through always counts. For a call that names the file itself, links
+//! are looked for only near the hidden paths.
 
 use std::collections::HashMap;
 use std::fs;
@@ -14,13 +15,16 @@ use crate::core::git::GitRules;
 use crate::core::repo::Checkout;
 use crate::core::terms::{Grant, Shape};
 use crate::discover::checkout_at;
+use crate::env;
 use crate::spec::{HiddenPaths, Hide, Policy};
 use crate::status::is_ignored;
 
 /// A browser's profile has far more files than are worth knowing by their inodes.
 const MAX_FILES_OF_AN_ENTRY: usize = 200;
-/// How many levels of a hidden directory are searched for files with hard links.
-const HARD_LINK_DEPTH: usize = 3;
+/// How many levels of a hidden directory are searched for links.
+const LINK_DEPTH: usize = 3;
+/// Tools keep links to their programs and libraries among their secrets.
+const SYSTEM_DIRECTORIES: [&str; 3] = ["/usr", "/opt", "/nix/store"];
 
 /// A file's device and inode.
 type Inode = (u64, u64);
@@ -33,8 +37,8 @@ pub struct Secrets {
     shared: Vec<PathBuf>,
     /// The hidden files that have other names too. Most runs never ask for them.
     hard_linked: OnceLock<HashMap<Inode, PathBuf>>,
-    /// The files that hidden symlinks lead to, each with its link.
-    behind_symlinks: HashMap<PathBuf, PathBuf>,
+    /// The files and directories that hidden symlinks lead to, each with its link.
+    behind_symlinks: Vec<(PathBuf, PathBuf)>,
 }
 
 impl Secrets {
@@ -58,7 +62,7 @@ impl Secrets {
             allowed: policy.allow_read.clone(),
             shared,
             hard_linked: OnceLock::new(),
-            behind_symlinks: HashMap::new(),
+            behind_symlinks: Vec::new(),
         };
         secrets.behind_symlinks = secrets.find_behind_symlinks();
         Some(secrets)
@@ -74,12 +78,14 @@ impl Secrets {
         }
         let mut tables = self.hiding_name(path, git);
 
-        // A file of the worktree's own stays readable, although another checkout links to it.
-        if let Some(link) = self.behind_symlinks.get(path)
-            && !path.starts_with(&self.checkout.root)
-        {
-            tables.extend(self.hiding_name(link, git));
+        let mut names = Vec::new();
+        for (target, link) in &self.behind_symlinks {
+            if let Ok(below) = path.strip_prefix(target) {
+                names.push(link.iter().chain(below).collect());
+            }
         }
+        tables.extend(self.hiding_links(path, &names, git));
+
         if let Some(inode) = linked
             && let Some(name) = self
                 .hard_linked
@@ -89,6 +95,21 @@ impl Secrets {
             tables.extend(self.hiding_name(name, git));
         }
         tables
+    }
+
+    /// The tables that hide one of `names`, which lead to `path` through symlinks.
+    pub fn hiding_links(
+        &self,
+        path: &Path,
+        names: &[PathBuf],
+        git: Option<&GitRules>,
+    ) -> Vec<&Hide> {
+        // A file of the worktree's own stays readable, although another checkout links to it.
+        if names.is_empty() || path.starts_with(&self.checkout.root) || self.is_allowed(path) {
+            return Vec::new();
+        }
+        let tables = names.iter().flat_map(|name| self.hiding_name(name, git));
+        tables.collect()
     }
 
     /// The tables with an entry below `dir`. Moving `dir` would bring that entry out from under its
@@ -129,21 +150,33 @@ impl Secrets {
     }
 
     /// Dotfile managers keep the files elsewhere, and a call is judged by where it leads.
-    fn find_behind_symlinks(&self) -> HashMap<PathBuf, PathBuf> {
-        let mut found = HashMap::new();
-        for entry in self.entries_near_hidden_paths(1) {
+    fn find_behind_symlinks(&self) -> Vec<(PathBuf, PathBuf)> {
+        let mut found = Vec::new();
+        for entry in self.entries_near_hidden_paths() {
             if !entry.file_type().is_ok_and(|kind| kind.is_symlink()) {
                 continue;
             }
             let link = entry.path();
             if self.has_hidden_name(&link)
-                && let Ok(file) = link.canonicalize()
-                && file.is_file()
+                && let Ok(target) = link.canonicalize()
+                && !self.is_needed(&target)
             {
-                found.insert(file, link);
+                found.push((target, link));
             }
         }
         found
+    }
+
+    /// Whether hiding all of `target` would take away what every program needs.
+    fn is_needed(&self, target: &Path) -> bool {
+        let around = [
+            env::directory("HOME").and_then(|home| resolve(&home).ok()),
+            Some(self.checkout.root.clone()),
+            Some(self.checkout.repo.common.clone()),
+            Some("/tmp".into()),
+        ];
+        SYSTEM_DIRECTORIES.iter().any(|dir| target.starts_with(dir))
+            || around.iter().flatten().any(|dir| dir.starts_with(target))
     }
 
     fn find_hard_linked(&self) -> HashMap<Inode, PathBuf> {
@@ -153,7 +186,7 @@ impl Secrets {
             .filter(|(entry, _)| entry.shape == Shape::File);
         let mut candidates: Vec<_> = files.map(|(entry, _)| entry.path().to_owned()).collect();
         candidates.extend(
-            self.entries_near_hidden_paths(HARD_LINK_DEPTH)
+            self.entries_near_hidden_paths()
                 .iter()
                 .map(fs::DirEntry::path),
         );
@@ -171,13 +204,13 @@ impl Secrets {
         found
     }
 
-    /// What lies in the hidden directories down to `depth`, beside the patterns, and at the top of
+    /// What lies in the hidden directories, beside the patterns, and at the top of
     /// the main checkout.
-    fn entries_near_hidden_paths(&self, depth: usize) -> Vec<fs::DirEntry> {
+    fn entries_near_hidden_paths(&self) -> Vec<fs::DirEntry> {
         let mut tops = vec![(self.checkout.repo.main_checkout(), 1)];
         for (entry, _) in self.hidden.entries() {
             match (entry.shape, entry.path().parent()) {
-                (Shape::Directory, _) => tops.push((entry.path(), depth)),
+                (Shape::Directory, _) => tops.push((entry.path(), LINK_DEPTH)),
                 (Shape::Pattern, Some(dir)) => tops.push((dir, 1)),
                 _ => {}
             }

@@ -72,7 +72,9 @@ impl SecretGuard {
 
         if file.is(SFlag::S_IFREG) {
             let linked = (stat.st_nlink > 1).then_some((stat.st_dev, stat.st_ino));
-            return secrets.hiding(&file.path, linked, Some(&own.git));
+            let mut tables = secrets.hiding(&file.path, linked, Some(&own.git));
+            tables.extend(secrets.hiding_links(&file.path, &file.through_links, Some(&own.git)));
+            return tables;
         }
         if file.is(SFlag::S_IFDIR) && matches!(call.op, Op::Rename { .. }) {
             let mut tables = secrets.hiding(&file.path, None, Some(&own.git));

@@ -57,7 +57,7 @@ pub struct Sinks {
 pub struct Recorder {
     pub run: RunId,
     start: Start,
-    redactor: Redactor,
+    pub redactor: Redactor,
     state: Mutex<RecorderState>,
 }
 
@@ -86,6 +86,10 @@ impl Recorder {
         }
     }
 
+    pub fn removed_variables(&self) -> &[String] {
+        &self.start.enforcement.removed_variables
+    }
+
     /// Call it once nothing can keep the command from starting.
     pub fn begin(&self, sinks: Sinks) {
         let mut state = lock(&self.state);
@@ -102,6 +106,7 @@ impl Recorder {
                 self.redactor.redact_text(text);
             }
             EventKind::Ended(ending) => self.redactor.redact_ending(ending),
+            EventKind::Allowed(allowed) => self.redactor.redact_allowed(allowed),
             _ => {}
         }
         lock(&self.state).emit(kind);

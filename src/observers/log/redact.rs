@@ -1,10 +1,10 @@
-//! Keeping the values of secret variables out of a run's events, where a command line could have
-//! put them. Each value is replaced by `$NAME`. It is found only where it appears whole and as it
-//! is.
+//! Keeping the values of secret variables out of a run's events and checkpoints, where a command
+//! line could have put them. Each value is replaced by `$NAME`. It is found only where it appears
+//! as it is, so text must be redacted before it is cut short.
 
 use std::cmp::Reverse;
 
-use crate::report::{Ending, Start, Violation};
+use crate::report::{Allowed, Drift, Ending, Start, Violation};
 
 /// A shorter value is no secret, and would be found in every word.
 const MIN_LENGTH: usize = 4;
@@ -29,6 +29,36 @@ impl Redactor {
         self.replace(text, MIN_LENGTH);
     }
 
+    /// Only the start of a long command line is read, so it may end in the middle of a value.
+    pub fn redact_command_line(&self, line: &mut String) {
+        self.redact_text(line);
+        for (name, value) in &self.secrets {
+            let first_part = &value[..value.floor_char_boundary(MIN_LENGTH_IN_NAME)];
+            let mut starts = line.match_indices(first_part).map(|(start, _)| start);
+            if first_part.len() < value.len()
+                && let Some(start) = starts.find(|&start| value.starts_with(&line[start..]))
+            {
+                line.replace_range(start.., &format!("${name}"));
+            }
+        }
+    }
+
+    pub(super) fn redact_allowed(&self, allowed: &mut Allowed) {
+        self.redact_names(&mut allowed.paths);
+        self.redact_names(&mut allowed.refs);
+        self.redact_names(&mut allowed.hosts);
+    }
+
+    fn redact_drift(&self, drift: &mut Drift) {
+        self.redact_names(drift.paths.iter_mut().map(|changed| &mut changed.path));
+        for commit in &mut drift.commits {
+            self.redact_names([&mut commit.subject, &mut commit.author]);
+        }
+        if let Some(branch) = &mut drift.head_ref {
+            self.redact_names(branch.before.iter_mut().chain(&mut branch.after));
+        }
+    }
+
     pub(super) fn redact_start(&self, start: &mut Start) {
         for argument in &mut start.command {
             self.redact_text(argument);
@@ -38,6 +68,11 @@ impl Redactor {
     pub(super) fn redact_ending(&self, ending: &mut Ending) {
         if let Some(changes) = &mut ending.changes {
             self.redact_names(&mut changes.files);
+            self.redact_names(&mut changes.branch);
+            self.redact_names(changes.outside_touches.iter_mut().flatten());
+        }
+        if let Some(drift) = &mut ending.drift {
+            self.redact_drift(drift);
         }
         self.redact_names(&mut ending.left_in_tmp);
     }
