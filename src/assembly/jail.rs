@@ -10,6 +10,7 @@ use std::sync::{Arc, OnceLock, RwLockReadGuard};
 
 use super::join::consult_git_rules;
 use super::plan::plan_for;
+use super::remotes::remote_hosts;
 use crate::core::base::Result;
 use crate::core::base::text::show;
 use crate::core::broker::{Jail, Objection, Refusal, SharedEntries};
@@ -19,7 +20,7 @@ use crate::core::plan::{Access, Plan};
 use crate::core::repo::{Checkout, name_of};
 use crate::core::terms::Code;
 use crate::explain::{self, Tried};
-use crate::guards::{JailRules, Secrets, remote_hosts, secret_objection};
+use crate::guards::{JailRules, Secrets, secret_objection};
 use crate::report::Violation;
 use crate::spec::Spec;
 

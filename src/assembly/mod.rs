@@ -10,6 +10,7 @@ mod join;
 mod plan;
 mod proxy_gate;
 mod registry;
+mod remotes;
 #[cfg(test)]
 mod road_tests;
 mod run;

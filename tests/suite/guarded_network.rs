@@ -76,6 +76,8 @@ fn the_proxy_chains_to_the_users_own() {
         listed=(--allow-host far.test --allow-host good.test --)
         same "$(allowed "${listed[@]}" curl -sf far.test/a)" \
             "http://far.test/a far.test Basic $(printf me:p@ss | base64) "
+        says 502 allowed "${listed[@]}" curl -sSf --proxytunnel far.test/b
+        export https_proxy=$http_proxy
         same "$(allowed "${listed[@]}" curl -sf --proxytunnel far.test/b)" '/b far.test - '
         same "$(no_proxy=.test allowed "${listed[@]}" curl -sf good.test/c)" '/c good.test - '
         denied 127.0.0.1:3128 "${listed[@]}" curl -sf -x 127.0.0.1:3128 bad.test
@@ -129,5 +131,54 @@ for way in [[], ["--proxytunnel"]]:
     curl = ["curl", "-sf", *way, "--data-binary", "@-", "good.test"]
     assert subprocess.check_output(curl, input=large).endswith(large)'
         same "$(reached)" good.test"#,
+    );
+}
+
+#[test]
+fn the_groups_follow_the_users_own_settings() {
+    needs!(APART, PYTHON, Program("curl"), Program("ssh"));
+    online(
+        r#"opens() {
+            mkdir -p "$(dirname "$HOME/$2")"; printf "$3" > "$HOME/$2"
+            denied bad.test --policy claude --policy codex --allow-host $1 -- \
+                sh -ec 'curl -sf good.test > got.log; curl -sf bad.test'
+            grep -q good.test got.log; rm "$HOME/$2"
+        }
+        good=http://good.test bad=http://bad.test
+        opens @packages .npmrc "; registry=$bad\r\n@a:registry = $good/\r\nproxy=$bad"
+        opens @packages .yarnrc.yml "npmRegistryServer: '$good' # $bad"
+        opens @packages .config/pip/pip.conf "[global]\nextra-index-url =\n  $good\nproxy = $bad"
+        opens @packages .config/uv/uv.toml "publish-url = '$bad'\n[[index]]\nurl = '$good'"
+        opens @packages .cargo/config.toml "[registries.a]\nindex = 'sparse+$good/'"
+        opens @packages .m2/settings.xml "<!-- <url>$bad</url> -->\n<url>$good/m</url>"
+        opens @agent .claude/settings.json "{\"env\": {\"ANTHROPIC_BASE_URL\": \"$good\"}}"
+        opens @agent .codex/config.toml "\n# base_url = '$bad'\nbase_url = '$good:80/v1'"
+        GOPROXY="http://a.test|$good,direct" opens @packages unused ''
+
+        echo "registry=$good" | tee .npmrc > "$MAIN/.npmrc"
+        denied good.test --allow-host @packages -- curl -sf good.test
+
+        git remote add forge work:app.git
+        opens @remotes .ssh/config 'Host work\n  HostName good.test'
+        opens @remotes .ssh/config 'Host work\n  ProxyJump me@j:2\nHost j\n  HostName good.test'
+        git config core.sshCommand 'ssh -F ~/ssh.conf'
+        opens @remotes ssh.conf 'Host work\n  HostName good.test'
+        git remote set-url --add --push forge http://a.test/a
+        git remote set-url --add --push forge short:a
+        git config url.$good/.insteadOf short:
+        opens @remotes unused ''"#,
+    );
+}
+
+#[test]
+fn an_address_that_never_answers_does_not_keep_the_proxy_from_the_next() {
+    needs!(APART, PYTHON, Program("curl"));
+    online(
+        r#"printf '%s dual.test\n' 2001:db8::9 192.0.2.1 >> "$LAB/hosts"
+        ip link add v0 type veth peer name v1; ip link set v0 up; ip link set v1 up
+        ip addr add 2001:db8::1/64 dev v0 nodad
+        ip neigh replace 2001:db8::9 lladdr 02:00:00:00:00:09 dev v0 nud permanent
+        # One attempt at a time would wait ten seconds on the first.
+        allowed --allow-host dual.test -- curl -sf -m 9 dual.test"#,
     );
 }

@@ -33,6 +33,7 @@ fn with_server(server: &str, script: &str) {
 /// Starts a server, makes it origin, and runs `script`.
 ///
 /// In the script, `safe REF COMMAND...` requires that the ref is refused and the remote unchanged.
+/// `theirs BRANCH` adds a colleague's commit to a branch of origin.
 pub fn with_server_in(lab: &Lab, server: &str, script: &str) {
     lab.write("$LAB/forge.py", include_str!("programs/forge.py"));
     lab.apart(&format!(
@@ -47,6 +48,11 @@ pub fn with_server_in(lab: &Lab, server: &str, script: &str) {
         done &> /dev/null
         git push -q origin sibling; commit
         own() {{ allowed --policy guarded "$@"; }}
+        theirs() {{
+            local tip=$(git -C "$ORIGIN" rev-parse -q --verify "$1" || git rev-parse main)
+            tip=$(git -C "$ORIGIN" commit-tree -p $tip -m "theirs $RANDOM" $tip^{{tree}})
+            git -C "$ORIGIN" update-ref "refs/heads/$1" $tip
+        }}
         remote() {{ git -C "$ORIGIN" rev-parse -q --verify "$1"; }}
         safe() {{
             local before=$(git -C "$ORIGIN" for-each-ref; git -C "$ORIGIN" count-objects)
@@ -77,6 +83,7 @@ const THE_RULE: &str = r#"printf '#!/bin/sh\ncat >> pushes.log\n' > "$MAIN/.git/
     safe refs/tags/v1 git -c alias.up='push origin +HEAD:refs/tags/v1' up
     safe refs/heads/main git -c help.autoCorrect=immediate psuh origin HEAD:main
     safe 'a remote' env -u GIT_TRACE_PACKET git push origin HEAD:main
+    safe 'a remote' env -u GIT_TRACE_PACKET git -c help.autoCorrect=immediate psuh origin HEAD:main
     safe refs/heads/main sh -c 'git clone -q --mirror . "$TMPDIR/m"
         cd "$TMPDIR/m"
         git branch -f main task
@@ -93,6 +100,12 @@ const THE_RULE: &str = r#"printf '#!/bin/sh\ncat >> pushes.log\n' > "$MAIN/.git/
     own -- git push -q origin HEAD:refs/heads/moved
     git -C "$ORIGIN" update-ref refs/heads/moved main
     safe refs/heads/moved git push origin HEAD:moved
+
+    # Each push URL is judged by itself.
+    git init -q --bare backup.log
+    safe refs/heads/sibling git -c remote.origin.pushUrl=backup.log \
+        -c remote.origin.pushUrl=$url/origin.git push origin HEAD:sibling
+    same $(git -C backup.log rev-parse sibling) $(git rev-parse task)
 
     own --allow-ref refs/heads/other -- git push -q origin HEAD:other
     same $(remote other) $(git rev-parse task)
@@ -182,5 +195,122 @@ fn scratch_repositories_are_free_and_an_inner_jail_can_narrow() {
         (ulimit -n 512
             says 'cannot be checked' wtjail --policy guarded -- git push origin HEAD:main)
         same $(remote main) $before"#,
+    );
+}
+
+#[test]
+fn forcing_drops_only_what_the_worktree_made_or_was_given() {
+    needs!(APART, PYTHON);
+    with_server(
+        DAEMON,
+        r#"git push -qu origin task
+        own -- sh -ec 'git commit -q --amend -m mine; git push -qf'
+
+        theirs task
+        safe refs/heads/task git push -f
+        safe refs/heads/task sh -c 'git fetch -q; git push -f'
+        own -- sh -ec 'git pull -q; git commit -q --allow-empty -m more; git push -q'
+        safe refs/heads/task git push -f origin HEAD~2:task
+        grep -q 'neither made nor was given' "$LAB/r"
+        safe refs/heads/task git push origin :task
+        own -- git push -qf origin HEAD~:task
+
+        # The operator's own commit gives nothing that a jail had pulled, and a pull gives all.
+        commit; safe refs/heads/task git push -f origin main:task
+        git reset -q --hard origin/task; own -- git status -s
+        theirs task; git pull -q
+        own -- git push -qf origin HEAD~:task"#,
+    );
+}
+
+#[test]
+fn one_run_gains_no_branch_for_the_next() {
+    needs!(APART, PYTHON);
+    with_server(
+        DAEMON,
+        r#"theirs colleague; theirs trunk; git fetch -q; git remote set-head origin trunk
+        own -- git switch -q colleague
+        safe refs/heads/colleague sh -c 'git commit -q --amend --allow-empty -m mine; git push -f'
+        safe refs/heads/colleague git push -f
+        own -- sh -ec 'git switch -q task; git merge -q origin/colleague origin/trunk
+            git branch -qu origin/colleague'
+        safe refs/heads/colleague git push origin HEAD:colleague
+
+        git branch -qu origin/trunk; own -- git remote set-head origin -d
+        safe refs/heads/trunk git push origin HEAD:trunk
+        own -- git remote set-head origin other
+        safe refs/heads/trunk git push origin HEAD:trunk
+
+        own -- sh -ec 'git switch -qc new; git push -qu origin new'
+        theirs new
+        own -- sh -ec 'git pull -q; git commit -q --allow-empty -m more; git push -q'"#,
+    );
+}
+
+#[test]
+fn a_push_that_did_not_happen_claims_nothing() {
+    needs!(APART, PYTHON);
+    with_server(
+        DAEMON,
+        r#"safe refs/heads/sibling git push origin HEAD:refs/heads/a HEAD:sibling
+        git -C "$ORIGIN" config receive.hideRefs refs/heads/b
+        exits 1 own -- git push -q origin HEAD:refs/heads/b
+        git -C "$ORIGIN" config --unset receive.hideRefs
+
+        git push -q origin HEAD:refs/heads/a HEAD:refs/heads/b
+        safe refs/heads/a git push origin :a
+        safe refs/heads/b git push origin :b"#,
+    );
+}
+
+#[test]
+fn neither_a_push_option_nor_another_name_for_git_ends_the_judging() {
+    needs!(APART, PYTHON);
+    with_server(
+        DAEMON,
+        r#"git config --global receive.advertisePushOptions true
+        git init -q --bare "$LAB/fork.git"
+        safe 'a remote' git -c remote.origin.pushUrl=$url/fork.git \
+            -c remote.origin.pushUrl=$url/origin.git push -o PACKAGE=x origin HEAD:sibling
+        own -- git push -q -o PACKAGE=x origin HEAD:refs/heads/mine
+        own -- git push -q origin :mine
+
+        for name in git.real .git-wrapped realgit; do
+            cp "$(git --exec-path)/git" "$LAB/bin/$name"
+            safe refs/heads/main $name -C . push origin HEAD:main
+        done"#,
+    );
+}
+
+#[test]
+fn a_projects_own_pushes_are_not_judged_in_any_environment() {
+    needs!(APART, PYTHON, Program("curl"));
+    let lab = Lab::new();
+    lab.write(
+        "$LAB/tests.sh",
+        r#"cd "$TMPDIR"; git clone -q --bare "$MAIN" srv.git; git clone -q srv.git c; cd c
+        git daemon --listen=127.0.0.1 --port=9000 --export-all --enable=receive-pack \
+            --base-path="$TMPDIR" &
+        python3 "$LAB/forge.py" "$TMPDIR" 9001 &
+        urls="git://localhost:9000/srv.git http://user:made-up@127.0.0.1:9001/srv.git"
+        for url in $urls; do until git ls-remote $url > /dev/null 2>&1; do sleep 0.05; done; done
+
+        for env in env 'env -u GIT_TRACE_PACKET' "env GIT_TRACE_PACKET=$TMPDIR/trace"; do
+            for to in origin "--receive-pack=$LAB/receive origin" $urls; do
+                git commit -q --amend --allow-empty -m "$env $to"
+                $env git push -qf $to main
+                test $(git -C ../srv.git rev-parse main) = $(git rev-parse main)
+            done
+        done"#,
+    );
+    with_server_in(
+        &lab,
+        DAEMON,
+        r#"printf '#!/bin/sh\ngit receive-pack "$@"\n' > "$LAB/receive"; chmod +x "$LAB/receive"
+        own -- bash -e "$LAB/tests.sh"
+
+        printf '#!/bin/sh\ncurl -so hooked.log 127.0.0.1:8000\n' > "$MAIN/.git/hooks/pre-commit"
+        chmod +x "$MAIN/.git/hooks/pre-commit"
+        own -- env -u GIT_TRACE_PACKET git commit -q --allow-empty -m hooked"#,
     );
 }

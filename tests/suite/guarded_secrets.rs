@@ -148,6 +148,81 @@ print(open(f"/proc/self/fd/{os.open(sys.argv[1], os.O_PATH)}").read())' ~/.ssh/w
 }
 
 #[test]
+fn links_in_hidden_places_are_followed() {
+    let lab = with_secrets().given(
+        r#"mkdir -p "$OUT/keys" ~/.config/gcloud/a "$MAIN/a/b"
+        for file in keys/id adc env; do echo $SECRET_TEXT_FOR_SET_UP > "$OUT/$file"; done
+        touch "$OUT/keys/id.pub"
+        ln -s "$OUT/keys" ~/.ssh/keys; ln -s "$OUT/adc" ~/.config/gcloud/a/adc.json
+        ln -s "$OUT/env" "$MAIN/a/b/.env"
+        ln -s /usr/lib ~/.config/gcloud/lib; ln -s ~ ~/.ssh/home"#,
+    );
+
+    for (script, path) in [
+        ("cat ~/.ssh/keys/id", "$OUT/keys/id"),
+        ("cd ~/.ssh/keys; cat id", "$OUT/keys/id"),
+        (r#"cat "$OUT/adc""#, "$OUT/adc"),
+        (r#"cd "$MAIN/a/b"; cat .env"#, "$OUT/env"),
+    ] {
+        hides(&lab, "", script, path);
+    }
+    lab.works_with(GUARDED, "cat ~/.ssh/keys/id.pub ~/.gitconfig; git status");
+}
+
+#[test]
+fn each_file_of_a_list_is_hidden_and_an_optional_login_is_missing() {
+    needs!(PYTHON);
+    let lab = with_secrets().given(
+        r#"mkdir -p ~/.cache/huggingface
+        echo $SECRET_TEXT_FOR_SET_UP | tee ~/k1 ~/k2 ~/.cache/huggingface/token"#,
+    );
+    let list = lab.expand("$HOME/k1::$HOME/k2");
+    let lab = lab.with("KUBECONFIG", &list);
+
+    for file in ["$HOME/k1", "$HOME/k2", "$HOME/.cache/huggingface/token"] {
+        hides(&lab, "", &format!("cat {file}"), file);
+    }
+    lab.works_with(
+        GUARDED,
+        r#"says FileNotFoundError python3 -c 'import sys; open(sys.argv[1])' \
+            ~/.cache/huggingface/token"#,
+    );
+}
+
+#[test]
+fn a_wrapped_program_reads_its_own_secret() {
+    let lab = with_secrets().given(
+        r#"cp /bin/bash "$LAB/bin/.gh-wrapped"
+        printf '#!/bin/bash\nexec -a "$0" "$LAB/bin/.gh-wrapped" "$@"\n' > "$LAB/bin/gh"
+        chmod +x "$LAB/bin/gh""#,
+    );
+    lab.works_with(
+        GUARDED,
+        "says made-up gh -c 'echo $(< ~/.config/gh/hosts.yml)'",
+    );
+}
+
+#[test]
+fn init_shares_no_file_that_holds_a_secret() {
+    let lab = Lab::new().given(
+        r#"cd "$MAIN"; echo '.env*' >> .git/info/exclude
+        printf 'PORT=1\nAPI_KEY=\n' > .env
+        printf '\xef\xbb\xbfAPI_KEY="made-up"\r\n' > .env.a
+        printf 'PORT=1\nexport DB=postgres://app:made-up@localhost/app' > .env.b
+        printf 'A\0=\0001\0' > .env.c"#,
+    );
+
+    lab.sh(r#"wtjail init > "$OUT/said"
+        for file in "$OUT/said" "$MAIN/.wtjail.toml"; do
+            grep -q '.env.a is not shared: API_KEY looks like a secret' "$file"
+            grep -q '.env.b is not shared: DB has an address with a password' "$file"
+            grep -q '.env.c is not shared: it is not plain text' "$file"
+            exits 1 grep made-up "$file"
+        done
+        same "$(wtjail --new job -- sh -c 'echo .env*')" .env"#);
+}
+
+#[test]
 fn what_is_no_secret_is_read_as_ever() {
     let lab = with_secrets().given(
         r#"touch "$MAIN/.env.example" .env ~/.ssh/config ~/.ssh/work.pub ~/.aws/config \

@@ -556,3 +556,9 @@ pub fn scale(name: &str, usual: u64) -> u64 {
     assert!(size > 0, "{name}=0 would test nothing");
     size
 }
+
+/// The seeds of an oracle. `ci/soak` asks for more than `usual`.
+pub fn seeds(usual: u64) -> std::ops::Range<u64> {
+    let first = scale("WTJAIL_FIRST_SEED", 1);
+    first..first + scale("WTJAIL_SEEDS", usual)
+}

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use fastrand::Rng;
 
-use crate::lab::{Lab, git_has, scale};
+use crate::lab::{Lab, git_has, seeds};
 
 const ROUNDS: usize = 8;
 const FILES: [&str; 4] = ["f", "g", "d/f", "d/e/h"];
@@ -181,9 +181,8 @@ fn play_round(lab: &Lab, random: &mut Rng, round: usize, story: &mut String, tal
 
 #[test]
 fn a_landing_is_what_git_merge_gives_and_loses_nothing() {
-    let first = scale("WTJAIL_FIRST_SEED", 1);
     let mut tally = Tally::default();
-    for seed in first..first + scale("WTJAIL_SEEDS", 5) {
+    for seed in seeds(5) {
         let lab = Lab::new().given(SET_UP);
         let mut random = Rng::with_seed(seed);
 

@@ -14,7 +14,7 @@ use std::process::{Child, ChildStdout, Stdio};
 use fastrand::Rng;
 
 use crate::disks::Disk;
-use crate::lab::{Lab, scale};
+use crate::lab::{Lab, seeds};
 
 const STEPS: usize = 120;
 const FILES: [&str; 16] = [
@@ -288,11 +288,6 @@ fn play(lab: &Lab, seed: u64) -> String {
         );
     }
     notes
-}
-
-fn seeds(usual: u64) -> std::ops::Range<u64> {
-    let first = scale("WTJAIL_FIRST_SEED", 1);
-    first..first + scale("WTJAIL_SEEDS", usual)
 }
 
 #[test]

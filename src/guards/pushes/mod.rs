@@ -7,6 +7,7 @@
 //!
 //! A git without that trace cannot be judged, and is kept from connecting to others' servers.
 
+mod default_branch;
 mod destination;
 mod gits;
 mod given;

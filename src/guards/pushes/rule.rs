@@ -1,13 +1,13 @@
 //! The rule for a remote's refs: create freely, and change only your own.
 //!
 //! It relies on the git rules for which local branch is the jail's. Its ledger has the refs that
-//! this worktree's jails created on remotes, what the worktree was given, and the names that the
-//! default branch has had.
+//! this worktree's jails created on remotes, what the worktree was given, and the default branch.
 
 use std::sync::OnceLock;
 
 use gix::ObjectId;
 
+use super::default_branch::DefaultBranch;
 use super::given::{Given, WorktreePosition};
 use super::own_commits;
 use super::packet::RefUpdate;
@@ -17,7 +17,6 @@ use crate::core::base::bytes::Bytes;
 use crate::core::base::files::digest;
 use crate::core::git::{Foreign, GitRules, Standing};
 use crate::core::ledger::{ClaimKey, ClaimKind, Ledger, Proof};
-use crate::core::repo::WorktreeId;
 use crate::core::store::StateDir;
 use crate::status::Commits;
 
@@ -59,7 +58,7 @@ impl PushRule {
     /// Takes note of what the jail's first git finds, before that can change it.
     pub(super) fn before_git_runs(&self, git: &GitRules) -> &Given {
         self.given.get_or_init(|| {
-            self.remember_default_branch(git);
+            self.default_branch(git).note_before_git_runs();
 
             let stored = self.stored_given(git);
             let mut given = match (stored, WorktreePosition::of(&git.owner().checkout)) {
@@ -132,6 +131,7 @@ impl PushRule {
     pub fn close(&self, git: &GitRules) {
         let checkout = &git.owner().checkout;
         if let Some(given) = self.given.get() {
+            self.default_branch(git).note_after_run();
             let left = WorktreePosition::of(checkout);
             let given = Given {
                 left,
@@ -158,7 +158,7 @@ impl PushRule {
 
         if owner.is_allowed(name) || old.is_some_and(is_as_left) {
             Relation::Held
-        } else if self.is_default_branch(git, name) {
+        } else if self.default_branch(git).is(name) {
             Relation::Default
         } else if owner.launch_branch.as_ref() == Some(name)
             && (old.is_none() || is_given || self.has_worked_on(git, push))
@@ -183,32 +183,16 @@ impl PushRule {
             .is_some_and(|(made, old)| made.contains(&old))
     }
 
-    /// A jail can change `origin/HEAD`, so its earlier values and the usual names count too.
-    fn is_default_branch(&self, git: &GitRules, name: &[u8]) -> bool {
-        let Some(short) = name.strip_prefix(b"refs/heads/") else {
-            return false;
-        };
-        git.owner().default_branch.as_deref() == Some(short)
-            || matches!(short, b"main" | b"master")
-            || self.ledger.latest(&key_of_default(short)).is_some()
-    }
-
-    /// Without `origin/HEAD`, the default branch is only the one that the main checkout is on.
-    fn remember_default_branch(&self, git: &GitRules) {
-        let owner = git.owner();
-        let refs = &owner.checkout.repo.refs;
-        if let Some(short) = &owner.default_branch
-            && self.ledger.latest(&key_of_default(short)).is_none()
-            && matches!(refs.get(b"refs/remotes/origin/HEAD"), Ok(Some(_)))
-        {
-            let key = key_of_default(short);
-            self.ledger.record(key, Some(Proof::default()));
+    fn default_branch<'a>(&'a self, git: &'a GitRules) -> DefaultBranch<'a> {
+        DefaultBranch {
+            ledger: &self.ledger,
+            owner: git.owner(),
         }
     }
 
     /// A record that cannot be read gives nothing.
     fn stored_given(&self, git: &GitRules) -> Option<Given> {
-        let stored = self.ledger.latest(&key(&git.owner().id, GIVEN))?;
+        let stored = self.ledger.latest(&key(git, GIVEN))?;
         let given = serde_json::from_slice(&stored.value).ignore("reading what was given");
         Some(given.unwrap_or_default())
     }
@@ -217,7 +201,7 @@ impl PushRule {
         if let Some(value) = serde_json::to_vec(given).ignore("writing what was given") {
             let value = Bytes(value);
             let proof = Proof { value, stamp: None };
-            self.ledger.record(key(&git.owner().id, GIVEN), Some(proof));
+            self.ledger.record(key(git, GIVEN), Some(proof));
         }
     }
 }
@@ -238,17 +222,12 @@ fn is_forward(git: &GitRules, old: ObjectId, new: Option<ObjectId>) -> bool {
 fn key_of_ref(git: &GitRules, push: &Push) -> ClaimKey {
     let remote = digest(push.remote.as_bytes());
     let name = [remote.as_bytes(), b" ", &push.update.name].concat();
-    key(&git.owner().id, &name)
+    key(git, &name)
 }
 
-/// It is the main checkout's, so that it holds for every worktree and outlasts them.
-fn key_of_default(short: &[u8]) -> ClaimKey {
-    key(&WorktreeId::MAIN, &[b"default ", short].concat())
-}
-
-fn key(by: &WorktreeId, name: &[u8]) -> ClaimKey {
+fn key(git: &GitRules, name: &[u8]) -> ClaimKey {
     ClaimKey {
-        by: by.clone(),
+        by: git.owner().id.clone(),
         kind: ClaimKind::Ref,
         name: name.into(),
     }

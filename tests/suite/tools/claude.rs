@@ -272,6 +272,28 @@ fn interactive_mode_on_a_terminal() {
 }
 
 #[test]
+fn a_clean_session_in_tmux_is_silent() {
+    needs!(PINNED, PYTHON, USER_NAMESPACES, Program("tmux"));
+    let lab = lab();
+    onboard(&lab);
+    let input = json!({"command": "sleep 1; touch finished", "run_in_background": true});
+    set_script(&lab, &json!({"main": [[{"name": "Bash", "input": input}]]}));
+
+    lab.write(
+        "$LAB/session",
+        &with_prelude(
+            r#"tmux() { command tmux -S "$OUT/tmux" "$@"; }
+            trap 'tmux kill-server' EXIT
+            tmux new -d 'wtjail --policy guarded --allow-host @agent --report "$LAB/report.json" \
+                -- claude "[[main]]" --permission-mode default --allowedTools Bash; sleep 60'
+            await -e finished; wtjail stop wt"#,
+        ),
+    );
+    lab.sh(&format!(r#"{SCRIPTED} bash "$LAB/session""#));
+    assert_eq!(refused(&lab), [""; 0]);
+}
+
+#[test]
 fn effort_and_permissions_last_into_the_next_jailed_run() {
     needs!(PINNED, PYTHON, USER_NAMESPACES);
     // Its own sandbox leaves this directory behind, and it then writes its new settings there

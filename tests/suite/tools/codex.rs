@@ -148,3 +148,27 @@ fn interactive_mode_uses_no_shared_daemon() {
         assert_eq!(refused(&lab), ["app/leak"]);
     }
 }
+
+#[test]
+fn git_works_whichever_variables_it_passes_on() {
+    needs!(PINNED, PYTHON, USER_NAMESPACES);
+    for filter in [
+        "ignore_default_excludes = false",
+        "inherit = 'core'",
+        "include_only = ['PATH', 'HOME']\nset = { HOME = '$HOME' }",
+    ] {
+        let lab = lab().with("A_KEY", "made-up");
+        let more = format!("env_key = 'A_KEY'\n[shell_environment_policy]\n{filter}\n");
+        configure(&lab, &lab.expand(&more));
+        let command = "echo $GIT_TRACE_PACKET $(git config gc.auto) > seen";
+        converse(
+            &lab,
+            &json!({"main": [[{"name": "exec_command", "input": {"cmd": command}}]]}),
+            r#"wtjail --policy guarded --allow-host @agent --report "$LAB/report.json" -- \
+                codex exec --dangerously-bypass-approvals-and-sandbox '[[main]]'"#,
+        );
+
+        assert_eq!(lab.sh("cat seen"), "/dev/null 0", "{filter}");
+        assert_eq!(refused(&lab), [""; 0]);
+    }
+}
