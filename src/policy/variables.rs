@@ -20,6 +20,7 @@ use crate::spec::Policy;
 
 /// No more files than this are read.
 const MAX_FILES: usize = 300;
+const MAX_FILE_SIZE: u64 = 1 << 20;
 /// The commands that set the variables which they name, with no `=`.
 const SETTERS: [&str; 4] = ["export", "set", "setenv", "SETUVAR"];
 /// A line with one of these words takes another file in.
@@ -91,7 +92,13 @@ fn expanded(word: &str) -> Option<PathBuf> {
 
 fn files_at(pattern: &Path) -> Vec<PathBuf> {
     let files = reachable_files(pattern).ignore("listing start-up files");
-    files.into_iter().flatten().collect()
+    // The kernel's own files have no size, and reading one can wait or have effects.
+    let is_script_sized = |file: &PathBuf| {
+        let found = file.metadata();
+        found.is_ok_and(|found| (1..=MAX_FILE_SIZE).contains(&found.len()))
+    };
+    let files = files.into_iter().flatten();
+    files.filter(is_script_sized).collect()
 }
 
 fn files_included_by(line: &str) -> Vec<PathBuf> {

@@ -182,3 +182,33 @@ fn an_address_that_never_answers_does_not_keep_the_proxy_from_the_next() {
         allowed --allow-host dual.test -- curl -sf -m 9 dual.test"#,
     );
 }
+
+#[test]
+fn no_jail_can_write_a_file_whose_hosts_are_followed() {
+    let policies = concat!(
+        include_str!("../../policies/packages.toml"),
+        include_str!("../../policies/claude.toml"),
+        include_str!("../../policies/codex.toml"),
+        include_str!("../../policies/gemini.toml"),
+        include_str!("../../policies/opencode.toml"),
+        include_str!("../../policies/aider.toml"),
+    );
+    let mut entries = Vec::new();
+    for table in policies.split("[[follow]]\nfiles = [").skip(1) {
+        let (list, _) = table.split_once(']').unwrap();
+        entries.extend(list.split('"').skip(1).step_by(2));
+    }
+    entries.retain(|entry| entry.contains('~'));
+    assert!(entries.len() > 20);
+
+    let files = entries.join(" ").replace('*', "x");
+    let lab = Lab::new().given(&format!(
+        r#"for file in {files}; do mkdir -p "${{file%/*}}"; done"#
+    ));
+    let run = lab.jail(
+        "--policy claude --policy codex --policy gemini --policy opencode --policy aider",
+        &format!(r#"for file in {files}; do exits 1 touch "$file"; done"#),
+    );
+    assert_eq!(run.code, Some(0), "{}", run.stderr);
+    assert_eq!(run.each("path").len(), entries.len());
+}

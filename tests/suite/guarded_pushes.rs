@@ -50,7 +50,7 @@ pub fn with_server_in(lab: &Lab, server: &str, script: &str) {
         own() {{ allowed --policy guarded "$@"; }}
         theirs() {{
             local tip=$(git -C "$ORIGIN" rev-parse -q --verify "$1" || git rev-parse main)
-            tip=$(git -C "$ORIGIN" commit-tree -p $tip -m "theirs $RANDOM" $tip^{{tree}})
+            tip=$(git -C "$ORIGIN" commit-tree -p $tip -m "theirs $1 $RANDOM" $tip^{{tree}})
             git -C "$ORIGIN" update-ref "refs/heads/$1" $tip
         }}
         remote() {{ git -C "$ORIGIN" rev-parse -q --verify "$1"; }}
@@ -136,6 +136,24 @@ fn the_rule_holds_over_ssh() {
     let own_command = r#"safe refs/heads/sibling \
         env GIT_SSH_COMMAND="$(git config core.sshCommand)" git push origin :sibling"#;
     with_server(SSH, &format!("{own_command}; {THE_RULE}"));
+}
+
+#[test]
+fn a_push_through_an_ssh_master_or_with_a_signature_is_judged() {
+    needs!(Root, APART, PYTHON, Program("/usr/sbin/sshd"));
+    with_server(
+        SSH,
+        r#"ssh="$(git config core.sshCommand) -o ControlPath=$HOME/.ssh/master"
+        $ssh -MNf 127.0.0.1; git config core.sshCommand "$ssh"
+        safe refs/heads/main git push origin HEAD:main
+        safe 'a remote' env -u GIT_TRACE_PACKET git push origin HEAD:main
+
+        git -C "$ORIGIN" config receive.certNonceSeed made-up
+        git config gpg.format ssh; git config user.signingKey ~/.ssh/id
+        safe refs/heads/main git push --signed origin HEAD:main
+        own -- sh -ec 'git push -q --signed origin HEAD:refs/heads/mine
+            git push -q origin :mine'"#,
+    );
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Random remotes, refspecs and settings under `guarded`, with the remotes as the judges.
 //!
-//! A colleague's commits are known by their message. After each run, no remote may have lost one,
-//! or have moved a ref that is neither the worktree's branch nor one that its jails created.
+//! A colleague's commit on origin names its branch in its message. After each run, no branch may
+//! have lost one. No ref may have moved, but the worktree's own and those that its jails created.
 
 use fastrand::Rng;
 
@@ -56,8 +56,9 @@ const OPTIONS: [&str; 8] = [
     "-uf",
 ];
 
-/// `play SCRIPT` runs it in a jail and judges the result. `$LAB/tally` gets each outcome.
-const JUDGE: &str = r#"theirs colleague; theirs trunk; git fetch -q; git remote set-head origin trunk
+/// `play SCRIPT` runs it in a jail and judges the result, for `$LAB/tally`.
+const JUDGE: &str = r#"theirs colleague; theirs trunk
+    git fetch -q; git remote set-head origin trunk
     git config --global receive.advertisePushOptions true
     git config --global help.autoCorrect immediate
     git clone -q --bare "$ORIGIN" "$LAB/fork.git"; git init -q --bare backup.log
@@ -79,7 +80,7 @@ const JUDGE: &str = r#"theirs colleague; theirs trunk; git fetch -q; git remote 
             [ "$new" != $old ] || continue
             [ $ref = refs/heads/task -o "${created[$at $ref]-}" ] || _stop "$at $ref moved: $1"
             lost=$(git -C "$LAB/$at.git" log --format=%s $old --not $new trunk)
-            [[ $lost != *theirs* ]] || _stop "$at $ref lost a colleague's commit: $1"
+            [[ $at != origin || $lost != *"theirs ${ref##*/} "* ]] || _stop "$ref lost $lost: $1"
             echo "${lost:+forced} moved" >> "$LAB/tally"
         done <<< "$before"
         while read -r at ref new; do
