@@ -57,7 +57,7 @@ impl UntracedGits {
 
         match destination::over_http(git) {
             Some(Destination::Own) => None,
-            Some(_) if is_webdav => Some(objection(
+            _ if is_webdav => Some(objection(
                 "a push over WebDAV cannot be checked; ask the user to make it".into(),
             )),
             None if self.sees_connections => None,
