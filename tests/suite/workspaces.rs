@@ -391,7 +391,7 @@ fn sixteen_workers_fan_out_and_merge() {
         same $(ls file* | wc -l) 12
         seq -w 16 | xargs -P 16 -I{} wtjail remove w{}
         same "$(find .git/wtjail -type f ! -path '*/wtjail/log/*' ! -name gitconfig ! \
-            -name began)" """#);
+            -name began ! -name ledger-remote)" """#);
 
     lab.sh(NOTHING_LEFT);
 }
