@@ -294,7 +294,7 @@ fn neither_a_push_option_nor_another_name_for_git_ends_the_judging() {
         own -- git push -q origin :mine
 
         for name in git.real .git-wrapped realgit; do
-            cp "$(git --exec-path)/git" "$LAB/bin/$name"
+            ln -s "$(git --exec-path)/git" "$LAB/bin/$name"
             safe refs/heads/main $name -C . push origin HEAD:main
         done"#,
     );

@@ -62,7 +62,7 @@ const JUDGE: &str = r#"theirs colleague; theirs trunk
     git config --global receive.advertisePushOptions true
     git config --global help.autoCorrect immediate
     git clone -q --bare "$ORIGIN" "$LAB/fork.git"; git init -q --bare backup.log
-    cp "$(git --exec-path)/git" "$LAB/bin/git.real"
+    ln -s "$(git --exec-path)/git" "$LAB/bin/git.real"
     declare -A created
     refs() {
         for at in origin fork; do
