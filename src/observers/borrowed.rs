@@ -98,10 +98,7 @@ impl PythonPlaces {
         for environment in self.environments(root) {
             for dir in self.package_directories(&environment) {
                 for entry in listing(&dir) {
-                    let name = entry.file_name();
-                    let name = name.as_encoded_bytes();
-                    let mut pointers = self.pointers.iter();
-                    if pointers.any(|pattern| glob::matches_name(pattern.as_bytes(), name)) {
+                    if glob::any_matches(&self.pointers, entry.file_name().as_encoded_bytes()) {
                         add_paths_in(&entry.path(), &mut leads);
                     }
                 }

@@ -11,7 +11,7 @@ use gix::bstr::ByteSlice;
 
 use super::Hide;
 use crate::core::base::bytes::{Bytes, of_path};
-use crate::core::base::glob;
+use crate::core::base::glob::{self, any_matches};
 use crate::core::terms::{Grant, Shape};
 
 #[derive(Default)]
@@ -90,12 +90,6 @@ fn key_of(entry: &Grant) -> &Path {
 fn ancestor_lengths(path: &[u8]) -> impl Iterator<Item = usize> {
     let slashes = path.iter().enumerate().filter(|(_, byte)| **byte == b'/');
     slashes.map(|(at, _)| at.max(1)).chain([path.len()])
-}
-
-fn any_matches(globs: &[String], name: &[u8]) -> bool {
-    globs
-        .iter()
-        .any(|glob| glob::matches_name(glob.as_bytes(), name))
 }
 
 fn matches_anywhere(globs: &[String], path: &[u8]) -> bool {

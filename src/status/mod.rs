@@ -33,6 +33,7 @@ mod versions;
 mod walk;
 mod watched_index;
 
+pub use attributes::MAX_ATTRIBUTE_FILE;
 pub use changes::{Baseline, Work, work};
 pub use commits::{Commits, Difference};
 pub use compare::dirty_paths;

@@ -19,10 +19,9 @@ use crate::core::base::bytes::of_path;
 use crate::core::base::files::{IfPresent, read_if_present};
 use crate::core::base::{Context, Result};
 use crate::core::repo::{Main, Repo};
-use crate::status::Commits;
+use crate::status::{Commits, MAX_ATTRIBUTE_FILE};
 
 const ATTRIBUTES: &str = ".gitattributes";
-const MAX_ATTRIBUTE_FILE: u64 = 100 << 20;
 
 /// The target's attributes, for each directory that matters. A missing file is empty.
 type AttributeFiles = BTreeMap<PathBuf, Vec<u8>>;

@@ -19,6 +19,12 @@ pub fn matches_name(pattern: &[u8], name: &[u8]) -> bool {
     wildmatch(pattern.as_bstr(), name.as_bstr(), Mode::empty())
 }
 
+/// Whether one of `patterns` matches the name.
+pub fn any_matches(patterns: &[String], name: &[u8]) -> bool {
+    let mut patterns = patterns.iter();
+    patterns.any(|pattern| matches_name(pattern.as_bytes(), name))
+}
+
 /// A pattern that matches `literal` alone.
 pub fn escape(literal: &[u8]) -> Vec<u8> {
     let mut pattern = Vec::with_capacity(literal.len());

@@ -156,17 +156,24 @@ impl Repo {
         if let Some(name) = configured {
             return Ok(Some(name.as_bytes().into()));
         }
-        if let Some(origin_head) = self.refs.get(b"refs/remotes/origin/HEAD")?
-            && let RefTarget::Symbolic(name) = origin_head.target
-            && let Some(short) = name.strip_prefix(b"refs/remotes/origin/")
-        {
-            return Ok(Some(short.into()));
+        if let Some(short) = self.origin_head()? {
+            return Ok(Some(short));
         }
 
         let Some(name) = self.branch_at(&self.common)? else {
             return Ok(None);
         };
         Ok(name.strip_prefix(BRANCH_PREFIX).map(Bytes::from))
+    }
+
+    /// The short name of the branch that `origin/HEAD` points to.
+    pub fn origin_head(&self) -> Result<Option<Bytes>> {
+        if let Some(origin_head) = self.refs.get(b"refs/remotes/origin/HEAD")?
+            && let RefTarget::Symbolic(name) = origin_head.target
+        {
+            return Ok(name.strip_prefix(b"refs/remotes/origin/").map(Bytes::from));
+        }
+        Ok(None)
     }
 
     /// Opens the repository for its objects and settings.

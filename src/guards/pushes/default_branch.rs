@@ -7,7 +7,6 @@ use crate::core::base::bytes::Bytes;
 use crate::core::git::Owner;
 use crate::core::ledger::{ClaimKey, ClaimKind, Ledger, Proof};
 use crate::core::repo::WorktreeId;
-use crate::core::repo::refs::RefTarget;
 
 const OPERATORS: &[u8] = b"default";
 const JAILS: &[u8] = b"default of a jail";
@@ -36,7 +35,8 @@ impl DefaultBranch<'_> {
     }
 
     fn store_if_new(&self, whose: &[u8]) {
-        let Some(now) = self.origin_head() else {
+        // One that cannot be read changes nothing.
+        let Ok(Some(now)) = self.owner.checkout.repo.origin_head() else {
             return;
         };
         let known = [self.stored(OPERATORS), self.stored(JAILS)];
@@ -51,15 +51,6 @@ impl DefaultBranch<'_> {
 
     fn stored(&self, whose: &[u8]) -> Option<Bytes> {
         Some(self.ledger.latest(&key(whose))?.value)
-    }
-
-    /// One that cannot be read changes nothing.
-    fn origin_head(&self) -> Option<Bytes> {
-        let refs = &self.owner.checkout.repo.refs;
-        match refs.get(b"refs/remotes/origin/HEAD").ok()??.target {
-            RefTarget::Symbolic(name) => Some(name.strip_prefix(b"refs/remotes/origin/")?.into()),
-            RefTarget::Id(_) => None,
-        }
     }
 }
 

@@ -30,7 +30,7 @@ pub struct Gift {
     beyond: Option<String>,
 }
 
-#[derive(Clone, Deserialize, PartialEq, Serialize)]
+#[derive(Clone, Deserialize, Serialize)]
 pub struct WorktreePosition {
     branch: Option<Bytes>,
     upstream: Option<Bytes>,

@@ -123,7 +123,9 @@ impl PushRule {
         if old.is_none_or(|old| self.ledger.proves(&key, &proof(old))) {
             // The ledger would keep the earlier value too, to which somebody else may move the ref.
             self.ledger.record(key.clone(), None);
-            self.ledger.record(key, new.map(proof));
+            if let Some(new) = new {
+                self.ledger.record(key, Some(proof(new)));
+            }
         }
     }
 

@@ -25,27 +25,22 @@ pub struct NameLists {
 
 impl NameLists {
     pub fn is_generated(&self, dir: &[u8]) -> bool {
-        matches_any(&self.generated, last_name(dir))
+        glob::any_matches(&self.generated, last_name(dir))
     }
 
     /// Whether any name in `path` is that of a build's output.
     pub fn is_output(&self, path: &[u8]) -> bool {
         let mut names = path.split_str("/");
-        names.any(|name| matches_any(&self.output, name))
+        names.any(|name| glob::any_matches(&self.output, name))
     }
 
     pub fn is_scratch(&self, path: &[u8]) -> bool {
-        matches_any(&self.scratch, last_name(path))
+        glob::any_matches(&self.scratch, last_name(path))
     }
 
     pub fn is_marker(&self, path: &[u8]) -> bool {
-        matches_any(&self.markers, last_name(path))
+        glob::any_matches(&self.markers, last_name(path))
     }
-}
-
-fn matches_any(globs: &[String], name: &[u8]) -> bool {
-    let mut globs = globs.iter();
-    globs.any(|pattern| glob::matches_name(pattern.as_bytes(), name))
 }
 
 pub fn last_name(path: &[u8]) -> &[u8] {
