@@ -129,7 +129,7 @@ const LATER_FEATURES: [Feature; 4] = [
 
 pub fn examine(checkout: Option<&Checkout>) -> Diagnosis {
     let abi = landlock_abi();
-    let base = tmpdir::base(checkout);
+    let base = tmpdir::base(checkout.as_slice());
     let mut checks = vec![
         Check::required(
             "tmpdir",

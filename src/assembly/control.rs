@@ -16,12 +16,15 @@ use nix::errno::Errno;
 use serde::Serialize;
 
 use super::jail::Assembly;
-use super::join::join_repository;
+use super::join::join_repositories;
 use super::registry::{Registry, RunningJail};
+use super::span::check_span;
 use crate::channel::protocol::{ChannelRequest, InnerJail, JailInfo, receive, send};
+use crate::core::base::bytes::Bytes;
 use crate::core::base::text::show;
 use crate::core::base::{Context, Error, Ignore, Result, lock};
 use crate::core::broker::{Jail, SharedEntries};
+use crate::core::git::GitRules;
 use crate::core::repo::Checkout;
 use crate::discover::checkout_at;
 use crate::observers::launchers::{Attempt, LauncherQueue, LauncherUpdate};
@@ -72,11 +75,15 @@ impl Control {
         match receive(&mut BufReader::new(socket))? {
             ChannelRequest::Describe => answer(socket, self.describe(running)),
             ChannelRequest::Violations => answer(socket, self.violations(&running.jail)),
-            ChannelRequest::Unseen(root) => answer(socket, recorder.take_unseen(&root, None)),
+            ChannelRequest::Unseen(root) => answer(
+                socket,
+                recorder.take_unseen(&roots_with(&running.jail, root), None),
+            ),
             ChannelRequest::UnseenBy(root, agent) => {
-                answer(socket, recorder.take_unseen(&root, Some(agent)))
+                let roots = roots_with(&running.jail, root);
+                answer(socket, recorder.take_unseen(&roots, Some(agent)))
             }
-            ChannelRequest::Discarded(root) => answer(socket, self.take_discarded(running, &root)),
+            ChannelRequest::Discarded(root) => answer(socket, self.take_discarded(running, root)),
             ChannelRequest::Port(root) => send(socket, &self.port(&running.jail, root.as_path())),
             ChannelRequest::Undo(undo) => send(socket, &self.undo(running, &undo)),
             ChannelRequest::Record(violation) => {
@@ -108,22 +115,26 @@ impl Control {
         }
     }
 
-    /// An inner jail is shown only the violations in its own worktree.
+    /// An inner jail is shown only the violations in its own worktrees.
     fn violations(&self, jail: &Jail) -> (Vec<Violation>, u64) {
         let (mut listed, dropped) = self.registry.run.recorder.violations();
         if jail.tag().is_some() {
-            let root = root_of(jail);
-            listed.retain(|violation| violation.worktree_root == root);
+            let roots = roots_of(jail);
+            listed.retain(|violation| roots.contains(&violation.worktree_root));
         }
         (listed, dropped)
     }
 
-    fn take_discarded(&self, running: &RunningJail, root: &str) -> Vec<String> {
-        let mut news = lock(&self.discarded).remove(root).unwrap_or_default();
-        if let Some(checkpoints) = &running.equipment.checkpoints
-            && root == root_of(&running.jail)
-        {
-            news.extend(checkpoints.take_news());
+    fn take_discarded(&self, running: &RunningJail, root: String) -> Vec<String> {
+        let roots = roots_with(&running.jail, root);
+        let mut news = Vec::new();
+        for root in &roots {
+            news.extend(lock(&self.discarded).remove(root).unwrap_or_default());
+        }
+        for checkpoints in &running.equipment.checkpoints {
+            if roots.contains(&show(&checkpoints.checkout.root)) {
+                news.extend(checkpoints.take_news());
+            }
         }
         news
     }
@@ -139,7 +150,10 @@ impl Control {
     /// A jail cannot write the store of checkpoints. The broker undoes for it, within what it may
     /// write.
     fn undo(&self, running: &RunningJail, undo: &UndoRequest) -> Result<Undone> {
-        let Some(checkpoints) = &running.equipment.checkpoints else {
+        let first = &running.jail.git.first.checkout().root;
+        let root = undo.root.as_ref().map_or(first.as_path(), Bytes::as_path);
+        let mut each = running.equipment.checkpoints.iter();
+        let Some(checkpoints) = each.find(|checkpoints| checkpoints.checkout.root == root) else {
             return Err(
                 Error::usage("this jail has no checkpoints").remedy("run wtjail undo outside it")
             );
@@ -163,13 +177,19 @@ impl Control {
             inherited,
         } = inner;
         let checkout = checkout_within(outer, info.root.as_path())?;
-        let git = Arc::new(join_repository(
+        let mut further = Vec::new();
+        for root in info.spec.span.beside(&checkout.root) {
+            further.push(checkout_within(outer, root)?);
+        }
+        check_span(&checkout, &further)?;
+        let git = join_repositories(
             &checkout,
+            &further,
             &info.spec,
             &announcement,
             None,
             Some(&outer.git),
-        )?);
+        )?;
 
         // An inner jail must not prune what the outermost keeps, so it takes that one's retention.
         let tmpdir = info.tmpdir();
@@ -184,7 +204,7 @@ impl Control {
                 .checkpoints,
         );
 
-        let mut assembly = match Assembly::new(&checkout, spec, tmpdir, Arc::clone(&git)) {
+        let mut assembly = match Assembly::new(git.clone(), spec, tmpdir) {
             Ok(assembly) => assembly,
             Err(error) => {
                 git.close(None, || ())
@@ -194,7 +214,7 @@ impl Control {
         };
         assembly.jail.inherited = inherited;
         // Another repository is the outer jail's to write, so the broker keeps no ledger in it.
-        if !self.registry.is_of_runs_repository(&assembly) {
+        if !self.registry.is_runs_repository(&checkout.repo) {
             assembly.jail.shared = SharedEntries::for_one_run();
         }
         Ok(assembly)
@@ -223,10 +243,10 @@ impl Control {
     /// Returns the notes for the inner jail's own report.
     fn clear_up_after(&self, running: &RunningJail) -> Vec<String> {
         let on_refusals = running.review();
-        if let Some(checkpoints) = &running.equipment.checkpoints {
+        for checkpoints in &running.equipment.checkpoints {
             let news = checkpoints.take_news();
             lock(&self.discarded)
-                .entry(root_of(&running.jail))
+                .entry(show(&checkpoints.checkout.root))
                 .or_default()
                 .extend(news);
         }
@@ -238,7 +258,7 @@ impl Control {
         }
 
         notes.extend(on_refusals);
-        notes.extend(running.jail.git.verify());
+        notes.extend(running.jail.git.all().flat_map(GitRules::verify));
         if let Err(error) = running.close_inner() {
             notes.push(error.message);
         }
@@ -258,9 +278,19 @@ fn forward(updates: Receiver<LauncherUpdate>, socket: &UnixStream) {
     }
 }
 
-/// The root of the jail's worktree, as violations give it.
-fn root_of(jail: &Jail) -> String {
-    show(&jail.plan().checkout.root)
+/// The roots of the jail's worktrees, as violations give them.
+fn roots_of(jail: &Jail) -> Vec<String> {
+    jail.git.checkouts().map(|own| show(&own.root)).collect()
+}
+
+/// The worktrees of an agent that works in `root`: all of the jail's, unless it has one of its own.
+fn roots_with(jail: &Jail, root: String) -> Vec<String> {
+    let roots = roots_of(jail);
+    if roots.contains(&root) {
+        roots
+    } else {
+        vec![root]
+    }
 }
 
 fn may_write(jail: &Jail, path: &Path) -> bool {

@@ -1,9 +1,13 @@
 //! The guards and observers that a jail is given when a broker takes it.
 
+use std::collections::HashMap;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use super::jail::Assembly;
+use crate::core::base::lock;
 use crate::core::broker::{Guard, Jail};
+use crate::core::repo::Repo;
 use crate::core::terms::Sight;
 use crate::guards::pushes::{PushGuard, PushRule, PushWatch, UntracedGits};
 use crate::guards::{
@@ -24,7 +28,8 @@ pub struct RunWide {
     pub proxy: Option<Arc<Proxy>>,
     /// The name by which `wtjail allow` reaches the run.
     pub name: String,
-    pub origins: Arc<Mutex<Origins>>,
+    /// By each repository's git directory.
+    origins: Mutex<HashMap<PathBuf, Arc<Mutex<Origins>>>>,
     new_records: Arc<NewRecords>,
     bound_sockets: Arc<BoundSockets>,
     push_watch: Arc<PushWatch>,
@@ -37,12 +42,17 @@ impl RunWide {
             recorder,
             proxy: proxy.map(Arc::new),
             name,
-            origins: Arc::default(),
+            origins: Mutex::default(),
             new_records: Arc::default(),
             bound_sockets: Arc::default(),
             push_watch: Arc::default(),
             untraced_gits: Arc::new(UntracedGits::new(sight.sends)),
         }
+    }
+
+    /// What is known of who made the files in the worktrees of `repo`.
+    pub fn origins_in(&self, repo: &Repo) -> Arc<Mutex<Origins>> {
+        Arc::clone(lock(&self.origins).entry(repo.common.clone()).or_default())
     }
 }
 
@@ -56,19 +66,20 @@ pub struct Inside<'a> {
 pub struct Equipment {
     pub in_force: Arc<InForce>,
     pub reporter: Arc<Reporter>,
-    pub checkpoints: Option<Arc<Checkpoints>>,
-    pub push_rule: Arc<PushRule>,
+    /// One for each of its worktrees in which something is saved.
+    pub checkpoints: Vec<Arc<Checkpoints>>,
+    /// One for each of its repositories.
+    pub push_rules: Vec<Arc<PushRule>>,
     /// Its own checkpoints, and then those of the jails around it.
     chain_of_checkpoints: Vec<Arc<Checkpoints>>,
     /// Whether it or a jail around it limits pushes.
     limits_pushes: bool,
 }
 
-/// Gives a jail its guards and observers. `checkpoints` is `None` if nothing is to be saved in its
-/// worktree.
+/// Gives a jail its guards and observers.
 pub fn equip(
     assembly: Assembly,
-    checkpoints: Option<Checkpoints>,
+    checkpoints: Vec<Checkpoints>,
     run: &RunWide,
     inside: Option<Inside<'_>>,
 ) -> (Jail, Equipment) {
@@ -78,9 +89,10 @@ pub fn equip(
         secrets,
         ..
     } = assembly;
-    let checkpoints = checkpoints.map(Arc::new);
+    let checkpoints: Vec<_> = checkpoints.into_iter().map(Arc::new).collect();
+    let push_rules = jail.git.all().map(|git| Arc::new(PushRule::new(git)));
 
-    let mut chain_of_checkpoints = Vec::from_iter(checkpoints.clone());
+    let mut chain_of_checkpoints = checkpoints.clone();
     let mut launchers = Vec::new();
     let mut limits_pushes = rules.spec.policy.push == Pushes::Own;
     if let Some(Inside { outer, launcher }) = inside {
@@ -98,7 +110,7 @@ pub fn equip(
             Some(run.name.clone()),
         )),
         checkpoints,
-        push_rule: Arc::new(PushRule::new(&jail.git)),
+        push_rules: push_rules.collect(),
         chain_of_checkpoints,
         limits_pushes,
     };
@@ -144,7 +156,7 @@ fn guards(
         in_force: in_force(),
         pushes: policy.push,
         is_chain_limited: equipment.limits_pushes,
-        rule: Arc::clone(&equipment.push_rule),
+        rules: equipment.push_rules.clone(),
         watch: Arc::clone(&run.push_watch),
         untraced: Arc::clone(&run.untraced_gits),
     }));

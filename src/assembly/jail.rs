@@ -15,7 +15,7 @@ use crate::core::base::Result;
 use crate::core::base::text::show;
 use crate::core::broker::{Jail, Objection, Refusal, SharedEntries};
 use crate::core::call::Claim;
-use crate::core::git::GitRules;
+use crate::core::git::JoinedRepos;
 use crate::core::plan::{Access, Plan};
 use crate::core::repo::{Checkout, name_of};
 use crate::core::terms::Code;
@@ -35,19 +35,14 @@ pub struct Assembly {
 }
 
 impl Assembly {
-    pub fn new(
-        checkout: &Checkout,
-        spec: Spec,
-        tmpdir: Option<PathBuf>,
-        git: Arc<GitRules>,
-    ) -> Result<Self> {
+    pub fn new(git: JoinedRepos, spec: Spec, tmpdir: Option<PathBuf>) -> Result<Self> {
         let policy = &spec.policy;
-        let plan = plan_for(checkout, policy, tmpdir.as_deref(), &git)?;
+        let plan = plan_for(&git, &spec, tmpdir.as_deref())?;
         // What earlier runs left in `/tmp` would be more than a `read` list lets this one read.
         let shared = if policy.read.is_some() {
             SharedEntries::for_one_run()
         } else {
-            SharedEntries::lasting(checkout)
+            SharedEntries::lasting(&plan.checkout)
         };
 
         let mut jail = Jail::new(plan, git, shared);
@@ -55,7 +50,7 @@ impl Assembly {
         jail.quiet.clone_from(&policy.quiet);
         jail.limits_reads = policy.read.is_some();
 
-        let secrets = Secrets::of(checkout, policy).map(Arc::new);
+        let secrets = Secrets::of(jail.git.checkouts(), &spec).map(Arc::new);
         let rules = Arc::new(rules_for(spec, &jail.git)?);
         Ok(Self {
             jail,
@@ -68,8 +63,7 @@ impl Assembly {
 
     /// A jail that only answers questions. Nothing is written for it.
     pub fn consult(checkout: &Checkout, spec: Spec, tmpdir: Option<PathBuf>) -> Result<Self> {
-        let git = Arc::new(consult_git_rules(checkout, &spec)?);
-        Self::new(checkout, spec, tmpdir, git)
+        Self::new(consult_git_rules(checkout, &spec)?, spec, tmpdir)
     }
 
     pub fn spec(&self) -> &Spec {
@@ -96,7 +90,7 @@ impl Assembly {
                     .find(|reserve| policy.reserves(&reserve.writing, path))?;
                 Objection::new(Code::Path, path, reserve.hint()).into()
             }
-            Access::Git => self.jail.git.check(path)?.into(),
+            Access::Git => self.jail.git.at(path).check(path)?.into(),
             Access::Denied(denial) => self.jail.denial(0, path, denial),
         };
         Some(self.violation(&refusal, operation, program))
@@ -133,8 +127,14 @@ impl Assembly {
     }
 }
 
-/// Expands the spec's groups of hosts, one of which is the repository's remotes.
-pub fn rules_for(spec: Spec, git: &GitRules) -> Result<JailRules> {
-    let hosts = spec.policy.host_rules(|| remote_hosts(git))?;
+/// Expands the spec's groups of hosts, one of which is the repositories' remotes.
+pub fn rules_for(spec: Spec, git: &JoinedRepos) -> Result<JailRules> {
+    let hosts = spec.policy.host_rules(|| {
+        let mut hosts = Vec::new();
+        for git in git.all() {
+            hosts.extend(remote_hosts(git)?);
+        }
+        Ok(hosts)
+    })?;
     Ok(JailRules { spec, hosts })
 }

@@ -15,9 +15,11 @@ mod remotes;
 mod road_tests;
 mod run;
 mod settings;
+mod span;
 
 pub use jail::Assembly;
-pub use join::{consult_git_rules, join_repository};
+pub use join::{consult_git_rules, join_repositories};
 pub use plan::is_plainly_inside;
 pub use run::BrokeredRun;
 pub use settings::settings_saver;
+pub use span::{check_span, further_checkouts};

@@ -4,40 +4,42 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use crate::core::base::Result;
-use crate::core::git::GitRules;
-use crate::core::plan::{Plan, PlanInput};
+use crate::core::git::{GitRules, JoinedRepos};
+use crate::core::plan::{Family, Plan, PlanInput};
 use crate::core::repo::Checkout;
 use crate::discover::jj;
-use crate::spec::Policy;
+use crate::spec::Spec;
 
-pub fn plan_for(
-    checkout: &Checkout,
-    policy: &Policy,
-    tmpdir: Option<&Path>,
-    git: &GitRules,
-) -> Result<Plan> {
+pub fn plan_for(git: &JoinedRepos, spec: &Spec, tmpdir: Option<&Path>) -> Result<Plan> {
+    let policy = &spec.policy;
+    let first = family(&git.first, spec)?;
+    let further = git.further.iter().map(|git| family(git, spec));
     let input = PlanInput {
         write: &policy.write,
         protect: &policy.protect,
         shared: &policy.shared,
         tmpdir,
+        further: &further.collect::<Result<Vec<_>>>()?,
+        folder: spec.span.folder_of(&first.checkout.root),
     };
-    let siblings = siblings(checkout, policy, git)?;
 
-    let mut plan = Plan::new(checkout.clone(), &siblings, &input)?;
+    let mut plan = Plan::new(&first, &input)?;
     plan.grant_subdirectories(subdirectories);
     Ok(plan)
 }
 
-/// The repository's other worktrees, without those that this worktree's jails made for themselves
-/// where they can write.
-fn siblings(checkout: &Checkout, policy: &Policy, git: &GitRules) -> Result<Vec<PathBuf>> {
+/// A worktree with the repository's others, without those that its jails made for themselves where
+/// they can write.
+fn family(git: &GitRules, spec: &Spec) -> Result<Family> {
+    let checkout = git.checkout();
+    let folder = spec.span.folder_of(&checkout.root);
     let repo = &checkout.repo;
     let mut roots = Vec::new();
 
     for other in repo.worktrees()? {
         let is_in_reach = other.root.starts_with(&checkout.root)
-            || policy.shared.iter().any(|dir| dir.holds(&other.root));
+            || folder.is_some_and(|folder| other.root.starts_with(folder))
+            || spec.policy.shared.iter().any(|dir| dir.holds(&other.root));
         if other.root != checkout.root && !(is_in_reach && git.owns_admin(&other.admin)) {
             roots.push(other.root);
         }
@@ -49,7 +51,10 @@ fn siblings(checkout: &Checkout, policy: &Policy, git: &GitRules) -> Result<Vec<
             }
         }
     }
-    Ok(roots)
+    Ok(Family {
+        checkout: checkout.clone(),
+        siblings: roots,
+    })
 }
 
 /// What cannot be listed stays served by the broker, which is slower and allows no more.
@@ -74,6 +79,9 @@ pub fn is_plainly_inside(checkout: &Checkout, path: &Path) -> bool {
         .map(Path::to_owned)
         .collect();
 
-    Plan::new(checkout.clone(), &siblings, &PlanInput::default())
-        .is_ok_and(|plan| plan.is_writable(path))
+    let family = Family {
+        checkout: checkout.clone(),
+        siblings,
+    };
+    Plan::new(&family, &PlanInput::default()).is_ok_and(|plan| plan.is_writable(path))
 }

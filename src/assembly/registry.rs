@@ -8,6 +8,7 @@ use super::equipment::{Equipment, Inside, RunWide, equip};
 use super::jail::Assembly;
 use crate::core::base::{Result, lock};
 use crate::core::broker::{Jail, Jails};
+use crate::core::repo::{Checkout, Repo};
 use crate::observers::Checkpoints;
 use crate::observers::launchers::LauncherQueue;
 
@@ -19,10 +20,8 @@ pub struct RunningJail {
 impl RunningJail {
     /// Ends its checkpoints, and returns what the report should say about them.
     pub fn close_checkpoints(&self) -> Vec<String> {
-        match &self.equipment.checkpoints {
-            Some(checkpoints) => checkpoints.close(),
-            None => Vec::new(),
-        }
+        let each = self.equipment.checkpoints.iter();
+        each.flat_map(|checkpoints| checkpoints.close()).collect()
     }
 
     /// Records the violations that show only once its command has ended, and returns the notes on
@@ -35,10 +34,12 @@ impl RunningJail {
 
     /// Clears up after its checkpoints and its pushes, once its last process has gone.
     pub fn close(&self) {
-        if let Some(checkpoints) = &self.equipment.checkpoints {
+        for checkpoints in &self.equipment.checkpoints {
             checkpoints.settle();
         }
-        self.equipment.push_rule.close(&self.jail.git);
+        for (rule, git) in self.equipment.push_rules.iter().zip(self.jail.git.all()) {
+            rule.close(git);
+        }
     }
 
     /// Clears up after an inner jail. After an error its journal stays, for the next run.
@@ -57,7 +58,7 @@ pub struct Registry {
 
 impl Registry {
     pub fn new(outermost: Assembly, run: RunWide) -> Self {
-        let checkpoints = checkpoints_for(&outermost, &run);
+        let checkpoints = checkpoints_for(&outermost, &run, |_| true);
         let (jail, equipment) = equip(outermost, checkpoints, &run, None);
         let jails = Arc::new(Jails::new(jail));
 
@@ -94,11 +95,8 @@ impl Registry {
     ) -> (Arc<RunningJail>, u64) {
         // Another repository is the outer jail's to write, so the broker keeps no checkpoints in
         // it.
-        let checkpoints = if self.is_of_runs_repository(&assembly) {
-            checkpoints_for(&assembly, &self.run)
-        } else {
-            None
-        };
+        let is_runs = |checkout: &Checkout| self.is_runs_repository(&checkout.repo);
+        let checkpoints = checkpoints_for(&assembly, &self.run, is_runs);
         let inside = Inside {
             outer: &outer.equipment,
             launcher,
@@ -116,17 +114,29 @@ impl Registry {
         lock(&self.inner).remove(&tag);
     }
 
-    pub fn is_of_runs_repository(&self, assembly: &Assembly) -> bool {
-        assembly.plan().checkout.repo.common == self.outermost.jail.plan().checkout.repo.common
+    pub fn is_runs_repository(&self, repo: &Repo) -> bool {
+        let mut checkouts = self.outermost.jail.git.checkouts();
+        checkouts.any(|own| own.repo.common == repo.common)
     }
 }
 
-fn checkpoints_for(assembly: &Assembly, run: &RunWide) -> Option<Checkpoints> {
-    let retention = assembly.spec().checkpoints?;
-    Some(Checkpoints::new(
-        &assembly.plan().checkout,
-        retention,
-        Arc::clone(&run.recorder),
-        Arc::clone(&run.origins),
-    ))
+fn checkpoints_for(
+    assembly: &Assembly,
+    run: &RunWide,
+    is_wanted: impl Fn(&Checkout) -> bool,
+) -> Vec<Checkpoints> {
+    let Some(retention) = assembly.spec().checkpoints else {
+        return Vec::new();
+    };
+    let new = |checkout: &Checkout| {
+        let recorder = Arc::clone(&run.recorder);
+        Checkpoints::new(
+            checkout,
+            retention,
+            recorder,
+            run.origins_in(&checkout.repo),
+        )
+    };
+    let checkouts = assembly.jail.git.checkouts();
+    checkouts.filter(|own| is_wanted(own)).map(new).collect()
 }

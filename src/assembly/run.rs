@@ -15,6 +15,7 @@ use crate::core::base::{Context, Ignore, Result};
 use crate::core::broker::Broker;
 use crate::core::call::{Coverage, Proc};
 use crate::core::confine::ruleset::TRUNCATE_ABI;
+use crate::core::repo::Checkout;
 use crate::net::Proxy;
 use crate::observers::log::Recorder;
 use crate::spec::Widening;
@@ -63,31 +64,39 @@ impl BrokeredRun {
         Ok(Self(registry))
     }
 
-    /// Grants more to the jails in this run's worktree. A subagent's jails get it with their next
-    /// command.
-    pub fn widen(&self, widening: &Widening) -> Result<()> {
-        let outermost = &self.0.outermost;
-        self.widen_jail(outermost, widening)?;
-
-        let root = outermost.jail.plan().checkout.root.clone();
+    /// Grants more to the jails in `checkout`, which is one of this run's worktrees. A subagent's
+    /// jails get it with their next command.
+    pub fn widen(&self, widening: &Widening, checkout: &Checkout) -> Result<()> {
+        self.widen_jail(&self.0.outermost, widening, checkout)?;
         for inner in self.0.inner() {
-            if inner.jail.plan().checkout.root == root {
-                self.widen_jail(&inner, widening)?;
+            if inner
+                .jail
+                .git
+                .checkouts()
+                .any(|own| own.root == checkout.root)
+            {
+                self.widen_jail(&inner, widening, checkout)?;
             }
         }
         Ok(())
     }
 
     /// It makes the checks of a launch first, so an error changes nothing.
-    fn widen_jail(&self, running: &RunningJail, widening: &Widening) -> Result<()> {
+    fn widen_jail(
+        &self,
+        running: &RunningJail,
+        widening: &Widening,
+        checkout: &Checkout,
+    ) -> Result<()> {
         let RunningJail { jail, equipment } = running;
         let spec = widening.applied_to(&equipment.in_force.get().spec);
-        let checkout = jail.plan().checkout.clone();
 
-        let plan = plan_for(&checkout, &spec.policy, jail.tmpdir.as_deref(), &jail.git)?;
+        let plan = plan_for(&jail.git, &spec, jail.tmpdir.as_deref())?;
         let rules = rules_for(spec, &jail.git)?;
 
-        self.0.jails.widen(jail, plan, &widening.refs);
+        self.0
+            .jails
+            .widen(jail, plan, &checkout.repo.common, &widening.refs);
         equipment.in_force.replace(rules);
         Ok(())
     }

@@ -6,7 +6,7 @@
 
 use std::io::{BufRead, Write};
 use std::os::unix::net::UnixStream;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -41,6 +41,12 @@ pub struct JailInfo {
 }
 
 impl JailInfo {
+    /// The roots of its worktrees, one for each repository.
+    pub fn roots(&self) -> impl Iterator<Item = &Path> {
+        let first = self.root.as_path();
+        [first].into_iter().chain(self.spec.span.beside(first))
+    }
+
     pub fn tmpdir(&self) -> Option<PathBuf> {
         self.tmpdir.as_ref().map(|dir| dir.as_path().to_owned())
     }

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use super::args::{AllowArgs, Format, LandArgs};
-use super::here::current_checkout;
+use super::here::checkout_near;
 use super::output;
 use crate::assembly::Assembly;
 use crate::core::base::text::show;
@@ -31,7 +31,7 @@ struct Fleet {
 }
 
 impl Fleet {
-    fn open(command: &str) -> Result<Self> {
+    fn open(command: &str, name: &str) -> Result<Self> {
         if is_confined() {
             let message = format!(
                 "`wtjail {command}` is the operator's, and cannot be used from inside a jail"
@@ -39,7 +39,7 @@ impl Fleet {
             return Err(Error::usage(message).remedy("ask the user to run it outside"));
         }
 
-        let repo = current_checkout()?.repo;
+        let repo = checkout_near(name)?.repo;
         let config = Config::load(Some(repo.main_checkout()))?;
         let workspaces = Workspaces::of(repo, config.workspace.clone(), Notes::Shown)?;
         Ok(Self { config, workspaces })
@@ -96,7 +96,7 @@ impl AllowJson<'_> {
 }
 
 pub fn allow(options: &AllowArgs) -> Result<bool> {
-    let fleet = Fleet::open("allow")?;
+    let fleet = Fleet::open("allow", &options.name)?;
     let repo = &fleet.workspaces.repo;
     let name = &options.name;
     let checkout = fleet.jail_checkout(name)?;
@@ -156,7 +156,7 @@ struct StopJson<'a> {
 }
 
 pub fn stop(name: &str, format: Format) -> Result<bool> {
-    let fleet = Fleet::open("stop")?;
+    let fleet = Fleet::open("stop", name)?;
     let jails = match fleet.jail_root(name)? {
         Some(root) => steer::stop(&fleet.workspaces.repo, &root)?,
         None => 0,
@@ -183,7 +183,7 @@ struct LandJson {
 }
 
 pub fn land(options: &LandArgs) -> Result<bool> {
-    let fleet = Fleet::open("land")?;
+    let fleet = Fleet::open("land", &options.name)?;
     let mut check = None;
     if let Some(command) = &options.check {
         let spec = Spec::load(&options.grants.selection(None), &fleet.config)?;

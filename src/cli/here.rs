@@ -3,7 +3,6 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use super::args::PlaceArgs;
 use crate::core::base::text::show;
 use crate::core::base::{Context, Error, Result};
 use crate::core::repo::{Checkout, CheckoutKind, Main};
@@ -21,6 +20,19 @@ pub fn current_checkout() -> Result<Checkout> {
     find_and_remember(&current_dir()?)
 }
 
+/// A checkout of the repository that has the worktree `name`: the current one, or in a folder of
+/// worktrees the one of that name.
+pub fn checkout_near(name: &str) -> Result<Checkout> {
+    let here = current_dir()?;
+    if discover::find_if_any(&here)?.is_none()
+        && let Ok(Some(named)) = discover::checkout_at(&here.join(name))
+        && named.name() == name
+    {
+        return Ok(named);
+    }
+    find_and_remember(&here)
+}
+
 /// The checkout that holds `path`, which may start with `~`.
 pub fn checkout_holding(path: &Path) -> Result<Checkout> {
     find_and_remember(&with_home(path))
@@ -32,17 +44,17 @@ fn find_and_remember(path: &Path) -> Result<Checkout> {
     Ok(checkout)
 }
 
-/// The checkout that the options choose for a jail. The main checkout needs `--in-place`.
+/// A jail needs a linked worktree, or the main checkout if it is to run `in_place`.
 ///
 /// `program` is the one that is about to run, which the remedies name.
-pub fn checkout_to_jail(place: &PlaceArgs, program: Option<&OsString>) -> Result<Checkout> {
-    let checkout = match &place.worktree {
-        Some(path) => checkout_holding(path)?,
-        None => current_checkout()?,
-    };
+pub fn require_worktree(
+    checkout: &Checkout,
+    in_place: bool,
+    program: Option<&OsString>,
+) -> Result<()> {
     let has_files = matches!(checkout.repo.main, Main::Checkout(_));
-    if checkout.kind != CheckoutKind::Main || (has_files && place.in_place) {
-        return Ok(checkout);
+    if checkout.kind != CheckoutKind::Main || (has_files && in_place) {
+        return Ok(());
     }
 
     let [use_a_worktree, use_this_one] = remedies_for(program);

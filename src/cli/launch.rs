@@ -4,18 +4,20 @@ use std::ffi::OsString;
 use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::slice;
 
 use super::args::{FailingDrift, OrphanFate, RunArgs};
 use super::descriptors::GivenDescriptors;
-use super::here::{checkout_to_jail, current_checkout, current_dir};
+use super::here::{current_checkout, current_dir};
+use super::site::Site;
 use crate::agents::program_in;
+use crate::assembly::further_checkouts;
 use crate::channel::client;
 use crate::core::base::bytes::as_path;
 use crate::core::base::files::read_at_most;
 use crate::core::base::text::show;
 use crate::core::base::{Context, Error, Ignore, Result};
 use crate::core::confine::landlock_abi;
-use crate::core::repo::Checkout;
 use crate::core::store::lines::json_line;
 use crate::core::terms::{Network, RunId};
 use crate::policy::config::Config;
@@ -101,16 +103,16 @@ pub fn forget_reports_in(arguments: &[OsString]) {
 
 /// Checks the options, and makes the workspace if one was asked for.
 fn prepare(options: RunArgs, given: GivenDescriptors) -> Result<Launch> {
-    let mut checkout = starting_checkout(&options)?;
-    let config = Config::load(Some(checkout.repo.main_checkout()))?;
+    let mut site = starting_site(&options)?;
+    let configs = site.configs()?;
     let given_spec = match given.spec {
         Some(file) => Some(read_spec(file)?),
         None => None,
     };
-    let spec = spec_for(
+    let mut spec = spec_for(
         program_in(&options.command),
         &options,
-        &config,
+        &configs,
         given_spec.as_ref(),
     )?;
 
@@ -118,7 +120,7 @@ fn prepare(options: RunArgs, given: GivenDescriptors) -> Result<Launch> {
     let is_set_up_jail = given_spec.is_some() && given.client.is_none();
     let mut warnings = Vec::new();
     if !is_set_up_jail && !client::is_in_jail() {
-        warnings = rules::mistakes(checkout.repo.main_checkout());
+        warnings = rules::mistakes(site.checkout.repo.main_checkout());
     }
 
     let deadline = Deadline::for_step("opening its report or its events file", spec.timeout)?;
@@ -131,48 +133,53 @@ fn prepare(options: RunArgs, given: GivenDescriptors) -> Result<Launch> {
     drop(deadline);
 
     let mut directory = None;
-    if let Some(name) = &options.new {
+    if let (Some(name), Some(config)) = (&options.new, configs.first()) {
         // A mistake that can be seen now should leave no workspace behind.
         landlock_abi()?;
-        declared_globs(&options, &checkout.root)?;
+        declared_globs(&options, &site.checkout.root)?;
 
-        let workspaces = Workspaces::of(checkout.repo, config.workspace.clone(), options.notes())?;
-        // Set-up commands have no use for an agent's own files.
-        let set_up_spec = spec_for(None, &options, &config, given_spec.as_ref())?;
+        let repo = site.checkout.repo;
+        let workspaces = Workspaces::of(repo, config.workspace.clone(), options.notes())?;
+        // Set-up commands have no use for an agent's own files, or for other repositories.
+        let set_up_spec = spec_for(None, &options, slice::from_ref(config), given_spec.as_ref())?;
         let wanted = NewWorkspace {
             name,
             start: options.start.branch_start(),
             existing: Existing::Reuse,
             spec: &set_up_spec,
         };
-        checkout = workspace::create(&workspaces, &wanted)?;
-        directory = Some(checkout.root.clone());
+        site.checkout = workspace::create(&workspaces, &wanted)?;
+        directory = Some(site.checkout.root.clone());
     } else if options.place.worktree.is_some() {
-        directory = directory_to_enter(&checkout.root, &options);
+        directory = directory_to_enter(&site, &options);
     }
+    site.extend(&mut spec, &configs);
 
     Ok(Launch {
+        further: further_checkouts(&site.checkout, &spec)?,
         directory,
-        touches: declared_globs(&options, &checkout.root)?,
+        touches: declared_globs(&options, &site.checkout.root)?,
         orphans: orphans_of(&options),
         drift: drift_check_of(&options),
         fails_on_violation: options.fail_on_violation,
         outputs,
         quiet: options.quiet,
         warnings,
-        ..Launch::new(options.command, checkout, spec)
+        ..Launch::new(options.command, site.checkout, spec)
     })
 }
 
-/// The checkout to jail. With `--new`, it is the current one, which only names the repository.
-fn starting_checkout(options: &RunArgs) -> Result<Checkout> {
+/// Where to jail. With `--new`, its checkout is the current one, which only names the repository.
+fn starting_site(options: &RunArgs) -> Result<Site> {
     if options.new.is_some() {
-        return current_checkout();
+        let mut site = Site::alone(current_checkout()?);
+        site.add(&options.place)?;
+        return Ok(site);
     }
     if let Some(option) = options.start.first_given() {
         return Err(Error::usage(format!("{option} goes with --new NAME")));
     }
-    checkout_to_jail(&options.place, options.command.first())
+    Site::of(&options.place, options.command.first())
 }
 
 fn read_spec(file: File) -> Result<Spec> {
@@ -184,14 +191,14 @@ fn read_spec(file: File) -> Result<Spec> {
 fn spec_for(
     program: Option<&OsString>,
     options: &RunArgs,
-    config: &Config,
+    configs: &[Config],
     given: Option<&Spec>,
 ) -> Result<Spec> {
     if let Some(spec) = given {
         return Ok(spec.clone());
     }
 
-    let mut spec = Spec::load(&options.grants.selection(program), config)?;
+    let mut spec = Spec::load_for_all(&options.grants.selection(program), configs)?;
     spec.allowed_refs.extend_from_slice(&options.allow_ref);
     spec.timeout = options.timeout;
     if options.no_checkpoints {
@@ -236,10 +243,15 @@ fn drift_check_of(options: &RunArgs) -> DriftCheck {
     }
 }
 
-/// Returns `root`, unless the current directory is known to belong to the worktree there.
-fn directory_to_enter(root: &Path, options: &RunArgs) -> Option<PathBuf> {
+/// Returns the site's root, unless the current directory is known to belong to the site.
+fn directory_to_enter(site: &Site, options: &RunArgs) -> Option<PathBuf> {
+    let root = site.folder.as_ref().unwrap_or(&site.checkout.root);
+    let is_in_site = |here: &Path| match &site.folder {
+        Some(folder) => here.starts_with(folder),
+        None => site.checkouts().any(|own| belongs_to(here, &own.root)),
+    };
     let here = match current_dir() {
-        Ok(here) if belongs_to(&here, root) => return None,
+        Ok(here) if is_in_site(&here) => return None,
         Ok(here) => show(here),
         Err(_) => "the current directory".into(),
     };

@@ -13,7 +13,7 @@ use crate::core::base::{Context, Error, Result};
 use crate::core::store::lines::json_line;
 use crate::core::terms::RunId;
 use crate::observers::log::{Follower, LogDir, RunListing};
-use crate::report::{Drift, Event, EventKind, History, Mode, Report, Run, RunState, Time};
+use crate::report::{Changes, Drift, Event, EventKind, History, Mode, Report, Run, RunState, Time};
 use crate::wording::{command_line, counted, rough_duration, shortened, warn};
 
 /// A pipe gets all rows.
@@ -186,14 +186,21 @@ impl RunPage {
         }
     }
 
-    fn add_drift(&mut self, report: &Report) {
-        let answer = match report.meta_root_state_drift {
+    fn add_changes(&mut self, changes: Option<&Changes>) {
+        if let Some(changes) = changes {
+            self.field("changes", output::totals(changes));
+            self.details(&changes.files);
+        }
+    }
+
+    fn add_drift(&mut self, drift: Option<&Drift>) {
+        let answer = match drift.map(Drift::happened) {
             Some(true) => "yes",
             Some(false) => "no",
             None => "unknown",
         };
         self.field("drift", answer);
-        if let Some(drift) = &report.drift {
+        if let Some(drift) = drift {
             self.details(&drift.lines(usize::MAX));
         }
     }
@@ -214,14 +221,18 @@ fn in_full(run: &Run, report: &Report) -> Vec<String> {
     page.field("result", outcome);
     page.add_enforcement(report);
     page.add_violations(report);
-    page.add_drift(report);
+    page.add_drift(report.drift.as_ref());
 
     for path in &report.left_in_tmp {
         page.field("left", path);
     }
-    if let Some(changes) = &report.changes {
-        page.field("changes", output::totals(changes));
-        page.details(&changes.files);
+    page.add_changes(report.changes.as_ref());
+
+    for other in &report.others {
+        page.field("with", &other.worktree_root);
+        page.field("meta-root", &other.meta_root);
+        page.add_drift(other.drift.as_ref());
+        page.add_changes(other.changes.as_ref());
     }
     page.0
 }
@@ -275,7 +286,7 @@ fn event_line(event: &Event, format: Format) -> Vec<u8> {
             format!("{} refused", counted(*count as usize, "more attempt"))
         }
         EventKind::Note { text } | EventKind::Warning { text } => format!("note: {text}"),
-        EventKind::Ended(ending) if ending.drift.as_ref().is_some_and(Drift::happened) => {
+        EventKind::Ended(ending) if ending.has_drifted() == Some(true) => {
             format!("ended: {}, and the meta-root drifted", ending.exit)
         }
         EventKind::Ended(ending) => format!("ended: {}", ending.exit),

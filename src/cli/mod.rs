@@ -18,6 +18,7 @@ mod output;
 mod policy;
 mod policy_rows;
 mod rules;
+mod site;
 mod undo;
 mod usage;
 mod workspace;

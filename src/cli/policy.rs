@@ -9,9 +9,10 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use super::args::{Format, GrantArgs, PlaceArgs};
-use super::here::{checkout_holding, checkout_to_jail, current_checkout};
+use super::here::{checkout_holding, current_checkout, current_dir};
 use super::output;
 use super::policy_rows::PolicyRows;
+use super::site::Site;
 use crate::assembly::Assembly;
 use crate::channel::client;
 use crate::core::base::files::resolve;
@@ -69,10 +70,11 @@ pub fn show_grants(
 ) -> Result<bool> {
     // The user's own policies can be shown outside a repository too.
     let here = current_checkout().ok();
-    let is_in_worktree = here
-        .as_ref()
-        .is_some_and(|here| here.kind != CheckoutKind::Main);
-    let has_place = place.worktree.is_some() || place.in_place || is_in_worktree;
+    let is_in_worktree = current_dir()
+        .and_then(Site::at)
+        .is_ok_and(|site| site.checkout.kind != CheckoutKind::Main);
+    let has_place =
+        place.worktree.is_some() || !place.with.is_empty() || place.in_place || is_in_worktree;
 
     let rows = match enclosing_jail(place, grants)? {
         Some(jail) if program.is_none() => PolicyRows::of_jail(&jail),
@@ -106,12 +108,12 @@ fn enclosing_jail(place: &PlaceArgs, grants: &GrantArgs) -> Result<Option<Assemb
     let Some(jail) = client::describe()? else {
         return Ok(None);
     };
-    if !grants.is_empty() {
+    if !grants.is_empty() || !place.with.is_empty() {
         return Ok(None);
     }
 
     let checkout = match place.worktree {
-        Some(_) => checkout_to_jail(place, None)?,
+        Some(_) => Site::of(place, None)?.checkout,
         None => checkout_holding(jail.root.as_path())?,
     };
     let tmpdir = jail.tmpdir();
@@ -126,8 +128,6 @@ fn planned_jail(
     grants: &GrantArgs,
     program: Option<&OsString>,
 ) -> Result<Assembly> {
-    let checkout = checkout_to_jail(place, None)?;
-    let config = Config::load(Some(checkout.repo.main_checkout()))?;
-    let spec = Spec::load(&grants.selection(program), &config)?;
-    Assembly::consult(&checkout, spec, None)
+    let site = Site::of(place, None)?;
+    Assembly::consult(&site.checkout, site.spec(&grants.selection(program))?, None)
 }

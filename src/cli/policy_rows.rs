@@ -29,13 +29,18 @@ impl PolicyRows {
     /// What the jail's worktree gives it, followed by its policy.
     pub fn of_jail(jail: &Assembly) -> Self {
         let mut rows = Self::default();
-        let checkout = &jail.plan().checkout;
-        rows.add("write", show(&checkout.root), "the worktree");
-        if let Some(admin) = checkout.admin() {
-            rows.add("write", show(admin), "the worktree's git state");
+        let plan = jail.plan();
+        for checkout in plan.checkouts() {
+            rows.add("write", show(&checkout.root), "the worktree");
+            if let Some(admin) = checkout.admin() {
+                rows.add("write", show(admin), "the worktree's git state");
+            }
+            let common = show(&checkout.repo.common);
+            rows.add("git", common, "new objects, and the worktree's own refs");
         }
-        let common = show(&checkout.repo.common);
-        rows.add("git", common, "new objects, and the worktree's own refs");
+        if let Some(folder) = &plan.folder {
+            rows.add("write", show(folder), "the folder of worktrees");
+        }
 
         rows.add_tmpdir(jail.tmpdir.as_ref().map(show));
         rows.add_policy(&jail.spec().policy);

@@ -7,16 +7,17 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use super::args::{Format, UndoArgs};
-use super::here::{checkout_holding, current_checkout, current_dir};
+use super::here::{checkout_holding, checkout_near, current_checkout, current_dir};
 use super::output;
 use super::workspace::{no_such_workspace, workspace_name};
 use crate::channel::client;
+use crate::channel::protocol::JailInfo;
 use crate::core::base::bytes::Bytes;
 use crate::core::base::files::without_dots;
 use crate::core::base::text::{for_terminal, show};
 use crate::core::base::{Error, Result};
-use crate::core::plan::{Plan, PlanInput};
-use crate::core::repo::name_of;
+use crate::core::plan::{Family, Plan, PlanInput};
+use crate::core::repo::{Checkout, name_of};
 use crate::core::terms::RunId;
 use crate::discover;
 use crate::observers::checkpoint::{Checkpoint, Purpose, Store};
@@ -39,8 +40,14 @@ impl UndoTarget {
     fn find(name: Option<&str>) -> Result<Self> {
         let here = match name {
             Some(path) if path.contains('/') => checkout_holding(Path::new(path))?,
-            _ => current_checkout()?,
+            Some(name) => checkout_near(name)?,
+            None => current_checkout()?,
         };
+        Self::of(here, name)
+    }
+
+    /// The worktree of this name in the repository of `here`, or else that checkout itself.
+    fn of(here: Checkout, name: Option<&str>) -> Result<Self> {
         let config = Config::load(Some(here.repo.main_checkout()))?;
         let store = Store::of(&here.repo.common, config.retention);
 
@@ -53,6 +60,23 @@ impl UndoTarget {
             _ => here.root,
         };
         Ok(Self { store, root })
+    }
+
+    /// In a jail with several worktrees, the one that has the name or the checkpoint asked for.
+    fn among_jails(jail: Option<&JailInfo>, options: &UndoArgs) -> Result<Option<Self>> {
+        for worktree in jail.iter().flat_map(|jail| &jail.spec.span.worktrees) {
+            let root = worktree.root.as_path();
+            let target = Self::of(checkout_holding(root)?, None)?;
+            let is_meant = match (&options.name, &options.to) {
+                (Some(name), _) => name_of(root) == name.as_str(),
+                (None, Some(id)) => target.store.root_with(id)?.as_deref() == Some(root),
+                (None, None) => false,
+            };
+            if is_meant {
+                return Ok(Some(target));
+            }
+        }
+        Ok(None)
     }
 }
 
@@ -146,8 +170,11 @@ fn checkpoint_table(listed: &[CheckpointJson<'_>]) -> Vec<String> {
 
 pub fn run(options: UndoArgs) -> Result<bool> {
     let name = options.name.as_deref();
-    let mut target = UndoTarget::find(name)?;
     let jail = client::describe()?;
+    let mut target = match UndoTarget::among_jails(jail.as_ref(), &options)? {
+        Some(target) => target,
+        None => UndoTarget::find(name)?,
+    };
     // A whole id names its worktree, so the summary's line works anywhere in the repository.
     if name.is_none()
         && jail.is_none()
@@ -166,9 +193,10 @@ pub fn run(options: UndoArgs) -> Result<bool> {
         to: options.to,
         paths: paths.collect::<Result<_>>()?,
         is_dry_run: options.dry_run,
+        root: Some(root.as_path().into()),
     };
     let undone = match jail {
-        Some(jail) => undo_in_jail(undo, root, &jail.root)?,
+        Some(jail) => undo_in_jail(undo, root, &jail)?,
         None => undo_directly(undo, &target)?,
     };
 
@@ -194,9 +222,9 @@ pub fn run(options: UndoArgs) -> Result<bool> {
     Err(error)
 }
 
-fn undo_in_jail(undo: UndoRequest, root: &Path, jail_root: &Bytes) -> Result<Undone> {
-    if jail_root.as_path() != root {
-        let message = format!("a jail can undo only in its own worktree, {jail_root}");
+fn undo_in_jail(undo: UndoRequest, root: &Path, jail: &JailInfo) -> Result<Undone> {
+    if !jail.roots().any(|own| own == root) {
+        let message = format!("a jail can undo only in its own worktree, {}", jail.root);
         return Err(Error::usage(message).remedy("run this outside the jail"));
     }
     client::undo(undo)?.ok_or_else(|| Error::system("the jail's broker no longer answers"))
@@ -212,7 +240,11 @@ fn undo_directly(undo: UndoRequest, target: &UndoTarget) -> Result<Undone> {
     let worktrees = checkout.repo.worktrees()?;
     let mut others: Vec<_> = worktrees.into_iter().map(|other| other.root).collect();
     others.retain(|other| other != root);
-    let plan = Plan::new(checkout.clone(), &others, &PlanInput::default())?;
+    let family = Family {
+        checkout: checkout.clone(),
+        siblings: others,
+    };
+    let plan = Plan::new(&family, &PlanInput::default())?;
 
     undo.run(&target.store, &checkout, None, &|path| {
         plan.is_writable(path)

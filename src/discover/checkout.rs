@@ -22,26 +22,31 @@ use crate::wording::shell_word;
 ///
 /// A submodule or a scratch repository inside a linked worktree belongs to that worktree.
 pub fn find(start: &Path) -> Result<Checkout> {
+    find_if_any(start)?.ok_or_else(|| not_in_a_repository(start))
+}
+
+/// Like `find`, but returns `None` where there is no repository. A broken one is still an error.
+pub fn find_if_any(start: &Path) -> Result<Option<Checkout>> {
     let start = fs::canonicalize(start).context(|| format!("cannot find {}", show(start)))?;
 
     for dir in start.ancestors() {
         match checkout_at(dir)? {
             Some(main) if main.kind == CheckoutKind::Main => {
-                return Ok(worktree_around(&main).unwrap_or(main));
+                return Ok(Some(worktree_around(&main).unwrap_or(main)));
             }
-            Some(worktree) => return Ok(worktree),
+            Some(worktree) => return Ok(Some(worktree)),
             None => {}
         }
     }
 
-    match start.ancestors().find(|dir| is_git_dir(dir)) {
-        Some(git_dir) => bare_at(git_dir),
-        None => {
-            let message = format!("{} is not in a git repository", show(&start));
-            let remedy = "go to a linked worktree, or name one:  wtjail --worktree PATH -- COMMAND";
-            Err(Error::repository(message).remedy(remedy))
-        }
-    }
+    let git_dir = start.ancestors().find(|dir| is_git_dir(dir));
+    git_dir.map(bare_at).transpose()
+}
+
+pub fn not_in_a_repository(dir: &Path) -> Error {
+    let dir = fs::canonicalize(dir).unwrap_or_else(|_| dir.to_owned());
+    Error::repository(format!("{} is not in a git repository", show(dir)))
+        .remedy("go to a linked worktree, or name one:  wtjail --worktree PATH -- COMMAND")
 }
 
 /// The innermost linked worktree of another repository that has `main` inside it.
@@ -60,7 +65,7 @@ fn worktree_around(main: &Checkout) -> Option<Checkout> {
 }
 
 /// Opens nothing, since a jail may have left a FIFO under any of these names.
-fn is_git_dir(dir: &Path) -> bool {
+pub fn is_git_dir(dir: &Path) -> bool {
     dir.join("HEAD").exists() && dir.join("objects").is_dir() && dir.join("refs").is_dir()
 }
 

@@ -3,8 +3,10 @@
 //! It relies only on files on disk, and runs neither git nor jj.
 
 mod checkout;
+mod folder;
 pub mod jj;
 mod main_checkout;
 
-pub use checkout::{checkout_at, find};
+pub use checkout::{checkout_at, find, find_if_any, is_git_dir, not_in_a_repository};
+pub use folder::{Folder, folder_at};
 pub use main_checkout::MAIN_CHECKOUT_LINK;

@@ -8,6 +8,8 @@ mod offer;
 mod paths;
 mod tried;
 
+use std::path::Path;
+
 use crate::core::base::text::show;
 use crate::core::broker::{Jail, Refusal, Why};
 use crate::report::Violation;
@@ -26,7 +28,10 @@ pub fn violation(
     running: Option<&str>,
 ) -> Violation {
     let Hint { mut text, wanted } = hint(jail, refusal, tried);
+    let place = place_of(refusal);
     if let Some(wanted) = wanted {
+        let further = further_name(jail.outermost(), place);
+        let running = running.map(|first| further.as_deref().unwrap_or(first));
         text.push_str(&offer::text(&wanted, running));
     }
 
@@ -34,7 +39,7 @@ pub fn violation(
     let mut violation = Violation {
         code: refusal.code().name().to_owned(),
         path: show(&refusal.path),
-        worktree_root: show(&plan.checkout.root),
+        worktree_root: show(&plan.checkout_for(place).root),
         zone: plan.zone(&refusal.path),
         operation: tried.operation.to_owned(),
         program: tried.program.to_owned(),
@@ -56,6 +61,21 @@ pub fn violation(
         _ => {}
     }
     violation
+}
+
+/// The path that tells which repository a refusal is about.
+fn place_of(refusal: &Refusal) -> &Path {
+    match &refusal.why {
+        Why::Guard(objection) => objection.worktree.as_deref().unwrap_or(&refusal.path),
+        _ => &refusal.path,
+    }
+}
+
+/// The name of the jail's worktree that `place` goes with, unless that is its first.
+fn further_name(jail: &Jail, place: &Path) -> Option<String> {
+    let plan = jail.plan();
+    let checkout = plan.checkout_for(place);
+    (checkout.root != plan.checkout.root).then(|| show(checkout.name()))
 }
 
 fn hint(jail: &Jail, refusal: &Refusal, tried: &Tried<'_>) -> Hint {

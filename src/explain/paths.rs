@@ -93,13 +93,16 @@ fn hint_for_place(plan: &Plan, path: &Path, denial: Denial, tried: &Tried<'_>) -
             "this is one of {agent}'s own files; for a command that starts it, run with --policy \
              {agent}"
         )),
-        Denial::Outside => with_offer(format!("write in {} or $TMPDIR", show(&plan.checkout.root))),
+        Denial::Outside => {
+            let roots: Vec<_> = plan.checkouts().map(|own| show(&own.root)).collect();
+            with_offer(format!("write in {} or $TMPDIR", roots.join(", ")))
+        }
     }
 }
 
 /// Points from a file in another checkout to its counterpart in the jail's worktree.
 fn same_file_here(plan: &Plan, path: &Path) -> String {
-    let worktree = &plan.checkout.root;
+    let worktree = &plan.checkout_for(path).root;
     let other_root = plan.region_of(path).unwrap_or(path);
     let relative = path.strip_prefix(other_root).unwrap_or(path);
 

@@ -132,13 +132,10 @@ impl ServerGuard {
     fn is_own_socket(&self, own: &Jail, path: &Path) -> bool {
         let is_in_own_directory = {
             let plan = own.plan();
-            let directories = [
-                Some(plan.checkout.root.as_path()),
-                plan.checkout.admin(),
-                own.tmpdir.as_deref(),
-            ];
-            plan.region_of(path)
-                .is_some_and(|region| directories.contains(&Some(region)))
+            plan.region_of(path).is_some_and(|region| {
+                let others = [own.tmpdir.as_deref(), plan.folder.as_deref()];
+                plan.is_anchor(region) || others.contains(&Some(region))
+            })
         };
 
         is_in_own_directory

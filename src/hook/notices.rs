@@ -7,7 +7,7 @@ use std::path::Path;
 use crate::agents::cause::tag_of;
 use crate::channel::client;
 use crate::channel::protocol::JailInfo;
-use crate::core::base::text::for_terminal;
+use crate::core::base::text::{for_terminal, show};
 use crate::core::base::{Ignore, Result};
 use crate::observers::borrowed_code;
 use crate::report::Violation;
@@ -25,17 +25,32 @@ pub fn introduction(jail: &JailInfo) -> String {
     };
 
     format!(
-        "wtjail: you are in a jail. Your worktree is {}; edit and commit there.{}\n\
+        "wtjail: you are in a jail. Your worktree is {}; edit and commit there.{}{}\n\
          The repository's other checkouts, the branches that you were not given and did not make, \
          and the user's settings are another's. Writes to them are refused.{}{}\n\
          A refusal is deliberate, so follow its hint or tell the user. \
          `wtjail violations` lists them.{}",
         for_terminal(&jail.root.to_string()),
+        for_terminal(&further_places(jail)),
         for_terminal(&tmpdir_advice),
         further_limits(&jail.spec.policy),
         on_removed_variables(&jail.removed_variables),
         on_borrowed_code(jail.root.as_path())
     )
+}
+
+/// One sentence on its other worktrees, and one on their folder. Each starts with a space.
+fn further_places(jail: &JailInfo) -> String {
+    let mut text = String::new();
+    let further: Vec<_> = jail.roots().skip(1).map(show).collect();
+    if !further.is_empty() {
+        let listed = further.join(", ");
+        text += &format!(" These worktrees of other repositories are yours too: {listed}.");
+    }
+    if let Some(folder) = jail.spec.span.folder_of(jail.root.as_path()) {
+        text += &format!(" You can also write in the folder {}.", show(folder));
+    }
+    text
 }
 
 /// A further line, if programs in the worktree at `root` would run another checkout's code.

@@ -71,7 +71,7 @@ fn jail_for(
     let Some(root) = worktree_around(dir) else {
         return Ok(None);
     };
-    if outer.is_some_and(|outer| outer.root.as_path() == root) {
+    if outer.is_some_and(|outer| outer.roots().any(|own| own == root)) {
         return Ok(None);
     }
     let Some(subagent) = sessions.live_in(&root)? else {

@@ -4,6 +4,7 @@
 //! call then goes on.
 
 use std::collections::HashMap;
+use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -24,8 +25,8 @@ use crate::spec::Retention;
 /// No thread's id is used again this soon.
 const SAME_THREAD_WITHIN: Duration = Duration::from_millis(100);
 
-/// The checkpoints of a jail and of those around it, innermost first. A call is saved by the first
-/// whose worktree it touches.
+/// The checkpoints of a jail and of those around it, innermost first. In each repository, a call is
+/// saved by the first whose worktree it touches.
 pub struct LossObserver(pub Vec<Arc<Checkpoints>>);
 
 impl Observer for LossObserver {
@@ -37,8 +38,11 @@ impl Observer for LossObserver {
             return;
         }
 
+        let is_its_git_dir = |checkpoints: &&Arc<Checkpoints>| {
+            checkpoints.checkout.git_dir() == call.subject().path.parent()
+        };
         if call.subject().path.ends_with("ORIG_HEAD")
-            && let Some(own) = self.0.first()
+            && let Some(own) = self.0.iter().find(is_its_git_dir).or(self.0.first())
         {
             let command = command_of(case.caller, &own.recorder.redactor);
             lock(&own.saving).watcher.before_moving_head(&command);
@@ -52,9 +56,21 @@ impl Observer for LossObserver {
             call.target.path.starts_with(root) || call.subject().path.starts_with(root)
         };
 
-        let touched = self.0.iter().find(is_touched);
-        if let Some(checkpoints) = touched.or(self.0.first().filter(|_| is_written_through)) {
-            checkpoints.before(call, case.caller, is_written_through);
+        // A rename from one repository's worktree to another's is a loss to both.
+        let mut told: Vec<&Path> = Vec::new();
+        for checkpoints in self.0.iter().filter(is_touched) {
+            let common = checkpoints.checkout.repo.common.as_path();
+            if !told.contains(&common) {
+                told.push(common);
+                checkpoints.before(call, case.caller, is_written_through);
+            }
+        }
+        if let Some(own) = self
+            .0
+            .first()
+            .filter(|_| is_written_through && told.is_empty())
+        {
+            own.before(call, case.caller, is_written_through);
         }
     }
 }

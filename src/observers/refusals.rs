@@ -11,6 +11,7 @@ use crate::agents::cause::Cause;
 use crate::core::base::lock;
 use crate::core::broker::{Jail, Observer, Refusal, Refused, Warning, Why};
 use crate::core::call::{Caller, Claim};
+use crate::core::git::GitRules;
 use crate::explain::{self, Tried};
 use crate::processes;
 use crate::report::Process;
@@ -50,7 +51,7 @@ impl Reporter {
     /// Records the writes of `jail` that its git rules could judge only by their result. Call it
     /// when its command has ended.
     pub fn review(&self, jail: &Jail) {
-        for (refusal, culprit) in jail.git.review() {
+        for (refusal, culprit) in jail.git.all().flat_map(GitRules::review) {
             let refusal = Refusal::from(refusal);
             let claim = &culprit.claim;
             self.note_missing_hooks(jail, &refusal, claim);
@@ -77,10 +78,11 @@ impl Reporter {
     }
 
     fn note_missing_hooks(&self, jail: &Jail, refusal: &Refusal, claim: &Claim) {
-        let Why::Git(refusal) = &refusal.why else {
+        let Why::Git(refused) = &refusal.why else {
             return;
         };
-        let note = explain::missing_hooks_note(refusal, claim, &jail.plan().checkout.repo);
+        let repo = &jail.git.at(&refusal.path).checkout().repo;
+        let note = explain::missing_hooks_note(refused, claim, repo);
 
         let mut notes = lock(&self.notes);
         if let Some(note) = note

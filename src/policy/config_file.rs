@@ -47,6 +47,12 @@ pub struct WorkspaceSettings {
 }
 
 impl WorkspaceSettings {
+    /// What `symlinks` and `copy` list.
+    pub fn shared_paths(&self) -> Vec<String> {
+        let lists = [&self.symlinks, &self.copy].into_iter().flatten();
+        lists.flatten().cloned().collect()
+    }
+
     /// These settings, with those of `weaker` for the keys that they leave out.
     pub(super) fn over(self, weaker: Self) -> Self {
         Self {

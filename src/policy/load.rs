@@ -33,10 +33,21 @@ pub struct Selection {
 
 impl Spec {
     pub(crate) fn load(selection: &Selection, config: &Config) -> Result<Self> {
-        let mut spec = Self::with_policy(load_policy(selection, config)?);
-        spec.default_branch = config.workspace.default_branch.clone();
-        spec.allowed_refs = config.allowed_refs.clone();
-        spec.checkpoints = Some(config.retention);
+        Self::load_for_all(selection, std::slice::from_ref(config))
+    }
+
+    /// The spec of a jail in the repositories that `configs` are of. The policies and the grants of
+    /// each hold for all of it. Each one's refs are left to the spec's `span`.
+    pub(crate) fn load_for_all(selection: &Selection, configs: &[Config]) -> Result<Self> {
+        let mut spec = Self::with_policy(load_policy(selection, configs)?);
+        if let Some(first) = configs.first() {
+            spec.default_branch = first.workspace.default_branch.clone();
+            spec.checkpoints = Some(first.retention);
+        }
+        if let [only] = configs {
+            spec.allowed_refs = only.allowed_refs.clone();
+            unhide_workspace_shares(&mut spec.policy, only);
+        }
         Ok(spec)
     }
 }
@@ -53,8 +64,8 @@ impl Policy {
     }
 }
 
-fn load_policy(selection: &Selection, config: &Config) -> Result<Policy> {
-    let loader = read_policies(selection, config)?;
+fn load_policy(selection: &Selection, configs: &[Config]) -> Result<Policy> {
+    let loader = read_policies(selection, configs)?;
     let mut merged = loader.merged;
     drop_overly_wide_defaults(&mut merged);
     confine_tools_protection(&mut merged.policy);
@@ -62,21 +73,23 @@ fn load_policy(selection: &Selection, config: &Config) -> Result<Policy> {
     add_options(&mut merged.policy, selection)?;
     drop_needless_exceptions(&mut merged.policy);
     follow_settings(&mut merged)?;
-    unhide_workspace_shares(&mut merged.policy, config);
 
     implied::protect(&mut merged, loader.users_files)?;
     Ok(merged.policy)
 }
 
-fn read_policies(selection: &Selection, config: &Config) -> Result<PolicyLoader> {
+fn read_policies(selection: &Selection, configs: &[Config]) -> Result<PolicyLoader> {
     let mut loader = PolicyLoader::default();
-    for name in &config.repository_policies {
+    for name in configs
+        .iter()
+        .flat_map(|config| &config.repository_policies)
+    {
         loader.include(name.as_ref(), None, RequestedBy::Repository)?;
     }
     for name in &selection.policies {
         loader.include(name, None, RequestedBy::User)?;
     }
-    if let Some(grants) = &config.user_grants {
+    for grants in configs.iter().flat_map(|config| &config.user_grants) {
         loader.add_user_grants(grants)?;
     }
     if loader.is_strict {
@@ -183,12 +196,9 @@ fn follow_settings(merged: &mut MergedPolicy) -> Result<()> {
 
 /// The user has chosen to give these files to every workspace, so they stay readable.
 fn unhide_workspace_shares(policy: &mut Policy, config: &Config) {
-    if policy.hide.is_empty() {
-        return;
+    if !policy.hide.is_empty() {
+        policy.workspace_shares = config.workspace.shared_paths();
     }
-    let linked = config.workspace.symlinks.iter().flatten();
-    let copied = config.workspace.copy.iter().flatten();
-    policy.workspace_shares = linked.chain(copied).cloned().collect();
 }
 
 /// Reads one policy from memory, for the fuzzer.

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::drift::Drift;
+use super::others::OtherRepository;
 use super::outcome::{Changes, Enforcement, Exit};
 use super::time::Time;
 use super::violation::Violation;
@@ -112,6 +113,9 @@ pub struct Start {
     pub meta_root: String,
     /// What confines the command.
     pub enforcement: Enforcement,
+    /// The further repositories that the command has a worktree of.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub others: Vec<OtherRepository>,
 }
 
 impl Start {
@@ -131,4 +135,23 @@ pub struct Ending {
     /// What the run made and left in shared directories such as `/tmp`.
     #[serde(default)]
     pub left_in_tmp: Vec<String>,
+    /// The further repositories that the command has a worktree of.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub others: Vec<OtherRepository>,
+}
+
+impl Ending {
+    /// Whether any main checkout changed. It is unknown unless one did, or all are known not to.
+    pub(crate) fn has_drifted(&self) -> Option<bool> {
+        let mut answers = vec![self.drift.as_ref().map(Drift::happened)];
+        answers.extend(self.others.iter().map(|other| other.meta_root_state_drift));
+
+        if answers.contains(&Some(true)) {
+            Some(true)
+        } else if answers.contains(&None) {
+            None
+        } else {
+            Some(false)
+        }
+    }
 }

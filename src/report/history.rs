@@ -4,7 +4,6 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::drift::Drift;
 use super::event::{Ending, Event, EventKind, Start};
 use super::outcome::{Exit, Report, Run, RunState};
 use super::time::Time;
@@ -44,6 +43,7 @@ impl History {
             violations_dropped: 0,
             changes: None,
             left_in_tmp: Vec::new(),
+            others: start.others,
         };
         let run = Run {
             id,
@@ -155,9 +155,10 @@ impl History {
         self.run.ended = Some(time);
 
         self.report.exit = ending.exit;
-        self.report.meta_root_state_drift = ending.drift.as_ref().map(Drift::happened);
+        self.report.meta_root_state_drift = ending.has_drifted();
         self.report.drift.clone_from(&ending.drift);
         self.report.changes.clone_from(&ending.changes);
         self.report.left_in_tmp.clone_from(&ending.left_in_tmp);
+        self.report.others.clone_from(&ending.others);
     }
 }

@@ -5,6 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::drift::Drift;
+use super::others::OtherRepository;
 use super::time::Time;
 use super::violation::Violation;
 use crate::core::terms::RunId;
@@ -30,7 +31,8 @@ pub struct Report {
     pub enforcement: Enforcement,
     /// How the command ended.
     pub exit: Exit,
-    /// Whether the main checkout changed. `None` if that was not looked at, or is unknown.
+    /// Whether the main checkout changed, or that of any of the `others`. `None` if that was not
+    /// looked at, or is unknown.
     pub meta_root_state_drift: Option<bool>,
     /// How the main checkout changed.
     pub drift: Option<Drift>,
@@ -44,10 +46,21 @@ pub struct Report {
     /// What the run made and left in shared directories such as `/tmp`.
     #[serde(default)]
     pub left_in_tmp: Vec<String>,
+    /// The further repositories that the command had a worktree of.
+    #[serde(default)]
+    pub others: Vec<OtherRepository>,
 }
 
 impl Report {
     pub(crate) const VERSION: u32 = 1;
+
+    /// Each repository's main checkout, with how it changed if that is known.
+    pub(crate) fn drifts(&self) -> impl Iterator<Item = (&str, Option<&Drift>)> {
+        let others = self.others.iter();
+        [(self.meta_root.as_str(), self.drift.as_ref())]
+            .into_iter()
+            .chain(others.map(|other| (other.meta_root.as_str(), other.drift.as_ref())))
+    }
 }
 
 /// Which run a report is of, and how far it has got.

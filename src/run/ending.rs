@@ -12,9 +12,10 @@ use super::summary;
 use super::watch::{self, Watch};
 use crate::core::base::Ignore;
 use crate::core::base::text::show;
+use crate::core::repo::Checkout;
 use crate::core::sys::process::exit_now;
 use crate::observers::log::Recorder;
-use crate::report::{Ending, EventKind, Exit};
+use crate::report::{Ending, EventKind, Exit, OtherRepository};
 use crate::supervise::{Supervisor, TIMED_OUT};
 
 /// The exit code of a command that succeeded, when a `--fail-on` option does not hold.
@@ -56,6 +57,7 @@ impl Launch {
                 .warn("wtjail had to end before it had finished, so drift and changes are unknown");
             let ending = Ending {
                 exit,
+                others: self.further.iter().map(unexamined).collect(),
                 ..Ending::default()
             };
             exit_now(self.conclude(ending, recorder).status())
@@ -76,14 +78,13 @@ impl Launch {
         })
     }
 
-    /// Finds what became of the main checkout and of the worktree. What cannot be found is said to
-    /// be unknown.
+    /// `watches` has one for each worktree, in their order.
     pub(super) fn ending(
         &self,
         exit: Exit,
         resources: &Resources,
         recorder: &Recorder,
-        watch: Watch,
+        watches: Vec<Watch>,
     ) -> Ending {
         let mut ending = Ending {
             exit,
@@ -93,26 +94,37 @@ impl Launch {
             ending.left_in_tmp = broker.left_in_shared_directories();
         }
 
-        match watch.drift(self) {
-            Ok(drift) => ending.drift = drift,
+        let each = self.checkouts().zip(watches);
+        let mut found = each.map(|(checkout, watch)| self.look_at(checkout, watch, recorder));
+        if let Some(first) = found.next() {
+            ending.drift = first.drift;
+            ending.changes = first.changes;
+        }
+        ending.others = found.collect();
+        ending
+    }
+
+    /// Finds what became of one worktree and of its main checkout. What cannot be found is said to
+    /// be unknown.
+    fn look_at(&self, checkout: &Checkout, watch: Watch, recorder: &Recorder) -> OtherRepository {
+        let mut found = unexamined(checkout);
+        match watch.drift(self, checkout) {
+            Ok(drift) => found.set_drift(drift),
             Err(error) => recorder.warn(format!("drift is unknown: {}", error.message)),
         }
-        if !self.checkout.root.exists() && self.checkout.moved_to().is_none() {
-            recorder.warn(format!(
-                "the worktree {} is gone",
-                show(&self.checkout.root)
-            ));
+        if !checkout.root.exists() && checkout.moved_to().is_none() {
+            recorder.warn(format!("the worktree {} is gone", found.worktree_root));
         }
 
         if self.outputs.wants_changes() {
-            match watch::changes(self) {
-                Ok(changes) => ending.changes = Some(changes),
+            match watch::changes(self, checkout) {
+                Ok(changes) => found.changes = Some(changes),
                 Err(error) => recorder.emit(EventKind::Note {
                     text: format!("changes are unknown: {}", error.message),
                 }),
             }
         }
-        ending
+        found
     }
 
     /// Records the end, and writes the report and the summary. Returns how wtjail should end.
@@ -128,8 +140,8 @@ impl Launch {
         }
 
         let has_violations = !report.violations.is_empty() || report.violations_dropped > 0;
-        let fails_a_check =
-            self.drift.fails(report.drift.as_ref()) || (self.fails_on_violation && has_violations);
+        let fails_on_drift = report.drifts().any(|(_, drift)| self.drift.fails(drift));
+        let fails_a_check = fails_on_drift || (self.fails_on_violation && has_violations);
         if exit.was_cut_short() {
             Exit::code(TIMED_OUT)
         } else if exit.succeeded() && fails_a_check {
@@ -138,4 +150,8 @@ impl Launch {
             exit
         }
     }
+}
+
+pub(super) fn unexamined(checkout: &Checkout) -> OtherRepository {
+    OtherRepository::at(show(&checkout.root), show(checkout.repo.main_checkout()))
 }

@@ -90,6 +90,9 @@ pub fn unprotected(launch: &Launch, abi: u32) -> Vec<String> {
     let mut notes = Vec::new();
     if launch.spec.mode == Mode::LandlockOnly {
         notes.push(WITHOUT_BROKER);
+        if launch.spec.span.folder.is_some() {
+            notes.push("--landlock-only also opens every checkout that lies in the folder");
+        }
         if abi < TRUNCATE_ABI {
             notes.push("on this kernel, --landlock-only also lets any file be truncated");
         }
@@ -100,7 +103,7 @@ pub fn unprotected(launch: &Launch, abi: u32) -> Vec<String> {
              rules are best effort",
         );
     }
-    if launch.checkout.repo.jj.is_some() {
+    if launch.checkouts().any(|own| own.repo.jj.is_some()) {
         notes.push(
             "Jujutsu's operation log is shared and not protected: jj can move any bookmark and \
              rewrite any workspace's commits",

@@ -124,12 +124,14 @@ fn variables(launch: &Launch, resources: &Resources, judge: &Judge) -> Result<Va
         variables.insert("PWD".into(), directory.into());
     }
 
-    // Inside a jail, writing the file would be a violation. The enclosing launch has written it.
-    if !judge.is_enclosing() {
-        git_settings::write_file(&launch.checkout);
-    }
     let settings = variables.entry(git_settings::VARIABLE.into()).or_default();
-    git_settings::add_to(settings, &launch.checkout);
+    for checkout in launch.checkouts() {
+        // In a jail, writing the file would be a violation. The enclosing launch has done so.
+        if !judge.is_enclosing() {
+            git_settings::write_file(checkout);
+        }
+        git_settings::add_to(settings, checkout);
+    }
     Ok(variables)
 }
 

@@ -42,7 +42,7 @@ pub fn boundary(assembly: &mut Assembly) -> Boundary {
     if let Some(grants) = &spec.policy.read {
         let mut paths = paths_of(grants);
         paths.extend(plan.served().map(Path::to_owned));
-        paths.extend(always_readable(&plan.checkout.repo));
+        paths.extend(plan.checkouts().flat_map(|own| always_readable(&own.repo)));
         boundary.read = Some(paths);
     }
     if let Some(grants) = &spec.policy.sockets {

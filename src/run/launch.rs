@@ -23,13 +23,11 @@ use crate::core::confine::filter::{self, Role};
 use crate::core::confine::signals::Signals;
 use crate::core::confine::spawn::{Child, Confinement, spawn};
 use crate::core::confine::{capabilities, landlock_abi};
-use crate::core::git::Announcement;
+use crate::core::git::{Announcement, GitRules};
 use crate::core::ledger::MailboxAddress;
 use crate::core::repo::Checkout;
-use crate::observers::borrowed_code;
-use crate::observers::log::{LogDir, LogWriter, Recorder, Redactor};
-use crate::policy::variables;
-use crate::report::{Enforcement, EventKind, Exit, Mode, Start};
+use crate::observers::log::Recorder;
+use crate::report::{Exit, Mode};
 use crate::state::mailbox::Mailbox;
 use crate::supervise::{Deadline, Supervisor};
 use crate::wording::warn;
@@ -56,12 +54,17 @@ impl Launch {
 
         // Look at the repository, and join the jails that are running in it.
         let deadline = Deadline::for_step("looking at the repository", self.spec.timeout)?;
-        let watch = Watch::start(&self);
+        let watches = self
+            .checkouts()
+            .map(|own| Watch::start(&self, own))
+            .collect();
         let address = MailboxAddress {
             is_inner: judge.is_enclosing(),
             ..MailboxAddress::new(self.run.clone())
         };
-        let mailbox = Mailbox::at(&self.checkout.repo.common, &address);
+        let mailbox_in =
+            |own: &Checkout| Some((Mailbox::at(&own.repo.common, &address)?, own.clone()));
+        let mailboxes = self.checkouts().filter_map(mailbox_in).collect();
         let announcement = Announcement {
             pid: std::process::id(),
             touches: self.touches.clone(),
@@ -87,7 +90,7 @@ impl Launch {
 
         // Run the command.
         let requests = Requests {
-            mailbox,
+            mailboxes,
             broker: resources.broker.clone(),
             recorder: Arc::clone(&recorder),
         };
@@ -99,9 +102,9 @@ impl Launch {
         let relay = relay.filter(|_| supervisor.has_orphans());
         let exit = match relay {
             Some(relay) => {
-                self.end_before_orphans(relay, &mut supervisor, &resources, &recorder, watch)
+                self.end_before_orphans(relay, &mut supervisor, &resources, &recorder, watches)
             }
-            None => self.end(&mut supervisor, &mut resources, &recorder, watch),
+            None => self.end(&mut supervisor, &mut resources, &recorder, watches),
         };
         recorder.close();
         Ok(exit)
@@ -139,12 +142,7 @@ impl Launch {
         abi: u32,
     ) -> Result<(Assembly, Child)> {
         let tmpdir = Some(resources.tmpdir.clone());
-        let mut assembly = Assembly::new(
-            &self.checkout,
-            self.spec.clone(),
-            tmpdir,
-            Arc::clone(&resources.git),
-        )?;
+        let mut assembly = Assembly::new(resources.git.clone(), self.spec.clone(), tmpdir)?;
         let command = environment::command(self, &mut assembly, resources, judge)?;
         let ruleset = kernel_limits::boundary(&mut assembly).build(abi)?;
 
@@ -167,7 +165,10 @@ impl Launch {
                 Role::Inner(resources.registration.insert(registration).tag)
             }
             Judge::Nobody => {
-                resources.git.assume_switching()?;
+                resources
+                    .git
+                    .all()
+                    .try_for_each(GitRules::assume_switching)?;
                 Role::Unbrokered
             }
         };
@@ -197,86 +198,6 @@ impl Launch {
         Ok((assembly, child))
     }
 
-    fn recorder(&self, abi: u32) -> Recorder {
-        let policy = &self.spec.policy;
-        let mut secrets = Vec::new();
-        for (name, value) in std::env::vars_os() {
-            if policy.looks_secret(name.as_encoded_bytes()) {
-                secrets.push((show(name), show(value)));
-            }
-        }
-        secrets.sort();
-
-        let mut enforcement = Enforcement {
-            mode: self.spec.mode,
-            landlock_abi: abi,
-            notes: enforceable::unprotected(self, abi),
-            removed_variables: policy.removed_variables(),
-        };
-        leave_out_what_is_set_again(&mut enforcement, &self.checkout);
-
-        let start = Start {
-            version: Start::VERSION,
-            command: self.command.iter().map(show).collect(),
-            worktree_root: show(&self.checkout.root),
-            meta_root: show(self.checkout.repo.main_checkout()),
-            enforcement,
-        };
-        Recorder::new(
-            self.run.clone(),
-            show(self.checkout.name()),
-            start,
-            Redactor::new(secrets),
-        )
-    }
-
-    fn begin_recording(&mut self, recorder: &Recorder, judge: &Judge) {
-        let mut sinks = self.outputs.take_sinks();
-        // No jail can write the log. An enclosing broker puts this jail's violations in its own
-        // run.
-        if !judge.is_enclosing() {
-            let dir = LogDir::of(&self.checkout.repo.common);
-            match LogWriter::open(dir, &self.run, &self.checkout.root) {
-                Ok(log) => sinks.log = Some(log),
-                Err(error) => self
-                    .warnings
-                    .push(format!("this run is not in the log: {}", error.message)),
-            }
-        }
-
-        recorder.begin(sinks);
-        for warning in &self.warnings {
-            recorder.warn(warning);
-        }
-    }
-
-    /// These are said at the start, while the agent can still be stopped.
-    fn mention_surprises(&self, resources: &Resources, recorder: &Recorder) {
-        // The many jails of one agent are meant to share its worktree, and the hook has told it.
-        if self.spec.may_signal_outside {
-            return;
-        }
-
-        let mut notes = Vec::new();
-        if let Some(pid) = resources.git.occupant {
-            notes.push(format!(
-                "another jail is already running in this worktree, as process {pid}; they share \
-                 its files"
-            ));
-        }
-        // A landing's check is refused such code where it differs.
-        if self.spec.policy.older_copies.is_empty() {
-            notes.extend(borrowed_code(&self.checkout));
-        }
-
-        for text in notes {
-            if !self.quiet {
-                warn(&text);
-            }
-            recorder.emit(EventKind::Note { text });
-        }
-    }
-
     fn run_command(&self, child: Child, supervisor: &mut Supervisor<'_>) {
         if let Err(errno) = child.release()
             && let Some(program) = self.command.first()
@@ -303,7 +224,7 @@ impl Launch {
         supervisor: &mut Supervisor<'_>,
         resources: &mut Resources,
         recorder: &Recorder,
-        watch: Watch,
+        watches: Vec<Watch>,
     ) -> Exit {
         let exit = supervisor.exit();
         self.interruptibly(supervisor, recorder, || {
@@ -311,7 +232,7 @@ impl Launch {
             if let Err(error) = resources.close() {
                 recorder.warn(error.message);
             }
-            self.conclude(self.ending(exit, resources, recorder, watch), recorder)
+            self.conclude(self.ending(exit, resources, recorder, watches), recorder)
         })
     }
 
@@ -323,13 +244,13 @@ impl Launch {
         supervisor: &mut Supervisor<'_>,
         resources: &Resources,
         recorder: &Recorder,
-        watch: Watch,
+        watches: Vec<Watch>,
     ) -> Exit {
         let command_exit = supervisor.exit();
         let exit = self.interruptibly(supervisor, recorder, || {
             resources.review(recorder);
             self.conclude(
-                self.ending(command_exit, resources, recorder, watch),
+                self.ending(command_exit, resources, recorder, watches),
                 recorder,
             )
         });
@@ -341,25 +262,6 @@ impl Launch {
         supervisor.wait_for_orphans();
         resources.review(recorder);
         exit
-    }
-}
-
-/// A variable is called removed only if no file is known to put it back.
-fn leave_out_what_is_set_again(enforcement: &mut Enforcement, checkout: &Checkout) {
-    let removed = &mut enforcement.removed_variables;
-    match variables::set_again(removed, checkout) {
-        Ok(set_again) => {
-            removed.retain(|name| !set_again.contains_key(name));
-            enforcement
-                .notes
-                .extend(set_again.iter().map(|(name, file)| {
-                    let file = show(file);
-                    format!(
-                        "{name} was removed, but {file} sets it again for whatever reads that file"
-                    )
-                }));
-        }
-        Err(error) => enforcement.notes.push(error.message),
     }
 }
 

@@ -2,10 +2,12 @@
 //!
 //! It relies on being called before any thread is started, since it forks.
 
+mod beginning;
 mod ending;
 mod enforceable;
 mod environment;
 mod git_settings;
+mod granted_repos;
 mod kernel_limits;
 mod launch;
 mod operator;

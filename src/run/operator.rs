@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use crate::assembly::BrokeredRun;
 use crate::core::base::{Error, Result};
+use crate::core::repo::Checkout;
 use crate::observers::log::Recorder;
 use crate::report::EventKind;
 use crate::spec::Widening;
@@ -13,13 +14,14 @@ use crate::state::mailbox::Mailbox;
 use crate::supervise::Operator;
 
 pub struct Requests {
-    pub mailbox: Option<Mailbox>,
+    /// The run's mailbox in each repository, with its worktree there.
+    pub mailboxes: Vec<(Mailbox, Checkout)>,
     pub broker: Option<BrokeredRun>,
     pub recorder: Arc<Recorder>,
 }
 
 impl Requests {
-    fn widen(&self, widening: &Widening) -> Result<()> {
+    fn widen(&self, widening: &Widening, checkout: &Checkout) -> Result<()> {
         let Some(broker) = &self.broker else {
             return Err(
                 Error::usage("a jail with --landlock-only cannot be widened")
@@ -27,7 +29,7 @@ impl Requests {
             );
         };
 
-        broker.widen(widening)?;
+        broker.widen(widening, checkout)?;
         self.recorder.emit(EventKind::Allowed(widening.described()));
         Ok(())
     }
@@ -36,9 +38,10 @@ impl Requests {
 impl Operator for Requests {
     fn attend(&self) -> bool {
         self.recorder.catch_up();
-        match &self.mailbox {
-            Some(mailbox) => mailbox.attend(|widening| self.widen(&widening)),
-            None => false,
+        let mut is_to_stop = false;
+        for (mailbox, checkout) in &self.mailboxes {
+            is_to_stop |= mailbox.attend(|widening| self.widen(&widening, checkout));
         }
+        is_to_stop
     }
 }

@@ -15,6 +15,8 @@ use crate::spec::Spec;
 pub struct Launch {
     pub command: Vec<OsString>,
     pub checkout: Checkout,
+    /// The worktrees of other repositories that the spec's span has.
+    pub further: Vec<Checkout>,
     pub spec: Spec,
     /// Where the command starts; `None` is where wtjail is.
     pub directory: Option<PathBuf>,
@@ -68,6 +70,7 @@ impl Launch {
         Self {
             command,
             checkout,
+            further: Vec::new(),
             spec,
             directory: None,
             touches: Vec::new(),
@@ -80,5 +83,9 @@ impl Launch {
             quiet: false,
             warnings: Vec::new(),
         }
+    }
+
+    pub(super) fn checkouts(&self) -> impl Iterator<Item = &Checkout> {
+        [&self.checkout].into_iter().chain(&self.further)
     }
 }

@@ -1,15 +1,14 @@
 //! The one value that owns what a run starts, and tears it down once, however the run ends.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use super::request::Launch;
 use super::tmpdir::{self, Tmpdir};
-use crate::assembly::{BrokeredRun, consult_git_rules, join_repository};
+use crate::assembly::{BrokeredRun, consult_git_rules, join_repositories};
 use crate::channel::client::Registration;
 use crate::channel::protocol::JailInfo;
 use crate::core::base::{Ignore, Result};
-use crate::core::git::{Announcement, GitRules};
+use crate::core::git::{Announcement, GitRules, JoinedRepos};
 use crate::net::Proxy;
 use crate::observers::log::Recorder;
 
@@ -33,7 +32,7 @@ impl Judge {
 }
 
 pub struct Resources {
-    pub git: Arc<GitRules>,
+    pub git: JoinedRepos,
     pub tmpdir: PathBuf,
     is_tmpdir_private: bool,
     pub broker: Option<BrokeredRun>,
@@ -44,10 +43,12 @@ pub struct Resources {
 }
 
 impl Resources {
-    /// Joins the repository's running jails, and makes the TMPDIR.
+    /// Joins each repository's running jails, and makes the TMPDIR.
     pub fn new(launch: &Launch, judge: &Judge, announcement: &Announcement) -> Result<Self> {
         let Launch { checkout, spec, .. } = launch;
-        let tmpdir = launch.tmpdir.choose(checkout)?;
+        let tmpdir = launch
+            .tmpdir
+            .choose(&launch.checkouts().collect::<Vec<_>>())?;
         let is_tmpdir_private = launch.tmpdir == Tmpdir::Private;
 
         let proxy = match judge {
@@ -58,8 +59,9 @@ impl Resources {
         let git = if judge.is_enclosing() {
             consult_git_rules(checkout, spec)?
         } else {
-            join_repository(
+            join_repositories(
                 checkout,
+                &launch.further,
                 spec,
                 announcement,
                 is_tmpdir_private.then_some(&tmpdir),
@@ -68,7 +70,7 @@ impl Resources {
         };
 
         let resources = Self {
-            git: Arc::new(git),
+            git,
             tmpdir,
             is_tmpdir_private,
             broker: None,
@@ -87,7 +89,7 @@ impl Resources {
             Some(broker) => broker.review(),
             None => Vec::new(),
         };
-        notes.extend(self.git.verify());
+        notes.extend(self.git.all().flat_map(GitRules::verify));
 
         for note in notes {
             recorder.warn(note);

@@ -13,7 +13,7 @@ use crate::wording::warn;
 pub fn start_agent(launch: &Launch) {
     let has_keys = directory_or("GNUPGHOME", ".gnupg")
         .is_some_and(|home| home.join("private-keys-v1.d").exists());
-    if !has_keys || !signs_with_gpg(&launch.checkout.repo) {
+    if !has_keys || !launch.checkouts().any(|own| signs_with_gpg(&own.repo)) {
         return;
     }
 

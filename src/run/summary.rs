@@ -8,7 +8,7 @@ use super::enforceable::WITHOUT_BROKER;
 use crate::core::base::text::{for_terminal, print_error};
 use crate::core::terms::{Code, Zone};
 use crate::env::{has_colour, variable};
-use crate::report::{Exit, Mode, Report, Violation};
+use crate::report::{Drift, Exit, Mode, Report, Violation};
 use crate::wording::{counted, shell_word, warn};
 
 const MAX_VIOLATIONS: usize = 5;
@@ -29,7 +29,10 @@ pub fn print(report: &Report, warnings: &[String]) {
 
     let violations = for_people(&report.violations);
     print_violations(report, &violations);
-    let drift_lines = print_drift(report);
+    let drift_lines: Vec<_> = report
+        .drifts()
+        .filter_map(|(main_checkout, drift)| print_drift(report, main_checkout, drift?))
+        .collect();
     for warning in warnings {
         warn(warning);
     }
@@ -38,7 +41,7 @@ pub fn print(report: &Report, warnings: &[String]) {
         for violation in violations.iter().take(MAX_ANNOTATIONS) {
             annotate("error", &violation.code, &violation.lines());
         }
-        if let Some(lines) = drift_lines {
+        for lines in drift_lines {
             annotate("warning", "meta_root_state_drift", &lines);
         }
     }
@@ -106,16 +109,21 @@ fn print_violations(report: &Report, merged: &[Violation]) {
 }
 
 /// Returns the lines that it printed, if more happened than new commits.
-fn print_drift(report: &Report) -> Option<Vec<String>> {
-    let drift = report.drift.as_ref().filter(|drift| drift.happened())?;
+fn print_drift(report: &Report, main_checkout: &str, drift: &Drift) -> Option<Vec<String>> {
+    if !drift.happened() {
+        return None;
+    }
     if let Some(line) = drift.commits_only_line() {
-        warn(line);
+        if report.others.is_empty() {
+            warn(line);
+        } else {
+            warn(format!("{main_checkout}: {line}"));
+        }
         return None;
     }
 
     print_heading(&format!(
-        "meta_root_state_drift: {} changed during the run",
-        report.meta_root
+        "meta_root_state_drift: {main_checkout} changed during the run"
     ));
     let lines = drift.lines(MAX_PATHS);
     for line in &lines {

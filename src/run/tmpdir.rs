@@ -23,10 +23,10 @@ pub enum Tmpdir {
 }
 
 impl Tmpdir {
-    pub(super) fn choose(&self, checkout: &Checkout) -> Result<PathBuf> {
+    pub(super) fn choose(&self, checkouts: &[&Checkout]) -> Result<PathBuf> {
         match self {
             Self::Shared(dir) => Ok(dir.clone()),
-            Self::Private => Ok(base(Some(checkout))?.join(new_tmpdir_name())),
+            Self::Private => Ok(base(checkouts)?.join(new_tmpdir_name())),
         }
     }
 
@@ -43,7 +43,7 @@ impl Tmpdir {
 }
 
 /// The directory in which private TMPDIRs are made.
-pub fn base(checkout: Option<&Checkout>) -> Result<PathBuf> {
+pub fn base(checkouts: &[&Checkout]) -> Result<PathBuf> {
     let candidates = [
         directory("TMPDIR"),
         Some("/tmp".into()),
@@ -55,7 +55,9 @@ pub fn base(checkout: Option<&Checkout>) -> Result<PathBuf> {
         if let Ok(dir) = candidate.canonicalize()
             && dir.is_dir()
             && access(&dir, AccessFlags::W_OK | AccessFlags::X_OK).is_ok()
-            && !checkout.is_some_and(|checkout| is_in_repository(&dir, checkout))
+            && !checkouts
+                .iter()
+                .any(|checkout| is_in_repository(&dir, checkout))
         {
             return Ok(dir);
         }

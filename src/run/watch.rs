@@ -4,7 +4,7 @@
 use super::request::{DriftCheck, Launch};
 use crate::core::base::Result;
 use crate::core::base::text::show;
-use crate::core::repo::CheckoutKind;
+use crate::core::repo::{Checkout, CheckoutKind};
 use crate::core::sys::process::release_free_memory;
 use crate::core::sys::seccomp::is_confined;
 use crate::observers::drift::Snapshot;
@@ -18,35 +18,35 @@ use crate::workspace;
 pub struct Watch(Option<Result<Snapshot>>);
 
 impl Watch {
-    pub fn start(launch: &Launch) -> Self {
-        if launch.drift == DriftCheck::Skip || launch.checkout.kind == CheckoutKind::Main {
+    pub fn start(launch: &Launch, checkout: &Checkout) -> Self {
+        if launch.drift == DriftCheck::Skip || checkout.kind == CheckoutKind::Main {
             return Self(None);
         }
 
-        let before = snapshot(launch);
+        let before = snapshot(launch, checkout);
         release_free_memory();
         Self(Some(before))
     }
 
     /// Returns `None` if drift was not watched.
-    pub fn drift(self, launch: &Launch) -> Result<Option<Drift>> {
+    pub fn drift(self, launch: &Launch, checkout: &Checkout) -> Result<Option<Drift>> {
         let Some(before) = self.0 else {
             return Ok(None);
         };
         let before = before?;
-        let after = snapshot(launch)?;
-        Ok(Some(before.drift_to(&after, Some(&launch.checkout.repo))))
+        let after = snapshot(launch, checkout)?;
+        Ok(Some(before.drift_to(&after, Some(&checkout.repo))))
     }
 }
 
-fn snapshot(launch: &Launch) -> Result<Snapshot> {
+fn snapshot(launch: &Launch, checkout: &Checkout) -> Result<Snapshot> {
     // Inside a jail, writing the cache would be a violation.
     let caching = if is_confined() {
         HashCaching::Consult
     } else {
         HashCaching::Update
     };
-    let mut snapshot = Snapshot::take(&launch.checkout.repo, caching)?;
+    let mut snapshot = Snapshot::take(&checkout.repo, caching)?;
 
     for path in &launch.outputs.paths {
         snapshot.leave_out(path);
@@ -54,16 +54,16 @@ fn snapshot(launch: &Launch) -> Result<Snapshot> {
     Ok(snapshot)
 }
 
-pub fn changes(launch: &Launch) -> Result<Changes> {
-    let mut changes = workspace::changes(&launch.checkout, launch.spec.default_branch.clone())?;
+pub fn changes(launch: &Launch, checkout: &Checkout) -> Result<Changes> {
+    let mut changes = workspace::changes(checkout, launch.spec.default_branch_at(&checkout.root))?;
     for path in &launch.outputs.paths {
-        if let Ok(relative) = path.strip_prefix(&launch.checkout.root) {
+        if let Ok(relative) = path.strip_prefix(&checkout.root) {
             let output = show(relative);
             changes.files.retain(|file| *file != output);
         }
     }
 
-    if !launch.touches.is_empty() {
+    if !launch.touches.is_empty() && checkout.root == launch.checkout.root {
         let undeclared = changes
             .files
             .iter()

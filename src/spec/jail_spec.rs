@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::allow::write_grant;
-use super::{Policy, Retention};
+use super::{Policy, Retention, Span};
 use crate::core::base::{Error, Result};
 use crate::core::store::{Record, Unreadable};
 use crate::core::terms::Network;
@@ -39,6 +39,9 @@ pub struct Spec {
     /// Whether it may signal processes outside it. One agent's commands each get a jail, and they
     /// need to end each other's background processes.
     pub(crate) may_signal_outside: bool,
+    /// Its worktrees, if it has one in each of several repositories.
+    #[serde(default, skip_serializing_if = "Span::is_empty")]
+    pub(crate) span: Span,
 }
 
 impl Record for Spec {
@@ -61,6 +64,7 @@ impl Spec {
             checkpoints: Some(Retention::default()),
             mode: Mode::Broker,
             may_signal_outside: false,
+            span: Span::default(),
         }
     }
 
@@ -75,6 +79,14 @@ impl Spec {
             }
         }
         Ok(spec)
+    }
+
+    /// The branch that is never the jail's own, in the repository of the worktree at `root`.
+    pub(crate) fn default_branch_at(&self, root: &Path) -> Option<String> {
+        match self.span.around(root) {
+            Some(worktree) => worktree.default_branch.clone(),
+            None => self.default_branch.clone(),
+        }
     }
 
     /// Refuses limits that contradict each other.

@@ -16,6 +16,7 @@ mod policy;
 pub mod reserve;
 mod retention;
 mod setting;
+mod span;
 mod widening;
 
 pub use allow::{grant_for_option, write_grant};
@@ -30,4 +31,5 @@ pub use policy::{Policy, Pushes};
 pub use reserve::Reserve;
 pub use retention::Retention;
 pub use setting::Setting;
+pub use span::{Span, SpannedWorktree};
 pub use widening::Widening;

@@ -24,6 +24,9 @@ pub struct UndoRequest {
     /// Paths from the worktree's root. An empty list stands for all.
     pub paths: Vec<Bytes>,
     pub is_dry_run: bool,
+    /// In a jail with several worktrees, the one that is meant. The default is its first.
+    #[serde(default)]
+    pub root: Option<Bytes>,
 }
 
 /// The JSON of `wtjail undo`.

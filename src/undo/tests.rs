@@ -20,6 +20,7 @@ const NEWEST: UndoRequest = UndoRequest {
     to: None,
     paths: Vec::new(),
     is_dry_run: false,
+    root: None,
 };
 
 fn store(repo: &SampleRepo) -> Store {
@@ -118,6 +119,7 @@ fn a_dry_run_changes_nothing_and_paths_choose_whole_names() {
     repo.write("d/ab", "one");
     lose(&repo, "d");
     let mut request = UndoRequest {
+        root: None,
         to: None,
         paths: vec![Path::new("d/a").into()],
         is_dry_run: true,

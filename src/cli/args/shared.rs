@@ -60,6 +60,9 @@ pub struct PlaceArgs {
     /// Use the worktree at PATH instead of the current one
     #[arg(long, value_name = "PATH", value_hint = ValueHint::DirPath, value_parser = path())]
     pub worktree: Option<PathBuf>,
+    /// Also work in this linked worktree of another repository, under the same rules
+    #[arg(long, value_name = "PATH", value_hint = ValueHint::DirPath, value_parser = path())]
+    pub with: Vec<PathBuf>,
     /// Take the main checkout as the worktree, as in CI
     #[arg(long)]
     pub in_place: bool,

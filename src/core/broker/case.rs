@@ -39,8 +39,8 @@ impl Case<'_> {
         }
 
         if let Some(call) = self.request.call() {
-            for jail in self.jail.chain() {
-                jail.git.watch_head(call)?;
+            for git in self.jail.chain().flat_map(|jail| jail.git.all()) {
+                git.watch_head(call)?;
             }
             if matches!(decision, Decision::Pass | Decision::ServeInGrant) {
                 self.note_what_is_made(call);

@@ -82,7 +82,7 @@ impl Executor<'_> {
                 self.serve_on_copy(call).unwrap_or_else(Outcome::from)
             }
             (Decision::TrackGitLock, Some(call)) => {
-                self.note_served_by_git(jail.git.track(call, caller))
+                self.note_served_by_git(jail.git.at(&call.target.path).track(call, caller))
             }
             (Decision::AskGit(level), Some(call)) => self.ask_git(level, call)?,
             (Decision::SaveSettings(step), Some(call)) => match &jail.settings_saver {
@@ -109,7 +109,19 @@ impl Executor<'_> {
                 .any(|jail| !matches!(jail.access(path), Access::Denied(_) | Access::Git))
         };
 
-        let outcome = jail.at(level).git.handle(call, caller, &is_writable)?;
+        // Between two repositories a file has to be copied, so that each judges its own part.
+        let repos = &jail.at(level).git;
+        let source = repos.holding(&call.target.path);
+        let destination = repos.holding(&call.subject().path);
+        let git = match (source, destination) {
+            (Some(one), Some(other)) if !std::ptr::eq(one, other) => {
+                return Ok(Outcome::Failed(Errno::EXDEV));
+            }
+            (_, Some(git)) | (Some(git), _) => git,
+            (None, None) => return Ok(Outcome::Failed(Errno::EINVAL)),
+        };
+
+        let outcome = git.handle(call, caller, &is_writable)?;
         Ok(self.note_served_by_git(outcome))
     }
 

@@ -18,7 +18,7 @@ use super::shared::{Ownership, SharedEntries};
 use crate::core::base::bytes::of_path;
 use crate::core::base::debug;
 use crate::core::call::{Call, Caller, CallerPath, Claim, Meta, Op, Request, Target};
-use crate::core::git::GitRules;
+use crate::core::git::JoinedRepos;
 use crate::core::plan::{Access, Denial, Plan};
 use crate::core::terms::{Answer, Quiet};
 
@@ -78,7 +78,7 @@ pub struct Inherited {
 /// Its public fields are filled in before the broker gets it, and are fixed from then on.
 pub struct Jail {
     plan: RwLock<Plan>,
-    pub git: Arc<GitRules>,
+    pub git: JoinedRepos,
     pub shared: SharedEntries,
     pub tmpdir: Option<PathBuf>,
     /// The served directories that were there at the launch. Landlock lets sockets be bound in
@@ -102,7 +102,7 @@ pub struct Jail {
 }
 
 impl Jail {
-    pub fn new(plan: Plan, git: Arc<GitRules>, shared: SharedEntries) -> Self {
+    pub fn new(plan: Plan, git: JoinedRepos, shared: SharedEntries) -> Self {
         let served_directories = plan.served().filter(|path| path.is_dir());
         Self {
             bindable: served_directories.map(Path::to_owned).collect(),
@@ -153,6 +153,9 @@ impl Jail {
     /// the entry.
     pub fn access(&self, path: &Path) -> Access {
         let access = self.plan().classify(path);
+        if access == Access::Served && self.is_new_sibling_in_folder(path) {
+            return Access::Denied(Denial::Sibling);
+        }
         if access != Access::Denied(Denial::Outside) {
             return access;
         }
@@ -164,6 +167,18 @@ impl Jail {
             Ownership::Own | Ownership::Free => Access::Served,
             Ownership::Anothers => access,
         }
+    }
+
+    /// Whether somebody else has made a worktree around `path`, in the jail's folder, since the
+    /// launch.
+    fn is_new_sibling_in_folder(&self, path: &Path) -> bool {
+        let Some(entry) = self.plan().folder_entry(path) else {
+            return false;
+        };
+        self.git.all().any(|git| {
+            let admin = git.checkout().repo.admin_of_worktree_at(entry);
+            admin.is_some_and(|admin| !git.owns_admin(&admin))
+        })
     }
 
     /// The entry of a shared directory whose owner decides about `path`, if the plan says nothing
@@ -184,23 +199,31 @@ impl Jail {
     /// since the launch.
     pub fn denial(&self, level: Level, path: &Path, mut denial: Denial) -> Refusal {
         let jail = self.at(level);
-        if let Some(text) = jail.git.move_that_closes(path) {
+        if let Some(text) = jail.git.all().find_map(|git| git.move_that_closes(path)) {
             return Refusal::new(path, Why::WorktreeMoved(text));
         }
 
-        if matches!(denial, Denial::MainCheckout | Denial::Outside)
-            && let Some(root) = jail.new_worktree_around(path)
+        if matches!(
+            denial,
+            Denial::MainCheckout | Denial::Outside | Denial::Sibling
+        ) && let Some((root, index)) = jail.new_worktree_around(path)
         {
-            jail.plan_mut().add_sibling(root);
+            jail.plan_mut().add_sibling(root, index);
             denial = Denial::Sibling;
         }
         Refusal::new(path, Why::Denied(level, denial))
     }
 
-    fn new_worktree_around<'a>(&self, path: &'a Path) -> Option<&'a Path> {
+    /// The worktree's root, and the index of the jail's own worktree of that repository.
+    fn new_worktree_around<'a>(&self, path: &'a Path) -> Option<(&'a Path, usize)> {
         let plan = self.plan();
         let mut unplanned = path.ancestors().take_while(|dir| !plan.is_root(dir));
-        unplanned.find(|dir| plan.checkout.repo.has_worktree_at(dir))
+        unplanned.find_map(|dir| {
+            let index = plan
+                .checkouts()
+                .position(|own| own.repo.has_worktree_at(dir))?;
+            Some((dir, index))
+        })
     }
 
     /// What a `[[quiet]]` table of the chain says that such an attempt is told, if one covers it.
@@ -300,7 +323,7 @@ impl Jail {
         let plan = self.plan();
         let root = plan.checkout.root.as_path();
         let is_own = |path: &Path| {
-            path.starts_with(root)
+            plan.is_in_worktree(path)
                 || self
                     .tmpdir
                     .as_ref()

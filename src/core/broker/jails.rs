@@ -5,6 +5,7 @@
 //! keeps it from being changed.
 
 use std::collections::HashMap;
+use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
@@ -63,12 +64,15 @@ impl Jails {
         lock(&self.inner).remove(&tag);
     }
 
-    /// Gives a running jail a wider plan and more refs, at the operator's request.
+    /// Gives a running jail a wider plan and more refs, at the operator's request. The refs are
+    /// those of the repository whose git directory is `common`.
     ///
     /// It is a method of this type because guards and observers are given a `Jail` and never the
     /// `Jails`.
-    pub fn widen(&self, jail: &Jail, plan: Plan, refs: &[String]) {
+    pub fn widen(&self, jail: &Jail, plan: Plan, common: &Path, refs: &[String]) {
         jail.plan_mut().widen_to(plan);
-        jail.git.allow_refs(refs);
+        if let Some(git) = jail.git.holding(common) {
+            git.allow_refs(refs);
+        }
     }
 }

@@ -104,7 +104,7 @@ impl LiveFacts<'_> {
                 call.changed_names()
                     .any(|name| jail.plan().is_root(&name.path))
             }),
-            Fact::IsOnOwnGitLock => jail.git.tracks(call),
+            Fact::IsOnOwnGitLock => jail.git.at(path).tracks(call),
             Fact::TargetIsNameless => target.is_nameless(),
             Fact::TargetIsSharedDirectory => jail
                 .chain()

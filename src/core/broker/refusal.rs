@@ -51,6 +51,8 @@ pub struct Objection {
     pub wanted: Option<Wanted>,
     /// A line for the caller's stderr, where its own error would not say what happened.
     pub notice: Option<String>,
+    /// The worktree that it is about, where `path` does not tell.
+    pub worktree: Option<PathBuf>,
 }
 
 /// The one grant with which a refused attempt would have worked.
@@ -100,6 +102,7 @@ impl Objection {
             host: None,
             wanted: None,
             notice: None,
+            worktree: None,
         })
     }
 }

@@ -72,15 +72,15 @@ impl Boundary {
     /// Also grants all that a broker would have served, and enough of the git directory for a
     /// commit.
     pub fn without_broker(plan: &Plan, bindable: &[PathBuf]) -> Self {
-        let common = &plan.checkout.repo.common;
-        // Only a directory that exists can be granted.
-        std::fs::create_dir_all(common.join("logs")).ignore("making the directory of reflogs");
-
         let mut boundary = Self::of(plan, bindable);
         boundary.write.extend(plan.served().map(Path::to_owned));
-        boundary
-            .write
-            .extend(GIT_WITHOUT_BROKER.map(|dir| common.join(dir)));
+
+        for common in plan.checkouts().map(|own| &own.repo.common) {
+            // Only a directory that exists can be granted.
+            std::fs::create_dir_all(common.join("logs")).ignore("making the directory of reflogs");
+            let dirs = GIT_WITHOUT_BROKER.map(|dir| common.join(dir));
+            boundary.write.extend(dirs);
+        }
         boundary
     }
 

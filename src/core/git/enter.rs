@@ -37,10 +37,10 @@ pub struct Announcement {
 }
 
 /// What a spec says about refs.
-pub struct RefTerms<'a> {
+pub struct RefTerms {
     /// The globs of `--allow-ref`.
-    pub allowed: &'a [String],
-    pub default_branch: Option<&'a str>,
+    pub allowed: Vec<String>,
+    pub default_branch: Option<String>,
 }
 
 impl GitRules {
@@ -48,7 +48,7 @@ impl GitRules {
     /// rules of the jail around this one. `admit` sees the other runs, and may stop the launch.
     pub fn enter(
         checkout: &Checkout,
-        terms: &RefTerms<'_>,
+        terms: &RefTerms,
         announced: &Announcement,
         tmpdir: Option<&Path>,
         outer: Option<&Self>,
@@ -89,13 +89,13 @@ impl GitRules {
     }
 
     /// The rules as they stand, for answering questions. It writes nothing.
-    pub fn consult(checkout: &Checkout, terms: &RefTerms<'_>) -> Result<Self> {
+    pub fn consult(checkout: &Checkout, terms: &RefTerms) -> Result<Self> {
         Self::new(checkout, terms, &Journals::default(), None)
     }
 
     fn new(
         checkout: &Checkout,
-        terms: &RefTerms<'_>,
+        terms: &RefTerms,
         others: &Journals,
         outer: Option<&Self>,
     ) -> Result<Self> {
@@ -177,7 +177,7 @@ fn sweep(repo: &Repo, launch_lock: &io::Result<LaunchLock>) -> Result<Journals> 
 }
 
 /// An owner that has no launch branch yet.
-fn new_owner(checkout: &Checkout, terms: &RefTerms<'_>, outer: Option<&GitRules>) -> Result<Owner> {
+fn new_owner(checkout: &Checkout, terms: &RefTerms, outer: Option<&GitRules>) -> Result<Owner> {
     let repo = &checkout.repo;
     let id = checkout.id();
     let parent = match outer {
@@ -205,8 +205,8 @@ fn new_owner(checkout: &Checkout, terms: &RefTerms<'_>, outer: Option<&GitRules>
         ledger,
         launch_branch: None,
         own_branches: Mutex::default(),
-        default_branch: repo.default_branch(terms.default_branch)?,
-        allowed: Mutex::new(terms.allowed.to_vec()),
+        default_branch: repo.default_branch(terms.default_branch.as_deref())?,
+        allowed: Mutex::new(terms.allowed.clone()),
         parent,
     })
 }

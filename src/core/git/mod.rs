@@ -27,6 +27,7 @@ mod git_call;
 mod head;
 mod hooks;
 mod inspect;
+mod joined;
 mod judge;
 mod launch_branch;
 mod links;
@@ -50,6 +51,7 @@ mod switch_mark;
 mod tables;
 
 pub use enter::{Announcement, RefTerms};
+pub use joined::JoinedRepos;
 pub use owner::Owner;
 pub use reason::{GitRefusal, Reason};
 pub use recover::recover;

@@ -23,6 +23,7 @@ use super::run_journal::RunJournal;
 use crate::core::base::bytes::Bytes;
 use crate::core::base::{Context, Ignore, Result, lock};
 use crate::core::call::{Call, Caller, Op, Outcome};
+use crate::core::repo::Checkout;
 
 /// What a call meets once the run has been cleared up.
 const CLOSED: Outcome = Outcome::Failed(Errno::EACCES);
@@ -238,6 +239,10 @@ impl GitRules {
             None => notes.extend(self.links.put_back()),
         }
         notes
+    }
+
+    pub fn checkout(&self) -> &Checkout {
+        &self.owner.checkout
     }
 
     /// Who owns what. Code outside the git rules can ask it, but cannot change it.

@@ -1,4 +1,4 @@
-//! Builds a plan from the repository's checkouts and a policy's lists.
+//! Builds a plan from each repository's checkouts and a policy's lists.
 //!
 //! Entries are added in order of `Precedence`, weakest first, so that of two for one path the
 //! stronger stays. No grant may open a checkout from above, or wtjail's own state.
@@ -16,25 +16,41 @@ use crate::core::repo::{Checkout, CheckoutKind, Main, Repo, jj};
 use crate::core::store::{StateDir, is_tmpdir_name};
 use crate::core::terms::{Grant, Origin, Precedence, Shape};
 
-/// What a plan is made from, beside the repository's checkouts.
+/// One of the jail's worktrees, with the other worktrees of its repository.
+pub struct Family {
+    pub checkout: Checkout,
+    /// Without any that this worktree's jails made for themselves.
+    pub siblings: Vec<PathBuf>,
+}
+
+/// What a plan is made from, beside the first repository's checkouts.
 #[derive(Default)]
 pub struct PlanInput<'a> {
     pub write: &'a [Grant],
     pub protect: &'a [Grant],
     pub shared: &'a [Grant],
     pub tmpdir: Option<&'a Path>,
+    pub further: &'a [Family],
+    pub folder: Option<&'a Path>,
 }
 
 impl Plan {
-    /// `siblings` are the other worktrees, without any that this worktree's jails made for
-    /// themselves.
-    pub fn new(checkout: Checkout, siblings: &[PathBuf], input: &PlanInput<'_>) -> Result<Self> {
+    pub fn new(first: &Family, input: &PlanInput<'_>) -> Result<Self> {
+        let families = || [first].into_iter().chain(input.further);
+        let siblings: Vec<&Path> = families()
+            .flat_map(|family| &family.siblings)
+            .map(PathBuf::as_path)
+            .collect();
+        let further = input.further.iter().map(|family| family.checkout.clone());
         let shared_dirs = input
             .shared
             .iter()
             .filter(|dir| dir.shape == Shape::Directory);
         let mut plan = Self {
-            checkout: checkout.clone(),
+            checkout: first.checkout.clone(),
+            further: further.collect(),
+            territory: HashMap::default(),
+            folder: input.folder.map(Path::to_owned),
             regions: HashMap::default(),
             patterns: HashMap::default(),
             islands: Vec::new(),
@@ -44,13 +60,25 @@ impl Plan {
 
         for rank in Precedence::ALL {
             match rank {
-                Precedence::Repository => plan.close_repository(&checkout.repo, siblings),
+                Precedence::Repository => {
+                    for (index, family) in families().enumerate() {
+                        plan.close_repository(index, family);
+                    }
+                    // Other checkouts may lie in it, or come to, so Landlock cannot grant it.
+                    if let Some(folder) = input.folder {
+                        plan.set(folder, Access::Served);
+                    }
+                }
                 Precedence::BuiltInGrant | Precedence::UsersGrant => {
-                    plan.add_grants(rank, input, siblings)?
+                    plan.add_grants(rank, input, &siblings)?
                 }
                 Precedence::Protect => plan.protect(input.protect),
-                Precedence::Own => plan.open_own_dirs(&checkout, input.tmpdir),
-                Precedence::Link => plan.close_links(siblings),
+                Precedence::Own => {
+                    for family in families() {
+                        plan.open_own_dirs(&family.checkout, input.tmpdir);
+                    }
+                }
+                Precedence::Link => plan.close_links(&siblings),
             }
         }
         plan.find_islands();
@@ -81,21 +109,28 @@ impl Plan {
         }
     }
 
-    fn close_repository(&mut self, repo: &Repo, siblings: &[PathBuf]) {
+    fn close_repository(&mut self, index: usize, family: &Family) {
+        let Checkout { repo, root, .. } = &family.checkout;
+        let mut close = |root: &Path, access| {
+            self.set(root, access);
+            self.territory.insert(root.into(), index);
+        };
+
         if let Main::Checkout(main_checkout) = &repo.main {
-            self.set(main_checkout, Access::Denied(Denial::MainCheckout));
+            close(main_checkout, Access::Denied(Denial::MainCheckout));
         }
-        for sibling in siblings {
-            self.set(sibling, Access::Denied(Denial::Sibling));
+        for sibling in &family.siblings {
+            close(sibling, Access::Denied(Denial::Sibling));
         }
-        self.set(&repo.common, Access::Git);
+        close(&repo.common, Access::Git);
+        self.territory.insert(root.as_path().into(), index);
     }
 
     fn protect(&mut self, entries: &[Grant]) {
         for entry in entries {
             // What wtjail protects of its own accord stays writable if it lies in the worktree.
             let is_implied = matches!(entry.origin, Origin::Implied(_));
-            if is_implied && entry.path().starts_with(&self.checkout.root) {
+            if is_implied && self.is_in_worktree(entry.path()) {
                 continue;
             }
             self.add(entry, Access::Denied(Denial::Protected));
@@ -117,15 +152,15 @@ impl Plan {
         }
     }
 
-    /// Closes the links of the jail's own worktree, and of any sibling that was granted.
-    fn close_links(&mut self, siblings: &[PathBuf]) {
+    /// Closes the links of the jail's own worktrees, and of any sibling that was granted.
+    fn close_links(&mut self, siblings: &[&Path]) {
         let mut links = Vec::new();
         for sibling in siblings {
             if self.classify(sibling) == Access::Direct {
                 links.push(sibling.join(".git"));
             }
         }
-        links.extend(self.checkout.links());
+        links.extend(self.checkouts().flat_map(Checkout::links));
 
         for link in links {
             self.set(&link, Access::Denied(Denial::Link));
@@ -136,22 +171,24 @@ impl Plan {
         &mut self,
         rank: Precedence,
         input: &PlanInput<'_>,
-        siblings: &[PathBuf],
+        siblings: &[&Path],
     ) -> Result<()> {
-        let state_dir = StateDir::of(&self.checkout.repo.common).path("");
         for grant in input.write {
             if grant.origin.precedence_of_grant() == rank && grant.is_in_force(input.protect) {
-                self.add_grant(grant, siblings, &state_dir)?;
+                self.add_grant(grant, siblings)?;
             }
         }
         Ok(())
     }
 
     /// A grant that is too wide is an error if somebody asked for it. Otherwise it makes way.
-    fn add_grant(&mut self, grant: &Grant, siblings: &[PathBuf], state_dir: &Path) -> Result<()> {
+    fn add_grant(&mut self, grant: &Grant, siblings: &[&Path]) -> Result<()> {
         let path = grant.path();
         let was_asked_for = grant.origin.was_asked_for();
-        if self.opens_state_dir(grant, state_dir) {
+        if self
+            .checkouts()
+            .any(|own| opens_state_dir(grant, &own.repo))
+        {
             if was_asked_for {
                 return Err(state_dir_error(grant));
             }
@@ -171,47 +208,30 @@ impl Plan {
             self.regions.get(of_path(path)),
             Some(Access::Denied(Denial::MainCheckout | Denial::Sibling))
         );
-        let is_in_worktree = path.starts_with(&self.checkout.root);
-        if was_asked_for || !(is_another_checkout || is_in_worktree) {
+        if was_asked_for || !(is_another_checkout || self.is_in_worktree(path)) {
             self.add(grant, access);
         }
         Ok(())
     }
 
-    /// `state_dir` holds the log, and the record of what each jail owns.
-    fn opens_state_dir(&self, grant: &Grant, state_dir: &Path) -> bool {
+    /// A checkout that lies strictly below the grant, or else a git directory that is in there.
+    fn checkout_opened_by<'a>(&'a self, grant: &Grant, siblings: &[&'a Path]) -> Option<&'a Path> {
         let path = grant.path();
-        let is_glob_in_git_dir =
-            grant.shape == Shape::Pattern && path.parent() == Some(&self.checkout.repo.common);
-        path.starts_with(state_dir) || (is_glob_in_git_dir && grant.holds(state_dir))
-    }
-
-    /// A checkout that lies strictly below the grant, or else the git directory if it is in there.
-    fn checkout_opened_by<'a>(
-        &'a self,
-        grant: &Grant,
-        siblings: &'a [PathBuf],
-    ) -> Option<&'a Path> {
-        let path = grant.path();
-        let repo = &self.checkout.repo;
-
-        let siblings = siblings.iter().map(PathBuf::as_path);
-        for root in [repo.main_checkout(), &self.checkout.root]
-            .into_iter()
-            .chain(siblings)
-        {
+        let roots = self
+            .checkouts()
+            .flat_map(|own| [own.repo.main_checkout(), &own.root]);
+        for root in roots.chain(siblings.iter().copied()) {
             // Other jails' scratch worktrees come and go in the temporary directory.
             if root != path && grant.holds(root) && !is_in_private_tmpdir(root) {
                 return Some(root);
             }
         }
 
-        let is_own_main_checkout =
-            self.checkout.kind == CheckoutKind::Main && path == self.checkout.root;
-        if grant.holds(&repo.common) && !is_own_main_checkout {
-            return Some(&repo.common);
-        }
-        None
+        let opened = self.checkouts().find(|own| {
+            let is_own_main_checkout = own.kind == CheckoutKind::Main && path == own.root;
+            grant.holds(&own.repo.common) && !is_own_main_checkout
+        });
+        opened.map(|own| own.repo.common.as_path())
     }
 
     /// Gives `access` to an entry of a policy, and to a file's companions.
@@ -252,7 +272,7 @@ impl Plan {
             // Landlock cannot take anything out of a granted directory, so one with a protected
             // path in it is served. The worktree itself stays with Landlock.
             let is_protected = access == Access::Denied(Denial::Protected);
-            if is_protected && !path.starts_with(&self.checkout.root) {
+            if is_protected && !self.is_in_worktree(&path) {
                 for above in parent.ancestors() {
                     self.serve_instead(above);
                 }
@@ -278,6 +298,15 @@ impl Plan {
         }
         closed
     }
+}
+
+/// The state directory holds the log, and the record of what each jail owns.
+fn opens_state_dir(grant: &Grant, repo: &Repo) -> bool {
+    let path = grant.path();
+    let state_dir = || StateDir::of(&repo.common).path("");
+    let is_glob_in_git_dir = grant.shape == Shape::Pattern && path.parent() == Some(&repo.common);
+    path.starts_with(&repo.common)
+        && (path.starts_with(state_dir()) || (is_glob_in_git_dir && grant.holds(&state_dir())))
 }
 
 fn is_closed(access: Access) -> bool {

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use super::{Access, Denial, Plan};
 use crate::core::base::bytes::of_path;
 use crate::core::base::glob;
+use crate::core::repo::Checkout;
 use crate::core::terms::Zone;
 
 impl Plan {
@@ -42,9 +43,29 @@ impl Plan {
         )
     }
 
+    /// Whether `path` is in one of the jail's worktrees.
+    pub fn is_in_worktree(&self, path: &Path) -> bool {
+        self.checkouts().any(|own| path.starts_with(&own.root))
+    }
+
+    /// The jail's worktree of the repository that `path` belongs to, or else its first.
+    pub fn checkout_for(&self, path: &Path) -> &Checkout {
+        let mut indexes = path.ancestors().map(|dir| self.territory.get(of_path(dir)));
+        let found = indexes.find_map(|index| self.checkouts().nth(*index?));
+        found.unwrap_or(&self.checkout)
+    }
+
+    /// The entry of the jail's folder that is `path` or holds it, unless that is a worktree which
+    /// the plan knows.
+    pub fn folder_entry<'a>(&self, path: &'a Path) -> Option<&'a Path> {
+        let folder = self.folder.as_deref()?;
+        let entry = path.ancestors().find(|dir| dir.parent() == Some(folder))?;
+        (!self.territory.contains_key(of_path(entry))).then_some(entry)
+    }
+
     /// Whose `path` is, for a report.
     pub fn zone(&self, path: &Path) -> Zone {
-        let repo = &self.checkout.repo;
+        let repo = &self.checkout_for(path).repo;
         for dir in path.ancestors() {
             match self.regions.get(of_path(dir)) {
                 Some(Access::Denied(Denial::Link)) => return Zone::GitDir,
@@ -73,7 +94,7 @@ impl Plan {
 
     /// Whether a grant of `dir` would be refused for opening a checkout or the git directory.
     pub fn holds_a_checkout(&self, dir: &Path) -> bool {
-        if self.checkout.root.starts_with(dir) {
+        if self.checkouts().any(|own| own.root.starts_with(dir)) {
             return true;
         }
         let mut roots = self.roots_where(|access| {
@@ -95,9 +116,10 @@ impl Plan {
         self.regions.contains_key(of_path(path))
     }
 
-    /// Whether `path` is the worktree or its admin dir, which must stay where they are.
+    /// Whether `path` is a worktree of the jail or its admin dir, which must stay where they are.
     pub fn is_anchor(&self, path: &Path) -> bool {
-        path == self.checkout.root || Some(path) == self.checkout.admin()
+        self.checkouts()
+            .any(|own| path == own.root || Some(path) == own.admin())
     }
 
     /// Something strictly below `dir` that may not be moved or replaced along with it.

@@ -19,7 +19,7 @@ use foldhash::HashMap;
 use crate::core::base::bytes::Bytes;
 use crate::core::repo::Checkout;
 
-pub use build::PlanInput;
+pub use build::{Family, PlanInput};
 pub use companions::file_of_companion;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -50,7 +50,15 @@ pub enum Denial {
 
 #[derive(Clone, Debug)]
 pub struct Plan {
+    /// The worktree that the run is named after.
     pub checkout: Checkout,
+    /// Its worktrees of other repositories.
+    further: Vec<Checkout>,
+    /// For the roots of each repository's checkouts and its git directory, which of the jail's
+    /// worktrees belongs to that repository.
+    territory: HashMap<Bytes, usize>,
+    /// The folder around its worktrees, if it may write there.
+    pub folder: Option<PathBuf>,
     /// The access to each of these roots and all below it. The deepest that holds a path decides.
     regions: HashMap<Bytes, Access>,
     /// For a directory, globs over the names in it. The last that matches decides.
@@ -65,6 +73,11 @@ pub struct Plan {
 }
 
 impl Plan {
+    /// The jail's worktrees, one for each repository.
+    pub fn checkouts(&self) -> impl Iterator<Item = &Checkout> {
+        [&self.checkout].into_iter().chain(&self.further)
+    }
+
     fn set(&mut self, root: &Path, access: Access) {
         self.regions.insert(root.into(), access);
     }

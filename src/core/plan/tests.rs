@@ -1,11 +1,10 @@
 //! Seeded properties of `classify`, over layouts whose names are prefixes of each other.
 
 use std::path::{Path, PathBuf};
-use std::slice;
 
 use fastrand::Rng;
 
-use super::{Access, Denial, Plan, PlanInput};
+use super::{Access, Denial, Family, Plan, PlanInput};
 use crate::core::base::Result;
 use crate::core::base::bytes::as_path;
 use crate::core::repo::refs::Refs;
@@ -80,7 +79,8 @@ impl SamplePaths {
             root: self.worktree.clone(),
             kind,
         };
-        Plan::new(checkout, slice::from_ref(&self.sibling), input)
+        let siblings = vec![self.sibling.clone()];
+        Plan::new(&Family { checkout, siblings }, input)
     }
 
     /// The root of the innermost checkout that holds `path`.

@@ -7,12 +7,14 @@ use super::{Access, Denial, Plan};
 use crate::core::base::bytes::of_path;
 
 impl Plan {
-    /// Closes a worktree that somebody else made after the launch.
-    pub(in crate::core) fn add_sibling(&mut self, root: &Path) {
+    /// Closes a worktree that somebody else made after the launch, of the repository that the
+    /// jail's worktree with this `index` belongs to.
+    pub(in crate::core) fn add_sibling(&mut self, root: &Path, index: usize) {
         if self.is_root(root) {
             return;
         }
         self.set(root, Access::Denied(Denial::Sibling));
+        self.territory.insert(root.into(), index);
 
         let Some(parent) = root.parent() else {
             return;

@@ -170,12 +170,7 @@ impl Repo {
     /// Whether the resolved directory `dir` is a linked worktree or a further Jujutsu workspace of
     /// this repository. A link that cannot be read is of no use to git or jj, and does not count.
     pub fn has_worktree_at(&self, dir: &Path) -> bool {
-        let dot_git = dir.join(".git");
-        if dot_git.is_file()
-            && let Ok(admin) = from_gitdir_file(&dot_git)
-            && let Ok(admin) = resolve(&admin)
-            && admin.parent() == Some(&self.common.join("worktrees"))
-        {
+        if self.admin_of_worktree_at(dir).is_some() {
             return true;
         }
 
@@ -185,5 +180,15 @@ impl Repo {
             return jj::main_root(&jj_repo) == self.main_checkout();
         }
         false
+    }
+
+    /// The entry in this repository that the resolved directory `dir` links to.
+    pub fn admin_of_worktree_at(&self, dir: &Path) -> Option<PathBuf> {
+        let dot_git = dir.join(".git");
+        if !dot_git.is_file() {
+            return None;
+        }
+        let admin = resolve(&from_gitdir_file(&dot_git).ok()?).ok()?;
+        (admin.parent() == Some(&self.common.join("worktrees"))).then_some(admin)
     }
 }

@@ -1,5 +1,8 @@
 //! Which processes are gits that may push, going by how they were started.
 
+use std::path::PathBuf;
+
+use crate::core::base::bytes::as_path;
 use crate::core::call::{Caller, Claim};
 use crate::processes;
 
@@ -50,6 +53,18 @@ pub fn may_push(claim: &Claim) -> bool {
 
 pub fn has_trace(git: &Caller<'_>) -> bool {
     processes::variable(git, TRACE_VARIABLE).as_deref() == Some(TRACE_FILE.as_bytes())
+}
+
+/// A path in the repository that a running git works on. Git puts a `--git-dir` in the variable,
+/// but only its children can be seen to have it.
+pub fn repository_of(git: &Caller<'_>) -> Option<PathBuf> {
+    let here = git.name_of(libc::AT_FDCWD).ok()?;
+    let children = processes::descendants(git);
+    let mut family = [git].into_iter().chain(&children);
+    match family.find_map(|process| processes::variable(process, "GIT_DIR")) {
+        Some(git_dir) => here.join(as_path(&git_dir)).canonicalize().ok(),
+        None => Some(here),
+    }
 }
 
 #[cfg(test)]

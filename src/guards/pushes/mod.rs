@@ -24,7 +24,8 @@ use nix::fcntl::OFlag;
 use super::in_force::InForce;
 use crate::core::base::bytes::of_path;
 use crate::core::broker::{Case, Guard, Jail, Objection, Ruling, Wanted, Warning};
-use crate::core::call::{Action, Op};
+use crate::core::call::{Action, Caller, Op};
+use crate::core::git::GitRules;
 use crate::core::terms::Code;
 use crate::spec::Pushes;
 use watch::{Push, Traced};
@@ -41,7 +42,8 @@ pub struct PushGuard {
     pub pushes: Pushes,
     /// Whether this jail or one around it has `Pushes::Own`.
     pub is_chain_limited: bool,
-    pub rule: Arc<PushRule>,
+    /// One for each of the jail's repositories, in their order.
+    pub rules: Vec<Arc<PushRule>>,
     pub watch: Arc<PushWatch>,
     pub untraced: Arc<UntracedGits>,
 }
@@ -60,7 +62,7 @@ impl Guard for PushGuard {
             return (null_open(case)? == NullOpen::TraceStarts).then_some(Ruling::Trace);
         }
         if let Action::Trace(memory) = &case.request.action {
-            return self.judge_packet(own, self.watch.read(case.caller, memory));
+            return self.judge_packet(own, case, self.watch.read(case.caller, memory));
         }
 
         let objection = match null_open(case) {
@@ -79,7 +81,10 @@ impl Guard for PushGuard {
             return;
         };
 
-        self.rule.before_git_runs(&own.git);
+        // A git may yet go to any of them.
+        for (rule, git) in self.rules.iter().zip(own.git.all()) {
+            rule.before_git_runs(git);
+        }
         match open {
             NullOpen::TraceStarts => self.watch.start(case.caller),
             NullOpen::GitStarts if self.pushes == Pushes::Own => {
@@ -91,12 +96,35 @@ impl Guard for PushGuard {
 }
 
 impl PushGuard {
-    fn judge_packet(&self, own: &Jail, traced: Traced) -> Option<Ruling> {
+    /// The rules of the repository that the calling git is in. Any other git gets the first's.
+    fn rules_for<'a>(
+        &'a self,
+        own: &'a Jail,
+        git: &Caller<'_>,
+    ) -> Option<(&'a PushRule, &'a GitRules)> {
+        let mut root = own.git.first.checkout().root.clone();
+        if self.rules.len() > 1
+            && let Some(dir) = gits::repository_of(git)
+        {
+            root.clone_from(&own.plan().checkout_for(&dir).root);
+        }
+        let rules = self.rules.iter().map(|rule| &**rule);
+        rules
+            .zip(own.git.all())
+            .find(|(_, git)| git.checkout().root == root)
+    }
+
+    fn judge_packet(&self, own: &Jail, case: &Case<'_>, traced: Traced) -> Option<Ruling> {
         match traced {
             Traced::Unreadable => Some(Ruling::Kill),
             Traced::Update(push) => {
-                let why = self.rule.objection(&own.git, &push)?;
-                Some(Ruling::Disconnect(objection_to(&push, &why)))
+                let Some((rule, git)) = self.rules_for(own, case.caller) else {
+                    return Some(Ruling::Kill);
+                };
+                let why = rule.objection(git, &push)?;
+                let mut objection = objection_to(&push, &why);
+                objection.worktree = Some(git.checkout().root.clone());
+                Some(Ruling::Disconnect(objection))
             }
             _ => None,
         }
@@ -117,17 +145,20 @@ impl PushGuard {
     }
 
     fn note_push(&self, own: &Jail, case: &Case<'_>, push: &Push) {
+        let Some((rule, git)) = self.rules_for(own, case.caller) else {
+            return;
+        };
         let is_callers_jail = std::ptr::eq(own, case.jail);
         if is_callers_jail
             && !self.is_chain_limited
-            && let Some(why) = self.rule.objection(&own.git, push)
+            && let Some(why) = rule.objection(git, push)
         {
             let name = &push.update.name;
             own.warn(&Warning::Remark(format!(
                 "the jail pushed to {name}, which {why}; --policy guarded refuses such a push"
             )));
         }
-        self.rule.claim(&own.git, push);
+        rule.claim(git, push);
     }
 }
 

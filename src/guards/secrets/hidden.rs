@@ -11,12 +11,12 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use crate::core::base::files::resolve;
-use crate::core::git::GitRules;
-use crate::core::repo::Checkout;
+use crate::core::git::JoinedRepos;
+use crate::core::repo::{Checkout, Repo};
 use crate::core::terms::{Grant, Shape};
 use crate::discover::checkout_at;
 use crate::env;
-use crate::spec::{HiddenPaths, Hide, Policy};
+use crate::spec::{HiddenPaths, Hide, Spec};
 use crate::status::is_ignored;
 
 /// A browser's profile has far more files than are worth knowing by their inodes.
@@ -30,7 +30,8 @@ const SYSTEM_DIRECTORIES: [&str; 3] = ["/usr", "/opt", "/nix/store"];
 type Inode = (u64, u64);
 
 pub struct Secrets {
-    checkout: Checkout,
+    /// The jail's worktrees.
+    checkouts: Vec<Checkout>,
     hidden: HiddenPaths,
     allowed: Vec<Grant>,
     /// What `[workspace]` shares, both as it is named and resolved.
@@ -43,21 +44,26 @@ pub struct Secrets {
 
 impl Secrets {
     /// Returns `None` if the policy hides nothing.
-    pub fn of(checkout: &Checkout, policy: &Policy) -> Option<Self> {
+    pub fn of<'a>(checkouts: impl Iterator<Item = &'a Checkout>, spec: &Spec) -> Option<Self> {
+        let policy = &spec.policy;
         if policy.hide.is_empty() {
             return None;
         }
 
+        let checkouts: Vec<_> = checkouts.cloned().collect();
         let mut shared = Vec::new();
-        for relative in &policy.workspace_shares {
-            let named = checkout.repo.main_checkout().join(relative);
-            // A path that cannot be resolved leads to no file.
-            shared.extend(resolve(&named).ok());
-            shared.push(named);
+        for checkout in &checkouts {
+            let spanned = spec.span.around(&checkout.root);
+            for relative in spanned.map_or(&policy.workspace_shares, |own| &own.workspace_shares) {
+                let named = checkout.repo.main_checkout().join(relative);
+                // A path that cannot be resolved leads to no file.
+                shared.extend(resolve(&named).ok());
+                shared.push(named);
+            }
         }
 
         let mut secrets = Self {
-            checkout: checkout.clone(),
+            checkouts,
             hidden: HiddenPaths::new(policy.hide.clone()),
             allowed: policy.allow_read.clone(),
             shared,
@@ -72,7 +78,12 @@ impl Secrets {
     ///
     /// `linked` is its inode, if it has other names. `git` tells which worktrees the jail made for
     /// itself.
-    pub fn hiding(&self, path: &Path, linked: Option<Inode>, git: Option<&GitRules>) -> Vec<&Hide> {
+    pub fn hiding(
+        &self,
+        path: &Path,
+        linked: Option<Inode>,
+        git: Option<&JoinedRepos>,
+    ) -> Vec<&Hide> {
         if self.is_allowed(path) {
             return Vec::new();
         }
@@ -102,10 +113,11 @@ impl Secrets {
         &self,
         path: &Path,
         names: &[PathBuf],
-        git: Option<&GitRules>,
+        git: Option<&JoinedRepos>,
     ) -> Vec<&Hide> {
         // A file of the worktree's own stays readable, although another checkout links to it.
-        if names.is_empty() || path.starts_with(&self.checkout.root) || self.is_allowed(path) {
+        let is_own = || self.checkouts.iter().any(|own| path.starts_with(&own.root));
+        if names.is_empty() || is_own() || self.is_allowed(path) {
             return Vec::new();
         }
         let tables = names.iter().flat_map(|name| self.hiding_name(name, git));
@@ -132,7 +144,7 @@ impl Secrets {
         self.allowed.iter().any(|grant| grant.holds(path))
     }
 
-    fn hiding_name(&self, path: &Path, git: Option<&GitRules>) -> Vec<&Hide> {
+    fn hiding_name(&self, path: &Path, git: Option<&JoinedRepos>) -> Vec<&Hide> {
         let indexes = self
             .hidden
             .hiding(path, || self.is_anothers_ignored(path, git));
@@ -169,14 +181,13 @@ impl Secrets {
 
     /// Whether hiding all of `target` would take away what every program needs.
     fn is_needed(&self, target: &Path) -> bool {
-        let around = [
-            env::directory("HOME").and_then(|home| resolve(&home).ok()),
-            Some(self.checkout.root.clone()),
-            Some(self.checkout.repo.common.clone()),
-            Some("/tmp".into()),
-        ];
+        let mut around = vec![PathBuf::from("/tmp")];
+        around.extend(env::directory("HOME").and_then(|home| resolve(&home).ok()));
+        for own in &self.checkouts {
+            around.extend([own.root.clone(), own.repo.common.clone()]);
+        }
         SYSTEM_DIRECTORIES.iter().any(|dir| target.starts_with(dir))
-            || around.iter().flatten().any(|dir| dir.starts_with(target))
+            || around.iter().any(|dir| dir.starts_with(target))
     }
 
     fn find_hard_linked(&self) -> HashMap<Inode, PathBuf> {
@@ -205,9 +216,12 @@ impl Secrets {
     }
 
     /// What lies in the hidden directories, beside the patterns, and at the top of
-    /// the main checkout.
+    /// each main checkout.
     fn entries_near_hidden_paths(&self) -> Vec<fs::DirEntry> {
-        let mut tops = vec![(self.checkout.repo.main_checkout(), 1)];
+        let mut tops = self
+            .repos()
+            .map(|repo| (repo.main_checkout(), 1))
+            .collect::<Vec<_>>();
         for (entry, _) in self.hidden.entries() {
             match (entry.shape, entry.path().parent()) {
                 (Shape::Directory, _) => tops.push((entry.path(), LINK_DEPTH)),
@@ -223,32 +237,37 @@ impl Secrets {
             .collect()
     }
 
-    /// Whether `path` is in another of the repository's checkouts, which ignores it. A checkout
+    fn repos(&self) -> impl Iterator<Item = &Repo> {
+        self.checkouts.iter().map(|own| &own.repo)
+    }
+
+    /// Whether `path` is in another of a repository's checkouts, which ignores it. A checkout
     /// that cannot be asked is taken to.
-    fn is_anothers_ignored(&self, path: &Path, git: Option<&GitRules>) -> bool {
+    fn is_anothers_ignored(&self, path: &Path, git: Option<&JoinedRepos>) -> bool {
         if self.shared.iter().any(|shared| path.starts_with(shared)) {
             return false;
         }
 
-        let repo = &self.checkout.repo;
         let mut innermost = None;
         for dir in path.ancestors().skip(1) {
-            if dir == self.checkout.root {
+            if self.checkouts.iter().any(|own| dir == own.root) {
                 return false;
             }
+            let has_checkout_here =
+                |repo: &Repo| dir == repo.main_checkout() || repo.has_worktree_at(dir);
             let checkout = match checkout_at(dir) {
                 Ok(Some(checkout)) => checkout,
-                Err(_) if dir == repo.main_checkout() || repo.has_worktree_at(dir) => return true,
+                Err(_) if self.repos().any(has_checkout_here) => return true,
                 // A broken checkout of some other repository says nothing about this one.
                 Ok(None) | Err(_) => continue,
             };
 
             let innermost: &Checkout = innermost.get_or_insert_with(|| checkout.clone());
-            if checkout.repo.common == repo.common {
+            if self.repos().any(|repo| repo.common == checkout.repo.common) {
                 let is_jails_own = checkout
                     .admin()
                     .zip(git)
-                    .is_some_and(|(admin, git)| git.owns_admin(admin));
+                    .is_some_and(|(admin, git)| git.at(admin).owns_admin(admin));
                 let relative = path.strip_prefix(&innermost.root).unwrap_or(path);
                 return !is_jails_own && is_ignored(innermost, relative).unwrap_or(true);
             }

@@ -10,6 +10,7 @@
 
 mod dir;
 mod follow;
+mod perspective;
 mod prune;
 mod read;
 mod recorder;
@@ -20,6 +21,7 @@ mod write;
 
 pub use dir::LogDir;
 pub use follow::Follower;
+pub use perspective::{Perspective, RepositoryLog};
 pub use read::RunListing;
 #[cfg(any(test, fuzzing))]
 pub use read::parse_events;

@@ -7,12 +7,13 @@
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, Write};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use nix::errno::Errno;
 
+use super::perspective::RepositoryLog;
 use super::redact::Redactor;
-use super::write::{LogWriter, Novelty};
+use super::write::Novelty;
 use crate::agents::cause::AgentTag;
 use crate::core::base::{Ignore, debug, lock};
 use crate::core::store::lines::json_line;
@@ -47,7 +48,8 @@ impl Audience {
 /// Where events go as they happen.
 #[derive(Default)]
 pub struct Sinks {
-    pub log: Option<LogWriter>,
+    /// One for each of the run's repositories.
+    pub logs: Vec<RepositoryLog>,
     /// The file of `--events`, which takes only violations.
     pub violations: Option<File>,
     /// The library's client, which takes everything.
@@ -56,12 +58,13 @@ pub struct Sinks {
 
 pub struct Recorder {
     pub run: RunId,
-    start: Start,
+    start: Arc<Start>,
     pub redactor: Redactor,
     state: Mutex<RecorderState>,
 }
 
 struct RecorderState {
+    start: Arc<Start>,
     history: History,
     sinks: Sinks,
     /// The violations that no agent has been shown, oldest first.
@@ -73,8 +76,11 @@ impl Recorder {
     pub fn new(run: RunId, name: String, mut start: Start, redactor: Redactor) -> Self {
         redactor.redact_start(&mut start);
 
+        let history = History::new(run.clone(), name, Time::now(), start.clone());
+        let start = Arc::new(start);
         let state = RecorderState {
-            history: History::new(run.clone(), name, Time::now(), start.clone()),
+            start: Arc::clone(&start),
+            history,
             sinks: Sinks::default(),
             unseen: VecDeque::new(),
         };
@@ -95,7 +101,7 @@ impl Recorder {
         let mut state = lock(&self.state);
         state.sinks = sinks;
 
-        let mut started = state.event(EventKind::Started(self.start.clone()));
+        let mut started = state.event(EventKind::Started(Start::clone(&self.start)));
         started.time = state.history.run.started;
         state.publish(&started);
     }
@@ -143,19 +149,19 @@ impl Recorder {
     /// The report so far, and those of its notes that the summary shows.
     pub fn report(&self) -> (Report, Vec<String>) {
         let mut state = lock(&self.state);
-        if state.sinks.log.as_ref().is_some_and(LogWriter::is_behind) {
+        if state.sinks.logs.iter().any(|log| log.writer.is_behind()) {
             state.warn_if_failed("the log of this run", Err(Errno::ENOSPC.into()));
         }
         (state.history.report(), state.history.warnings.clone())
     }
 
-    /// What was refused in the jail of `worktree_root` that `agent` has yet to be shown.
-    pub fn take_unseen(&self, worktree_root: &str, agent: Option<AgentTag>) -> Vec<Violation> {
+    /// What was refused in the worktrees at `roots` that `agent` has yet to be shown.
+    pub fn take_unseen(&self, roots: &[String], agent: Option<AgentTag>) -> Vec<Violation> {
         let mut state = lock(&self.state);
 
         let mut taken = Vec::new();
         for (violation, audience) in std::mem::take(&mut state.unseen) {
-            if violation.worktree_root == worktree_root && audience.includes(agent) {
+            if roots.contains(&violation.worktree_root) && audience.includes(agent) {
                 taken.push(violation);
             } else {
                 state.unseen.push_back((violation, audience));
@@ -167,7 +173,7 @@ impl Recorder {
     /// Writes what the log has had to hold back because the disk was full.
     pub fn catch_up(&self) {
         let mut state = lock(&self.state);
-        let written = write_to(&mut state.sinks.log, LogWriter::write_backlog);
+        let written = write_to_each(&mut state.sinks.logs, |log| log.writer.write_backlog());
         state.warn_if_failed("the log of this run", written);
     }
 
@@ -178,8 +184,8 @@ impl Recorder {
 
     pub fn close(&self) {
         let sinks = std::mem::take(&mut lock(&self.state).sinks);
-        if let Some(log) = sinks.log {
-            log.close().ignore("pruning the log");
+        for log in sinks.logs {
+            log.writer.close().ignore("pruning the log");
         }
     }
 }
@@ -228,14 +234,19 @@ impl RecorderState {
         let mut listed = Ok(());
         if let EventKind::Refused(violation) = &event.kind {
             let attempts = self.history.attempts_like(violation);
-            logged = write_to(&mut self.sinks.log, |log| {
-                log.write_refusal(event, violation, Novelty::after(attempts))
+            logged = write_to_each(&mut self.sinks.logs, |log| {
+                let event = log.view_of(event, &self.start);
+                log.writer
+                    .write_refusal(&event, violation, Novelty::after(attempts))
             });
             listed = write_to(&mut self.sinks.violations, |file| {
                 file.write_all(&line_with_total(event, attempts.unwrap_or(1)))
             });
         } else {
-            logged = write_to(&mut self.sinks.log, |log| log.write(event));
+            logged = write_to_each(&mut self.sinks.logs, |log| {
+                let event = log.view_of(event, &self.start);
+                log.writer.write(&event)
+            });
         }
 
         // A client that has gone away is no fault of the run.
@@ -279,4 +290,20 @@ fn write_to<T>(
         *sink = None;
     }
     written
+}
+
+/// Writes to each of `sinks`, and closes those where that fails. Returns the last error.
+fn write_to_each<T>(
+    sinks: &mut Vec<T>,
+    write: impl Fn(&mut T) -> io::Result<()>,
+) -> io::Result<()> {
+    let mut result = Ok(());
+    sinks.retain_mut(|sink| match write(sink) {
+        Ok(()) => true,
+        Err(error) => {
+            result = Err(error);
+            false
+        }
+    });
+    result
 }

@@ -4,7 +4,7 @@
 
 use std::cmp::Reverse;
 
-use crate::report::{Allowed, Drift, Ending, Start, Violation};
+use crate::report::{Allowed, Changes, Drift, Ending, Start, Violation};
 
 /// A shorter value is no secret, and would be found in every word.
 const MIN_LENGTH: usize = 4;
@@ -65,14 +65,21 @@ impl Redactor {
         }
     }
 
-    pub(super) fn redact_ending(&self, ending: &mut Ending) {
-        if let Some(changes) = &mut ending.changes {
+    fn redact_repository(&self, changes: &mut Option<Changes>, drift: &mut Option<Drift>) {
+        if let Some(changes) = changes {
             self.redact_names(&mut changes.files);
             self.redact_names(&mut changes.branch);
             self.redact_names(changes.outside_touches.iter_mut().flatten());
         }
-        if let Some(drift) = &mut ending.drift {
+        if let Some(drift) = drift {
             self.redact_drift(drift);
+        }
+    }
+
+    pub(super) fn redact_ending(&self, ending: &mut Ending) {
+        self.redact_repository(&mut ending.changes, &mut ending.drift);
+        for other in &mut ending.others {
+            self.redact_repository(&mut other.changes, &mut other.drift);
         }
         self.redact_names(&mut ending.left_in_tmp);
     }

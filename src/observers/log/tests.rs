@@ -43,7 +43,10 @@ fn recorder(command: &str, redactor: Redactor) -> Recorder {
 fn begin_in(dir: &LogDir, recorder: Recorder) -> Recorder {
     let log = LogWriter::open(dir.clone(), &recorder.run, Path::new(ROOT)).unwrap();
     recorder.begin(Sinks {
-        log: Some(log),
+        logs: vec![RepositoryLog {
+            writer: log,
+            perspective: None,
+        }],
         ..Sinks::default()
     });
     recorder
@@ -138,10 +141,16 @@ fn each_agent_is_shown_its_own_violations_once() {
     run.refused(&violation("/second"), None, Audience::UserAnd(2));
     run.refused(&violation("/nobody"), None, Audience::User);
 
-    assert_eq!(run.take_unseen("/other", None), []);
-    assert_eq!(run.take_unseen(ROOT, Some(1)), [violation("/anyone")]);
-    assert_eq!(run.take_unseen(ROOT, Some(2)), [violation("/second")]);
-    assert_eq!(run.take_unseen(ROOT, None), []);
+    assert_eq!(run.take_unseen(&["/other".into()], None), []);
+    assert_eq!(
+        run.take_unseen(&[ROOT.into()], Some(1)),
+        [violation("/anyone")]
+    );
+    assert_eq!(
+        run.take_unseen(&[ROOT.into()], Some(2)),
+        [violation("/second")]
+    );
+    assert_eq!(run.take_unseen(&[ROOT.into()], None), []);
 }
 
 #[test]

@@ -16,7 +16,7 @@ use crate::core::base::{Context, Ignore, Result};
 use crate::core::store::lines::json_line;
 use crate::core::store::{Creation, open_for_appending};
 use crate::core::terms::RunId;
-use crate::report::{Ending, Event, EventKind, Violation};
+use crate::report::{Changes, Drift, Ending, Event, EventKind, Violation};
 
 /// Beyond this size, repeats are added up and are written when the run ends.
 const REPEATS_LIMIT: u64 = 256 << 10;
@@ -155,13 +155,23 @@ impl LogWriter {
 
     fn write_ending(&mut self, ended: &Event, mut ending: Ending) -> io::Result<()> {
         ending.left_in_tmp.truncate(MAX_PATHS);
-        if let Some(changes) = &ending.changes
-            && changes.files.len() > MAX_PATHS
-        {
-            ending.changes = None;
+        self.shorten(ended, &mut ending.changes, &mut ending.drift)?;
+        for other in &mut ending.others {
+            self.shorten(ended, &mut other.changes, &mut other.drift)?;
         }
+        self.append_like(ended, EventKind::Ended(ending))
+    }
 
-        if let Some(drift) = &mut ending.drift
+    /// Cuts one repository's lists of paths to the limit.
+    fn shorten(
+        &mut self,
+        ended: &Event,
+        changes: &mut Option<Changes>,
+        drift: &mut Option<Drift>,
+    ) -> io::Result<()> {
+        changes.take_if(|changes| changes.files.len() > MAX_PATHS);
+
+        if let Some(drift) = drift
             && drift.paths.len() > MAX_PATHS
         {
             let count = drift.paths.len();
@@ -169,7 +179,7 @@ impl LogWriter {
             drift.paths.truncate(MAX_PATHS);
             self.append_like(ended, EventKind::Note { text })?;
         }
-        self.append_like(ended, EventKind::Ended(ending))
+        Ok(())
     }
 
     /// Appends an event of another kind, with the run and the time of `model`.
