@@ -48,3 +48,16 @@ need_npm() {
   npm install --prefix "$prefix" --silent --no-audit --no-fund "$@"
   echo "$*" > "$prefix/.wanted"
 }
+
+# need_pip NAME PACKAGE...: installs into $tools/NAME. Its Python is $tools/NAME/programs/NAME, so that the system's
+# stays first on PATH.
+need_pip() {
+  local name=$1 prefix=$tools/$1; shift
+  [ "$(cat "$prefix/.wanted" 2> /dev/null)" = "$*" ] && return
+  python3 -m venv --clear "$prefix"
+  "$prefix/bin/pip" install --quiet "$@"
+  mkdir "$prefix/programs"
+  printf '#!/bin/sh\nexec "%s/bin/python" "$@"\n' "$prefix" > "$prefix/programs/$name"
+  chmod +x "$prefix/programs/$name"
+  echo "$*" > "$prefix/.wanted"
+}

@@ -28,7 +28,7 @@ use crate::core::sys::fs::FileId;
 use crate::core::terms::{Network, Sight};
 use crate::report::Exit;
 use crate::run::tmpdir;
-use crate::workspace;
+use crate::{shims, workspace};
 
 /// The hidden option that makes wtjail the child which tries the boundary.
 pub const PROBE_FLAG: &str = "--doctor-probe";
@@ -155,6 +155,7 @@ pub fn examine(checkout: Option<&Checkout>) -> Diagnosis {
     }
     checks.push(Check::required("yama", check_yama(&checks)));
     checks.push(Check::optional("git", workspace::git::version()));
+    checks.push(Check::optional("shims", shims::survey()));
 
     Diagnosis {
         ok: checks.iter().all(|check| check.status != Status::Failed),

@@ -38,6 +38,11 @@ pub fn state_dir() -> Option<PathBuf> {
     Some(directory_or("XDG_STATE_HOME", ".local/state")?.join("wtjail"))
 }
 
+/// Where `wtjail shim` writes.
+pub fn shims_dir() -> Option<PathBuf> {
+    Some(directory_or("XDG_DATA_HOME", ".local/share")?.join("wtjail/shims"))
+}
+
 /// Whether output to `stream` should be coloured.
 pub fn has_colour(stream: &impl IsTerminal) -> bool {
     stream.is_terminal()

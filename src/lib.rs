@@ -64,6 +64,8 @@ mod rules;
 #[cfg(feature = "launcher")]
 mod run;
 #[cfg(feature = "launcher")]
+mod shims;
+#[cfg(feature = "launcher")]
 mod state;
 #[cfg(feature = "launcher")]
 mod status;

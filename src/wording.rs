@@ -14,6 +14,12 @@ pub fn shell_word(word: &str) -> String {
     format!("'{}'", word.replace('\'', r"'\''"))
 }
 
+/// Quotes any bytes for a shell, or for git where it takes only quoted words.
+pub fn in_single_quotes(word: &[u8]) -> Vec<u8> {
+    let parts: Vec<_> = word.split(|&byte| byte == b'\'').collect();
+    [b"'", parts.join(br"'\''".as_slice()).as_slice(), b"'"].concat()
+}
+
 fn needs_no_quotes(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || b"/._-+:@=".contains(&byte)
 }

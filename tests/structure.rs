@@ -7,7 +7,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// Each module may use only those before it. So the core uses no other.
-const LAYERS: [&str; 26] = [
+const LAYERS: [&str; 27] = [
     "core",
     "env",
     "wording",
@@ -18,6 +18,7 @@ const LAYERS: [&str; 26] = [
     "agents",
     "discover",
     "state",
+    "shims",
     "supervise",
     "policy",
     "net",
@@ -375,7 +376,7 @@ fn assert_only_in(places: &[&str], words: &[&str]) {
 fn each_concern_stays_in_its_module() {
     assert_only_in(
         &["agents/"],
-        &["claude", "codex", "gemini", "opencode", "aider"],
+        &["claude", "codex", "gemini", "opencode", "aider", "copilot"],
     );
     assert_only_in(&["workspace/git"], &[r#"Command::new("git")"#]);
     assert_only_in(&["cli/"], &["clap::"]);

@@ -8,17 +8,8 @@ use super::saving::{Kept, Saving};
 use crate::core::base::Result;
 
 pub trait Adapter: Sync {
-    /// The name of the agent's command, and of its profile.
+    /// The name of the agent's profile.
     fn name(&self) -> &'static str;
-
-    /// The text of the policy that grants the agent its own files.
-    fn profile(&self) -> &'static str;
-
-    /// The package that `npx` and similar tools run the agent from.
-    fn package(&self) -> &'static str;
-
-    /// The agent's state directories and files, such as `~/.claude`.
-    fn state_paths(&self) -> Vec<PathBuf>;
 
     /// What the agent writes beyond its profile, because the user's own settings say so.
     fn configured_paths(&self) -> Vec<PathBuf> {

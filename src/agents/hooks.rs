@@ -51,10 +51,18 @@ pub struct HookEvent {
     /// The agent's own name for the moment, which a reply may have to repeat.
     pub wire_name: String,
     pub session: String,
+    /// Where the agent keeps the conversation, once there is one.
+    pub transcript: Option<PathBuf>,
     /// `None` for the main agent.
     pub subagent: Option<String>,
     /// The agent's current directory, as an absolute path.
     pub cwd: PathBuf,
+}
+
+impl HookEvent {
+    pub fn has_transcript(&self) -> bool {
+        self.transcript.as_deref().is_some_and(Path::is_file)
+    }
 }
 
 /// The point in a session at which the hook is called.

@@ -1,60 +1,56 @@
-//! One adapter for each agent: its profile, its changes to a launch, and its hook's wire format.
+//! The agents that wtjail knows. Each has a profile in `policies/`. One whose launch has to be
+//! changed, as for a hook, also has an adapter here.
 //!
-//! Nothing outside this module knows an agent by name. A new agent is added to `ALL`.
+//! Nothing outside this module knows an agent by name.
 
 mod adapter;
 pub mod cause;
 pub mod claude;
 mod codex;
 mod command;
+mod gemini;
 pub mod hooks;
-mod profile_only;
+mod profile;
 pub mod saving;
 mod wire;
 
 use std::ffi::{OsStr, OsString};
-use std::path::Path;
 
-use crate::core::base::bytes::of_path;
-use crate::core::base::files::resolve;
 use hooks::{Delegating, Hooks};
 
 pub use adapter::{Adapter, Launching};
 pub use command::program_index;
+pub use profile::{PROFILES, Profile, is_question};
 
-pub const ALL: [&dyn Adapter; 5] = [
-    &claude::Claude,
-    &codex::Codex,
-    &profile_only::GEMINI,
-    &profile_only::OPENCODE,
-    &profile_only::AIDER,
-];
+pub const ADAPTERS: [&dyn Adapter; 3] = [&claude::Claude, &codex::Codex, &gemini::Gemini];
+
+/// The profiles that wtjail 0.1 had.
+pub const OLDEST_PROFILES: [&str; 5] = ["claude", "codex", "gemini", "opencode", "aider"];
 
 /// The agent that plain `wtjail hook` answers.
 pub const HOOKED: &dyn Delegating = &claude::Claude;
 
 /// The agent that `wtjail hook --agent NAME` answers.
 pub fn hooked(name: &str) -> Option<&'static dyn Hooks> {
-    let with_hooks: [&dyn Hooks; 2] = [HOOKED, &codex::Codex];
+    let with_hooks: [&dyn Hooks; 3] = [HOOKED, &codex::Codex, &gemini::Gemini];
     with_hooks.into_iter().find(|agent| agent.name() == name)
 }
 
-/// The agent that `program` names, as a command or as a package with any version.
-pub fn of_program(program: &OsStr) -> Option<&'static dyn Adapter> {
-    let file_name = Path::new(program).file_name()?.to_str()?;
-    let command = file_name
-        .strip_suffix(".exe")
-        .or_else(|| file_name.strip_suffix(".js"))
-        .unwrap_or(file_name);
-
-    ALL.into_iter()
-        .find(|agent| agent.name() == command || names_package(program, agent.package()))
+/// The profile of the agent that `program` names.
+pub fn profile_of(program: &OsStr) -> Option<&'static Profile> {
+    PROFILES.iter().find(|profile| profile.is_for(program))
 }
 
-/// Whether `word` is `PACKAGE` or `PACKAGE@VERSION`.
-fn names_package(word: &OsStr, package: &str) -> bool {
-    let version = word.to_str().and_then(|word| word.strip_prefix(package));
-    version.is_some_and(|version| version.is_empty() || version.starts_with('@'))
+/// The adapter of the agent that `program` names, if it has one.
+pub fn adapter_of(program: &OsStr) -> Option<&'static dyn Adapter> {
+    let name = profile_of(program)?.name;
+    ADAPTERS.into_iter().find(|adapter| adapter.name() == name)
+}
+
+/// The agent that `command` starts, and the arguments that it is given.
+pub fn invoked_by(command: &[OsString]) -> Option<(&'static Profile, &[OsString])> {
+    let (program, arguments) = command.get(program_index(command)..)?.split_first()?;
+    Some((profile_of(program)?, arguments))
 }
 
 /// The word of `command` that chooses a profile.
@@ -62,28 +58,9 @@ pub fn program_in(command: &[OsString]) -> Option<&OsString> {
     command.get(program_index(command)).or(command.first())
 }
 
-/// The profile that would grant the resolved `path`, if it is part of an agent's state. For hints.
-pub fn profile_for(path: &Path) -> Option<&'static str> {
-    for agent in ALL {
-        for state in agent.state_paths() {
-            if resolve(&state).is_ok_and(|state| belongs_to(path, &state)) {
-                return Some(agent.name());
-            }
-        }
-    }
-    None
-}
-
-/// Whether `path` is in `state`, or is its lock or one of its temporary files.
-fn belongs_to(path: &Path, state: &Path) -> bool {
-    let suffix = of_path(path).strip_prefix(of_path(state));
-    path.starts_with(state)
-        || suffix.is_some_and(|suffix| suffix.starts_with(b".lock") || suffix.starts_with(b".tmp"))
-}
-
 /// What to tell the user when `program` is refused, if it starts an agent's own sandbox.
 pub fn sandbox_hint(program: &str) -> Option<String> {
-    let sandboxes = ALL.into_iter().filter_map(Adapter::own_sandbox);
+    let sandboxes = ADAPTERS.into_iter().filter_map(Adapter::own_sandbox);
     if !sandboxes
         .clone()
         .any(|sandbox| sandbox.programs.contains(&program))
@@ -105,8 +82,7 @@ mod tests {
 
     fn agent_in(line: &str) -> Option<&'static str> {
         let command: Vec<_> = line.split(' ').map(OsString::from).collect();
-        let program = command.get(program_index(&command))?;
-        of_program(program).map(Adapter::name)
+        invoked_by(&command).map(|(profile, _)| profile.name)
     }
 
     #[test]

@@ -1,5 +1,5 @@
-//! Claude Code's hook events and the answers that it takes, as JSON. Codex uses the same format,
-//! with other tools.
+//! Claude Code's hook events and the answers that it takes, as JSON. Codex and Gemini CLI use
+//! the same format with other tools, and Gemini has other names for some events.
 
 use std::path::{Path, PathBuf};
 
@@ -8,8 +8,10 @@ use serde_json::{Value, json};
 
 use super::hooks::{Effect, HookDecision, HookEvent, HookReply, Moment, ToolCall};
 use crate::core::base::bytes::of_path;
+use crate::core::base::text::show;
 use crate::core::base::{Context, Error, Result};
 use crate::core::store::lines::json_line;
+use crate::wording::shell_word;
 
 /// The exit code that blocks a tool call. Every other one, a panic's too, lets the call through.
 const BLOCK: i32 = 2;
@@ -25,6 +27,9 @@ struct WireEvent {
     hook_event_name: String,
     #[serde(default)]
     session_id: String,
+    /// Text, or else null.
+    #[serde(default)]
+    transcript_path: Value,
     /// Only a subagent has one.
     agent_id: Option<String>,
     #[serde(default)]
@@ -41,6 +46,16 @@ struct WireEvent {
     /// The name of the worktree to make.
     #[serde(default)]
     name: String,
+}
+
+/// The shell command with which `agent` calls the hook.
+pub fn hook_command(agent: &str) -> Result<String> {
+    let binary = std::env::current_exe().context(|| "cannot find wtjail's own binary")?;
+    let Some(path) = binary.to_str() else {
+        let message = format!("{agent} cannot call wtjail at {}", show(&binary));
+        return Err(Error::config(message).remedy("install it at a path that is UTF-8"));
+    };
+    Ok(format!("{} hook --agent {agent}", shell_word(path)))
 }
 
 pub fn parse(mut content: Vec<u8>, effect_of: EffectOf) -> Result<HookEvent> {
@@ -61,6 +76,7 @@ pub fn parse(mut content: Vec<u8>, effect_of: EffectOf) -> Result<HookEvent> {
         moment: take_moment(&mut event, effect_of)?,
         wire_name: event.hook_event_name,
         session: event.session_id,
+        transcript: event.transcript_path.as_str().map(PathBuf::from),
         subagent: event.agent_id.filter(|id| !id.is_empty()),
         cwd: event.cwd,
     })
@@ -69,8 +85,10 @@ pub fn parse(mut content: Vec<u8>, effect_of: EffectOf) -> Result<HookEvent> {
 /// A tool's input can be a whole file, so it is moved out of `event` rather than copied.
 fn take_moment(event: &mut WireEvent, effect_of: EffectOf) -> Result<Moment> {
     let moment = match (event.hook_event_name.as_str(), event.tool_name.as_str()) {
-        ("PreToolUse", "") => return Err(Error::data("the hook event names no tool")),
-        ("PreToolUse", tool) => {
+        ("PreToolUse" | "BeforeTool", "") => {
+            return Err(Error::data("the hook event names no tool"));
+        }
+        ("PreToolUse" | "BeforeTool", tool) => {
             let input = event.tool_input.take();
             let effect = effect_of(tool, &input, &event.cwd);
             Moment::BeforeTool(ToolCall {
@@ -80,13 +98,13 @@ fn take_moment(event: &mut WireEvent, effect_of: EffectOf) -> Result<Moment> {
             })
         }
         ("PostToolUse", "EnterWorktree" | "ExitWorktree") => Moment::Moved,
-        ("PostToolUse" | "PostToolUseFailure", _) => {
+        ("PostToolUse" | "PostToolUseFailure" | "AfterTool", _) => {
             let subagent = event.tool_response.get("agentId").and_then(Value::as_str);
             Moment::AfterTool {
                 awaited: subagent.map(str::to_owned),
             }
         }
-        ("UserPromptSubmit", _) => Moment::Prompt,
+        ("UserPromptSubmit" | "BeforeAgent", _) => Moment::Prompt,
         ("SessionStart", _) if event.source == "compact" => Moment::SessionCompacted,
         ("SessionStart", _) => Moment::SessionStart,
         ("SessionEnd", _) => Moment::SessionEnd,

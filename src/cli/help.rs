@@ -4,7 +4,7 @@ use crate::agents::HOOKED;
 
 /// The commands, grouped by what the user is doing.
 const GROUPS: [(&str, &[&str]); 7] = [
-    ("Set up", &["init", "doctor", "hook"]),
+    ("Set up", &["init", "doctor", "shim", "hook"]),
     ("Start work", &["new", "path", "exists"]),
     (
         "Watch and steer workers",

@@ -6,9 +6,10 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::slice;
 
-use super::args::{FailingDrift, OrphanFate, RunArgs};
+use super::args::{FailingDrift, OrphanFate, PlaceArgs, RunArgs};
 use super::descriptors::GivenDescriptors;
 use super::here::{current_checkout, current_dir};
+use super::launch_line::LaunchLine;
 use super::site::Site;
 use crate::agents::program_in;
 use crate::assembly::further_checkouts;
@@ -30,13 +31,11 @@ use crate::wording::warn;
 use crate::workspace::{self, Existing, NewWorkspace, Workspaces};
 use crate::{discover, rules};
 
-pub fn run(options: RunArgs) -> Result<Exit> {
-    if let Some(report) = &options.report {
-        forget_report(report);
-    }
-    let given = GivenDescriptors::take(&options)?;
+pub fn run(line: LaunchLine) -> Result<Exit> {
+    let options = &line.options;
+    let given = GivenDescriptors::take(options)?;
     let Some(client) = &given.client else {
-        return prepare(options, given)?.run();
+        return prepare(line, given)?.run();
     };
 
     let mut client = ClientPipe {
@@ -47,7 +46,7 @@ pub fn run(options: RunArgs) -> Result<Exit> {
             .map_or_else(String::new, ToString::to_string),
     };
     let keeps_orphans = matches!(options.orphans, OrphanFate::Keep);
-    let launch = prepare(options, given).inspect_err(|error| client.tell(error))?;
+    let launch = prepare(line, given).inspect_err(|error| client.tell(error))?;
 
     // The client waits for the end of its pipe, so this copy must not stay open for the orphans.
     if keeps_orphans {
@@ -102,8 +101,17 @@ pub fn forget_reports_in(arguments: &[OsString]) {
 }
 
 /// Checks the options, and makes the workspace if one was asked for.
-fn prepare(options: RunArgs, given: GivenDescriptors) -> Result<Launch> {
-    let mut site = starting_site(&options)?;
+fn prepare(mut line: LaunchLine, given: GivenDescriptors) -> Result<Launch> {
+    line.take_agents_worktree()?;
+    let lasting_words = line.lasting_words();
+    let LaunchLine {
+        options,
+        behind_shim,
+        agents_directory,
+        ..
+    } = line;
+
+    let mut site = starting_site(&options, agents_directory)?;
     let configs = site.configs()?;
     let given_spec = match given.spec {
         Some(file) => Some(read_spec(file)?),
@@ -115,6 +123,10 @@ fn prepare(options: RunArgs, given: GivenDescriptors) -> Result<Launch> {
         &configs,
         given_spec.as_ref(),
     )?;
+
+    if behind_shim.is_some() && given_spec.is_none() {
+        inherit_grants(&mut spec, &site, &options)?;
+    }
 
     // A set-up jail, or a jail inside another, is part of a run that has had these warnings.
     let is_set_up_jail = given_spec.is_some() && given.client.is_none();
@@ -155,7 +167,11 @@ fn prepare(options: RunArgs, given: GivenDescriptors) -> Result<Launch> {
     }
     site.extend(&mut spec, &configs);
 
+    let resuming_options = [place_words(&site, &options), lasting_words].concat();
     Ok(Launch {
+        behind_shim,
+        resuming_options: (given_spec.is_none() && !client::is_in_jail())
+            .then_some(resuming_options),
         further: further_checkouts(&site.checkout, &spec)?,
         directory,
         touches: declared_globs(&options, &site.checkout.root)?,
@@ -170,7 +186,7 @@ fn prepare(options: RunArgs, given: GivenDescriptors) -> Result<Launch> {
 }
 
 /// Where to jail. With `--new`, its checkout is the current one, which only names the repository.
-fn starting_site(options: &RunArgs) -> Result<Site> {
+fn starting_site(options: &RunArgs, agents_directory: Option<PathBuf>) -> Result<Site> {
     if options.new.is_some() {
         let mut site = Site::alone(current_checkout()?);
         site.add(&options.place)?;
@@ -179,7 +195,38 @@ fn starting_site(options: &RunArgs) -> Result<Site> {
     if let Some(option) = options.start.first_given() {
         return Err(Error::usage(format!("{option} goes with --new NAME")));
     }
-    Site::of(&options.place, options.command.first())
+    let place = PlaceArgs {
+        worktree: options.place.worktree.clone().or(agents_directory),
+        ..options.place.clone()
+    };
+    Site::of(&place, options.command.first())
+}
+
+/// The options that lead back to `site`.
+fn place_words(site: &Site, options: &RunArgs) -> Vec<String> {
+    match &options.new {
+        Some(name) if name.as_str().starts_with('-') => vec![format!("--new={name}")],
+        Some(name) => vec!["--new".into(), name.to_string()],
+        None if options.place.in_place && options.place.worktree.is_none() => Vec::new(),
+        None => vec!["--worktree".into(), show(site.root())],
+    }
+}
+
+/// A shim that is called in a jail of the same worktree takes nothing away from that jail, unless
+/// it has a policy of its own.
+fn inherit_grants(spec: &mut Spec, site: &Site, options: &RunArgs) -> Result<()> {
+    if let Some(outer) = client::describe()?
+        && outer.roots().any(|root| root == site.checkout.root)
+        && options.grants.policy.is_empty()
+    {
+        spec.policy.write.extend(outer.spec.policy.write);
+        spec.policy.shared.extend(outer.spec.policy.shared);
+        spec.policy.allow_read.extend(outer.spec.policy.allow_read);
+        spec.policy.allow_env.extend(outer.spec.policy.allow_env);
+        spec.allowed_refs.extend(outer.spec.allowed_refs);
+        spec.span = outer.spec.span;
+    }
+    Ok(())
 }
 
 fn read_spec(file: File) -> Result<Spec> {
@@ -245,7 +292,7 @@ fn drift_check_of(options: &RunArgs) -> DriftCheck {
 
 /// Returns the site's root, unless the current directory is known to belong to the site.
 fn directory_to_enter(site: &Site, options: &RunArgs) -> Option<PathBuf> {
-    let root = site.folder.as_ref().unwrap_or(&site.checkout.root);
+    let root = site.root();
     let is_in_site = |here: &Path| match &site.folder {
         Some(folder) => here.starts_with(folder),
         None => site.checkouts().any(|own| belongs_to(here, &own.root)),

@@ -12,12 +12,15 @@ mod here;
 mod init;
 mod inspect;
 mod launch;
+mod launch_line;
 mod list;
 mod log;
 mod output;
 mod policy;
 mod policy_rows;
 mod rules;
+mod shim;
+mod shim_entry;
 mod site;
 mod undo;
 mod usage;
@@ -34,9 +37,11 @@ use crate::agents::{self, HOOKED};
 use crate::client::PRINT_SPEC_FLAG;
 use crate::core::base::{Error, Ignore, Result};
 use crate::core::sys::process::raise_with_default_action;
-use crate::doctor;
 use crate::report::Exit;
+use crate::run::forget_report;
+use crate::{doctor, shims};
 use args::{Cli, Command, PolicyCommand, RulesCommand};
+use launch_line::LaunchLine;
 
 /// The exit status for an error of wtjail's own.
 const CANNOT_START: i32 = 125;
@@ -77,6 +82,9 @@ fn dispatch(arguments: Vec<OsString>) -> Result<Exit> {
         // its time.
         [_, word] if word == "hook" => return agent::hook(None),
         [program] if HOOKED.is_hook_program(program) => return agent::hook(None),
+        [_, flag, file, given @ ..] if flag == shims::ENTRY_FLAG => {
+            return shim_entry::enter(file.as_ref(), given);
+        }
         [_, flag, granted, other] if flag == doctor::PROBE_FLAG => {
             return Ok(doctor::probe(granted.as_ref(), other.as_ref()));
         }
@@ -101,7 +109,12 @@ fn dispatch(arguments: Vec<OsString>) -> Result<Exit> {
     };
     match cli.subcommand {
         Some(command) => run_subcommand(command),
-        None => launch::run(cli.run),
+        None => {
+            if let Some(report) = &cli.run.report {
+                forget_report(report);
+            }
+            launch::run(LaunchLine::typed(cli.run, &arguments)?)
+        }
     }
 }
 
@@ -138,6 +151,7 @@ fn run_subcommand(command: Command) -> Result<Exit> {
         Command::Undo(options) => undo::run(options)?,
         Command::Violations(format) => inspect::violations(format)?,
         Command::Init(format) => init::run(format)?,
+        Command::Shim(options) => shim::run(&options)?,
         Command::Doctor(format) => inspect::doctor(format)?,
         Command::Allow(options) => fleet::allow(&options)?,
         Command::Stop { name, format } => fleet::stop(&name, format)?,

@@ -1,7 +1,7 @@
 //! Where a jail runs: its worktree, those of further repositories, and the folder around them.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::args::PlaceArgs;
 use super::here::{checkout_holding, current_dir, require_worktree};
@@ -72,6 +72,11 @@ impl Site {
             }
         }
         check_span(&self.checkout, &self.further)
+    }
+
+    /// The folder, or else the first worktree.
+    pub fn root(&self) -> &Path {
+        self.folder.as_ref().unwrap_or(&self.checkout.root)
     }
 
     pub fn checkouts(&self) -> impl Iterator<Item = &Checkout> {

@@ -15,8 +15,8 @@ pub fn cause_of(caller: &Caller<'_>) -> Option<Cause> {
         return Some(cause);
     }
 
-    let is_agent = agents::ALL
+    let is_agent = agents::PROFILES
         .iter()
-        .any(|agent| caller.identity().is(agent.name()));
+        .any(|profile| caller.identity().is(profile.command));
     is_agent.then_some(Cause::Program)
 }

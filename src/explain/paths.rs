@@ -14,6 +14,7 @@ use crate::core::call::Claim;
 use crate::core::plan::{Denial, Plan};
 use crate::core::store::is_tmpdir_name;
 use crate::core::terms::Zone;
+use crate::policy::profile_for;
 use crate::{agents, env};
 
 /// Parts of the names under which Chromium runs.
@@ -89,7 +90,7 @@ fn hint_for_place(plan: &Plan, path: &Path, denial: Denial, tried: &Tried<'_>) -
         Denial::Outside if path.starts_with("/proc") || path.starts_with("/sys") => Hint::plain(
             "a jail cannot change the kernel's settings, or another process's; do that outside",
         ),
-        Denial::Outside if let Some(agent) = agents::profile_for(path) => Hint::plain(format!(
+        Denial::Outside if let Some(agent) = profile_for(path) => Hint::plain(format!(
             "this is one of {agent}'s own files; for a command that starts it, run with --policy \
              {agent}"
         )),

@@ -95,6 +95,7 @@ pub fn event(moment: Moment, subagent: Option<&str>, cwd: &Path) -> HookEvent {
     HookEvent {
         moment,
         wire_name: String::new(),
+        transcript: None,
         session: SESSION.into(),
         subagent: subagent.map(str::to_owned),
         cwd: cwd.to_owned(),

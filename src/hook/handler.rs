@@ -7,12 +7,14 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 
 use super::context::HookContext;
+use super::conversation::Conversation;
 use super::isolation::{Isolation, worktree_around};
 use super::sessions::Sessions;
 use super::{notices, subagent, tool_call};
 use crate::agents::HOOKED;
 use crate::agents::hooks::{HookDecision, HookEvent, HookReply, Hooks, Moment};
 use crate::channel::client;
+use crate::channel::protocol::JailInfo;
 use crate::core::base::files::read_at_most;
 use crate::core::base::text::show;
 use crate::core::base::{Context, Error, Result, debug};
@@ -37,6 +39,9 @@ pub fn answer(agent: &dyn Hooks, input: impl Read) -> HookReply {
 
     let jail = client::describe();
     let known_jail = jail.as_ref().ok().and_then(Option::as_ref);
+    if let Some(tmpdir) = known_jail.and_then(JailInfo::tmpdir) {
+        Conversation::note(&event, &tmpdir);
+    }
     let hook = HookContext {
         agent: agent.name(),
         event: &event,
@@ -181,7 +186,6 @@ mod tests {
 
     use super::*;
     use crate::agents::hooks::{Effect, ToolCall};
-    use crate::channel::protocol::JailInfo;
     use crate::hook::fixture_for_tests::{HookScene, event};
 
     fn edit_in(cwd: &Path) -> HookEvent {

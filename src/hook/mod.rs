@@ -7,6 +7,7 @@
 mod commands;
 mod confinement;
 mod context;
+pub mod conversation;
 #[cfg(test)]
 mod fixture_for_tests;
 mod gate;

@@ -1,18 +1,26 @@
 //! The policies that are built into the binary: the general ones, and each agent's profile.
 
-use crate::agents;
+use std::ffi::OsStr;
+
+use crate::agents::{OLDEST_PROFILES, PROFILES};
 
 const GENERAL: [(&str, &str); 6] = [
     ("default", include_str!("../../policies/default.toml")),
     ("strict", include_str!("../../policies/strict.toml")),
     ("tools", include_str!("../../policies/tools.toml")),
     ("tmp", include_str!("../../policies/tmp.toml")),
-    ("guarded", include_str!("../../policies/guarded.toml")),
+    ("guarded", GUARDED),
     ("ci", include_str!("../../policies/ci.toml")),
 ];
 
-/// These came after wtjail 0.1, so a user may already have a policy of the same name.
-pub(super) const ADDED_LATER: [&str; 2] = ["tools", "guarded"];
+/// `build.rs` collects the agents' logins from their profiles.
+const GUARDED: &str = concat!(
+    include_str!("../../policies/guarded.toml"),
+    include_str!(concat!(env!("OUT_DIR"), "/logins.toml"))
+);
+
+/// The general policies of wtjail 0.1.
+const OLDEST: [&str; 4] = ["default", "strict", "tmp", "ci"];
 /// These only narrow a jail, so a repository's own file may ask for them.
 pub(super) const NARROWING: [&str; 2] = ["guarded", "strict"];
 
@@ -31,7 +39,7 @@ pub const RULES: &str = include_str!("../../policies/rules.toml");
 
 /// The name and the text of each policy that can be asked for by name.
 fn all() -> impl Iterator<Item = (&'static str, &'static str)> {
-    let profiles = agents::ALL.map(|agent| (agent.name(), agent.profile()));
+    let profiles = PROFILES.iter().map(|profile| (profile.name, profile.text));
     GENERAL.into_iter().chain(profiles)
 }
 
@@ -42,4 +50,13 @@ pub fn names() -> impl Iterator<Item = &'static str> {
 pub fn text(name: &str) -> Option<&'static str> {
     let (_, text) = all().find(|(known, _)| *known == name)?;
     Some(text)
+}
+
+/// Whether a user may have had a policy of this name before it was built in.
+pub(super) fn is_added_later(name: &OsStr) -> bool {
+    let is_oldest = OLDEST
+        .iter()
+        .chain(&OLDEST_PROFILES)
+        .any(|old| name == *old);
+    !is_oldest && names().any(|known| name == known)
 }

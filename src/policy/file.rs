@@ -5,6 +5,7 @@
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use toml::Spanned;
 
 use super::limits::WrittenLimits;
@@ -43,6 +44,8 @@ pub struct PolicyFile {
     pub hosts: Option<Vec<Text>>,
     pub agent_hosts: Vec<Text>,
     pub follow: Vec<WrittenFollow>,
+    /// `build.rs` reads this table of a built-in profile.
+    pub agent: Option<Spanned<IgnoredAny>>,
 }
 
 #[derive(Deserialize)]

@@ -57,11 +57,13 @@ fn may_be_writable(policy: &Policy, path: &Path) -> bool {
     }
 }
 
-/// wtjail's config, its state, its binary, and then `policy_files`.
+/// wtjail's config, its state, its shims, its binary, and then `policy_files`.
 fn own_files(policy_files: Vec<PathBuf>) -> Vec<PathBuf> {
     // Only a system without /proc hides the binary's path, and then there is no other way to it.
     let binary = std::env::current_exe().ignore("finding wtjail's own binary");
-    let known = [user_dir(), env::state_dir(), binary].into_iter().flatten();
+    let known = [user_dir(), env::state_dir(), env::shims_dir(), binary]
+        .into_iter()
+        .flatten();
     known.chain(policy_files).collect()
 }
 

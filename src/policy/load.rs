@@ -96,9 +96,10 @@ fn read_policies(selection: &Selection, configs: &[Config]) -> Result<PolicyLoad
         return Ok(loader);
     }
 
-    let agent = selection.program.as_deref().and_then(agents::of_program);
-    loader.add_defaults(agent.map(Adapter::name))?;
-    if let Some(agent) = agent {
+    let program = selection.program.as_deref();
+    let profile = program.and_then(agents::profile_of);
+    loader.add_defaults(profile.map(|profile| profile.name))?;
+    if let Some(agent) = program.and_then(agents::adapter_of) {
         grant_configured_paths(&mut loader.merged.policy, agent);
     }
     Ok(loader)

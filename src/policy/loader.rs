@@ -57,6 +57,13 @@ impl PolicyLoader {
 
         let mut written: PolicyFile = file.parse()?;
         file.check_version(written.version.take())?;
+        if let (Some(table), Some(_)) = (&written.agent, &dir) {
+            return Err(
+                Error::config("only a built-in profile can have an [agent] table")
+                    .remedy("take it out, and pass this file with --policy")
+                    .at(file.place_of(table)),
+            );
+        }
 
         self.chain.push(file.name.clone());
         for parent in &written.extends {
@@ -85,7 +92,7 @@ impl PolicyLoader {
     /// A policy of the user's keeps its name when a later release gives a built-in one the same.
     /// Inside the user's policy the name means the built-in one, so that it can be extended.
     fn find(&self, name: &OsStr, base: Option<&Path>, by: RequestedBy) -> Result<LocatedPolicy> {
-        let is_added_later = builtin::ADDED_LATER.iter().any(|later| name == *later);
+        let is_added_later = builtin::is_added_later(name);
         if by == RequestedBy::User
             && is_added_later
             && let Some(users) = users_policy(name)?

@@ -41,6 +41,13 @@ pub fn locate(name: &OsStr, base: Option<&Path>) -> Result<LocatedPolicy> {
     read_policy(path)?.ok_or_else(|| no_such_policy(name))
 }
 
+/// Whether `name` stands for a file by its path.
+pub fn is_path_of_policy(name: &OsStr) -> Result<bool> {
+    let is_built_in = name.to_str().and_then(builtin::text).is_some();
+    let is_named = is_built_in || (is_bare_name(name) && users_policy(name)?.is_some());
+    Ok(!is_named)
+}
+
 /// The policy of this name in the user's `policies` directory, if there is one.
 pub fn users_policy(name: &OsStr) -> Result<Option<LocatedPolicy>> {
     let Some(dir) = user_dir() else {

@@ -21,6 +21,7 @@ pub mod load;
 mod loader;
 mod locate;
 mod merge;
+mod profiles;
 mod resolver;
 mod retention;
 pub mod save;
@@ -33,3 +34,5 @@ pub mod variables;
 mod widening;
 
 pub use load::Selection;
+pub use locate::is_path_of_policy;
+pub use profiles::profile_for;

@@ -60,7 +60,7 @@ impl Launch {
                 others: self.further.iter().map(unexamined).collect(),
                 ..Ending::default()
             };
-            exit_now(self.conclude(ending, recorder).status())
+            exit_now(self.conclude(ending, recorder, None).status())
         };
         let status = if exit.was_cut_short() {
             TIMED_OUT
@@ -128,7 +128,14 @@ impl Launch {
     }
 
     /// Records the end, and writes the report and the summary. Returns how wtjail should end.
-    pub(super) fn conclude(&self, ending: Ending, recorder: &Recorder) -> Exit {
+    ///
+    /// `resuming` is the command that goes on with a conversation, if one was held.
+    pub(super) fn conclude(
+        &self,
+        ending: Ending,
+        recorder: &Recorder,
+        resuming: Option<&str>,
+    ) -> Exit {
         let exit = ending.exit;
         recorder.emit(EventKind::Ended(ending));
 
@@ -137,6 +144,9 @@ impl Launch {
         if !self.quiet {
             summary::print(&report, &warnings);
             summary::mention_removed(exit, &self.spec.policy.removed_variables());
+        }
+        if let Some(command) = resuming {
+            self.print_closing(command);
         }
 
         let has_violations = !report.violations.is_empty() || report.violations_dropped > 0;

@@ -16,17 +16,19 @@ use crate::agents::cause::Cause;
 use crate::agents::{self, Launching};
 use crate::assembly::{Assembly, settings_saver};
 use crate::channel::client;
+use crate::core::base::bytes::of_path;
 use crate::core::base::text::show;
 use crate::core::base::{Context, Ignore, Result, glob};
 use crate::core::confine::spawn::Invocation;
 use crate::core::repo::{Checkout, LOCATION_VARIABLES};
 use crate::guards::pushes::{TRACE_FILE, TRACE_VARIABLE};
 use crate::rules;
+use crate::shims::{Behind, DEPTH_VARIABLE};
 use crate::spec::{Policy, Pushes, Setting};
 use crate::state::KeptSettings;
 use crate::state::ports::{self, KnownPorts};
 
-type Variables = BTreeMap<OsString, OsString>;
+pub type Variables = BTreeMap<OsString, OsString>;
 
 /// Lists the variables that `[set]` gave, so that a jail inside this one does not take them for the
 /// user's.
@@ -45,7 +47,7 @@ pub fn command(
     let position = agents::program_index(&arguments);
     if let Some(agent) = arguments
         .get(position)
-        .and_then(|program| agents::of_program(program))
+        .and_then(|program| agents::adapter_of(program))
     {
         let repo = &launch.checkout.repo;
         let policy = &launch.spec.policy;
@@ -78,19 +80,46 @@ pub fn command(
         assembly.jail.settings_saver = saver;
     }
 
-    let assignments = variables
-        .iter()
-        .map(|(name, value)| [name.as_bytes(), b"=", value.as_bytes()].concat());
+    let mut program = None;
+    if let Some(behind) = &launch.behind_shim {
+        pass_over_shim(&mut variables, behind);
+        // A wrapper looks the program up itself. If there is none, the empty path is not found.
+        if position == 0 {
+            let path = behind.program.as_deref().map_or(&[][..], of_path);
+            program = Some(c_string(path)?);
+        }
+    }
     Ok(Invocation {
-        arguments: c_strings(arguments.into_iter().map(OsString::into_vec))?,
-        environment: c_strings(assignments)?,
+        program,
         directory: launch.directory.clone(),
+        ..invocation(arguments, &variables)?
     })
 }
 
-fn c_strings(words: impl Iterator<Item = Vec<u8>>) -> Result<Vec<CString>> {
-    let strings: Result<_, _> = words.map(CString::new).collect();
-    strings.context(|| "the command or its environment holds a NUL")
+/// Takes the shims off PATH. The program is confined by now, and so is whatever it starts.
+pub fn pass_over_shim(variables: &mut Variables, behind: &Behind) {
+    if let (Some(path), Some(shorter)) =
+        (variables.get_mut(OsStr::new("PATH")), &behind.search_path)
+    {
+        path.clone_from(shorter);
+    }
+    variables.insert(DEPTH_VARIABLE.into(), behind.depth.to_string().into());
+}
+
+pub fn invocation(arguments: Vec<OsString>, variables: &Variables) -> Result<Invocation> {
+    let arguments = arguments.iter().map(|word| c_string(word.as_bytes()));
+    let assignments = variables
+        .iter()
+        .map(|(name, value)| c_string(&[name.as_bytes(), b"=", value.as_bytes()].concat()));
+    Ok(Invocation {
+        arguments: arguments.collect::<Result<_>>()?,
+        environment: assignments.collect::<Result<_>>()?,
+        ..Invocation::default()
+    })
+}
+
+pub fn c_string(word: &[u8]) -> Result<CString> {
+    CString::new(word).context(|| "the command or its environment holds a NUL")
 }
 
 fn variables(launch: &Launch, resources: &Resources, judge: &Judge) -> Result<Variables> {
@@ -114,7 +143,7 @@ fn variables(launch: &Launch, resources: &Resources, judge: &Judge) -> Result<Va
     }
 
     // Whatever the command is, it may start an agent.
-    for agent in agents::ALL {
+    for agent in agents::ADAPTERS {
         for (name, value) in agent.variables() {
             variables.insert(name.into(), value.into());
         }

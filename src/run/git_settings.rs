@@ -7,11 +7,10 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 
-use gix::bstr::ByteSlice;
-
 use crate::core::base::{Ignore, glob};
 use crate::core::repo::{Checkout, CheckoutKind};
 use crate::core::store::StateDir;
+use crate::wording::in_single_quotes;
 
 /// It is what `git -c` sets. `GIT_CONFIG_KEY_0` would not do: an agent that removes variables with
 /// `KEY` in their names leaves a count without its keys, and git then refuses to run.
@@ -49,8 +48,7 @@ pub fn add_to(parameters: &mut OsString, checkout: &Checkout) {
 
 /// Git takes only words in single quotes there.
 fn quoted(word: &OsStr) -> OsString {
-    let escaped = word.as_bytes().replace("'", r"'\''");
-    OsString::from_vec([b"'", escaped.as_slice(), b"'"].concat())
+    OsString::from_vec(in_single_quotes(word.as_bytes()))
 }
 
 /// They apply to this repository alone, and not to a scratch one.

@@ -227,12 +227,14 @@ impl Launch {
         watches: Vec<Watch>,
     ) -> Exit {
         let exit = supervisor.exit();
+        let resuming = self.resuming_command(exit, &resources.tmpdir);
         self.interruptibly(supervisor, recorder, || {
             resources.review(recorder);
             if let Err(error) = resources.close() {
                 recorder.warn(error.message);
             }
-            self.conclude(self.ending(exit, resources, recorder, watches), recorder)
+            let ending = self.ending(exit, resources, recorder, watches);
+            self.conclude(ending, recorder, resuming.as_deref())
         })
     }
 
@@ -249,10 +251,9 @@ impl Launch {
         let command_exit = supervisor.exit();
         let exit = self.interruptibly(supervisor, recorder, || {
             resources.review(recorder);
-            self.conclude(
-                self.ending(command_exit, resources, recorder, watches),
-                recorder,
-            )
+            let resuming = self.resuming_command(command_exit, &resources.tmpdir);
+            let ending = self.ending(command_exit, resources, recorder, watches);
+            self.conclude(ending, recorder, resuming.as_deref())
         });
 
         self.outputs.release();

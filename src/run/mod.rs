@@ -3,6 +3,7 @@
 //! It relies on being called before any thread is started, since it forks.
 
 mod beginning;
+mod closing;
 mod ending;
 mod enforceable;
 mod environment;
@@ -12,6 +13,7 @@ mod kernel_limits;
 mod launch;
 mod operator;
 mod outputs;
+mod outside;
 mod relay;
 mod request;
 mod resources;
@@ -21,5 +23,6 @@ pub mod tmpdir;
 mod watch;
 
 pub use outputs::{Outputs, Places, forget_report};
+pub use outside::{answer_question, run_unjailed};
 pub use request::{DriftCheck, Launch, Orphans};
 pub use tmpdir::Tmpdir;

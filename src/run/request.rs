@@ -8,12 +8,15 @@ use super::tmpdir::Tmpdir;
 use crate::core::repo::Checkout;
 use crate::core::terms::RunId;
 use crate::report::Drift;
+use crate::shims::Behind;
 use crate::spec::Spec;
 
 /// The spec says what the jail may do. The rest is about this launch alone, and is not handed on to
 /// other jails.
 pub struct Launch {
     pub command: Vec<OsString>,
+    /// What the command's program really is, if its name leads to a shim.
+    pub behind_shim: Option<Behind>,
     pub checkout: Checkout,
     /// The worktrees of other repositories that the spec's span has.
     pub further: Vec<Checkout>,
@@ -30,6 +33,8 @@ pub struct Launch {
     pub fails_on_violation: bool,
     pub outputs: Outputs,
     pub quiet: bool,
+    /// The options with which the user would start this jail again. `None` if no user started it.
+    pub resuming_options: Option<Vec<String>>,
     /// What the user should be told with the summary.
     pub warnings: Vec<String>,
 }
@@ -69,6 +74,7 @@ impl Launch {
     pub fn new(command: Vec<OsString>, checkout: Checkout, spec: Spec) -> Self {
         Self {
             command,
+            behind_shim: None,
             checkout,
             further: Vec::new(),
             spec,
@@ -81,6 +87,7 @@ impl Launch {
             fails_on_violation: false,
             outputs: Outputs::default(),
             quiet: false,
+            resuming_options: None,
             warnings: Vec::new(),
         }
     }

@@ -18,9 +18,12 @@ use crate::status::{self, Baseline, Blob, Commits, Work};
 
 /// Compares a worktree with the base that it was made from, or else with the default branch.
 pub fn changes(checkout: &Checkout, default_branch: Option<String>) -> Result<Changes> {
-    let commits = Commits(checkout.repo.open()?);
-    let work = work(checkout, &commits, default_branch)?;
-    Ok(work.changes)
+    Ok(progress(checkout, default_branch)?.changes)
+}
+
+/// Like `changes`, with all else that was found.
+pub fn progress(checkout: &Checkout, default_branch: Option<String>) -> Result<Work> {
+    work(checkout, &Commits(checkout.repo.open()?), default_branch)
 }
 
 pub(super) fn work(

@@ -45,7 +45,7 @@ mod wait;
 mod workspaces;
 mod worktrees;
 
-pub use changes::{changes, patch};
+pub use changes::{changes, patch, progress};
 pub use create::{Existing, NewWorkspace, create};
 pub use inferred::Inferred;
 pub use list::{ListedWorktree, list};

@@ -192,6 +192,7 @@ fn no_jail_can_write_a_file_whose_hosts_are_followed() {
         include_str!("../../policies/gemini.toml"),
         include_str!("../../policies/opencode.toml"),
         include_str!("../../policies/aider.toml"),
+        include_str!("../../policies/pi.toml"),
     );
     let mut entries = Vec::new();
     for table in policies.split("[[follow]]\nfiles = [").skip(1) {

@@ -40,6 +40,8 @@ mod process;
 mod push_oracle;
 mod rules;
 mod samples;
+mod several_repos;
+mod shims;
 mod side_doors;
 mod side_doors_git;
 mod solidity;

@@ -11,11 +11,6 @@ pub fn config_dir() -> Option<PathBuf> {
     directory_or("CLAUDE_CONFIG_DIR", ".claude")
 }
 
-/// `.claude.json`, which lies beside the config directory unless a variable has moved that.
-pub fn state_file() -> Option<PathBuf> {
-    Some(directory_or("CLAUDE_CONFIG_DIR", "")?.join(".claude.json"))
-}
-
 pub fn users_settings() -> Option<PathBuf> {
     Some(config_dir()?.join("settings.json"))
 }

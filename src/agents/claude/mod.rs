@@ -40,21 +40,6 @@ impl Adapter for Claude {
         "claude"
     }
 
-    fn profile(&self) -> &'static str {
-        include_str!("../../../policies/claude.toml")
-    }
-
-    fn package(&self) -> &'static str {
-        "@anthropic-ai/claude-code"
-    }
-
-    fn state_paths(&self) -> Vec<PathBuf> {
-        files::config_dir()
-            .into_iter()
-            .chain(files::state_file())
-            .collect()
-    }
-
     /// A jail may have written a project's settings, so only the user's own grant anything.
     fn configured_paths(&self) -> Vec<PathBuf> {
         settings::memory_dir(files::users_settings())

@@ -8,9 +8,8 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use crate::agents::hooks::Effect;
-use crate::core::base::text::show;
-use crate::core::base::{Context, Error, Result};
-use crate::wording::shell_word;
+use crate::agents::wire::hook_command;
+use crate::core::base::{Context, Result};
 
 /// Each event's name in Codex's config, and its name in the key under which its hook is trusted.
 const EVENTS: [(&str, &str); 3] = [
@@ -34,7 +33,7 @@ const PATCH_HEADERS: [&str; 4] = [
 /// Codex runs a hook only once its hash is trusted. These options trust this hook and no other.
 pub fn options() -> Result<Vec<OsString>> {
     // A JSON string is a valid TOML string too.
-    let command = json!(hook_command()?);
+    let command = json!(hook_command("codex")?);
     let hook = format!(r#"{{type="command",command={command},timeout={TIMEOUT_SECONDS}}}"#);
 
     let mut options = Vec::new();
@@ -49,17 +48,6 @@ pub fn options() -> Result<Vec<OsString>> {
 
     options.push(format!("--config=hooks.state={{{}}}", trusted.join(",")).into());
     Ok(options)
-}
-
-fn hook_command() -> Result<String> {
-    let binary = std::env::current_exe().context(|| "cannot find wtjail's own binary")?;
-    let Some(path) = binary.to_str() else {
-        return Err(
-            Error::config(format!("Codex cannot call wtjail at {}", show(&binary)))
-                .remedy("install it at a path that is UTF-8"),
-        );
-    };
-    Ok(format!("{} hook --agent codex", shell_word(path)))
 }
 
 /// Codex hashes a hook as JSON, with its defaults filled in and its keys in alphabetical order.

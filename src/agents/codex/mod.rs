@@ -28,18 +28,6 @@ impl Adapter for Codex {
         "codex"
     }
 
-    fn profile(&self) -> &'static str {
-        include_str!("../../../policies/codex.toml")
-    }
-
-    fn package(&self) -> &'static str {
-        "@openai/codex"
-    }
-
-    fn state_paths(&self) -> Vec<PathBuf> {
-        home().into_iter().collect()
-    }
-
     fn prepare(&self, launch: &mut Launching<'_>) -> Result<()> {
         if launch.has_broker {
             launch.arguments.splice(1..1, hook::options()?);

@@ -6,10 +6,10 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::builder::NonEmptyStringValueParser;
-use clap::{ArgGroup, Args, Subcommand, ValueHint};
+use clap::{ArgGroup, Args, Subcommand, ValueEnum, ValueHint};
 
 use super::shared::{Format, GrantArgs, PlaceArgs, StartArgs};
-use super::values::{not_blank, path};
+use super::values::{not_blank, path, program_name};
 use crate::core::base::glob::ref_glob;
 use crate::spec::host;
 use crate::workspace::Name;
@@ -84,6 +84,8 @@ pub enum Command {
     Policy(PolicyCommand),
     /// Write a .wtjail.toml that fits this project, with the guarded policy; exit 1 if there is one
     Init(Format),
+    /// Write executables that run programs jailed, for launchers that take only a path or a name
+    Shim(ShimArgs),
     /// Try what this machine can enforce; exit 1 if a jail cannot start
     Doctor(Format),
 }
@@ -108,6 +110,32 @@ pub struct AllowArgs {
     pub save: bool,
     #[command(flatten)]
     pub format: Format,
+}
+
+#[derive(Args)]
+pub struct ShimArgs {
+    /// The programs, by their names on PATH
+    #[arg(value_name = "NAME", required = true, value_parser = program_name)]
+    #[arg(value_hint = ValueHint::CommandName)]
+    pub names: Vec<String>,
+    /// What a shim does outside a linked worktree
+    #[arg(long, value_name = "WHAT", default_value = "refuse")]
+    pub outside: OutsideChoice,
+    /// Remove the shims; exit 1 if one is not there
+    #[arg(long, conflicts_with_all = ["outside", "GrantArgs"])]
+    pub remove: bool,
+    #[command(flatten)]
+    pub format: Format,
+    #[command(flatten, next_help_heading = "For its jails")]
+    pub grants: GrantArgs,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum OutsideChoice {
+    /// Answer a question for the version or help, and otherwise exit 125
+    Refuse,
+    /// Run the program unjailed
+    Run,
 }
 
 #[derive(Args)]

@@ -8,7 +8,11 @@ use std::path::PathBuf;
 use clap::{Args, ValueHint};
 
 use super::values::{path, variable_name};
-use crate::policy::Selection;
+use crate::core::base::bytes::{Bytes, of_path};
+use crate::core::base::text::show;
+use crate::core::base::{Context, Result};
+use crate::env::with_home;
+use crate::policy::{Selection, is_path_of_policy};
 use crate::spec::host;
 use crate::workspace::BranchStart;
 
@@ -55,7 +59,7 @@ impl StartArgs {
     }
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct PlaceArgs {
     /// Use the worktree at PATH instead of the current one
     #[arg(long, value_name = "PATH", value_hint = ValueHint::DirPath, value_parser = path())]
@@ -68,7 +72,7 @@ pub struct PlaceArgs {
     pub in_place: bool,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct GrantArgs {
     /// Add a policy: guarded, strict, tmp, ci, an agent's, or a file of yours
     #[arg(long, value_name = "NAME|FILE", value_hint = ValueHint::FilePath, value_parser = path())]
@@ -95,6 +99,44 @@ impl GrantArgs {
             && self.allow_read.is_empty()
             && self.allow_env.is_empty()
             && self.allow_host.is_empty()
+    }
+
+    /// The same options, for use from any directory.
+    pub fn with_absolute_paths(&self) -> Result<Self> {
+        let mut options = self.clone();
+        let mut paths = Vec::new();
+        for policy in &mut options.policy {
+            if is_path_of_policy(policy.as_os_str())? {
+                paths.push(policy);
+            }
+        }
+        paths.extend(options.allow.iter_mut().chain(&mut options.allow_read));
+
+        for path in paths {
+            *path = std::path::absolute(with_home(path))
+                .context(|| format!("cannot find {}", show(&path)))?;
+        }
+        Ok(options)
+    }
+
+    /// The options as words of a command line.
+    pub fn words(&self) -> Vec<Bytes> {
+        let word = |option: &str, value: &[u8]| Bytes([option.as_bytes(), b"=", value].concat());
+        let mut words = Vec::new();
+        for (option, paths) in [
+            ("--policy", &self.policy),
+            ("--allow", &self.allow),
+            ("--allow-read", &self.allow_read),
+        ] {
+            words.extend(paths.iter().map(|path| word(option, of_path(path))));
+        }
+        for (option, values) in [
+            ("--allow-env", &self.allow_env),
+            ("--allow-host", &self.allow_host),
+        ] {
+            words.extend(values.iter().map(|value| word(option, value.as_bytes())));
+        }
+        words
     }
 
     /// The policies and grants to load. The name of `program` may add an agent's profile.

@@ -29,3 +29,17 @@ pub(super) fn variable_name(text: &str) -> Result<String, &'static str> {
     }
     not_blank(text)
 }
+
+/// A shim for one of these would be called while a jail is being started.
+const NEEDED_BY_WTJAIL: [&str; 5] = ["wtjail", "git", "sh", "ssh", "gpgconf"];
+
+/// The name of a program on PATH, for a shim.
+pub fn program_name(text: &str) -> Result<String, String> {
+    if text.is_empty() || text.contains('/') || text.starts_with(['.', '-']) {
+        return Err("give the program's name on PATH, without a directory".into());
+    }
+    if NEEDED_BY_WTJAIL.contains(&text) {
+        return Err("wtjail itself runs this program".into());
+    }
+    Ok(text.to_owned())
+}

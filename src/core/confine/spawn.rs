@@ -49,6 +49,8 @@ pub struct Confinement {
 /// The command that the child runs.
 #[derive(Default)]
 pub struct Invocation {
+    /// The file to run. `None` looks the first argument up on PATH.
+    pub program: Option<CString>,
     pub arguments: Vec<CString>,
     pub environment: Vec<CString>,
     /// `None` stays where wtjail is.
@@ -147,7 +149,7 @@ fn become_command(
     {
         exit_now(NOT_STARTED);
     }
-    let Some(program) = command.arguments.first() else {
+    let Some(program) = command.program.as_ref().or(command.arguments.first()) else {
         exit_now(NOT_STARTED);
     };
 

@@ -8,11 +8,11 @@ use crate::lab::{Lab, column, with_prelude};
 use crate::needs::{Need, needs};
 use crate::process::Terminal;
 
-const PINNED: Need = Need::Pinned("claude", "2.1.358");
+pub(super) const PINNED: Need = Need::Pinned("claude", "2.1.358");
 const JAILED: &str = r#"wtjail --report "$LAB/report.json" --"#;
 const CLAUDE: &str = "claude -p '[[main]]' --dangerously-skip-permissions";
 
-fn lab() -> Lab {
+pub(super) fn lab() -> Lab {
     let lab = Lab::new()
         .with("ANTHROPIC_API_KEY", "dummy")
         .with("ANTHROPIC_BASE_URL", "http://127.0.0.1:8765");
@@ -21,7 +21,7 @@ fn lab() -> Lab {
         .with("SHELL", "/bin/bash")
 }
 
-fn bash(command: &str) -> Value {
+pub(super) fn bash(command: &str) -> Value {
     json!({"name": "Bash", "input": {"command": command}})
 }
 
@@ -291,6 +291,59 @@ fn a_clean_session_in_tmux_is_silent() {
     );
     lab.sh(&format!(r#"{SCRIPTED} bash "$LAB/session""#));
     assert_eq!(refused(&lab), [""; 0]);
+}
+
+#[test]
+fn its_option_for_a_worktree_is_jailed_and_so_is_the_offered_way_to_resume() {
+    needs!(PINNED, PYTHON, USER_NAMESPACES);
+    let lab = lab();
+    onboard(&lab);
+    let stray = json!({"main": [[bash("touch made; touch $MAIN/leak")]]});
+    set_script(&lab, &stray);
+    let mut terminal = Terminal::open(&lab);
+    let mut session = |command: &str| {
+        terminal.press(&format!("cd \"$MAIN\"; {SCRIPTED} {command}\n"), "done");
+        terminal.press("/exit", "Exit");
+        terminal.press("\r", "resume it jailed:  ");
+        terminal.press("", "\n").trim().to_owned()
+    };
+
+    let resuming = session("wtjail -- claude '[[main]]' --worktree job --allowedTools Bash");
+    lab.sh(r#"test -e "$(wtjail path job)/made"; test ! -e "$MAIN/leak""#);
+    assert!(
+        resuming.starts_with("wtjail --new job -- claude --resume "),
+        "{resuming}"
+    );
+
+    // Only the same conversation shows the earlier answer.
+    assert_eq!(session(&resuming), resuming);
+}
+
+#[test]
+fn in_a_folder_it_works_in_each_worktree_and_hears_of_each_refusal() {
+    needs!(PINNED, PYTHON, USER_NAMESPACES);
+    let lab = lab().given(
+        r#"git worktree add -q "$LAB/both/web"; git init -q "$LAB/api"; cd "$LAB/api"; commit
+        git worktree add -q "$LAB/both/job"; echo only > "$LAB/both/web/notes""#,
+    );
+    let script = json!({"main": [
+        [write("$LAB/both/plan"), write("$LAB/both/web/f"), write("$LAB/both/job/f")],
+        [write("$MAIN/written")],
+        [bash("touch $MAIN/leak $LAB/api/leak; rm web/notes")],
+    ]});
+
+    let command = format!(r#"env -C "$LAB/both" {JAILED} {CLAUDE}"#);
+    let seen = converse(&lab, &script, &command)["main"].to_string();
+    assert_eq!(refused(&lab), ["api/leak", "app/leak", "app/written"]);
+    for told in [
+        "is $LAB/both/web/written",
+        "is $LAB/both/web/leak",
+        "is $LAB/both/job/leak",
+        "wtjail undo --to",
+    ] {
+        assert!(seen.contains(&lab.expand(told)), "{told}: {seen}");
+    }
+    lab.sh(r#"cd "$LAB/both"; ls plan web/f job/f"#);
 }
 
 #[test]

@@ -7,9 +7,9 @@ use crate::lab::{Lab, column};
 use crate::needs::{Need, needs};
 use crate::process::Terminal;
 
-const PINNED: Need = Need::Pinned("codex", "0.177.3");
+pub(super) const PINNED: Need = Need::Pinned("codex", "0.177.3");
 
-fn configure(lab: &Lab, more: &str) {
+pub(super) fn configure(lab: &Lab, more: &str) {
     let provider = "model = 'mock'\nmodel_provider = 'mock'\n[model_providers.mock]\n\
         name = 'mock'\nbase_url = 'http://127.0.0.1:8765/v1'\nwire_api = 'responses'\n";
     lab.write("$CODEX_HOME/config.toml", &format!("{provider}{more}"));
@@ -27,7 +27,7 @@ fn run(lab: &Lab, sandbox: &str) {
     );
 }
 
-fn lab() -> Lab {
+pub(super) fn lab() -> Lab {
     let lab = Lab::new();
     let home = lab.expand("$LAB/codex");
     lab.with("CODEX_HOME", &home)

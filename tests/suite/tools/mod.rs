@@ -4,6 +4,8 @@ mod claude;
 mod codex;
 mod git_ecosystem;
 mod jj;
+mod launchers;
+mod more_agents;
 mod toolchains;
 
 use std::collections::BTreeSet;
