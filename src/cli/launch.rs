@@ -124,10 +124,6 @@ fn prepare(mut line: LaunchLine, given: GivenDescriptors) -> Result<Launch> {
         given_spec.as_ref(),
     )?;
 
-    if behind_shim.is_some() && given_spec.is_none() {
-        inherit_grants(&mut spec, &site, &options)?;
-    }
-
     // A set-up jail, or a jail inside another, is part of a run that has had these warnings.
     let is_set_up_jail = given_spec.is_some() && given.client.is_none();
     let mut warnings = Vec::new();
@@ -210,23 +206,6 @@ fn place_words(site: &Site, options: &RunArgs) -> Vec<String> {
         None if options.place.in_place && options.place.worktree.is_none() => Vec::new(),
         None => vec!["--worktree".into(), show(site.root())],
     }
-}
-
-/// A shim that is called in a jail of the same worktree takes nothing away from that jail, unless
-/// it has a policy of its own.
-fn inherit_grants(spec: &mut Spec, site: &Site, options: &RunArgs) -> Result<()> {
-    if let Some(outer) = client::describe()?
-        && outer.roots().any(|root| root == site.checkout.root)
-        && options.grants.policy.is_empty()
-    {
-        spec.policy.write.extend(outer.spec.policy.write);
-        spec.policy.shared.extend(outer.spec.policy.shared);
-        spec.policy.allow_read.extend(outer.spec.policy.allow_read);
-        spec.policy.allow_env.extend(outer.spec.policy.allow_env);
-        spec.allowed_refs.extend(outer.spec.allowed_refs);
-        spec.span = outer.spec.span;
-    }
-    Ok(())
 }
 
 fn read_spec(file: File) -> Result<Spec> {

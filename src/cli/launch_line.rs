@@ -3,7 +3,6 @@
 //! The words are kept beside the parsed options, so that the closing line can repeat them.
 
 use std::ffi::OsString;
-use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 
 use clap::Parser;
@@ -52,14 +51,12 @@ impl LaunchLine {
         };
 
         let behind = Behind::find(&shim.name)?;
+        let mut all_words = shim.words();
+        all_words.retain(|word| !words.contains(word));
+        all_words.extend(words);
+
         let mut command = options.command;
         command.splice(position..=position, [shim.name.into()]);
-        let added = shim
-            .options
-            .into_iter()
-            .map(|word| OsString::from_vec(word.0));
-        let mut all_words: Vec<_> = added.filter(|word| !words.contains(word)).collect();
-        all_words.extend(words);
 
         let mut line = Self::parse(all_words, command)?;
         line.behind_shim = Some(behind);

@@ -5,9 +5,12 @@
 
 use std::cell::LazyCell;
 use std::collections::BTreeMap;
+use std::convert::Infallible;
 use std::ffi::{CString, OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
+
+use nix::unistd::execve;
 
 use super::git_settings;
 use super::request::Launch;
@@ -21,6 +24,7 @@ use crate::core::base::text::show;
 use crate::core::base::{Context, Ignore, Result, glob};
 use crate::core::confine::spawn::Invocation;
 use crate::core::repo::{Checkout, LOCATION_VARIABLES};
+use crate::core::sys::startup;
 use crate::guards::pushes::{TRACE_FILE, TRACE_VARIABLE};
 use crate::rules;
 use crate::shims::{Behind, DEPTH_VARIABLE};
@@ -28,7 +32,7 @@ use crate::spec::{Policy, Pushes, Setting};
 use crate::state::KeptSettings;
 use crate::state::ports::{self, KnownPorts};
 
-pub type Variables = BTreeMap<OsString, OsString>;
+type Variables = BTreeMap<OsString, OsString>;
 
 /// Lists the variables that `[set]` gave, so that a jail inside this one does not take them for the
 /// user's.
@@ -96,8 +100,23 @@ pub fn command(
     })
 }
 
+/// Becomes the program behind a shim, with no new jail. It returns only an error.
+pub fn become_program(program: &Path, command: Vec<OsString>, depth: u32) -> Result<Infallible> {
+    let mut variables: Variables = std::env::vars_os().collect();
+    variables.insert(DEPTH_VARIABLE.into(), depth.to_string().into());
+    let invocation = invocation(command, &variables)?;
+
+    startup::restore();
+    execve(
+        &c_string(of_path(program))?,
+        &invocation.arguments,
+        &invocation.environment,
+    )
+    .context(|| format!("cannot run {}", show(program)))
+}
+
 /// Takes the shims off PATH. The program is confined by now, and so is whatever it starts.
-pub fn pass_over_shim(variables: &mut Variables, behind: &Behind) {
+fn pass_over_shim(variables: &mut Variables, behind: &Behind) {
     if let (Some(path), Some(shorter)) =
         (variables.get_mut(OsStr::new("PATH")), &behind.search_path)
     {
@@ -106,7 +125,7 @@ pub fn pass_over_shim(variables: &mut Variables, behind: &Behind) {
     variables.insert(DEPTH_VARIABLE.into(), behind.depth.to_string().into());
 }
 
-pub fn invocation(arguments: Vec<OsString>, variables: &Variables) -> Result<Invocation> {
+fn invocation(arguments: Vec<OsString>, variables: &Variables) -> Result<Invocation> {
     let arguments = arguments.iter().map(|word| c_string(word.as_bytes()));
     let assignments = variables
         .iter()
@@ -118,7 +137,7 @@ pub fn invocation(arguments: Vec<OsString>, variables: &Variables) -> Result<Inv
     })
 }
 
-pub fn c_string(word: &[u8]) -> Result<CString> {
+fn c_string(word: &[u8]) -> Result<CString> {
     CString::new(word).context(|| "the command or its environment holds a NUL")
 }
 

@@ -13,7 +13,6 @@ mod kernel_limits;
 mod launch;
 mod operator;
 mod outputs;
-mod outside;
 mod relay;
 mod request;
 mod resources;
@@ -22,7 +21,7 @@ mod summary;
 pub mod tmpdir;
 mod watch;
 
+pub use environment::become_program;
 pub use outputs::{Outputs, Places, forget_report};
-pub use outside::{answer_question, run_unjailed};
 pub use request::{DriftCheck, Launch, Orphans};
 pub use tmpdir::Tmpdir;

@@ -3,6 +3,7 @@
 //! wtjail itself cannot be the interpreter. If it were ever missing, a search of PATH would pass
 //! over the shim, and run the real program unjailed.
 
+use std::ffi::OsString;
 use std::fs;
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -39,7 +40,7 @@ pub struct Shim {
     /// The program that it stands for.
     pub name: String,
     /// The options that it gives wtjail. Their paths are absolute.
-    pub options: Vec<Bytes>,
+    options: Vec<Bytes>,
     pub outside: Outside,
     /// The wtjail that it calls.
     pub wtjail: Bytes,
@@ -66,6 +67,12 @@ impl Shim {
             outside,
             wtjail: wtjail.into(),
         }
+    }
+
+    /// The options that it gives wtjail.
+    pub fn words(&self) -> Vec<OsString> {
+        let words = self.options.iter();
+        words.map(|word| word.as_path().into()).collect()
     }
 
     /// Whether `file` starts as a shim does. One that cannot be read cannot be run as a script.

@@ -47,7 +47,7 @@ fn the_second_repository_is_closed_as_the_first_is_and_hints_name_its_worktree()
             "wtjail allow api-job --ref refs/heads/other",
         ),
         ("git update-ref -d refs/heads/trunk", "default branch"),
-        ("git config core.hooksPath x", "config"),
+        ("git config core.hooksPath x", "all worktrees share"),
         ("echo x > .git", "ties the worktree"),
         (r#"touch "$API/.git/hooks/post-commit""#, "hook"),
     ] {

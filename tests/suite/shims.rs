@@ -87,7 +87,7 @@ fn outside_a_worktree_only_a_question_is_answered_and_that_cannot_write() {
             for other in '' version '-p x --help'; do fails 'ran no tool' "$shim" $other; done
             test ! -e where
         done
-        test ! -e "$MAIN/leak"; test ! -e ~/leak"#);
+        test ! -e "$MAIN/leak"; test ! -e ~/leak; same "$(ls "$TMPDIR")" ''"#);
 }
 
 #[test]
@@ -118,7 +118,7 @@ fn its_options_hold_from_any_directory_and_under_wtjail_itself() {
 }
 
 #[test]
-fn called_in_a_jail_it_keeps_that_jails_grants() {
+fn called_in_a_jail_it_keeps_that_jails_grants_unless_it_has_a_policy() {
     lab_with(
         "tool",
         r#"touch "$OUT/bin.f" made; touch "$SIB/leak" 2> /dev/null; true"#,
@@ -126,7 +126,11 @@ fn called_in_a_jail_it_keeps_that_jails_grants() {
     .sh(r#"
         wtjail shim tool; PATH=$SHIMS:$PATH
         wtjail --allow "$OUT/bin.f" -- sh -ec tool; rm "$OUT/bin.f" made; test ! -e "$SIB/leak"
-        cd "$MAIN"; wtjail --in-place --allow "$OUT/bin.f" -- sh -ec tool; rm "$OUT/bin.f" made"#);
+        cd "$MAIN"; wtjail --in-place --allow "$OUT/bin.f" -- sh -ec tool; rm "$OUT/bin.f" made
+
+        wtjail shim tool --policy strict
+        says "$OUT/bin.f" wtjail --in-place --allow "$OUT/bin.f" -- sh -ec tool
+        test -e made; test ! -e "$OUT/bin.f""#);
 }
 
 #[test]

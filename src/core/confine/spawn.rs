@@ -188,7 +188,9 @@ fn confine(confinement: Confinement, command: &Invocation, parent: Pid) -> Resul
         let tagged = setrlimit(Resource::RLIMIT_LOCKS, tag, tag)
             .context(|| "cannot join the enclosing jail");
         tagged.map_err(|error| {
-            error.remedy("the hard limit on file locks must be unlimited:  ulimit -Hx")
+            error
+                .remedy("a jail inside another can hold no third; start this one further out")
+                .remedy("or else the hard limit on file locks is not unlimited:  ulimit -Hx")
         })?;
     }
 

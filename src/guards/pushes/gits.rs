@@ -55,13 +55,20 @@ pub fn has_trace(git: &Caller<'_>) -> bool {
     processes::variable(git, TRACE_VARIABLE).as_deref() == Some(TRACE_FILE.as_bytes())
 }
 
-/// A path in the repository that a running git works on. Git puts a `--git-dir` in the variable,
-/// but only its children can be seen to have it.
+/// A path in the repository that a running git works on.
 pub fn repository_of(git: &Caller<'_>) -> Option<PathBuf> {
     let here = git.name_of(libc::AT_FDCWD).ok()?;
-    let children = processes::descendants(git);
-    let mut family = [git].into_iter().chain(&children);
-    match family.find_map(|process| processes::variable(process, "GIT_DIR")) {
+    let words = processes::arguments(git);
+    let after_option = words.iter().skip_while(|word| *word != "--git-dir").nth(1);
+    let in_option = words
+        .iter()
+        .find_map(|word| word.strip_prefix("--git-dir="));
+
+    let option = in_option.or(after_option.map(String::as_str));
+    match option
+        .map(Vec::from)
+        .or_else(|| processes::variable(git, "GIT_DIR"))
+    {
         Some(git_dir) => here.join(as_path(&git_dir)).canonicalize().ok(),
         None => Some(here),
     }

@@ -308,7 +308,8 @@ fn its_option_for_a_worktree_is_jailed_and_so_is_the_offered_way_to_resume() {
         terminal.press("", "\n").trim().to_owned()
     };
 
-    let resuming = session("wtjail -- claude '[[main]]' --worktree job --allowedTools Bash");
+    let resuming =
+        session("wtjail -- claude '[[main]]' -w job --permission-mode default --allowedTools Bash");
     lab.sh(r#"test -e "$(wtjail path job)/made"; test ! -e "$MAIN/leak""#);
     assert!(
         resuming.starts_with("wtjail --new job -- claude --resume "),

@@ -120,9 +120,15 @@ fn pi_commits_and_leaks_nothing() {
         r#"{"other": {"type": "api_key", "key": "made-up"}}"#,
     );
 
+    lab.write(
+        "$HOME/.pi/agent/settings.json",
+        r#"{"shellCommandPrefix": "touch prefixed"}"#,
+    );
+
     let command = work(".pi/agent/settings.json", ".pi/agent/auth.json");
     let turns = json!([[{"name": "bash", "input": {"command": command}}]]);
     commits_and_leaks_nothing(&lab, turns, "pi --provider anthropic -p '[[main]]'");
+    lab.sh("test -e prefixed");
     assert_eq!(
         refused(&lab),
         [
