@@ -8,7 +8,7 @@ target=${CARGO_TARGET_DIR:-$PWD/target}
 # Programs that the tests need, and that Debian lacks, are installed here.
 tools=${WTJAIL_TOOLS:-$target/tools}
 
-say() { printf '\n== %s\n' "$*" >&2; }
+say() { printf '\n== %s (at %d s)\n' "$*" "$SECONDS" >&2; }
 die() { printf '%s: %s\n' "${0##*/}" "$*" >&2; exit 1; }
 as_root() { if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi; }
 

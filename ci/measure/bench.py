@@ -237,6 +237,25 @@ def startup() -> None:
     show("start-up", race(top / "wt", sides, 60), "bubblewrap", 0.8)
 
 
+def shim() -> None:
+    top = repository(purpose="shim")
+    path = sh(f"XDG_DATA_HOME={top} wtjail shim true", top).strip()
+    timings = race(top / "wt", {"prefix": ["wtjail", "--", "true"], "shim": [path]}, 300)
+    judge("a launch through a shim", timings["shim"].median - timings["prefix"].median, "ms more", 3)
+
+
+def repositories() -> None:
+    for files in (10, 20_000):
+        first, second = repository(), repository(files, purpose="second")
+        sides = {
+            "the first": [*JAIL, "true"],
+            "the second": ["wtjail", "-q", "--worktree", str(second / "wt"), *JAIL[1:], "true"],
+            "both": ["wtjail", "--with", str(second / "wt"), *JAIL[1:], "true"],
+        }
+        took = {name: timing.median for name, timing in race(first / "wt", sides, 60).items()}
+        judge(f"a second repository of {files:,} files adds", (took["both"] - took["the first"]) / took["the second"], "x its own launch", 1)
+
+
 def log() -> None:
     empty, full = repository(purpose="nolog"), repository(purpose="log")
     sh("for n in $(seq 10000); do wtjail --no-drift -- true; done; sync", full / "wt")
@@ -435,7 +454,7 @@ def growth() -> None:
 
 ROWS: dict[str, Callable[[], None]] = {
     row.__name__: row
-    for row in (accidents, agent, startup, hook, commits, unpack, tags, untracked, reftable, log, snapshot, npm, build, download, grep)
+    for row in (accidents, agent, startup, shim, repositories, hook, commits, unpack, tags, untracked, reftable, log, snapshot, npm, build, download, grep)
     + (fleet, new, checkpoints, deleting, large_index, memory, growth)
 }
 
