@@ -3,8 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::drift::Drift;
-use super::others::OtherRepository;
-use super::outcome::{Changes, Enforcement, Exit};
+use super::outcome::{Changes, Enforcement, Exit, OtherRepository};
 use super::time::Time;
 use super::violation::Violation;
 use crate::core::base::Error;

@@ -6,7 +6,6 @@
 mod drift;
 mod event;
 mod history;
-mod others;
 mod outcome;
 mod time;
 mod violation;
@@ -14,7 +13,6 @@ mod violation;
 pub use drift::{Changed, Commit, Drift, PathDrift, PathState};
 pub use event::{Allowed, Ending, Event, EventKind, Process, Start};
 pub use history::History;
-pub use others::OtherRepository;
-pub use outcome::{Changes, Enforcement, Exit, Mode, Report, Run, RunState};
+pub use outcome::{Changes, Enforcement, Exit, Mode, OtherRepository, Report, Run, RunState};
 pub use time::Time;
 pub use violation::Violation;

@@ -1,6 +1,7 @@
 //! What is recorded and said at the start of a run, before its command is released.
 
 use super::ending::unexamined;
+use super::granted_repos::GrantNote;
 use super::request::Launch;
 use super::resources::{Judge, Resources};
 use super::{enforceable, granted_repos};
@@ -109,7 +110,13 @@ impl Launch {
         if self.spec.policy.older_copies.is_empty() {
             notes.extend(self.checkouts().filter_map(borrowed_code));
         }
-        notes.extend(granted_repos::notes(self));
+        for GrantNote { text, is_surprise } in granted_repos::notes(self) {
+            if is_surprise {
+                notes.push(text);
+            } else {
+                recorder.emit(EventKind::Note { text });
+            }
+        }
 
         for text in notes {
             if !self.quiet {

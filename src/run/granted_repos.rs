@@ -2,23 +2,23 @@
 //!
 //! It looks only near the top of each grant, since a launch cannot wait for a whole tree.
 
-use std::collections::VecDeque;
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::request::Launch;
 use crate::core::base::text::show;
 use crate::core::repo::{Checkout, CheckoutKind};
 use crate::core::terms::{Grant, Shape};
-use crate::discover::{checkout_at, is_git_dir};
+use crate::discover::{checkout_at, directories_near, is_git_dir};
 use crate::wording::shell_word;
 
-/// How many directories of one grant are looked at, nearest first.
-const MAX_DIRECTORIES: usize = 100;
-const MAX_DEPTH: usize = 2;
+pub struct GrantNote {
+    pub text: String,
+    /// A bare repository without worktrees is most likely a remote, and granted on purpose.
+    pub is_surprise: bool,
+}
 
 /// One note for each grant that holds another repository, or a worktree of one.
-pub fn notes(launch: &Launch) -> Vec<String> {
+pub fn notes(launch: &Launch) -> Vec<GrantNote> {
     let policy = &launch.spec.policy;
     let is_users_directory =
         |grant: &&Grant| grant.origin.is_users() && grant.shape == Shape::Directory;
@@ -26,15 +26,18 @@ pub fn notes(launch: &Launch) -> Vec<String> {
     grants.filter_map(|grant| note_on(grant, launch)).collect()
 }
 
-fn note_on(grant: &Grant, launch: &Launch) -> Option<String> {
+fn note_on(grant: &Grant, launch: &Launch) -> Option<GrantNote> {
     let is_the_jails = |common: &Path| launch.checkouts().any(|own| own.repo.common == common);
     let granted = format!("{} grants {}", grant.origin, grant.path);
-    let unprotected = |git_dir: &Path| {
-        format!(
+    let unprotected = |git_dir: &Path| GrantNote {
+        text: format!(
             "{granted}, which opens the repository {}, so its branches are not protected; \
              for that, pass a linked worktree of it with --with",
             show(git_dir)
-        )
+        ),
+        is_surprise: ["index", "worktrees"]
+            .iter()
+            .any(|name| git_dir.join(name).exists()),
     };
 
     if let Some(git_dir) = grant.path().ancestors().find(|dir| is_git_dir(dir)) {
@@ -59,29 +62,10 @@ fn note_on(grant: &Grant, launch: &Launch) -> Option<String> {
     }
 
     let root = shell_word(&show(worktree?.root));
-    Some(format!(
-        "{granted}, but git cannot commit in the worktree {root}; for that, pass --with {root}"
-    ))
-}
-
-/// `top`, and then the directories below it. What cannot be listed is passed over.
-fn directories_near(top: &Path) -> Vec<PathBuf> {
-    let mut found = Vec::new();
-    let mut pending = VecDeque::from([(top.to_owned(), 0)]);
-    while found.len() < MAX_DIRECTORIES
-        && let Some((dir, depth)) = pending.pop_front()
-    {
-        if depth < MAX_DEPTH
-            && pending.len() < MAX_DIRECTORIES
-            && let Ok(entries) = fs::read_dir(&dir)
-        {
-            for entry in entries.flatten().take(10 * MAX_DIRECTORIES) {
-                if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-                    pending.push_back((entry.path(), depth + 1));
-                }
-            }
-        }
-        found.push(dir);
-    }
-    found
+    Some(GrantNote {
+        text: format!(
+            "{granted}, but git cannot commit in the worktree {root}; for that, pass --with {root}"
+        ),
+        is_surprise: true,
+    })
 }

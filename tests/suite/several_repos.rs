@@ -9,7 +9,8 @@ fn lab(worktree: &str) -> Lab {
     let lab = Lab::new();
     let (api, job) = (lab.expand("$LAB/api"), lab.expand(worktree));
     lab.with("API", &api).with("JOB", &job).given(
-        r#"git init -q -b trunk "$API"; cd "$API"; echo .env > .gitignore; commit f; git branch other
+        r#"git init -q -b trunk "$API"; cd "$API"; echo .env > .gitignore; commit f
+        git branch other
         git clone -q --bare . "$LAB/api.git"; git remote add origin "$LAB/api.git"; git fetch -q
         git worktree add -q -b job "$JOB"; git worktree add -q -b theirs "$LAB/api-theirs""#,
     )
@@ -68,7 +69,8 @@ fn the_second_repository_is_closed_as_the_first_is_and_hints_name_its_worktree()
 fn each_has_its_own_list_log_drift_and_undo_and_can_steer_the_jail() {
     needs!(Program("jq"));
     let lab = side_by_side().given(r#"echo only > "$JOB/notes"; echo old > "$JOB/kept""#);
-    let script = r#"rm "$JOB/notes"; echo new > fresh; mv fresh "$JOB/kept"; touch up; read -r _ || true
+    let script = r#"rm "$JOB/notes"; echo new > fresh; mv fresh "$JOB/kept"; touch up
+        read -r _ || true
         git -C "$JOB" branch -D other; exits 1 git branch -D other"#;
     let jail = lab.start(r#"--with "$JOB" --fail-on-drift"#, script);
     lab.sh(r#"await -e up; cd "$API"; echo x > new
@@ -82,14 +84,17 @@ fn each_has_its_own_list_log_drift_and_undo_and_can_steer_the_jail() {
         run.stderr
     );
 
-    lab.sh(r#"jq -e --arg api "$API" '.meta_root_state_drift and .drift.paths == [] and
-            (.others[0] | .meta_root == $api and .meta_root_state_drift and .changes.branch == "job")
+    lab.sh(
+        r#"jq -e --arg api "$API" '.meta_root_state_drift and .drift.paths == [] and
+            (.others[0] | .meta_root == $api and .meta_root_state_drift and
+                .changes.branch == "job")
         ' "$LAB/report.json"
         same "$(wtjail log --json | jq -S '.[0]')" "$(jq -S . "$LAB/report.json")"
         cd "$JOB"; wtjail log api-job --json | jq -e --arg api "$API" --arg main "$MAIN" '.[0] |
             .meta_root == $api and .drift.paths[0].path == "new" and .changes.branch == "job" and
             (.others[0] | .meta_root == $main and .meta_root_state_drift == false)'
-        wtjail undo -- notes; wtjail undo -- kept; same "$(cat notes kept)" $'only\nold'"#);
+        wtjail undo -- notes; wtjail undo -- kept; same "$(cat notes kept)" $'only\nold'"#,
+    );
 
     let jail = lab.start(r#"--with "$JOB""#, "sleep 100");
     lab.sh(r#"cd "$API"; wtjail stop api-job"#);
@@ -130,7 +135,8 @@ fn what_cannot_share_a_jail_is_an_error() {
 fn either_repositorys_guarded_holds_for_the_whole_jail() {
     needs!(APART);
     side_by_side().apart(
-        r#"printf 'version = 1\npolicy = ["guarded"]\n' > "$API/.wtjail.toml"; echo made-up > "$API/.env"
+        r#"printf 'version = 1\npolicy = ["guarded"]\n' > "$API/.wtjail.toml"
+        echo made-up > "$API/.env"
         git daemon --listen=127.0.0.1 --export-all --enable=receive-pack --base-path="$LAB" &
         git -C "$API" remote set-url origin git://127.0.0.1/api.git
         until git -C "$API" ls-remote origin 2> /dev/null; do sleep 0.02; done
@@ -171,7 +177,10 @@ fn a_killed_jail_leaves_no_lock_in_either() {
     lab.sh("await -e editing");
     jail.kill().unwrap();
     jail.wait().unwrap();
-    lab.sh(r#"cd "$JOB"; test -e "$(git rev-parse --git-dir)/index.lock"; wtjail -- git commit -qam x"#);
+    lab.sh(
+        r#"cd "$JOB"; test -e "$(git rev-parse --git-dir)/index.lock"
+        wtjail -- git commit -qam x"#,
+    );
 }
 
 #[test]
@@ -208,10 +217,13 @@ fn other_folders_are_not_taken() {
 #[test]
 fn a_grant_that_opens_another_repository_gets_a_note() {
     side_by_side().sh(r#"
-        for grant in "$API" "$API/.git" "$API/.git/refs" "$LAB/api.git"; do
+        for grant in "$API" "$API/.git" "$API/.git/refs"; do
             says 'branches are not protected' wtjail --allow "$grant" -- true
         done
         says "pass --with $JOB" wtjail --allow "$JOB" -- true
         same "$(wtjail --allow "$OUT" --allow "$SIB" -- true 2>&1)" ''
-        git init -q "$OUT/deep/repo"; says "$OUT/deep/repo" wtjail --allow "$OUT" -- true"#);
+        same "$(wtjail --allow "$ORIGIN" --report "$LAB/r" -- true 2>&1)" ''
+        says 'opens the repository' cat "$LAB/r"
+        git clone -q "$API" "$OUT/deep/repo"
+        says "$OUT/deep/repo" wtjail --allow "$OUT" -- true"#);
 }

@@ -155,7 +155,8 @@ fn doctor_says_whether_the_shims_are_first() {
         check() { wtjail doctor --json | jq -r ".checks[] | select(.name == \"shims\") | $1"; }
         same "$(check .status)" ok; wtjail shim tool; PATH=$PATH:$SHIMS
         same "$(check .status)" limited
-        eval "$(check '.remedies[0]' | sed 's/.*:  //')"; same "$(check .detail)" 'first on PATH: tool'"#);
+        eval "$(check '.remedies[0]' | sed 's/.*:  //')"
+        same "$(check .detail)" 'first on PATH: tool'"#);
 }
 
 #[test]
@@ -171,9 +172,14 @@ fn the_agents_own_option_names_the_worktree() {
 
 #[test]
 fn the_agents_option_for_a_worktree_makes_a_workspace() {
-    lab_with("claude", &format!(r#"shift 2; echo "$*" > words; {STRAYS}"#)).sh(r#"
+    lab_with(
+        "claude",
+        &format!(r#"shift 2; echo "$*" > words; {STRAYS}"#),
+    )
+    .sh(r#"
         shim=$(wtjail shim claude --outside run); cd "$MAIN"
-        exits 7 wtjail -- claude --worktree one -p x; same "$(cat "$(wtjail path one)/words")" '-p x'
+        exits 7 wtjail -- claude --worktree one -p x
+        same "$(cat "$(wtjail path one)/words")" '-p x'
         exits 7 "$shim" -p -w two x; same "$(cat "$(wtjail path two)/words")" '-p x'
         exits 7 "$shim" --worktree=one; same "$(cat "$(wtjail path one)/words")" ''
         exits 7 "$shim" -w -p x; says claude- wtjail list
