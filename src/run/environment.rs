@@ -38,6 +38,16 @@ type Variables = BTreeMap<OsString, OsString>;
 /// user's.
 const SET_BY_POLICY: &str = "WTJAIL_SET";
 
+/// An agent that is only asked for its version or its help runs no tool, and gets no more options:
+/// a wrapper may look for the question in its first argument.
+fn agent_to_prepare(command: &[OsString]) -> Option<&'static dyn agents::Adapter> {
+    match command {
+        [_, only] if agents::is_question(std::slice::from_ref(only)) => None,
+        [program, ..] => agents::adapter_of(program),
+        [] => None,
+    }
+}
+
 /// If the command is an agent that saves its settings, the jail is also given what saves them.
 pub fn command(
     launch: &Launch,
@@ -49,10 +59,7 @@ pub fn command(
     let mut arguments = launch.command.clone();
 
     let position = agents::program_index(&arguments);
-    if let Some(agent) = arguments
-        .get(position)
-        .and_then(|program| agents::adapter_of(program))
-    {
+    if let Some(agent) = agent_to_prepare(arguments.get(position..).unwrap_or_default()) {
         let repo = &launch.checkout.repo;
         let policy = &launch.spec.policy;
         let here = std::env::current_dir().unwrap_or_else(|_| launch.checkout.root.clone());

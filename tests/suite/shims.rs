@@ -91,6 +91,14 @@ fn outside_a_worktree_only_a_question_is_answered_and_that_cannot_write() {
 }
 
 #[test]
+fn an_agent_gets_a_question_with_no_option_added() {
+    lab_with("claude", r#"echo "$*""#).sh(r#"
+        shim=$(wtjail shim claude)
+        for dir in "$MAIN" "$WT"; do cd "$dir"; same "$("$shim" -v)" -v; done
+        "$shim" -p x | grep -q -e --settings"#);
+}
+
+#[test]
 fn outside_run_is_not_for_a_worktree_that_is_broken() {
     lab_with("tool", STRAYS).sh(r#"
         shim=$(wtjail shim tool --outside run); exits 7 "$shim"; test ! -e "$MAIN/leak"
