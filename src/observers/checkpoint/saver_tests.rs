@@ -281,6 +281,8 @@ fn a_generated_directory_is_left_out_only_if_it_is_ignored_and_untracked() {
 
     // Without the index it cannot be told what is tracked.
     saved.repo.write(".git/index", &"damaged ".repeat(20));
+    // One process's last look at the index holds for a millisecond.
+    std::thread::sleep(std::time::Duration::from_millis(5));
     assert!(saved.saver.watches(b"crate/target/debug"));
 }
 
