@@ -1,8 +1,10 @@
-//! This process's variables, and the directories that they name.
+//! This process's variables, the directories that they name, and its binary.
 
 use std::io::IsTerminal;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
+
+use crate::core::base::{Context, Result};
 
 /// A variable of this process. An empty one counts as unset.
 pub fn variable(name: &str) -> Option<Vec<u8>> {
@@ -36,6 +38,11 @@ pub fn with_home(path: &Path) -> PathBuf {
 /// Where wtjail keeps what belongs to the user rather than to a repository.
 pub fn state_dir() -> Option<PathBuf> {
     Some(directory_or("XDG_STATE_HOME", ".local/state")?.join("wtjail"))
+}
+
+/// The path of the wtjail that this process runs.
+pub fn running_binary() -> Result<PathBuf> {
+    std::env::current_exe().context(|| "cannot find wtjail's own binary")
 }
 
 /// Where `wtjail shim` writes.

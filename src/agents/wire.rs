@@ -11,6 +11,7 @@ use crate::core::base::bytes::of_path;
 use crate::core::base::text::show;
 use crate::core::base::{Context, Error, Result};
 use crate::core::store::lines::json_line;
+use crate::env::running_binary;
 use crate::wording::shell_word;
 
 /// The exit code that blocks a tool call. Every other one, a panic's too, lets the call through.
@@ -50,7 +51,7 @@ struct WireEvent {
 
 /// The shell command with which `agent` calls the hook.
 pub fn hook_command(agent: &str) -> Result<String> {
-    let binary = std::env::current_exe().context(|| "cannot find wtjail's own binary")?;
+    let binary = running_binary()?;
     let Some(path) = binary.to_str() else {
         let message = format!("{agent} cannot call wtjail at {}", show(&binary));
         return Err(Error::config(message).remedy("install it at a path that is UTF-8"));

@@ -11,7 +11,7 @@ use super::output;
 use crate::core::base::text::show;
 use crate::core::base::{Context, Error, Result};
 use crate::core::sys::seccomp::is_confined;
-use crate::env::shims_dir;
+use crate::env::{running_binary, shims_dir};
 use crate::policy::config::Config;
 use crate::shims::{Behind, Outside, Shim, first_on_path};
 use crate::spec::Spec;
@@ -73,7 +73,7 @@ fn write(options: &ShimArgs, dir: &Path) -> Result<bool> {
 
 /// A package manager keeps each version in a directory of its own, and a link to it on PATH.
 fn lasting_path_of_wtjail() -> Result<PathBuf> {
-    let binary = std::env::current_exe().context(|| "cannot find wtjail's own binary")?;
+    let binary = running_binary()?;
     let inode = |file: &Path| {
         fs::metadata(file)
             .map(|found| (found.dev(), found.ino()))

@@ -11,7 +11,8 @@ use gix::bstr::ByteSlice;
 
 use crate::agents::hooks::ShellCommand;
 use crate::core::base::text::show;
-use crate::core::base::{Context, Error, Result};
+use crate::core::base::{Error, Result};
+use crate::env::running_binary;
 use crate::env::variable;
 
 /// Stands before the binary's name when wtjail is called as the shell prefix.
@@ -29,7 +30,7 @@ pub const NEXT_PREFIX: &str = "WTJAIL_NEXT_SHELL_PREFIX";
 
 /// The path of wtjail's own binary, if Claude Code can call it there.
 pub fn own_binary() -> Result<String> {
-    let binary = std::env::current_exe().context(|| "cannot find wtjail's own binary")?;
+    let binary = running_binary()?;
     match binary.to_str() {
         // Claude Code would take what follows " -" for an option.
         Some(path) if !path.contains(" -") => Ok(path.to_owned()),
