@@ -87,6 +87,7 @@ pub use cli::{command, main};
 pub use client::{Job, Worker};
 pub use report::{
     Allowed, Changed, Changes, Commit, Drift, Ending, Enforcement, Event, EventKind, Exit, Mode,
-    OtherRepository, PathDrift, PathState, Process, Report, Run, RunState, Start, Time, Violation,
+    OtherRepository, PathDrift, PathState, Process, Report, Run, RunKind, RunState, Start, Time,
+    Violation,
 };
 pub use spec::{Hide, Limits, Policy, Pushes, Reserve, Retention, Setting, Spec};

@@ -114,7 +114,7 @@ impl Assembly {
     fn violation(&self, refusal: &Refusal, operation: &str, program: &str) -> Violation {
         let tried = Tried {
             operation,
-            op: None,
+            call: None,
             program,
             claim: &Claim::default(),
         };

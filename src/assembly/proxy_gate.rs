@@ -66,7 +66,7 @@ impl Gate for ProxyGate {
 
         let tried = Tried {
             operation: "connect",
-            op: None,
+            call: None,
             program: "",
             claim: &Claim::default(),
         };

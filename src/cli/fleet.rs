@@ -1,4 +1,4 @@
-//! The operator's commands: `allow`, `stop` and `land`.
+//! The operator's commands: `allow` and `stop`, and what `land` shares with them.
 //!
 //! Inside a jail they refuse at once. That is only a courtesy, since what keeps a jail from using
 //! them is that it cannot write the files that they write.
@@ -7,9 +7,8 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use super::args::{AllowArgs, Format, LandArgs};
+use super::args::{AllowArgs, Format};
 use super::here::checkout_near;
-use super::output;
 use crate::assembly::Assembly;
 use crate::core::base::text::show;
 use crate::core::base::{Error, Result};
@@ -21,17 +20,16 @@ use crate::policy::{Selection, save};
 use crate::report::Allowed;
 use crate::spec::{Spec, Widening, write_grant};
 use crate::wording::{counted, warn};
-use crate::workspace::land::{self, Landed, Landing, LandingCheck, NotLanded, Style};
 use crate::workspace::{NameMatch, Notes, Workspaces, steer};
 
 /// The current repository, for someone who is outside every jail.
-struct Fleet {
-    config: Config,
-    workspaces: Workspaces,
+pub struct Fleet {
+    pub config: Config,
+    pub workspaces: Workspaces,
 }
 
 impl Fleet {
-    fn open(command: &str, name: &str) -> Result<Self> {
+    pub fn open(command: &str, name: &str) -> Result<Self> {
         if is_confined() {
             let message = format!(
                 "`wtjail {command}` is the operator's, and cannot be used from inside a jail"
@@ -61,12 +59,12 @@ impl Fleet {
 
     fn jail_checkout(&self, name: &str) -> Result<Checkout> {
         if let Some(root) = self.jail_root(name)?
-            && let Some(checkout) = discover::checkout_at(&root)?
+            && let Some(checkout) = discover::find_if_any(&root).ok().flatten()
+            && checkout.root == root
         {
             return Ok(checkout);
         }
-        let message = format!("there is no worktree named {name}");
-        Err(Error::usage(message).remedy("see them all:  wtjail list"))
+        Err(self.workspaces.not_found("worktree", name))
     }
 }
 
@@ -164,7 +162,8 @@ pub fn stop(name: &str, format: Format) -> Result<bool> {
 
     let stopped = jails > 0;
     if !stopped {
-        warn(format!("no jail is running in {name}"));
+        let nearest = fleet.workspaces.nearest_to(name);
+        warn(format!("no jail is running in {name}{nearest}"));
     }
     format.print_if_json(&StopJson {
         name,
@@ -172,76 +171,4 @@ pub fn stop(name: &str, format: Format) -> Result<bool> {
         jails,
     })?;
     Ok(stopped)
-}
-
-#[derive(Serialize)]
-struct LandJson {
-    landed: bool,
-    commit: Option<String>,
-    reason: Option<String>,
-    conflicts: Vec<String>,
-}
-
-pub fn land(options: &LandArgs) -> Result<bool> {
-    let fleet = Fleet::open("land", &options.name)?;
-    let mut check = None;
-    if let Some(command) = &options.check {
-        let spec = Spec::load(&options.grants.selection(None), &fleet.config)?;
-        check = Some(LandingCheck { command, spec });
-    }
-    let landing = Landing {
-        name: &options.name,
-        style: if options.squash {
-            Style::Squash
-        } else {
-            Style::Merge
-        },
-        message: options.message.as_deref(),
-        check,
-        keeps_workspace: options.keep,
-        retention: fleet.config.retention,
-    };
-
-    match land::land(&fleet.workspaces, &landing) {
-        Ok(landed) => report_landed(options, &landed),
-        Err(NotLanded::Refused { why, conflicts }) => report_refusal(options, why, conflicts),
-        Err(NotLanded::Overtaken) => {
-            let why = Error::repository("a branch moved each time that it was merged")
-                .remedy("land it again when it is quiet");
-            report_refusal(options, why, Vec::new())
-        }
-        Err(NotLanded::Failed(error)) => Err(error),
-    }
-}
-
-fn report_landed(options: &LandArgs, landed: &Landed) -> Result<bool> {
-    let commit = landed.commit();
-    let json = LandJson {
-        landed: true,
-        commit: Some(commit.to_string()),
-        reason: None,
-        conflicts: Vec::new(),
-    };
-
-    let short_id = commit.to_hex_with_len(7);
-    let line = format!(
-        "{} has landed on {}, at {short_id}",
-        options.name,
-        landed.target()
-    );
-    options.format.print(&json, || vec![line])?;
-    Ok(true)
-}
-
-fn report_refusal(options: &LandArgs, why: Error, conflicts: Vec<String>) -> Result<bool> {
-    let json = LandJson {
-        landed: false,
-        commit: None,
-        reason: Some(why.message.clone()),
-        conflicts,
-    };
-
-    output::error(&why.at(format!("{} was not landed", options.name)));
-    options.format.print_if_json(&json)?;
-    Ok(false)
 }

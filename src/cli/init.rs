@@ -97,6 +97,17 @@ fn summary(path: &str, set_up: &Inferred) -> Vec<String> {
         format!("  shared with each workspace, so its agent can read them: {files}"),
     ];
     lines.extend(not_shared(set_up).map(|line| format!("  {line}")));
+    let copies = [&set_up.copy[..], &set_up.unasked].concat();
+    if !copies.is_empty() {
+        lines.push(format!(
+            "  copied into each workspace: {}",
+            copies.join(", ")
+        ));
+    }
+    lines.push(match &set_up.check {
+        Some(check) => format!("  before a landing, this must pass: {check}"),
+        None => "  a landing has no check; to add one, set `check` in that file".into(),
+    });
     lines.push(String::new());
     lines
 }
@@ -122,6 +133,11 @@ fn config_text(set_up: &Inferred) -> String {
         symlinks += &format!("\n# {line}.");
     }
     let post_create = setting("post_create", &set_up.post_create, "npm ci");
+    let copy = setting("copy", &set_up.copy, ".venv");
+    let check = match &set_up.check {
+        Some(check) => format!("check = {}", toml_edit::Value::from(check)),
+        None => "# check = \"make test\"".into(),
+    };
     format!(
         "# wtjail reads this file from the main checkout. Nothing in it can widen a jail.\n\
          version = 1\n\
@@ -131,12 +147,23 @@ fn config_text(set_up: &Inferred) -> String {
          policy = [\"guarded\"]\n\
          \n\
          [workspace]\n\
-         # Ignored files that each new workspace gets a read-only link to. \
+         # Ignored files, or ../NAME, that each new workspace gets a read-only link to. \
          Its agent can read them.\n\
          {symlinks}\n\
          \n\
-         # Commands that run, jailed, in each new workspace.\n\
-         {post_create}\n"
+         # Ignored files that it gets its own copy of.\n\
+         {copy}\n\
+         \n\
+         # Commands that run, jailed, in each new workspace, and in one that is about to go.\n\
+         {post_create}\n\
+         # pre_remove = [\"dropdb --if-exists app_$WTJAIL_NAME\"]\n\
+         \n\
+         # `wtjail land` merges only if this passes on the merged tree.\n\
+         {check}\n\
+         \n\
+         # New work starts from origin's default branch. To have what has landed and is not \
+         pushed yet, name yours.\n\
+         # base = \"main\"\n"
     )
 }
 

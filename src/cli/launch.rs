@@ -165,6 +165,8 @@ fn prepare(mut line: LaunchLine, given: GivenDescriptors) -> Result<Launch> {
 
     let resuming_options = [place_words(&site, &options), lasting_words].concat();
     Ok(Launch {
+        run: options.run_id.clone().unwrap_or_else(RunId::random),
+        kind: options.run_kind.unwrap_or_default(),
         behind_shim,
         resuming_options: (given_spec.is_none() && !client::is_in_jail())
             .then_some(resuming_options),

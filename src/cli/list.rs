@@ -138,6 +138,8 @@ fn row(listed: &ListedWorktree) -> ListRow {
 fn state(listed: &ListedWorktree) -> ListCell {
     if listed.running {
         ListCell::coloured("running", Colour::Green)
+    } else if listed.checking {
+        ListCell::coloured("checking", Colour::Green)
     } else if listed.exists {
         ListCell::plain("idle")
     } else {
@@ -165,9 +167,8 @@ fn last_run(listed: &ListedWorktree) -> ListCell {
 }
 
 fn commits(listed: &ListedWorktree) -> ListCell {
-    let since_base = listed.changes.as_ref().map(|changes| changes.commits);
-    match listed.ahead.or(since_base) {
-        Some(commits) => ListCell::count(commits as u64, None),
+    match &listed.changes {
+        Some(changes) => ListCell::count(changes.commits as u64, None),
         None => unknown(listed),
     }
 }
@@ -217,7 +218,7 @@ mod tests {
         assert_eq!(commits(&listed).text, "?");
 
         listed.dirty = Some(0);
-        listed.ahead = Some(0);
+        listed.changes = serde_json::from_str(r#"{"commits": 0, "files": []}"#).unwrap();
         assert_eq!(dirty(&listed).text, "-");
         assert_eq!(commits(&listed).text, "-");
     }

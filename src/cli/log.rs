@@ -13,7 +13,9 @@ use crate::core::base::{Context, Error, Result};
 use crate::core::store::lines::json_line;
 use crate::core::terms::RunId;
 use crate::observers::log::{Follower, LogDir, RunListing};
-use crate::report::{Changes, Drift, Event, EventKind, History, Mode, Report, Run, RunState, Time};
+use crate::report::{
+    Changes, Drift, Event, EventKind, History, Mode, Report, Run, RunKind, RunState, Time,
+};
 use crate::wording::{command_line, counted, rough_duration, shortened, warn};
 
 /// A pipe gets all rows.
@@ -112,7 +114,10 @@ fn row(history: &History) -> [String; HEADING.len()] {
     } else {
         "-"
     };
-    let command = command_line(&report.command);
+    let command = match run.kind {
+        RunKind::Command => command_line(&report.command),
+        kind => format!("{}: {}", kind.name(), command_line(&report.command)),
+    };
 
     [
         run.id.to_string(),
@@ -214,6 +219,7 @@ fn in_full(run: &Run, report: &Report) -> Vec<String> {
 
     let mut page = RunPage::default();
     page.field("run", run.id.to_string());
+    page.field("kind", run.kind.name());
     page.field("command", command_line(&report.command));
     page.field("worktree", &report.worktree_root);
     page.field("meta-root", &report.meta_root);

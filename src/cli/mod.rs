@@ -11,6 +11,7 @@ mod help;
 mod here;
 mod init;
 mod inspect;
+mod land;
 mod launch;
 mod launch_line;
 mod list;
@@ -53,12 +54,16 @@ pub fn command() -> clap::Command {
 
 /// Runs wtjail with this process's arguments. It may fork, so call it before any thread is started.
 pub fn main() -> ExitCode {
-    let outcome = std::panic::catch_unwind(|| dispatch(std::env::args_os().collect()))
+    let arguments: Vec<_> = std::env::args_os().collect();
+    let outcome = std::panic::catch_unwind(|| dispatch(&arguments))
         .unwrap_or_else(|_| Err(Error::bug("this is a bug in wtjail")));
     let exit = match outcome {
         Ok(exit) => exit,
         Err(error) => {
             output::error(&error);
+            if asks_for_json(&arguments) {
+                output::error_as_json(&error);
+            }
             Exit::code(CANNOT_START)
         }
     };
@@ -73,11 +78,23 @@ pub fn main() -> ExitCode {
     ExitCode::from(exit.status() as u8)
 }
 
-fn dispatch(arguments: Vec<OsString>) -> Result<Exit> {
-    if let Some(command) = HOOKED.shell_command(&arguments) {
+/// It goes by the words, since they may be what is wrong. A launch has no such option, and a shim's
+/// arguments are its program's.
+fn asks_for_json(arguments: &[OsString]) -> bool {
+    let mut words = arguments
+        .iter()
+        .skip(1)
+        .take_while(|word| *word != "--")
+        .peekable();
+    let is_subcommand = |word: &&OsString| !word.as_encoded_bytes().starts_with(b"-");
+    words.peek().is_some_and(is_subcommand) && words.any(|word| word == "--json")
+}
+
+fn dispatch(arguments: &[OsString]) -> Result<Exit> {
+    if let Some(command) = HOOKED.shell_command(arguments) {
         return agent::shell(command);
     }
-    match arguments.as_slice() {
+    match arguments {
         // The hook runs around every command of an agent's. Building the parser would be much of
         // its time.
         [_, word] if word == "hook" => return agent::hook(None),
@@ -94,7 +111,7 @@ fn dispatch(arguments: Vec<OsString>) -> Result<Exit> {
         _ => {}
     }
 
-    let cli = match parse(&arguments) {
+    let cli = match parse(arguments) {
         Ok(cli) => cli,
         // Clap reports `--help` and `--version` as errors that go to stdout.
         Err(help) if !help.use_stderr() => {
@@ -102,8 +119,11 @@ fn dispatch(arguments: Vec<OsString>) -> Result<Exit> {
             return Ok(Exit::code(0));
         }
         Err(mistake) => {
-            launch::forget_reports_in(&arguments);
+            launch::forget_reports_in(arguments);
             usage::explain(&mistake, arguments.get(1));
+            if asks_for_json(arguments) {
+                output::error_as_json(&usage::as_error(&mistake));
+            }
             return Ok(Exit::code(CANNOT_START));
         }
     };
@@ -113,7 +133,7 @@ fn dispatch(arguments: Vec<OsString>) -> Result<Exit> {
             if let Some(report) = &cli.run.report {
                 forget_report(report);
             }
-            launch::run(LaunchLine::typed(cli.run, &arguments)?)
+            launch::run(LaunchLine::typed(cli.run, arguments)?)
         }
     }
 }
@@ -155,7 +175,7 @@ fn run_subcommand(command: Command) -> Result<Exit> {
         Command::Doctor(format) => inspect::doctor(format)?,
         Command::Allow(options) => fleet::allow(&options)?,
         Command::Stop { name, format } => fleet::stop(&name, format)?,
-        Command::Land(options) => fleet::land(&options)?,
+        Command::Land(options) => land::run(&options)?,
         Command::Workspace(command) => workspace::run(command)?,
     };
     Ok(Exit::code(if is_yes { 0 } else { 1 }))

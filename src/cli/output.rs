@@ -4,21 +4,25 @@
 
 use std::io::{ErrorKind, IsTerminal, Write, stdout};
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use serde::Serialize;
 
 use super::args::Format;
 use crate::core::base::bytes::of_path;
 use crate::core::base::text::{for_terminal, from_bytes, print_error, show};
-use crate::core::base::{Context, Error, Result};
+use crate::core::base::{Context, Error, Ignore, Result};
 use crate::report::{Changes, Violation};
 use crate::wording::counted;
 
 /// A cell that is wider than this does not widen its column.
 const MAX_COLUMN_WIDTH: usize = 80;
 
+static HAS_PRINTED: AtomicBool = AtomicBool::new(false);
+
 /// Writes `content` to stdout as it is.
 pub fn raw(content: &[u8]) -> Result<()> {
+    HAS_PRINTED.fetch_or(!content.is_empty(), Relaxed);
     let mut stdout = stdout().lock();
     match stdout.write_all(content).and_then(|()| stdout.flush()) {
         // The reader has seen enough, as `head` does.
@@ -30,6 +34,18 @@ pub fn raw(content: &[u8]) -> Result<()> {
 /// Writes an error and its remedies to stderr.
 pub fn error(error: &Error) {
     print_error(format_args!("wtjail: {error}"));
+}
+
+/// Writes an error for programs, unless stdout has a result already.
+pub fn error_as_json(error: &Error) {
+    #[derive(Serialize)]
+    struct ErrorJson<'a> {
+        error: &'a Error,
+    }
+
+    if !HAS_PRINTED.load(Relaxed) {
+        json(&ErrorJson { error }).ignore("writing the error as JSON");
+    }
 }
 
 impl Format {

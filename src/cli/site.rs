@@ -5,8 +5,11 @@ use std::path::{Path, PathBuf};
 
 use super::args::PlaceArgs;
 use super::here::{checkout_holding, current_dir, require_worktree};
+use super::workspace::no_such_workspace;
 use crate::assembly::check_span;
 use crate::core::base::Result;
+use crate::core::base::files::is_missing;
+use crate::core::base::text::show;
 use crate::core::repo::Checkout;
 use crate::discover::{self, Folder};
 use crate::env::with_home;
@@ -14,6 +17,7 @@ use crate::policy::Selection;
 use crate::policy::config::Config;
 use crate::spec::{Span, SpannedWorktree, Spec};
 use crate::state::remember_main_checkout;
+use crate::workspace::{NameMatch, Notes, Workspaces};
 
 pub struct Site {
     pub checkout: Checkout,
@@ -26,7 +30,7 @@ impl Site {
     /// remedies name.
     pub fn of(place: &PlaceArgs, program: Option<&OsString>) -> Result<Self> {
         let dir = match &place.worktree {
-            Some(path) => with_home(path),
+            Some(path) => path_or_named(with_home(path))?,
             None => current_dir()?,
         };
         let mut site = Self::at(dir)?;
@@ -112,5 +116,26 @@ impl Site {
             worktrees: self.checkouts().zip(configs).map(spanned).collect(),
             folder: self.folder.as_deref().map(Into::into),
         };
+    }
+}
+
+/// Where no such path exists, a single word is the name of one of this repository's worktrees.
+fn path_or_named(path: PathBuf) -> Result<PathBuf> {
+    let name = show(&path);
+    if name.contains('/') || !is_missing(&path) {
+        return Ok(path);
+    }
+    let Some(here) = discover::find_if_any(&current_dir()?)? else {
+        return Ok(path);
+    };
+
+    let config = Config::load(Some(here.repo.main_checkout()))?;
+    let workspaces = Workspaces::of(here.repo, config.workspace, Notes::Hidden)?;
+    match workspaces.find(&name)? {
+        NameMatch::Usable(checkout) => Ok(checkout.root),
+        NameMatch::Unusable(roots) if roots.is_empty() => {
+            Err(workspaces.not_found("path or worktree", &name))
+        }
+        NameMatch::Unusable(_) => Err(no_such_workspace(&name, "")),
     }
 }

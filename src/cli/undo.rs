@@ -101,7 +101,10 @@ fn root_with_checkpoints(workspaces: &Workspaces, store: &Store, name: &str) -> 
         .find(|root| root == workspaces.repo.main_checkout());
     match main {
         Some(main) => Ok(main),
-        None => Err(no_such_workspace(workspace_name(name)?.as_str())),
+        None => Err(no_such_workspace(
+            workspace_name(name)?.as_str(),
+            &workspaces.nearest_to(name),
+        )),
     }
 }
 
@@ -233,7 +236,7 @@ fn undo_in_jail(undo: UndoRequest, root: &Path, jail: &JailInfo) -> Result<Undon
 fn undo_directly(undo: UndoRequest, target: &UndoTarget) -> Result<Undone> {
     let root = &target.root;
     let Some(checkout) = discover::checkout_at(root)? else {
-        return Err(no_such_workspace(&show(name_of(root))));
+        return Err(no_such_workspace(&show(name_of(root)), ""));
     };
 
     // Files are put back only where a jail of this worktree could write.

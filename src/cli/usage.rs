@@ -6,6 +6,7 @@ use clap::CommandFactory;
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 
 use super::args::Cli;
+use crate::core::base::Error;
 use crate::core::base::text::{for_terminal, print_error};
 
 /// `first_argument` is the word in the place of a subcommand.
@@ -29,6 +30,17 @@ pub fn explain(mistake: &clap::Error, first_argument: Option<&OsString>) {
     if stray.is_some() || mistake.kind() == ErrorKind::InvalidSubcommand {
         print_error("To jail a command, put -- before it:  wtjail -- COMMAND");
     }
+}
+
+/// The first paragraph of clap's message.
+pub fn as_error(mistake: &clap::Error) -> Error {
+    let rendered = mistake.render().to_string();
+    let lines = rendered.trim_start_matches("error: ").lines();
+    let first: Vec<_> = lines
+        .map(str::trim)
+        .take_while(|line| !line.is_empty())
+        .collect();
+    Error::usage(first.join(" ")).remedy("for more, add --help")
 }
 
 /// The argument that clap did not expect, unless it is an option.

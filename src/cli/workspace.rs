@@ -3,7 +3,7 @@
 
 use serde::Serialize;
 
-use super::args::{Format, NameArgs, NewArgs, RemoveArgs, WorkspaceCommand};
+use super::args::{Format, GrantArgs, NameArgs, NewArgs, RemoveArgs, WorkspaceCommand};
 use super::here::current_checkout;
 use super::{list, output};
 use crate::core::base::text::{from_bytes, show};
@@ -13,7 +13,8 @@ use crate::policy::config::Config;
 use crate::report::Changes;
 use crate::spec::Spec;
 use crate::workspace::{
-    self, Caution, Existing, Name, NewWorkspace, Notes, Removal, Workspaces, linked_roots,
+    self, Caution, Existing, Name, NewWorkspace, Notes, Removal, RemovalTerms, Workspaces,
+    linked_roots,
 };
 
 /// The current checkout, and the config of its repository.
@@ -32,10 +33,17 @@ impl CurrentProject {
         Ok(self.workspaces(Notes::Shown)?.find(name)?.usable())
     }
 
+    fn no_such_workspace(&self, name: &str) -> Error {
+        match self.workspaces(Notes::Hidden) {
+            Ok(workspaces) => no_such_workspace(name, &workspaces.nearest_to(name)),
+            Err(error) => error,
+        }
+    }
+
     /// The worktree that `list` calls `name`, or the current one if no name is given.
     fn named_or_current(&self, name: Option<&str>) -> Result<Checkout> {
         match name {
-            Some(name) => self.find(name)?.ok_or_else(|| no_such_workspace(name)),
+            Some(name) => self.find(name)?.ok_or_else(|| self.no_such_workspace(name)),
             None => Ok(self.here.clone()),
         }
     }
@@ -70,8 +78,9 @@ pub fn run(command: WorkspaceCommand) -> Result<bool> {
     }
 }
 
-pub fn no_such_workspace(name: &str) -> Error {
-    Error::repository(format!("there is no valid workspace named {name}"))
+/// `nearest` is the end of the message, from `Workspaces::nearest_to`.
+pub fn no_such_workspace(name: &str, nearest: &str) -> Error {
+    Error::repository(format!("there is no valid workspace named {name}{nearest}"))
         .remedy(format!("make it, or bring it back:  wtjail restore {name}"))
 }
 
@@ -79,6 +88,19 @@ pub fn no_such_workspace(name: &str) -> Error {
 pub fn workspace_name(name: &str) -> Result<Name> {
     name.parse()
         .map_err(|why| Error::usage(format!("invalid name `{name}`: {why}")))
+}
+
+/// The spec of the jails for `pre_remove`, if there are such commands.
+pub fn teardown_spec(grants: &GrantArgs, config: &Config) -> Result<Option<Spec>> {
+    if config
+        .workspace
+        .pre_remove
+        .as_ref()
+        .is_none_or(Vec::is_empty)
+    {
+        return Ok(None);
+    }
+    Spec::load(&grants.selection(None), config).map(Some)
 }
 
 fn create(project: &CurrentProject, options: &NewArgs, existing: Existing) -> Result<bool> {
@@ -132,7 +154,7 @@ fn path(project: &CurrentProject, name: &str, format: Format) -> Result<bool> {
         return Ok(true);
     }
 
-    let why = no_such_workspace(workspace_name(name)?.as_str());
+    let why = project.no_such_workspace(workspace_name(name)?.as_str());
     output::error(&why);
     format.print_if_json(&NoPathJson {
         exists: false,
@@ -249,11 +271,16 @@ impl<'a> RemovalJson<'a> {
 /// A workspace that has to be kept does not hold up the others.
 fn remove(project: &CurrentProject, options: &RemoveArgs) -> Result<bool> {
     let workspaces = project.workspaces(Notes::Shown)?;
-    let retention = project.config.retention;
+    let teardown = teardown_spec(&options.grants, &project.config)?;
     let caution = if options.force {
         Caution::Force
     } else {
         Caution::KeepWork
+    };
+    let terms = RemovalTerms {
+        caution,
+        retention: project.config.retention,
+        teardown: teardown.as_ref(),
     };
     let names = if options.merged {
         workspace::merged(&workspaces)?
@@ -264,9 +291,9 @@ fn remove(project: &CurrentProject, options: &RemoveArgs) -> Result<bool> {
     let mut rows = Vec::new();
     for name in &names {
         let removal = if options.delete_branch {
-            workspace::remove_with_branch(&workspaces, name, caution, retention)?
+            workspace::remove_with_branch(&workspaces, name, terms)?
         } else {
-            workspace::remove(&workspaces, name, caution, retention)?
+            workspace::remove(&workspaces, name, terms)?
         };
         if let Removal::Refused(why) = &removal {
             output::error(why);

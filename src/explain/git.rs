@@ -44,17 +44,21 @@ pub fn hint(refusal: &GitRefusal, claim: &Claim) -> Hint {
     if claim.is_git(&MAINTENANCE_COMMANDS) {
         return Hint::plain(MAINTENANCE);
     }
+    // No grant lets a ref become symbolic.
+    let wanted = wanted_ref(&refusal.reason).filter(|_| !claim.is_git(&["symbolic-ref"]));
     Hint {
         text: text(&refusal.reason, claim, &refusal.worktree),
-        wanted: wanted_ref(&refusal.reason).map(Wanted::Ref),
+        wanted: Vec::from_iter(wanted.map(Wanted::Ref)),
     }
 }
 
 /// The ref that would have to be allowed.
 fn wanted_ref(reason: &Reason) -> Option<String> {
     match reason {
+        // Moving such a branch changes another checkout.
+        Reason::Ref(_, Foreign::Default | Foreign::CheckedOut(_)) => None,
         Reason::Ref(name, _) if name.starts_with(b"refs/") => Some(name.to_string()),
-        Reason::ConfigKey(key) => {
+        Reason::ConfigKey(key) if !names_a_program(key) => {
             let (branch, _) = key.strip_prefix("branch.")?.rsplit_once('.')?;
             Some(format!("refs/heads/{branch}"))
         }
@@ -177,13 +181,16 @@ fn ref_hint(name: &Bytes, why: &Foreign, claim: &Claim) -> String {
     format!("{name} {cause}; {instead}")
 }
 
+/// Whether a branch's setting can, which no grant lets through.
+fn names_a_program(key: &str) -> bool {
+    let names = ["remote", "pushremote", "mergeoptions"];
+    names.iter().any(|name| key.ends_with(name))
+}
+
 fn config_hint(key: &str) -> String {
     let word = shell_word(key);
     let (section, rest) = key.split_once('.').unwrap_or((key, ""));
     let has_subsection = rest.contains('.');
-    let names_a_program = ["remote", "pushremote", "mergeoptions"]
-        .iter()
-        .any(|name| key.ends_with(name));
 
     let instead = match section {
         "user" | "author" | "committer" => {
@@ -195,7 +202,7 @@ fn config_hint(key: &str) -> String {
         }
         // Git reads these before it looks at its command line.
         "extensions" => "set it outside the jail",
-        "branch" if has_subsection && names_a_program => {
+        "branch" if has_subsection && names_a_program(key) => {
             "it may name no remote helper or merge strategy; if the branch is another's, use your \
              own"
         }

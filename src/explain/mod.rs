@@ -11,7 +11,7 @@ mod tried;
 use std::path::Path;
 
 use crate::core::base::text::show;
-use crate::core::broker::{Jail, Refusal, Why};
+use crate::core::broker::{Jail, Refusal, Wanted, Why};
 use crate::report::Violation;
 use tried::Hint;
 
@@ -27,13 +27,8 @@ pub fn violation(
     tried: &Tried<'_>,
     running: Option<&str>,
 ) -> Violation {
-    let Hint { mut text, wanted } = hint(jail, refusal, tried);
+    let Hint { text, wanted } = hint(jail, refusal, tried);
     let place = place_of(refusal);
-    if let Some(wanted) = wanted {
-        let further = further_name(jail.outermost(), place);
-        let running = running.map(|first| further.as_deref().unwrap_or(first));
-        text.push_str(&offer::text(&wanted, running));
-    }
 
     let plan = jail.plan();
     let mut violation = Violation {
@@ -45,10 +40,16 @@ pub fn violation(
         program: tried.program.to_owned(),
         count: 1,
         hint: text,
+        allow: None,
         reference: None,
         key: None,
         host: None,
     };
+    if !wanted.is_empty() {
+        let further = further_name(jail.outermost(), place);
+        let running = running.map(|first| further.as_deref().unwrap_or(first));
+        violation.offer(wanted.iter().flat_map(option_for).collect(), running);
+    }
     match &refusal.why {
         Why::Git(refused) => {
             violation.reference = git::reference(refused).map(|name| name.to_string());
@@ -61,6 +62,17 @@ pub fn violation(
         _ => {}
     }
     violation
+}
+
+fn option_for(wanted: &Wanted) -> [String; 2] {
+    let (option, value) = match wanted {
+        Wanted::Path(path) => ("--allow", show(path)),
+        Wanted::Read(path) => ("--allow-read", show(path)),
+        Wanted::Ref(name) => ("--allow-ref", name.clone()),
+        Wanted::Host(host) => ("--allow-host", host.clone()),
+        Wanted::Policy(name) => ("--policy", name.clone()),
+    };
+    [option.to_owned(), value]
 }
 
 /// The path that tells which repository a refusal is about.
@@ -87,7 +99,7 @@ fn hint(jail: &Jail, refusal: &Refusal, tried: &Tried<'_>) -> Hint {
         Why::Guard(objection) => {
             return Hint {
                 text: objection.hint.clone(),
-                wanted: objection.wanted.clone(),
+                wanted: Vec::from_iter(objection.wanted.clone()),
             };
         }
         Why::WorktreeMoved(text) => text.clone(),

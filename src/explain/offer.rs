@@ -1,84 +1,103 @@
-//! The grant that a hint offers: the narrowest with which the same attempt would work.
+//! The grants that a hint offers for a path, chosen so that one more try is enough.
+//!
+//! A tool that was refused its first file will want others, so it is offered its whole directory.
 
 use std::path::{Path, PathBuf};
 
 use nix::fcntl::OFlag;
 
 use crate::core::base::text::show;
-use crate::core::broker::Wanted;
-use crate::core::call::Op;
+use crate::core::broker::{Jail, Wanted};
+use crate::core::call::{Call, Op};
 use crate::core::plan::{Access, Denial, Plan, file_of_companion};
-use crate::env;
-use crate::wording::shell_word;
+use crate::core::store::is_tmpdir_name;
+use crate::discover::{directories_near, is_git_dir};
+use crate::policy::Offerable;
 
-/// Directories in the home directory that hold keys, or the files of many programs. No hint
-/// suggests opening one.
-const TOO_WIDE_IN_HOME: [&str; 10] = [
-    ".ssh",
-    ".gnupg",
-    ".aws",
-    ".config",
-    ".cache",
-    ".local",
-    ".local/bin",
-    ".local/share",
-    ".local/state",
-    "bin",
-];
-const TOO_WIDE: [&str; 4] = ["/tmp", "/var/tmp", "/etc", "/dev"];
+/// What `call` needs for `path` and for its other end. It is empty unless all of that can be
+/// offered.
+pub fn grants(jail: &Jail, path: &Path, call: Option<&Call>) -> Vec<Wanted> {
+    let op = call.map(|call| &call.op);
+    let ends = call
+        .into_iter()
+        .flat_map(|call| call.destination.iter().chain([&call.target]));
+    let other_ends = ends
+        .map(|end| end.path.as_path())
+        .filter(|end| *end != path && matches!(jail.access(end), Access::Denied(_)));
+    let closed: Vec<_> = [path].into_iter().chain(other_ends).collect();
 
-/// The end of a hint. `running` names the jail, if there is one that `wtjail allow` can widen.
-pub fn text(wanted: &Wanted, running: Option<&str>) -> String {
-    let (at_launch, while_running, value) = match wanted {
-        Wanted::Path(path) => ("--allow", "", show(path)),
-        Wanted::Ref(name) => ("--allow-ref", "--ref ", name.clone()),
-        Wanted::Host(host) => ("--allow-host", "--host ", host.clone()),
-    };
-    let value = shell_word(&value);
-
-    let rerun = format!(", or run with {at_launch} {value}");
-    match running.map(shell_word) {
-        Some(name) => {
-            format!(", or ask the user for `wtjail allow {name} {while_running}{value}`{rerun}")
-        }
-        None => rerun,
-    }
+    let plan = jail.plan();
+    let each = closed.into_iter().map(|end| grant_for(&plan, end, op));
+    let mut grants: Vec<_> = each.collect::<Option<_>>().unwrap_or_default();
+    grants.dedup();
+    grants.into_iter().map(Wanted::Path).collect()
 }
 
-/// The narrowest `--allow` with which `op` on `path` would work. Returns `None` if that would open
-/// too much.
-pub fn narrowest_grant(plan: &Plan, path: &Path, op: Option<&Op>) -> Option<PathBuf> {
-    let grant = if let Some(file) = file_of_companion(path) {
-        file
-    } else if op.is_some_and(|op| has_random_name(op, path)) || path.is_symlink() {
-        // The next try has another name; or `--allow` would follow the link. Either way, only the
-        // directory helps.
-        let is_protected_by_name = plan.classify(path) == Access::Denied(Denial::Protected)
-            && plan.region_of(path) == Some(path);
-        if is_protected_by_name {
-            return None;
-        }
-        path.parent()?.to_owned()
-    } else {
-        let highest_missing = path
-            .ancestors()
-            .find(|path| path.parent().is_none_or(Path::exists));
-        highest_missing?.to_owned()
-    };
+fn grant_for(plan: &Plan, path: &Path, op: Option<&Op>) -> Option<PathBuf> {
+    let lists = Offerable::get()?;
+    if plan.classify(path) != Access::Denied(Denial::Outside) || is_in_a_checkout(lists, path) {
+        return None;
+    }
+    let needed = narrowest_grant(path, op)?;
 
-    (!is_too_wide(plan, &grant)).then_some(grant)
+    // What is deleted or moved seldom goes alone.
+    let takes_a_name = matches!(op, Some(Op::Unlink | Op::Rename { .. }));
+    let remote = path.ancestors().find(|dir| is_git_dir(dir));
+    let parent = path.parent().filter(|_| takes_a_name);
+    let widest = remote.or(lists.tool_of(&needed)).or(parent);
+
+    let within = |dir: &&Path| *dir == needed || widest.is_some_and(|top| dir.starts_with(top));
+    let choices: Vec<_> = needed.ancestors().take_while(within).collect();
+    // Inside a directory that may not be offered, a file that is harmless alone may be.
+    let can_offer = |choice: &&Path| lists.allows(choice) && !opens_others_work(plan, choice);
+    choices
+        .into_iter()
+        .rev()
+        .find(can_offer)
+        .map(Path::to_owned)
 }
 
-fn is_too_wide(plan: &Plan, dir: &Path) -> bool {
-    if plan.holds_a_checkout(dir) || TOO_WIDE.iter().any(|wide| dir == Path::new(wide)) {
-        return true;
+/// The narrowest `--allow` with which `op` on `path` would work.
+fn narrowest_grant(path: &Path, op: Option<&Op>) -> Option<PathBuf> {
+    if let Some(file) = file_of_companion(path) {
+        return Some(file);
     }
-    let Some(home) = env::directory("HOME") else {
-        return false;
-    };
+    // The next try has another name; or `--allow` would follow the link. Either way, only the
+    // directory helps.
+    if op.is_some_and(|op| has_random_name(op, path)) || path.is_symlink() {
+        return path.parent().map(Path::to_owned);
+    }
+    let mut ancestors = path.ancestors();
+    let highest_missing = ancestors.find(|path| path.parent().is_none_or(Path::exists));
+    highest_missing.map(Path::to_owned)
+}
 
-    let home = home.canonicalize().unwrap_or(home);
-    home.starts_with(dir) || TOO_WIDE_IN_HOME.iter().any(|name| dir == home.join(name))
+/// A home directory that is kept in git is no checkout to its user.
+fn is_in_a_checkout(lists: &Offerable, path: &Path) -> bool {
+    let holds_home = |dir: &Path| {
+        lists
+            .home
+            .as_ref()
+            .is_some_and(|home| home.starts_with(dir))
+    };
+    path.ancestors()
+        .take_while(|dir| !holds_home(dir))
+        .any(is_checkout)
+}
+
+/// A bare repository counts once it has worktrees. Without, it is a remote.
+fn is_checkout(dir: &Path) -> bool {
+    dir.join(".git").exists() || (is_git_dir(dir) && dir.join("worktrees").exists())
+}
+
+/// Whether it holds a checkout or a shared directory, or is in another jail's TMPDIR.
+fn opens_others_work(plan: &Plan, grant: &Path) -> bool {
+    let mut shared = plan.shared.iter();
+    let entry = plan.shared_entry(grant).and_then(Path::file_name);
+    plan.holds_a_checkout(grant)
+        || shared.any(|dir| dir.starts_with(grant))
+        || entry.is_some_and(is_tmpdir_name)
+        || directories_near(grant).iter().any(|dir| is_checkout(dir))
 }
 
 /// Whether the name looks made up for this one call, as `mkstemp` and `mkdtemp` make them.
@@ -116,16 +135,5 @@ mod tests {
         assert!(has_random_name(&exclusive, Path::new("/a/sedAb12Cd")));
         assert!(!has_random_name(&exclusive, Path::new("/a/settings.json")));
         assert!(!has_random_name(&plain, Path::new("/a/sedAb12Cd")));
-    }
-
-    #[test]
-    fn wtjail_allow_is_offered_only_for_a_running_jail() {
-        let wanted = Wanted::Ref("refs/heads/a b".into());
-
-        assert_eq!(
-            text(&wanted, None),
-            ", or run with --allow-ref 'refs/heads/a b'"
-        );
-        assert!(text(&wanted, Some("job")).contains("`wtjail allow job --ref 'refs/heads/a b'`"));
     }
 }

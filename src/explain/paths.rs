@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use nix::unistd::geteuid;
 
-use super::offer::narrowest_grant;
+use super::offer;
 use super::tried::{Hint, Tried};
 use crate::core::base::text::show;
 use crate::core::broker::{Jail, Wanted};
@@ -14,7 +14,7 @@ use crate::core::call::Claim;
 use crate::core::plan::{Denial, Plan};
 use crate::core::store::is_tmpdir_name;
 use crate::core::terms::Zone;
-use crate::policy::profile_for;
+use crate::policy::{Offerable, profile_for};
 use crate::{agents, env};
 
 /// Parts of the names under which Chromium runs.
@@ -26,14 +26,20 @@ const USER_MAPS: [&str; 3] = ["uid_map", "gid_map", "setgroups"];
 pub fn hint(jail: &Jail, path: &Path, denial: Denial, tried: &Tried<'_>) -> Hint {
     let mut hint = match hint_for_program(path, tried.claim) {
         Some(text) => Hint::plain(text),
-        None => hint_for_place(&jail.plan(), path, denial, tried),
+        None => hint_for_place(jail, path, denial, tried),
     };
 
     if let Some(entry) = jail.shared_entry(path) {
         // In a home directory that lies in /tmp, another name would not help.
         let is_in_home = env::directory("HOME")
             .is_some_and(|home| path.starts_with(&home) && home.starts_with(entry));
-        if !is_in_home {
+        if let Some(store) = entry.parent().filter(|dir| !is_for_everyone(dir)) {
+            let store = show(store);
+            hint.text = format!(
+                "a jail may add to {store}, and change nothing that others have put there; do \
+                 this outside the jail"
+            );
+        } else if !is_in_home {
             hint.text = format!(
                 "{} {}; choose another name, {}",
                 show(entry),
@@ -67,38 +73,40 @@ fn hint_for_program(path: &Path, claim: &Claim) -> Option<String> {
     Some(hint.to_owned())
 }
 
-fn hint_for_place(plan: &Plan, path: &Path, denial: Denial, tried: &Tried<'_>) -> Hint {
-    let with_offer = |text: String| Hint {
-        text,
-        wanted: narrowest_grant(plan, path, tried.op).map(Wanted::Path),
-    };
-
+fn hint_for_place(jail: &Jail, path: &Path, denial: Denial, tried: &Tried<'_>) -> Hint {
     match denial {
         Denial::Link => Hint::plain(
             "this file ties the worktree to its repository, and stays as it is; to use another \
              repository, clone it into $TMPDIR",
         ),
-        Denial::Protected => with_offer(
+        Denial::Protected => Hint::plain(
             "a policy protects this path, as it takes effect outside the jail; change it from \
-             outside"
-                .to_owned(),
+             outside",
         ),
-        Denial::MainCheckout if plan.zone(path) == Zone::GitDir => Hint::plain(
+        Denial::MainCheckout if jail.plan().zone(path) == Zone::GitDir => Hint::plain(
             "this belongs to the whole Jujutsu repository; run the command outside the jail",
         ),
-        Denial::MainCheckout | Denial::Sibling => Hint::plain(same_file_here(plan, path)),
+        Denial::MainCheckout | Denial::Sibling => Hint::plain(same_file_here(&jail.plan(), path)),
         Denial::Outside if path.starts_with("/proc") || path.starts_with("/sys") => Hint::plain(
             "a jail cannot change the kernel's settings, or another process's; do that outside",
         ),
-        Denial::Outside if let Some(agent) = profile_for(path) => Hint::plain(format!(
-            "this is one of {agent}'s own files; for a command that starts it, run with --policy \
-             {agent}"
-        )),
+        Denial::Outside if let Some(agent) = agent_of(path) => Hint {
+            text: format!("this is one of {agent}'s own files; do without {agent}"),
+            wanted: vec![Wanted::Policy(agent.into())],
+        },
         Denial::Outside => {
-            let roots: Vec<_> = plan.checkouts().map(|own| show(&own.root)).collect();
-            with_offer(format!("write in {} or $TMPDIR", roots.join(", ")))
+            let roots: Vec<_> = jail.plan().checkouts().map(|own| show(&own.root)).collect();
+            Hint {
+                text: format!("write in {} or $TMPDIR", roots.join(", ")),
+                wanted: offer::grants(jail, path, tried.call),
+            }
         }
     }
+}
+
+fn agent_of(path: &Path) -> Option<&'static str> {
+    let is_for_many = Offerable::get()?.holds_many_tools(path);
+    profile_for(path).filter(|_| !is_for_many)
 }
 
 /// Points from a file in another checkout to its counterpart in the jail's worktree.
@@ -135,6 +143,11 @@ fn link_to(worktree: &Path, relative: &Path, target: &Path) -> Option<PathBuf> {
         }
     }
     None
+}
+
+/// Whether it is like `/tmp`, and not a store of a tool's versions.
+fn is_for_everyone(dir: &Path) -> bool {
+    fs::metadata(dir).is_ok_and(|found| found.mode() & libc::S_IWOTH != 0)
 }
 
 /// Says whose an entry of a shared directory is, when it is not the jail's.

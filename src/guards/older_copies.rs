@@ -9,13 +9,11 @@ use nix::sys::stat::SFlag;
 
 use crate::core::base::bytes::{Bytes, as_path, of_path};
 use crate::core::base::files::open_regular;
-use crate::core::base::text::show;
-use crate::core::broker::{Case, Guard, Jail, Objection, Ruling};
+use crate::core::broker::{Case, Guard, Jail, Objection, Ruling, Wanted};
 use crate::core::call::Op;
 use crate::core::terms::{Code, Grant};
 use crate::spec::Policy;
 use crate::status::sha256;
-use crate::wording::shell_word;
 
 /// The start of this guard's hints, by which `land` knows its refusals.
 pub const OLDER_COPY: &str = "this is not the merged version of the file";
@@ -82,10 +80,11 @@ impl Guard for OlderCopyGuard {
 
         let hint = format!(
             "{OLDER_COPY}, and an editable install or a link may have led there; install the \
-             project in post_create, or if this copy is meant, add --allow-read {}",
-            shell_word(&show(&older))
+             project in post_create"
         );
-        Some(Ruling::Refuse(Objection::new(Code::Secret, read, hint)))
+        let mut objection = Objection::new(Code::Secret, read, hint);
+        objection.wanted = Some(Wanted::Read(older));
+        Some(Ruling::Refuse(objection))
     }
 }
 

@@ -13,7 +13,7 @@ use serde::Deserialize;
 use crate::core::base::bytes::as_path;
 use crate::core::base::files::read_if_present;
 use crate::core::base::text::show;
-use crate::core::base::{Ignore, glob};
+use crate::core::base::{Context, Ignore, Result, glob};
 use crate::core::repo::Checkout;
 use crate::discover;
 use crate::env::{directory, with_home};
@@ -37,6 +37,8 @@ struct PythonPlaces {
     programs: Vec<String>,
     packages: Vec<String>,
     pointers: Vec<String>,
+    scripts: String,
+    origins: String,
 }
 
 #[derive(Deserialize)]
@@ -54,8 +56,7 @@ struct Lead {
 
 /// A sentence on the first such code that this process's environment leads to, if there is any.
 pub fn borrowed_code(checkout: &Checkout) -> Option<String> {
-    let places: EnvironmentPlaces =
-        toml::from_str(builtin::ENVIRONMENTS).ignore("reading the list of environments")?;
+    let places = EnvironmentPlaces::read().ignore("reading the list of environments")?;
 
     let mut leads = places.python.editable_installs(&checkout.root);
     for name in &places.search_paths {
@@ -81,6 +82,31 @@ pub fn borrowed_code(checkout: &Checkout) -> Option<String> {
             )
         })
     })
+}
+
+/// The files of a virtual environment that may name it, or a project's source, by its path.
+pub fn files_with_own_paths(environment: &Path) -> Result<Vec<PathBuf>> {
+    let python = EnvironmentPlaces::read()?.python;
+    let scripts = environment.join(&python.scripts);
+    let mut files: Vec<_> = listing(&scripts).map(|entry| entry.path()).collect();
+
+    for dir in python.package_directories(environment) {
+        for entry in listing(&dir) {
+            let origin = entry.path().join(&python.origins);
+            if glob::any_matches(&python.pointers, entry.file_name().as_encoded_bytes()) {
+                files.push(entry.path());
+            } else if origin.exists() {
+                files.push(origin);
+            }
+        }
+    }
+    Ok(files)
+}
+
+impl EnvironmentPlaces {
+    fn read() -> Result<Self> {
+        toml::from_str(builtin::ENVIRONMENTS).context(|| "the list of environments is damaged")
+    }
 }
 
 fn is_in_other_checkout(code: &Path, own: &Checkout) -> bool {

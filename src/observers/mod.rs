@@ -13,6 +13,6 @@ pub mod log;
 mod losses;
 mod refusals;
 
-pub use borrowed::borrowed_code;
+pub use borrowed::{borrowed_code, files_with_own_paths};
 pub use losses::{Checkpoints, LossObserver};
 pub use refusals::Reporter;

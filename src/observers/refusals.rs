@@ -58,7 +58,7 @@ impl Reporter {
 
             let tried = Tried {
                 operation: culprit.operation,
-                op: None,
+                call: None,
                 program: &claim.name,
                 claim,
             };
@@ -110,9 +110,7 @@ impl Observer for Reporter {
         });
         let tried = Tried {
             operation: refused.operation,
-            op: refused
-                .request
-                .and_then(|request| Some(&request.call()?.op)),
+            call: refused.request.and_then(|request| request.call()),
             program: process.as_ref().map_or("", |process| &process.program),
             claim,
         };

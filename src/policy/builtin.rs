@@ -34,6 +34,8 @@ pub const UNDO: &str = include_str!("../../policies/undo.toml");
 pub const ENVIRONMENTS: &str = include_str!("../../policies/environments.toml");
 /// The files that can set a removed variable again.
 pub(super) const VARIABLES: &str = include_str!("../../policies/variables.toml");
+/// The paths that a hint may offer.
+pub(super) const HINTS: &str = include_str!("../../policies/hints.toml");
 /// The built-in advisory rules.
 pub const RULES: &str = include_str!("../../policies/rules.toml");
 

@@ -44,13 +44,20 @@ pub struct WorkspaceSettings {
     pub symlinks: Option<Vec<String>>,
     pub copy: Option<Vec<String>>,
     pub post_create: Option<Vec<String>>,
+    pub pre_remove: Option<Vec<String>>,
+    pub base: Option<String>,
+    pub check: Option<String>,
+    pub submodules: Option<bool>,
 }
 
 impl WorkspaceSettings {
-    /// What `symlinks` and `copy` list.
+    /// What `symlinks` and `copy` list inside the checkout.
     pub fn shared_paths(&self) -> Vec<String> {
         let lists = [&self.symlinks, &self.copy].into_iter().flatten();
-        lists.flatten().cloned().collect()
+        let inside = lists
+            .flatten()
+            .filter(|entry| !entry.split('/').any(|part| part == ".."));
+        inside.cloned().collect()
     }
 
     /// These settings, with those of `weaker` for the keys that they leave out.
@@ -62,6 +69,10 @@ impl WorkspaceSettings {
             symlinks: self.symlinks.or(weaker.symlinks),
             copy: self.copy.or(weaker.copy),
             post_create: self.post_create.or(weaker.post_create),
+            pre_remove: self.pre_remove.or(weaker.pre_remove),
+            base: self.base.or(weaker.base),
+            check: self.check.or(weaker.check),
+            submodules: self.submodules.or(weaker.submodules),
         }
     }
 }

@@ -123,8 +123,16 @@ fn grant_configured_paths(policy: &mut Policy, agent: &dyn Adapter) {
 /// points at the home directory, or at /tmp, is no request to open all of it.
 fn drop_overly_wide_defaults(merged: &mut MergedPolicy) {
     let home = env::directory("HOME").map(|home| merged.resolver.resolve(&home).unwrap_or(home));
-    let shared = merged.policy.shared.iter().map(Grant::path);
-    let wide_dirs: Vec<_> = shared.chain(home.as_deref()).collect();
+    let holds_home = |dir: &Grant| {
+        home.as_ref()
+            .is_some_and(|home| home.starts_with(dir.path()))
+    };
+    let shared = &mut merged.policy.shared;
+    shared.retain(|dir| !dir.origin.is_tools() || !holds_home(dir));
+
+    // A store of versions that the user keeps in a cache is as open as that cache.
+    let temporary = shared.iter().filter(|dir| !dir.origin.is_tools());
+    let wide_dirs: Vec<_> = temporary.map(Grant::path).chain(home.as_deref()).collect();
 
     merged.policy.write.retain(|grant| {
         grant.origin.was_asked_for() || !wide_dirs.iter().any(|dir| dir.starts_with(grant.path()))

@@ -21,6 +21,7 @@ pub mod load;
 mod loader;
 mod locate;
 mod merge;
+mod offerable;
 mod profiles;
 mod resolver;
 mod retention;
@@ -35,4 +36,5 @@ mod widening;
 
 pub use load::Selection;
 pub use locate::is_path_of_policy;
+pub use offerable::Offerable;
 pub use profiles::profile_for;

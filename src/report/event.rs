@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::drift::Drift;
-use super::outcome::{Changes, Enforcement, Exit, OtherRepository};
+use super::outcome::{Changes, Enforcement, Exit, OtherRepository, RunKind};
 use super::time::Time;
 use super::violation::Violation;
 use crate::core::base::Error;
@@ -104,6 +104,9 @@ impl Allowed {
 pub struct Start {
     /// The version of the format of this run's events.
     pub version: u32,
+    /// What the run is for.
+    #[serde(default)]
+    pub kind: RunKind,
     /// The command and its arguments.
     pub command: Vec<String>,
     /// The worktree that the command can write.

@@ -51,6 +51,7 @@ impl History {
             started,
             ended: None,
             state: RunState::Running,
+            kind: start.kind,
         };
         Self {
             run,
@@ -89,7 +90,7 @@ impl History {
             }
             EventKind::Ended(ending) => self.end(ending, event.time),
             EventKind::Lost if self.run.state == RunState::Running => {
-                self.run.state = RunState::Lost;
+                self.close(RunState::Lost);
             }
             _ => {}
         }
@@ -150,8 +151,14 @@ impl History {
         }
     }
 
+    fn close(&mut self, state: RunState) {
+        self.run.state = state;
+        let violations = self.report.violations.iter_mut();
+        violations.for_each(Violation::withdraw_offer_to_widen);
+    }
+
     fn end(&mut self, ending: &Ending, time: Time) {
-        self.run.state = RunState::Ended;
+        self.close(RunState::Ended);
         self.run.ended = Some(time);
 
         self.report.exit = ending.exit;

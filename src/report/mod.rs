@@ -6,6 +6,7 @@
 mod drift;
 mod event;
 mod history;
+mod offer;
 mod outcome;
 mod time;
 mod violation;
@@ -13,6 +14,8 @@ mod violation;
 pub use drift::{Changed, Commit, Drift, PathDrift, PathState};
 pub use event::{Allowed, Ending, Event, EventKind, Process, Start};
 pub use history::History;
-pub use outcome::{Changes, Enforcement, Exit, Mode, OtherRepository, Report, Run, RunState};
+pub use outcome::{
+    Changes, Enforcement, Exit, Mode, OtherRepository, Report, Run, RunKind, RunState,
+};
 pub use time::Time;
 pub use violation::Violation;

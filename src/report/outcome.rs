@@ -110,6 +110,39 @@ pub struct Run {
     pub ended: Option<Time>,
     /// How far it has got.
     pub state: RunState,
+    /// What it is for. The runs of wtjail 0.2 all read as commands.
+    #[serde(default)]
+    pub kind: RunKind,
+}
+
+/// What a run is for.
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum RunKind {
+    /// A step in making a workspace or a check's copy, such as a `post_create` command.
+    Setup,
+    /// The check of a landing.
+    Check,
+    /// A `pre_remove` command.
+    Teardown,
+    /// A command that the user gave. A kind from a newer wtjail is read as this one too.
+    #[default]
+    #[serde(other)]
+    Command,
+}
+
+impl RunKind {
+    pub(crate) const ALL: [Self; 4] = [Self::Command, Self::Setup, Self::Check, Self::Teardown];
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Command => "command",
+            Self::Setup => "setup",
+            Self::Check => "check",
+            Self::Teardown => "teardown",
+        }
+    }
 }
 
 /// How far a run has got.

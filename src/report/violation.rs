@@ -25,6 +25,10 @@ pub struct Violation {
     pub count: u64,
     /// What to do instead.
     pub hint: String,
+    /// The options with which the attempt would work. It is `None` where none should be given, as
+    /// for another checkout, and in what an earlier release has recorded.
+    #[serde(default)]
+    pub allow: Option<Vec<String>>,
     /// The ref, when a change to one was refused.
     #[serde(rename = "ref", default, skip_serializing_if = "Option::is_none")]
     pub reference: Option<String>,

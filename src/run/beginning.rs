@@ -36,6 +36,7 @@ impl Launch {
 
         let start = Start {
             version: Start::VERSION,
+            kind: self.kind,
             command: self.command.iter().map(show).collect(),
             worktree_root: show(&self.checkout.root),
             meta_root: show(self.checkout.repo.main_checkout()),

@@ -7,7 +7,7 @@ use super::outputs::Outputs;
 use super::tmpdir::Tmpdir;
 use crate::core::repo::Checkout;
 use crate::core::terms::RunId;
-use crate::report::Drift;
+use crate::report::{Drift, RunKind};
 use crate::shims::Behind;
 use crate::spec::Spec;
 
@@ -28,6 +28,7 @@ pub struct Launch {
     pub tmpdir: Tmpdir,
     /// Inside another jail, that one's run is used instead.
     pub run: RunId,
+    pub kind: RunKind,
     pub orphans: Orphans,
     pub drift: DriftCheck,
     pub fails_on_violation: bool,
@@ -82,6 +83,7 @@ impl Launch {
             touches: Vec::new(),
             tmpdir: Tmpdir::Private,
             run: RunId::random(),
+            kind: RunKind::Command,
             orphans: Orphans::Kill,
             drift: DriftCheck::Report,
             fails_on_violation: false,

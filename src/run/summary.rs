@@ -5,10 +5,11 @@
 use std::collections::HashSet;
 
 use super::enforceable::WITHOUT_BROKER;
-use crate::core::base::text::{for_terminal, print_error};
+use crate::core::base::text::{for_terminal, print_error, show};
+use crate::core::repo::name_of;
 use crate::core::terms::{Code, Zone};
 use crate::env::{has_colour, variable};
-use crate::report::{Drift, Exit, Mode, Report, Violation};
+use crate::report::{Drift, Exit, Mode, Report, RunKind, Violation};
 use crate::wording::{counted, shell_word, warn};
 
 const MAX_VIOLATIONS: usize = 5;
@@ -99,12 +100,31 @@ fn print_violations(report: &Report, merged: &[Violation]) {
         ));
     }
 
-    let is_in_another_checkout = |violation: &Violation| {
-        violation.code == Code::Path.name()
-            && matches!(violation.zone, Zone::MetaRoot | Zone::SiblingWorktree)
-    };
-    if report.violations.iter().any(is_in_another_checkout) {
-        warn("if a write in another checkout is meant, pass --allow PATH");
+    mention_saving(report);
+}
+
+/// What the project's own commands need, they need each time.
+fn mention_saving(report: &Report) {
+    if report
+        .run
+        .as_ref()
+        .is_none_or(|run| run.kind == RunKind::Command)
+    {
+        return;
+    }
+    let mut wanted: Vec<_> = report
+        .violations
+        .iter()
+        .filter_map(Violation::as_widening)
+        .collect();
+    wanted.sort();
+    wanted.dedup();
+    if !wanted.is_empty() {
+        let project = shell_word(&show(name_of(report.meta_root.as_ref())));
+        let wanted = wanted.join(" ");
+        warn(format!(
+            "to allow that in all of this project's jails:  wtjail allow {project} {wanted} --save"
+        ));
     }
 }
 

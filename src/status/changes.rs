@@ -26,7 +26,7 @@ pub struct Baseline {
     pub reference: Option<Vec<u8>>,
     /// The commit that the workspace started from.
     pub commit: Option<ObjectId>,
-    /// The default branch that wtjail's config names.
+    /// The branch that it lands on, if that is not the repository's default one.
     pub default_branch: Option<String>,
 }
 
@@ -93,13 +93,9 @@ fn base_tips(checkout: &Checkout, base: &Baseline) -> Result<Vec<ObjectId>> {
     let repo = &checkout.repo;
     let other_refs = OtherRefs::of(checkout)?;
 
-    if let Some(start) = base.commit {
-        let mut tips = Vec::new();
-        if let Some(name) = &base.reference {
-            tips.extend(other_refs.id_of(name)?);
-        }
-        tips.push(start);
-        return Ok(tips);
+    let mut from_base = Vec::from_iter(base.commit);
+    if let Some(name) = &base.reference {
+        from_base.extend(other_refs.id_of(name)?);
     }
 
     let view = match &repo.jj {
@@ -113,7 +109,8 @@ fn base_tips(checkout: &Checkout, base: &Baseline) -> Result<Vec<ObjectId>> {
         let remote = other_refs.id_of(&[b"refs/remotes/origin/", name].concat())?;
         let bookmark = view.as_ref().and_then(|view| view.bookmark(name));
 
-        let tips: Vec<_> = [local, remote, bookmark].into_iter().flatten().collect();
+        let mut tips: Vec<_> = [local, remote, bookmark].into_iter().flatten().collect();
+        tips.extend(&from_base);
         if !tips.is_empty() {
             return Ok(tips);
         }

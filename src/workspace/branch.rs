@@ -41,7 +41,10 @@ pub(super) fn full_name(short: &[u8]) -> Bytes {
 }
 
 pub(super) fn short_name(full: &[u8]) -> String {
-    from_bytes(full.strip_prefix(HEADS).unwrap_or(full))
+    let short = full
+        .strip_prefix(HEADS)
+        .or(full.strip_prefix(b"refs/remotes/"));
+    from_bytes(short.unwrap_or(full))
 }
 
 /// The short name as a record can store it. Returns `None` unless it is a branch named in UTF-8.
@@ -90,20 +93,32 @@ pub(super) fn made_branch(workspaces: &Workspaces, root: &Path, branch: &Bytes) 
 }
 
 /// The full name of the local branch that a worktree lands on. That branch need not exist.
-pub(super) fn target_of(workspaces: &Workspaces, checkout: &Checkout) -> Result<Option<Bytes>> {
+///
+/// `default_branch` is the one in the settings.
+pub(super) fn target_of(
+    checkout: &Checkout,
+    default_branch: Option<&str>,
+) -> Result<Option<Bytes>> {
     if let Some(record) = WorkspaceRecord::of(checkout)? {
-        if let Some(base) = &record.base
-            && let Some(reference) = &base.reference
-            && let Some(short) = branch_named_by(reference)
-        {
+        if let Some(short) = base_branch(&record).filter(|_| !goes_on_from_own_name(&record)) {
             return Ok(Some(full_name(short)));
         }
         if let Some(short) = &record.default_branch {
             return Ok(Some(full_name(short)));
         }
     }
-    let default = workspaces.default_branch()?;
+    let default = checkout.repo.default_branch(default_branch)?;
     Ok(default.map(|short| full_name(&short)))
+}
+
+/// Whether the workspace took up a branch of its own name, such as `origin/NAME`. That is then part
+/// of its work, and nothing to land on.
+pub(super) fn goes_on_from_own_name(record: &WorkspaceRecord) -> bool {
+    base_branch(record) == Some(record.branch.as_bytes())
+}
+
+fn base_branch(record: &WorkspaceRecord) -> Option<&[u8]> {
+    branch_named_by(record.base.as_ref()?.reference.as_ref()?)
 }
 
 /// `main` for both `refs/heads/main` and `refs/remotes/origin/main`.
@@ -169,7 +184,9 @@ fn reason_to_keep(workspaces: &Workspaces, branch: &Bytes) -> Result<Option<&'st
     for root in linked_roots(repo)? {
         // A damaged workspace can be restored, and its record still says where it lands.
         let other = valid_checkout(repo, &root).unwrap_or_else(|| damaged_checkout(repo, &root));
-        match target_of(workspaces, &other).ignore("finding where a worktree lands") {
+        match target_of(&other, workspaces.settings.default_branch.as_deref())
+            .ignore("finding where a worktree lands")
+        {
             Some(Some(target)) if target == *branch => {
                 return Ok(Some("another workspace was made from it"));
             }

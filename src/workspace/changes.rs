@@ -6,6 +6,7 @@ use std::path::Path;
 
 use gix::ObjectId;
 
+use super::branch::{goes_on_from_own_name, short_name_if_text, target_of};
 use super::git::{Filters, GitSession, OverFiles, output_within, set_input};
 use super::record::WorkspaceRecord;
 use super::scratch::ScratchObjects;
@@ -31,12 +32,14 @@ pub(super) fn work(
     commits: &Commits,
     default_branch: Option<String>,
 ) -> Result<Work> {
+    let target = target_of(checkout, default_branch.as_deref())?;
     let mut baseline = Baseline {
         reference: None,
         commit: None,
-        default_branch,
+        default_branch: target.and_then(|target| short_name_if_text(&target)),
     };
     if let Some(record) = WorkspaceRecord::of(checkout)?
+        && !goes_on_from_own_name(&record)
         && let Some(base) = record.base
     {
         baseline.reference = base.reference.map(|name| name.0);

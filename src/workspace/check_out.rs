@@ -10,9 +10,11 @@ use std::{fs, io};
 
 use super::branch::{full_name, make_branch};
 use super::discard::{discard, remove_admin};
+use super::furnish::copy_keys;
 use super::git::{FreshWorktree, WrittenWorktree};
 use super::interrupted::half_written;
 use super::name::Name;
+use super::probe::has_content;
 use super::record::{CreationStage, WorkspaceRecord};
 use super::start::start_point;
 use super::workspaces::Workspaces;
@@ -23,6 +25,7 @@ use crate::core::base::files::{remove_tree, write_atomically};
 use crate::core::base::text::show;
 use crate::core::base::{Context, Error, Ignore, Result};
 use crate::core::repo::{Checkout, Repo, name_of};
+use crate::report::RunKind;
 use crate::spec::Spec;
 
 /// Adds the commit's files that the index lacks. An index is that short if someone began it with
@@ -39,6 +42,8 @@ pub(super) struct Rollback {
     pub is_fresh: bool,
     /// Whether this attempt made the branch.
     pub made_branch: bool,
+    /// Whether this attempt came to the set-up, which may have made things outside the workspace.
+    pub began_set_up: bool,
 }
 
 /// Checks out the workspace that `record` describes, and stores the record at each stage.
@@ -80,6 +85,7 @@ pub(super) fn check_out(
     drop(adding);
 
     let checkout = valid_checkout(repo, &path).ok_or_else(|| Error::repository(failed()))?;
+    copy_keys(&checkout)?;
     match fresh {
         Some(fresh) => workspaces
             .notes
@@ -90,14 +96,6 @@ pub(super) fn check_out(
     record.stage = Some(CreationStage::Setup);
     record.write(repo, name)?;
     Ok(checkout)
-}
-
-/// Whether anything but an empty directory is at `path`. A directory that cannot be listed counts.
-pub(super) fn has_content(path: &Path) -> bool {
-    match fs::read_dir(path) {
-        Ok(mut entries) => entries.next().is_some(),
-        Err(_) => path.symlink_metadata().is_ok(),
-    }
 }
 
 /// Fails if a file, a symlink or a checkout of another repository is at `path`.
@@ -216,7 +214,11 @@ pub(super) fn refill(root: &Path, spec: &Spec) -> Result<()> {
 }
 
 fn run_repair(root: &Path, spec: &Spec, command: &[OsString]) -> Result<()> {
-    let worktree = WrittenWorktree { root, spec };
+    let worktree = WrittenWorktree {
+        root,
+        spec,
+        kind: RunKind::Setup,
+    };
     worktree
         .run(command)
         .map_err(|error| error.at("cannot bring back the missing files"))

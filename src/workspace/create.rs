@@ -6,16 +6,19 @@
 use std::path::Path;
 
 use super::branch::{delete_new_branch, full_name};
-use super::check_out::{Rollback, check_out, has_content, refill};
+use super::check_out::{Rollback, check_out, refill};
 use super::discard::discard;
+use super::furnish::{Occasion, fingerprint, furnish};
 use super::interrupted::{is_blank, release_locks};
 use super::name::Name;
 use super::notes::Notes;
-use super::position::surprise;
-use super::record::{CreationStage, WorkspaceRecord};
-use super::set_up::run_set_up;
-use super::share::{SharedPath, share, shared_paths};
+use super::probe::has_content;
+use super::record::{Applied, CreationStage, WorkspaceRecord};
+use super::refresh::{Reused, move_idle_branch};
+use super::set_up::{run_set_up, run_teardown};
+use super::share::shared_paths;
 use super::start::{BranchStart, new_record, record_branch_origin};
+use super::surprises::surprises;
 use super::workspaces::Workspaces;
 use super::worktrees::{admin_of, branch_of, valid_checkout};
 use super::{fetch, locks};
@@ -47,21 +50,10 @@ pub enum Existing {
 }
 
 pub fn create(workspaces: &Workspaces, wanted: &NewWorkspace<'_>) -> Result<Checkout> {
-    let checkout = make_or_reuse(workspaces, wanted)?;
-
-    // The note is only advice, so the workspace is of use without it.
-    if workspaces.notes == Notes::Shown
-        && let Some(Some(note)) = surprise(workspaces, &checkout).ignore("comparing the branch")
-    {
-        warn(note);
-    }
-    Ok(checkout)
-}
-
-fn make_or_reuse(workspaces: &Workspaces, wanted: &NewWorkspace<'_>) -> Result<Checkout> {
     let repo = &workspaces.repo;
     let name = wanted.name;
-    let shared = shared_paths(&workspaces.settings)?;
+    // A mistake in the settings should show before anything is made.
+    shared_paths(&workspaces.settings)?;
     let deadline = Deadline::for_step("making the workspace", wanted.spec.timeout)?;
 
     let _exclusive = locks::workspace(repo, name, workspaces.notes)?;
@@ -76,7 +68,16 @@ fn make_or_reuse(workspaces: &Workspaces, wanted: &NewWorkspace<'_>) -> Result<C
         drop(deadline);
         if wanted.existing == Existing::Restore && is_emptied(&checkout)? {
             refill(&checkout.root, wanted.spec)?;
+            furnish(workspaces, &checkout, wanted.spec, Occasion::New)?;
         }
+        let reused = Reused {
+            workspaces,
+            name,
+            checkout: &checkout,
+            spec: wanted.spec,
+        };
+        reused.refresh(wanted.start.base.as_deref())?;
+        mention_surprises(workspaces, &checkout);
         return Ok(checkout);
     }
 
@@ -86,19 +87,24 @@ fn make_or_reuse(workspaces: &Workspaces, wanted: &NewWorkspace<'_>) -> Result<C
     }
     let mut record = plan(workspaces, wanted, &path, earlier.as_ref())?;
 
+    if let Some(written) = &wanted.start.base {
+        move_idle_branch(repo, written, &record, earlier.as_ref())?;
+    }
+
     let mut rollback = Rollback::default();
-    let made = make(
-        workspaces,
-        wanted,
-        &shared,
-        deadline,
-        &mut record,
-        &mut rollback,
-    );
+    let made = make(workspaces, wanted, deadline, &mut record, &mut rollback);
     if made.is_err() {
-        roll_back(workspaces, name, &record, &rollback, earlier);
+        roll_back(workspaces, wanted, &record, &rollback, earlier);
     }
     made
+}
+
+/// The notes are only advice, so the workspace is of use without them.
+fn mention_surprises(workspaces: &Workspaces, checkout: &Checkout) {
+    if workspaces.notes == Notes::Shown {
+        let found = surprises(workspaces, checkout).ignore("comparing the branch");
+        found.into_iter().flatten().for_each(warn);
+    }
 }
 
 fn already_exists(name: &Name, path: &Path) -> Error {
@@ -181,13 +187,7 @@ fn plan(
     let starts_afresh = wanted.existing == Existing::Refuse && stage.is_none();
     let remembered = if starts_afresh { None } else { earlier };
 
-    let mut record = new_record(
-        &workspaces.repo,
-        wanted.name,
-        path,
-        &wanted.start,
-        remembered,
-    )?;
+    let mut record = new_record(workspaces, wanted.name, path, &wanted.start, remembered)?;
     record.stage = stage;
     record_branch_origin(workspaces, &mut record, earlier)?;
     Ok(record)
@@ -197,18 +197,24 @@ fn plan(
 fn make(
     workspaces: &Workspaces,
     wanted: &NewWorkspace<'_>,
-    shared: &[SharedPath],
     deadline: Deadline,
     record: &mut WorkspaceRecord,
     rollback: &mut Rollback,
 ) -> Result<Checkout> {
     let checkout = check_out(workspaces, wanted.name, wanted.spec, record, rollback)?;
-    share(&workspaces.repo, &checkout, shared, workspaces.notes)?;
+    // The set-up can take long, and the user may rather start elsewhere.
+    mention_surprises(workspaces, &checkout);
 
-    // Each set-up command has the whole timeout to itself.
+    // Each jailed step has the whole timeout to itself.
     drop(deadline);
+    furnish(workspaces, &checkout, wanted.spec, Occasion::New)?;
+    rollback.began_set_up = true;
     run_set_up(workspaces, &checkout, wanted.spec)?;
 
+    record.applied = Some(Applied::all_of(
+        &workspaces.settings,
+        fingerprint(workspaces),
+    ));
     record.stage = None;
     record.write(&workspaces.repo, wanted.name)?;
     Ok(checkout)
@@ -219,14 +225,20 @@ fn make(
 /// The user is told of the first failure, so later ones are only logged.
 fn roll_back(
     workspaces: &Workspaces,
-    name: &Name,
+    wanted: &NewWorkspace<'_>,
     record: &WorkspaceRecord,
     rollback: &Rollback,
     earlier: Option<WorkspaceRecord>,
 ) {
     let repo = &workspaces.repo;
+    let name = wanted.name;
     if !rollback.is_fresh {
         return;
+    }
+    if rollback.began_set_up
+        && let Err(error) = run_teardown(workspaces, record.path.as_path(), wanted.spec)
+    {
+        warn(error.message);
     }
     if discard(repo, record.path.as_path(), workspaces.notes).is_err() {
         return;

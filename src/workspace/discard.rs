@@ -9,7 +9,7 @@ use std::path::Path;
 
 use super::notes::Notes;
 use super::worktrees::{Occupant, admin_of, occupant, worktrees_under};
-use super::{hide, probe};
+use super::{beside, hide, probe};
 use crate::core::base::files::{IfPresent, entries, remove_tree, unique_name};
 use crate::core::base::text::show;
 use crate::core::base::{Context, Ignore, Result};
@@ -24,7 +24,7 @@ const DOOMED_ADMINS: &str = "removing";
 /// Removes the worktree at `path`, and those inside it, without looking for work in them.
 pub(super) fn discard(repo: &Repo, path: &Path, notes: Notes) -> Result<()> {
     unregister(repo, path, notes)?;
-    delete_doomed(path)
+    delete_doomed(repo, path)
 }
 
 /// Whether something is at `path`, other than a checkout of another repository.
@@ -92,7 +92,7 @@ pub(super) fn delete_doomed_admins(repo: &Repo) {
 /// Deletes the doomed directories beside `path`, and the project's directory if it is then empty.
 ///
 /// It goes on after a failure, and returns the first one.
-pub(super) fn delete_doomed(path: &Path) -> Result<()> {
+pub(super) fn delete_doomed(repo: &Repo, path: &Path) -> Result<()> {
     let Some(project_dir) = path.parent() else {
         return Ok(());
     };
@@ -110,16 +110,17 @@ pub(super) fn delete_doomed(path: &Path) -> Result<()> {
         }
     }
 
-    remove_if_unused(project_dir);
+    remove_if_unused(repo, project_dir);
     outcome
 }
 
-fn remove_if_unused(project_dir: &Path) {
+fn remove_if_unused(repo: &Repo, project_dir: &Path) {
     // This is the lock of `locks::adding`. Its holder may need the project's directory.
     if let Some(all_projects) = project_dir.parent()
         && let Some(lock) = File::open(all_projects).ignore("opening workspace.dir")
         && lock.try_lock().is_ok()
     {
+        beside::unlink_if_unused(repo, project_dir);
         fs::remove_dir(project_dir)
             .ignore("removing the project's directory, which may not be empty");
     }

@@ -22,7 +22,9 @@ use crate::core::base::{Context, Error, Ignore, Result, debug};
 use crate::core::repo::{LOCATION_VARIABLES, Repo};
 use crate::core::store::lock::poll_until;
 use crate::core::sys::process::{in_own_session, send_signal, tie_to_parent};
+use crate::report::RunKind;
 use crate::spec::Spec;
+use crate::supervise::TIMED_OUT;
 
 /// The time that a git gets to remove its locks, between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(1);
@@ -64,6 +66,8 @@ impl FreshWorktree {
 pub(super) struct WrittenWorktree<'a> {
     pub root: &'a Path,
     pub spec: &'a Spec,
+    /// What the log is to say that its commands are for.
+    pub kind: RunKind,
 }
 
 impl WrittenWorktree<'_> {
@@ -76,7 +80,7 @@ impl WrittenWorktree<'_> {
     pub fn run_with(&self, options: &[&OsStr], command: &[impl AsRef<OsStr>]) -> Result<()> {
         let mut wtjail = Command::new("/proc/self/exe");
         give_spec(&mut wtjail, self.spec)?;
-        wtjail.args(options);
+        wtjail.args(["--run-kind", self.kind.name()]).args(options);
         wtjail.args(["--no-drift", "--"]).args(command);
         wtjail.current_dir(self.root).env("PWD", self.root);
         wtjail.stdin(Stdio::null()).stdout(io::stderr());
@@ -84,6 +88,11 @@ impl WrittenWorktree<'_> {
 
         debug!("running {wtjail:?}");
         let status = wtjail.status().context(|| "cannot start a jail")?;
+        if status.code() == Some(TIMED_OUT) {
+            return Err(Error::program(format!(
+                "it timed out or was stopped, with {status}"
+            )));
+        }
         if !status.success() {
             return Err(Error::program(format!("it ended with {status}")));
         }

@@ -1,24 +1,31 @@
 //! The set-up that a project's own files suggest, for `wtjail init`.
-//!
-//! It relies on the built-in list of lock files and their install commands.
 
 use gix::bstr::ByteSlice;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use super::env_files::SecretFinder;
+use super::furnish::CRYPT_KEYS;
 use super::git::{GitSession, git, output_within};
+use super::included;
+use super::manifests::Manifests;
+use super::submodules::checked_out_in;
 use super::wait::LONG_STEP;
-use crate::core::base::{Context, Result};
+use crate::core::base::Result;
 use crate::core::repo::{Main, Repo};
-use crate::policy::builtin;
+use crate::wording::counted;
 
-/// Values for two of the `[workspace]` settings.
-#[derive(Serialize)]
+/// Values for the `[workspace]` settings.
+#[derive(Default, Serialize)]
 pub struct Inferred {
     pub post_create: Vec<String>,
     pub symlinks: Vec<String>,
     /// The `.env` files that are left out of `symlinks` for what is in them.
     pub not_shared: Vec<NotShared>,
+    pub copy: Vec<String>,
+    pub check: Option<String>,
+    /// What a workspace gets with no setting, in words.
+    #[serde(skip)]
+    pub unasked: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -27,32 +34,14 @@ pub struct NotShared {
     pub why: String,
 }
 
-#[derive(Deserialize)]
-struct Installers {
-    /// The installers of one group are alternatives, and the first that fits is taken.
-    groups: Vec<Vec<Installer>>,
-}
-
-#[derive(Deserialize)]
-struct Installer {
-    files: Vec<String>,
-    command: String,
-}
-
-impl Installer {
-    fn fits(&self, tree: &gix::Tree<'_>) -> bool {
-        self.files
-            .iter()
-            .all(|file| tree.find_entry(file.as_str()).is_some())
-    }
-}
-
 impl Inferred {
     pub fn of(repo: &Repo) -> Result<Self> {
+        let objects = repo.open()?;
+        let manifests = Manifests::of(repo, &objects)?;
         let mut inferred = Self {
-            post_create: install_commands(repo)?,
-            symlinks: Vec::new(),
-            not_shared: Vec::new(),
+            post_create: manifests.install_commands()?,
+            check: manifests.check()?,
+            ..Self::default()
         };
         if repo.main == Main::Bare {
             return Ok(inferred);
@@ -65,29 +54,27 @@ impl Inferred {
                 None => inferred.symlinks.push(path),
             }
         }
+        inferred.symlinks.extend(manifests.dependencies_beside()?);
+        inferred.copy = manifests.environments();
+        inferred.unasked = given_unasked(repo);
         Ok(inferred)
     }
 }
 
-/// A lock file counts only if it is committed, since a workspace would lack it otherwise.
-fn install_commands(repo: &Repo) -> Result<Vec<String>> {
-    let objects = repo.open()?;
-    let Some(head) = repo.refs.head_id(&repo.common)? else {
-        return Ok(Vec::new());
-    };
-    let failed = || "cannot read the main checkout's commit";
-    let commit = objects.find_commit(head).context(failed)?;
-    let tree = commit.tree().context(failed)?;
-
-    let installers: Installers = toml::from_str(builtin::INSTALL)
-        .context(|| "the built-in list of lock files is damaged")?;
-    let mut commands = Vec::new();
-    for group in installers.groups {
-        if let Some(installer) = group.into_iter().find(|installer| installer.fits(&tree)) {
-            commands.push(installer.command);
-        }
+fn given_unasked(repo: &Repo) -> Vec<String> {
+    let main = repo.main_checkout();
+    let mut given = Vec::new();
+    match checked_out_in(main).len() {
+        0 => {}
+        count => given.push(counted(count, "submodule")),
     }
-    Ok(commands)
+    if main.join(included::LIST).is_file() {
+        given.push(format!("the files in {}", included::LIST));
+    }
+    if repo.common.join(CRYPT_KEYS).is_dir() {
+        given.push("git-crypt's keys".into());
+    }
+    given
 }
 
 /// The ignored `.env` files of the main checkout.

@@ -12,6 +12,7 @@ use serde::Serialize;
 use super::branch::short_name;
 use super::changes::work;
 use super::position::{Outlook, Position, try_merging};
+use super::running_check::RunningCheck;
 use super::workspaces::Workspaces;
 use super::worktrees::{linked_roots, valid_checkout};
 use crate::core::base::text::show;
@@ -38,6 +39,8 @@ pub struct ListedWorktree {
     /// Whether it is a valid working tree.
     pub exists: bool,
     pub running: bool,
+    /// Whether `land` is checking its work.
+    pub checking: bool,
     pub changes: Option<Changes>,
     pub dirty: Option<usize>,
     /// The branch against which `ahead`, `behind`, `merged` and `conflicts` are measured.
@@ -64,10 +67,11 @@ pub struct LastRun {
 impl ListedWorktree {
     fn set_position(&mut self, position: &Position) {
         self.lands_on = Some(short_name(&position.target));
-        self.ahead = Some(position.ahead.len());
+        self.ahead = self.changes.as_ref().map(|changes| changes.commits);
         self.behind = Some(position.behind.len());
-        self.merged = position.outlook == Outlook::Merged;
+        self.merged = position.is_merged();
         self.conflicts = match position.outlook {
+            _ if self.merged => Some(false),
             Outlook::Unknown => None,
             Outlook::Conflicts => Some(true),
             Outlook::Untouched | Outlook::Merged | Outlook::Clean => Some(false),
@@ -101,6 +105,7 @@ pub fn list(workspaces: &Workspaces) -> Result<Vec<ListedWorktree>> {
     let lister = Lister {
         workspaces,
         jails,
+        checked: RunningCheck::find(repo)?.map(|check| check.landed.as_path().to_owned()),
         worktrees: repo.worktrees()?,
         objects: repo.open()?.into_sync(),
     };
@@ -145,6 +150,8 @@ struct ExaminedWorktree<'a> {
 struct Lister<'a> {
     workspaces: &'a Workspaces,
     jails: Journals,
+    /// The worktree whose landing is being checked.
+    checked: Option<PathBuf>,
     worktrees: Vec<Worktree>,
     objects: gix::ThreadSafeRepository,
 }
@@ -204,6 +211,7 @@ impl Lister<'_> {
             name: show(name_of(root)),
             path: show(root),
             running: self.jails.running_in(root).next().is_some(),
+            checking: self.checked.as_deref() == Some(root),
             ..ListedWorktree::default()
         };
 

@@ -70,7 +70,7 @@ impl fmt::Display for Loss {
             ),
             Self::Operation(path) => write!(
                 out,
-                "a rebase or merge has stopped, and may keep uncommitted work in {}",
+                "a merge, a rebase or the like has stopped, and may keep uncommitted work in {}",
                 show(path)
             ),
             Self::Unknown(error) => out.write_str(&error.message),
@@ -93,6 +93,10 @@ pub(super) fn losses(repo: &Repo, path: &Path) -> Result<Vec<Loss>> {
             audit.worktree(&worktree.root, Some(&worktree.admin));
         }
     }
+    // A stopped merge explains the files that differ, so it is named first.
+    audit
+        .found
+        .sort_by_key(|loss| !matches!(loss, Loss::Operation(_)));
     Ok(audit.found)
 }
 
@@ -255,7 +259,13 @@ impl Audit<'_> {
 
     /// Notes the stopped operations in `git_dir`, and the `tips` that only it holds.
     fn history(&mut self, git_dir: &Path, tips: Vec<Tip>) -> Result<()> {
-        for name in ["rebase-merge", "rebase-apply", "MERGE_HEAD"] {
+        for name in [
+            "rebase-merge",
+            "rebase-apply",
+            "MERGE_HEAD",
+            "CHERRY_PICK_HEAD",
+            "REVERT_HEAD",
+        ] {
             let state = git_dir.join(name);
             if probe::exists(&state)? {
                 self.found.push(Loss::Operation(state));

@@ -8,11 +8,10 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use gix::ObjectId;
 use gix::bstr::ByteSlice;
 
-use super::branch::{short_name, target_of};
+use super::branch::target_of;
 use super::held::{BranchWork, Held, Prover};
 use super::merge::{Merge, MergeTarget};
 use super::merge_settings::MergeSettings;
-use super::record::WorkspaceRecord;
 use super::workspaces::Workspaces;
 use super::worktrees::branch_of;
 use crate::core::base::bytes::Bytes;
@@ -20,10 +19,7 @@ use crate::core::base::{Ignore, Result};
 use crate::core::repo::refs::LogEntry;
 use crate::core::repo::{Checkout, Repo};
 use crate::status::{Commits, tip_of};
-use crate::wording::{counted, shell_word};
 
-/// Someone who resumes a branch that is this many commits behind its target is told so.
-const FAR_BEHIND: usize = 20;
 /// How many of the target's commits are searched for a squash of the branch.
 const MAX_SQUASH_SEARCH: usize = 1000;
 /// How many possible squashes of one branch get a trial merge.
@@ -42,6 +38,9 @@ pub(super) struct Position {
     /// The commits that only the target has, newest first.
     pub behind: Vec<ObjectId>,
     pub outlook: Outlook,
+    /// The same against origin's branch of the target's name, if that has commits which the target
+    /// lacks. A forge may have merged the work there.
+    pub on_origin: Option<Box<Self>>,
 }
 
 /// What landing the branch would come to.
@@ -67,7 +66,8 @@ impl Position {
         commits: &Commits,
     ) -> Result<Option<Self>> {
         let repo = &workspaces.repo;
-        let Some(target) = target_of(workspaces, checkout)? else {
+        let Some(target) = target_of(checkout, workspaces.settings.default_branch.as_deref())?
+        else {
             return Ok(None);
         };
         let target_tip = repo.refs.id_of(&target)?;
@@ -75,11 +75,33 @@ impl Position {
             return Ok(None);
         };
 
+        let mut position = Self::against(checkout, commits, &target, target_tip, tip)?;
+        if !position.ahead.is_empty()
+            && let Some(origins) = origins_tip(repo, &target)?
+            && !commits.is_in(origins, target_tip)?
+        {
+            let on_origin = Self::against(checkout, commits, &target, origins, tip)?;
+            if on_origin.outlook == Outlook::Untouched {
+                position.outlook = Outlook::Untouched;
+            }
+            position.on_origin = Some(Box::new(on_origin));
+        }
+        Ok(Some(position))
+    }
+
+    fn against(
+        checkout: &Checkout,
+        commits: &Commits,
+        target: &Bytes,
+        target_tip: ObjectId,
+        tip: ObjectId,
+    ) -> Result<Self> {
+        let repo = &checkout.repo;
         let ahead = commits.only_in(tip, &[target_tip])?;
         let behind = commits.only_in(target_tip, &[tip])?;
         let outlook = if ahead.is_empty() {
             let log = match branch_of(repo, checkout)? {
-                Some(branch) if branch != target => repo.refs.log(&branch)?,
+                Some(branch) if branch != *target => repo.refs.log(&branch)?,
                 _ => Vec::new(),
             };
             if has_own_commit(commits, &log, tip) {
@@ -94,14 +116,29 @@ impl Position {
         } else {
             Outlook::Unknown
         };
-        Ok(Some(Self {
-            target,
+        Ok(Self {
+            target: target.clone(),
             target_tip,
             tip,
             ahead,
             behind,
             outlook,
-        }))
+            on_origin: None,
+        })
+    }
+
+    /// Whether the target holds all of its work, here or on origin.
+    pub fn is_merged(&self) -> bool {
+        self.outlook == Outlook::Merged || self.merged_on_origin().is_some()
+    }
+
+    /// Its position against origin, if only origin's branch holds its work.
+    pub fn merged_on_origin(&self) -> Option<&Self> {
+        let on_origin = self
+            .on_origin
+            .as_deref()
+            .filter(|_| self.outlook != Outlook::Merged)?;
+        (on_origin.outlook == Outlook::Merged).then_some(on_origin)
     }
 
     /// A position whose outlook is known, after a trial merge if that takes one.
@@ -171,6 +208,21 @@ pub(super) fn try_merging<'a>(
     repo: &Repo,
     commits: &Commits,
     positions: impl IntoIterator<Item = &'a mut Position>,
+) -> Result<()> {
+    let mut positions: Vec<_> = positions.into_iter().collect();
+    settle(repo, commits, positions.iter_mut().map(|own| &mut **own))?;
+
+    positions.retain(|position| position.outlook != Outlook::Merged);
+    let on_origin = positions
+        .into_iter()
+        .filter_map(|own| own.on_origin.as_deref_mut());
+    settle(repo, commits, on_origin)
+}
+
+fn settle<'a>(
+    repo: &Repo,
+    commits: &Commits,
+    positions: impl Iterator<Item = &'a mut Position>,
 ) -> Result<()> {
     let mut by_target: BTreeMap<_, Vec<&mut Position>> = BTreeMap::new();
     for position in positions {
@@ -270,7 +322,7 @@ fn recognise_squashes(repo: &Repo, commits: &Commits, suspects: Vec<Suspect<'_>>
 /// Whether a commit was made on the branch whose reflog is `log`, and is still part of it.
 ///
 /// Once a branch is merged, only its reflog tells its own commits from those that it was moved to.
-fn has_own_commit(commits: &Commits, log: &[LogEntry], tip: ObjectId) -> bool {
+pub(super) fn has_own_commit(commits: &Commits, log: &[LogEntry], tip: ObjectId) -> bool {
     let was_rebased = log.last().is_some_and(is_rebase);
 
     // The first entry is where the branch began.
@@ -306,40 +358,9 @@ fn is_rebase(entry: &LogEntry) -> bool {
 
 /// The commit of origin's branch that has the same name as the local `branch`.
 pub(super) fn origins_tip(repo: &Repo, branch: &Bytes) -> Result<Option<ObjectId>> {
-    let on_origin = branch.replacen("refs/heads/", "refs/remotes/origin/", 1);
-    repo.refs.id_of(&on_origin)
+    repo.refs.id_of(&on_origin(branch))
 }
 
-/// What someone who is about to work in a workspace may not expect of its branch.
-pub(super) fn surprise(workspaces: &Workspaces, checkout: &Checkout) -> Result<Option<String>> {
-    let repo = &workspaces.repo;
-    let commits = Commits(repo.open()?);
-    let Some(position) = Position::settled(workspaces, checkout, &commits)? else {
-        return Ok(None);
-    };
-
-    let branch = checkout.short_branch()?.unwrap_or_else(|| "HEAD".into());
-    let target = short_name(&position.target);
-    let behind = counted(position.behind.len(), "commit");
-    let has_base = WorkspaceRecord::of(checkout)?.is_some_and(|record| record.base.is_some());
-    let is_at_origin = origins_tip(repo, &position.target)? == Some(position.tip);
-
-    if position.outlook == Outlook::Merged {
-        return Ok(Some(format!(
-            "the branch {branch} is already merged into {target}; for new work, choose a new name"
-        )));
-    }
-    if is_at_origin && !has_base && !position.behind.is_empty() {
-        return Ok(Some(format!(
-            "{target} is {behind} ahead of origin/{target}, where {branch} starts; \
-             to start from it, use --base {}",
-            shell_word(&target)
-        )));
-    }
-    if position.behind.len() >= FAR_BEHIND {
-        return Ok(Some(format!(
-            "the branch {branch} is {behind} behind {target}"
-        )));
-    }
-    Ok(None)
+pub(super) fn on_origin(branch: &Bytes) -> Bytes {
+    Bytes(branch.replacen("refs/heads/", "refs/remotes/origin/", 1))
 }

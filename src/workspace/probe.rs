@@ -1,7 +1,7 @@
 //! Small questions about a path, where a failure to look must not pass for an answer.
 
 use std::fs::Metadata;
-use std::path::Path;
+use std::path::{Component, Path, PathBuf};
 
 use crate::core::base::files::{IfPresent, resolve};
 use crate::core::base::text::show;
@@ -33,4 +33,25 @@ pub(super) fn metadata_at(path: &Path) -> Result<Option<Metadata>> {
 /// Whether the absolute `path` is known to lead through no symlink.
 pub(super) fn has_no_symlinks(path: &Path) -> bool {
     resolve(path).is_ok_and(|resolved| resolved == path)
+}
+
+/// `written` without its `.` parts, if it is below a checkout's root and outside its repository.
+pub(super) fn inside_checkout(written: &Path) -> Option<PathBuf> {
+    let mut path = PathBuf::new();
+    for part in written.components() {
+        match part {
+            Component::CurDir => {}
+            Component::Normal(name) if name != ".git" && name != ".jj" => path.push(name),
+            _ => return None,
+        }
+    }
+    (!path.as_os_str().is_empty()).then_some(path)
+}
+
+/// Whether anything but an empty directory is at `path`. A directory that cannot be listed counts.
+pub(super) fn has_content(path: &Path) -> bool {
+    match std::fs::read_dir(path) {
+        Ok(mut entries) => entries.next().is_some(),
+        Err(_) => path.symlink_metadata().is_ok(),
+    }
 }

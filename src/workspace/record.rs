@@ -13,6 +13,7 @@ use crate::core::base::{Context, Error, Result};
 use crate::core::repo::{Checkout, Repo};
 use crate::core::store::lines::json_line;
 use crate::core::store::{Record, StateDir, Unreadable};
+use crate::policy::config::WorkspaceSettings;
 
 const MAX_SIZE: u64 = 1 << 20;
 
@@ -22,7 +23,7 @@ pub(super) struct WorkspaceRecord {
     pub path: Bytes,
     /// The short name of its branch.
     pub branch: String,
-    /// It is set only if `--base` was given.
+    /// It is set only if `--base` or the setting `base` was given.
     pub base: Option<Base>,
     /// The step of making it that has not finished. It is `None` once the workspace is ready.
     pub stage: Option<CreationStage>,
@@ -32,6 +33,24 @@ pub(super) struct WorkspaceRecord {
     /// Whether wtjail made `branch`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub made_branch: bool,
+    /// Which of the settings it has had. Earlier releases did not record that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub applied: Option<Applied>,
+}
+
+#[derive(Clone, Default, Deserialize, Serialize)]
+pub(super) struct Applied {
+    /// A digest of the settings that bring files.
+    pub files: String,
+    /// The `post_create` commands that have succeeded.
+    pub commands: Vec<String>,
+}
+
+impl Applied {
+    pub fn all_of(settings: &WorkspaceSettings, files: String) -> Self {
+        let commands = settings.post_create.iter().flatten().cloned().collect();
+        Self { files, commands }
+    }
 }
 
 /// What `--base` named.
@@ -40,6 +59,14 @@ pub(super) struct Base {
     /// The full name of the ref, if it was one.
     pub reference: Option<Bytes>,
     pub commit: String,
+}
+
+impl Base {
+    /// Whether both name the same ref, or else the same commit.
+    pub fn is_like(&self, other: &Self) -> bool {
+        self.reference == other.reference
+            && (self.reference.is_some() || self.commit == other.commit)
+    }
 }
 
 #[derive(Clone, Copy, Deserialize, PartialEq, Serialize)]
@@ -65,6 +92,7 @@ impl WorkspaceRecord {
             stage: None,
             default_branch: None,
             made_branch: false,
+            applied: None,
         }
     }
 

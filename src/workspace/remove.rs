@@ -11,10 +11,11 @@ use super::loss::losses;
 use super::name::Name;
 use super::record::{CreationStage, WorkspaceRecord};
 use super::saving::save_for_undo;
+use super::set_up::run_teardown;
 use super::start::last_branch;
 use super::workspaces::Workspaces;
-use super::worktrees::{admin_of, worktrees_under};
-use super::{locks, probe};
+use super::worktrees::{admin_of, valid_checkout, worktrees_under};
+use super::{beside, locks, probe};
 use crate::core::base::text::show;
 use crate::core::base::{Context, Error, Ignore, Result};
 use crate::core::git::recover;
@@ -23,7 +24,7 @@ use crate::core::repo::Repo;
 use crate::core::store::StateDir;
 use crate::observers::checkpoint::NotSaved;
 use crate::observers::log::LogDir;
-use crate::spec::Retention;
+use crate::spec::{Retention, Spec};
 use crate::wording::warn;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -39,13 +40,21 @@ pub enum Removal {
     Refused(Error),
 }
 
-/// Removes a workspace, and keeps its branch. `retention` is that of the checkpoint that it saves.
-pub fn remove(
-    workspaces: &Workspaces,
-    name: &Name,
-    caution: Caution,
-    retention: Retention,
-) -> Result<Removal> {
+/// How a workspace is to be removed.
+#[derive(Clone, Copy)]
+pub struct RemovalTerms<'a> {
+    pub caution: Caution,
+    /// That of the checkpoint which is saved first.
+    pub retention: Retention,
+    /// The spec of the jails for `pre_remove`, if there are such commands.
+    pub teardown: Option<&'a Spec>,
+}
+
+/// Removes a workspace, and keeps its branch.
+pub fn remove(workspaces: &Workspaces, name: &Name, terms: RemovalTerms<'_>) -> Result<Removal> {
+    let RemovalTerms {
+        caution, retention, ..
+    } = terms;
     let repo = &workspaces.repo;
     let notes = workspaces.notes;
     let _exclusive = locks::workspace(repo, name, notes)?;
@@ -60,11 +69,12 @@ pub fn remove(
     }
 
     let admin = admin_of(repo, &path)?;
-    if admin.is_none() && !is_removable(repo, &path)? {
+    if admin.is_none() && (!is_removable(repo, &path)? || beside::is_link(repo, &path)) {
         delete_doomed_admins(repo);
-        delete_doomed(&path).ignore("finishing an earlier removal");
-        let error = Error::repository(format!("there is no workspace named {name}"));
-        return Ok(Removal::Refused(error.remedy("see them all:  wtjail list")));
+        delete_doomed(repo, &path).ignore("finishing an earlier removal");
+        return Ok(Removal::Refused(
+            workspaces.not_found("workspace", name.as_str()),
+        ));
     }
 
     let refusal = |reason: String| {
@@ -91,7 +101,7 @@ pub fn remove(
         return refusal(failure.clone());
     }
 
-    let (launch_lock, jails) = stop_launches(repo)?;
+    let (mut launch_lock, jails) = stop_launches(repo)?;
     let has_been_used = log.newest_in(&path) != last_run;
     if caution == Caution::KeepWork {
         if let Some(reason) = jail_in_the_way(&path, &jails) {
@@ -109,13 +119,39 @@ pub fn remove(
         warn(line);
     }
 
+    // A checkout that was killed never came to its set-up.
+    if let Some(spec) = terms
+        .teardown
+        .filter(|_| stage != Some(CreationStage::Checkout))
+    {
+        drop(launch_lock);
+        let torn_down = tear_down(workspaces, name, &path, spec);
+        let jails;
+        (launch_lock, jails) = stop_launches(repo)?;
+
+        let reason = torn_down.err().map(|error| error.message);
+        match (caution, reason.or_else(|| jail_in_the_way(&path, &jails))) {
+            (Caution::KeepWork, Some(reason)) => return refusal(reason),
+            (Caution::Force, Some(reason)) => warn(reason),
+            (_, None) => {}
+        }
+    }
+
     let branch = admin.and_then(|admin| last_branch(repo, &admin));
     unregister(repo, &path, notes)?;
     drop(launch_lock);
 
     remember_for_restore(repo, name, &path, record, branch)?;
-    notes.with_progress("removing", || delete_doomed(&path))?;
+    notes.with_progress("removing", || delete_doomed(repo, &path))?;
     Ok(Removal::Removed(path))
+}
+
+fn tear_down(workspaces: &Workspaces, name: &Name, path: &Path, spec: &Spec) -> Result<()> {
+    if valid_checkout(&workspaces.repo, path).is_none() {
+        let message = format!("pre_remove cannot run in it until after:  wtjail restore {name}");
+        return Err(Error::repository(message));
+    }
+    run_teardown(workspaces, path, spec)
 }
 
 /// No jail can start while the lock is held. It also returns the jails that are running.

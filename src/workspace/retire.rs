@@ -9,14 +9,13 @@ use gix::ObjectId;
 use super::branch::{BranchFate, delete_branch, made_branch, short_name};
 use super::history::peeled_commit;
 use super::name::Name;
-use super::position::{Outlook, Position, try_merging};
-use super::remove::{Caution, Removal, remove};
+use super::position::{Position, try_merging};
+use super::remove::{Caution, Removal, RemovalTerms, remove};
 use super::workspaces::Workspaces;
 use super::worktrees::{admin_of, linked_roots, valid_checkout};
 use crate::core::base::bytes::Bytes;
 use crate::core::base::{Error, Ignore, Result};
 use crate::core::repo::Repo;
-use crate::spec::Retention;
 use crate::status::Commits;
 use crate::wording::warn;
 
@@ -42,7 +41,7 @@ pub fn merged(workspaces: &Workspaces) -> Result<Vec<Name>> {
     let positions = compared.iter_mut().map(|(_, position)| position);
     try_merging(repo, &commits, positions)?;
 
-    compared.retain(|(_, position)| position.outlook == Outlook::Merged);
+    compared.retain(|(_, position)| position.is_merged());
     Ok(compared.into_iter().map(|(name, _)| name).collect())
 }
 
@@ -50,17 +49,16 @@ pub fn merged(workspaces: &Workspaces) -> Result<Vec<Name>> {
 pub fn remove_with_branch(
     workspaces: &Workspaces,
     name: &Name,
-    caution: Caution,
-    retention: Retention,
+    terms: RemovalTerms<'_>,
 ) -> Result<Removal> {
     let path = workspaces.path_of(name)?;
     let Some((branch, tip)) = branch_and_tip(&workspaces.repo, &path)? else {
-        return remove(workspaces, name, caution, retention);
+        return remove(workspaces, name, terms);
     };
     let short = short_name(&branch);
 
     let is_held = is_held_elsewhere(workspaces, &path, &branch, tip)?;
-    if !is_held && caution == Caution::KeepWork {
+    if !is_held && terms.caution == Caution::KeepWork {
         let message =
             format!("{name} was not removed: the branch {short} has commits that are nowhere else");
         let error = Error::repository(message)
@@ -70,7 +68,7 @@ pub fn remove_with_branch(
     }
 
     let was_made = made_branch(workspaces, &path, &branch)?;
-    let removal = remove(workspaces, name, caution, retention)?;
+    let removal = remove(workspaces, name, terms)?;
     if let Removal::Refused(_) = removal {
         return Ok(removal);
     }
@@ -115,7 +113,7 @@ fn is_held_elsewhere(
     if let Some(checkout) = valid_checkout(repo, path)
         && let Some(position) = Position::settled(workspaces, &checkout, &commits)?
         && position.tip == tip
-        && position.outlook == Outlook::Merged
+        && position.is_merged()
     {
         return Ok(true);
     }

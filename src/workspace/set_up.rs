@@ -1,31 +1,58 @@
-//! Setting up a new worktree: git's `post-checkout` hook, and then the `post_create` commands.
+//! The project's own commands for a worktree: git's `post-checkout` hook and `post_create` when it
+//! is made, and `pre_remove` when it goes.
 //!
 //! Each of them runs in a jail, because it can run the project's own code.
 
 use std::io::{IsTerminal, stderr};
+use std::path::Path;
 
 use super::git::WrittenWorktree;
 use super::workspaces::Workspaces;
 use crate::core::base::Result;
 use crate::core::repo::{Checkout, Repo};
+use crate::report::RunKind;
 use crate::spec::Spec;
 
 pub(super) fn run_set_up(workspaces: &Workspaces, checkout: &Checkout, spec: &Spec) -> Result<()> {
     let worktree = WrittenWorktree {
         root: &checkout.root,
         spec,
+        kind: RunKind::Setup,
     };
     if may_have_checkout_hook(&workspaces.repo)? {
         run_checkout_hook(&workspaces.repo, checkout, &worktree)?;
     }
+    let commands = workspaces.settings.post_create.iter().flatten();
+    run_commands(workspaces, &worktree, "post_create", commands)
+}
 
-    for command in workspaces.settings.post_create.iter().flatten() {
+/// Runs `pre_remove` in the worktree at `root`, whose work is safe by now.
+pub(super) fn run_teardown(workspaces: &Workspaces, root: &Path, spec: &Spec) -> Result<()> {
+    let mut spec = spec.clone();
+    spec.checkpoints = None;
+    let worktree = WrittenWorktree {
+        root,
+        spec: &spec,
+        kind: RunKind::Teardown,
+    };
+    let commands = workspaces.settings.pre_remove.iter().flatten();
+    run_commands(workspaces, &worktree, "pre_remove", commands)
+}
+
+/// Runs the shell commands of the setting `key`, up to the first that fails.
+pub(super) fn run_commands<'a>(
+    workspaces: &Workspaces,
+    worktree: &WrittenWorktree<'_>,
+    key: &str,
+    commands: impl IntoIterator<Item = &'a String>,
+) -> Result<()> {
+    for command in commands {
         if stderr().is_terminal() {
             workspaces.notes.print(format!("running {command}"));
         }
         worktree
             .run(&["sh", "-c", command])
-            .map_err(|error| error.at(format!("post_create `{command}` failed")))?;
+            .map_err(|error| error.at(format!("{key} `{command}` failed")))?;
     }
     Ok(())
 }

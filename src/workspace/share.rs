@@ -3,16 +3,16 @@
 //!
 //! The workspace's own files may be symlinks, so each target is resolved before it is written.
 
-use std::fs::Metadata;
 use std::os::unix::fs::symlink;
-use std::path::{Component, Path, PathBuf};
-use std::{fmt, fs, io};
+use std::path::{Path, PathBuf};
+use std::{fmt, fs};
 
-use super::hide;
+use super::beside;
+use super::copy::Copier;
 use super::notes::Notes;
-use super::probe::has_no_symlinks;
+use super::probe::{has_no_symlinks, inside_checkout};
 use crate::core::base::bytes::as_path;
-use crate::core::base::files::{IfPresent, is_absent, remove_tree, resolve};
+use crate::core::base::files::{IfPresent, is_absent, resolve};
 use crate::core::base::text::show;
 use crate::core::base::{Context, Error, Ignore, Result};
 use crate::core::repo::{Checkout, Repo};
@@ -33,6 +33,14 @@ enum ShareMethod {
     Copy,
 }
 
+/// What to do about an entry of `copy` that the workspace has already.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Copies {
+    /// Add what it lacks, as after a copy that was killed.
+    Complete,
+    Leave,
+}
+
 impl SharedPath {
     fn parse(written: &str, method: ShareMethod) -> Result<Self> {
         let is_legible = !written.trim().is_empty() && !written.contains(['\0', '\n']);
@@ -45,7 +53,8 @@ impl SharedPath {
             method,
         };
         let message = format!("{invalid} is not a path inside the workspace");
-        let remedy = "write it from the root of the checkout, without `..` or `.git`";
+        let remedy = "write it from the root of the checkout, without `..` or `.git`; \
+                      only `symlinks` takes ../NAME";
         Err(Error::config(message).remedy(remedy))
     }
 
@@ -65,7 +74,8 @@ impl fmt::Display for SharedPath {
     }
 }
 
-/// The checked entries of both settings, without those that lie inside another.
+/// The checked entries of both settings, without those that lie inside another or beside the
+/// checkout.
 pub(super) fn shared_paths(settings: &WorkspaceSettings) -> Result<Vec<SharedPath>> {
     let lists = [
         (&settings.symlinks, ShareMethod::Symlink),
@@ -75,6 +85,9 @@ pub(super) fn shared_paths(settings: &WorkspaceSettings) -> Result<Vec<SharedPat
     let mut entries: Vec<SharedPath> = Vec::new();
     for (list, method) in lists {
         for written in list.iter().flatten() {
+            if method == ShareMethod::Symlink && beside::name_in(written).is_some() {
+                continue;
+            }
             let entry = SharedPath::parse(written, method)?;
             let clash = entries
                 .iter()
@@ -92,18 +105,21 @@ pub(super) fn shared_paths(settings: &WorkspaceSettings) -> Result<Vec<SharedPat
     Ok(entries)
 }
 
-/// Links or copies `entries` into `checkout`, and hides them from its status. It replaces nothing.
+/// Links or copies `entries` into `checkout`, and returns the paths to hide from its status. It
+/// replaces nothing.
 pub(super) fn share(
     repo: &Repo,
     checkout: &Checkout,
     entries: &[SharedPath],
+    copies: Copies,
+    copier: &mut Copier,
     notes: Notes,
-) -> Result<()> {
+) -> Result<Vec<PathBuf>> {
     let hooks = generated_hooks(repo, checkout, entries);
 
     let mut to_hide = Vec::new();
     for entry in entries.iter().chain(&hooks) {
-        if let Some(relative) = share_one(repo, &checkout.root, entry, notes)? {
+        if let Some(relative) = share_one(repo, &checkout.root, entry, copies, copier, notes)? {
             to_hide.push(relative);
         }
     }
@@ -111,7 +127,7 @@ pub(super) fn share(
     if let Some(hooks) = hooks {
         to_hide.retain(|path| *path != hooks.path || !ignores_hooks(checkout, path));
     }
-    hide::add(checkout, &to_hide, notes)
+    Ok(to_hide)
 }
 
 /// Returns where the entry now is, relative to `root`, or `None` if it was left out.
@@ -119,6 +135,8 @@ fn share_one(
     repo: &Repo,
     root: &Path,
     entry: &SharedPath,
+    copies: Copies,
+    copier: &mut Copier,
     notes: Notes,
 ) -> Result<Option<PathBuf>> {
     let failed = || format!("cannot apply {entry}");
@@ -153,8 +171,11 @@ fn share_one(
     fs::create_dir_all(&dir).context(failed)?;
     let existing = target.symlink_metadata().if_present().context(failed)?;
     if entry.method == ShareMethod::Copy {
+        if existing.is_some() && copies == Copies::Leave {
+            return Ok(Some(relative));
+        }
         let label = format!("copying {}", show(&entry.path));
-        let copied = notes.with_progress(&label, || copy_tree(&real_source, &target));
+        let copied = notes.with_progress(&label, || copier.copy_tree(&real_source, &target));
         copied.context(failed)?;
     } else if existing.is_none() {
         symlink(&source, &target).context(failed)?;
@@ -195,67 +216,4 @@ fn generated_hooks(repo: &Repo, checkout: &Checkout, entries: &[SharedPath]) -> 
 fn ignores_hooks(checkout: &Checkout, dir: &Path) -> bool {
     let is_ignored = is_ignored(checkout, &dir.join("pre-commit"));
     is_ignored.ignore("reading the ignore rules") == Some(true)
-}
-
-/// `written` without its `.` parts, if it is below a checkout's root and outside its repository.
-fn inside_checkout(written: &Path) -> Option<PathBuf> {
-    let mut path = PathBuf::new();
-    for part in written.components() {
-        match part {
-            Component::CurDir => {}
-            Component::Normal(name) if name != ".git" && name != ".jj" => path.push(name),
-            _ => return None,
-        }
-    }
-    (!path.as_os_str().is_empty()).then_some(path)
-}
-
-/// Copies what `target` lacks of the file or the directory `source`.
-fn copy_tree(source: &Path, target: &Path) -> io::Result<()> {
-    let mut pending = vec![(source.to_owned(), target.to_owned())];
-    let mut new_dirs = Vec::new();
-    while let Some((from, to)) = pending.pop() {
-        let found = from.symlink_metadata()?;
-        let existing = to.symlink_metadata().if_present()?;
-
-        if found.is_dir() && existing.as_ref().is_none_or(Metadata::is_dir) {
-            if existing.is_none() {
-                fs::create_dir(&to)?;
-                new_dirs.push((to.clone(), found.permissions()));
-            }
-            for entry in fs::read_dir(&from)? {
-                let entry = entry?;
-                pending.push((entry.path(), to.join(entry.file_name())));
-            }
-        } else if existing.is_none() && found.is_symlink() {
-            // A link within the tree has to lead within the copy, or the copy would not be private.
-            let link = from.read_link()?;
-            match link.strip_prefix(source) {
-                Ok(inside) => symlink(target.join(inside), &to)?,
-                Err(_) => symlink(&link, &to)?,
-            }
-        } else if existing.is_none() && found.is_file() {
-            copy_file(&from, &to, &found)?;
-        }
-    }
-
-    // A directory may be read-only, so its mode is set after all that is in it.
-    for (dir, permissions) in new_dirs.into_iter().rev() {
-        fs::set_permissions(dir, permissions)?;
-    }
-    Ok(())
-}
-
-fn copy_file(from: &Path, to: &Path, original: &Metadata) -> io::Result<()> {
-    // `fs::copy` uses `copy_file_range`, which makes a reflink where the file system can.
-    if let Err(error) = fs::copy(from, to) {
-        remove_tree(to).ignore("removing half a copy");
-        return Err(error);
-    }
-
-    // Build tools go by a file's time.
-    fs::File::open(to)
-        .and_then(|file| file.set_modified(original.modified()?))
-        .ignore("keeping a copy's time");
-    Ok(())
 }

@@ -17,7 +17,8 @@ use crate::core::repo::Repo;
 
 /// The options that say where a workspace's branch starts.
 pub struct BranchStart {
-    /// The revision as the user wrote it. The default is origin's default branch.
+    /// The revision as the user wrote it. The default is the setting `base`, or else origin's
+    /// default branch.
     pub base: Option<String>,
     /// The default is the workspace's name.
     pub branch: Option<String>,
@@ -27,12 +28,13 @@ pub struct BranchStart {
 
 /// A record with the branch and the base of the workspace that is to be at `path`.
 pub(super) fn new_record(
-    repo: &Repo,
+    workspaces: &Workspaces,
     name: &Name,
     path: &Path,
     start: &BranchStart,
     remembered: Option<&WorkspaceRecord>,
 ) -> Result<WorkspaceRecord> {
+    let repo = &workspaces.repo;
     let was_on = match admin_of(repo, path)? {
         Some(admin) => last_branch(repo, &admin),
         None => None,
@@ -48,9 +50,11 @@ pub(super) fn new_record(
         return Err(Error::usage(message).remedy("choose another with --branch"));
     }
 
-    let base = match &start.base {
-        Some(written) => Some(resolve_base(repo, written)?),
-        None => remembered.and_then(|record| record.base.clone()),
+    let remembered = remembered.and_then(|record| record.base.clone());
+    let base = match (&start.base, remembered, &workspaces.settings.base) {
+        (Some(written), ..) => Some(resolve_base(repo, written, "--base")?),
+        (None, None, Some(written)) => Some(resolve_base(repo, written, "workspace.base")?),
+        (None, remembered, _) => remembered,
     };
     Ok(WorkspaceRecord::new(path.into(), branch, base))
 }
@@ -90,9 +94,10 @@ pub(super) fn record_branch_origin(
     Ok(())
 }
 
-fn resolve_base(repo: &Repo, written: &str) -> Result<Base> {
+/// `place` is the option or the setting in which it was written.
+pub(super) fn resolve_base(repo: &Repo, written: &str, place: &str) -> Result<Base> {
     let Ok(commit) = rev_parse(repo, "--quiet", &format!("{written}^{{commit}}")) else {
-        let message = format!("--base `{written}` names no commit");
+        let message = format!("{place} `{written}` names no commit");
         return Err(Error::usage(message).remedy("give a branch, a tag or a commit"));
     };
 

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use nix::unistd::{Pid, geteuid};
 
+use super::running_check::RunningCheck;
 use super::wait::SHORT_STEP;
 use crate::core::base::text::show;
 use crate::core::base::{Context, Error, Result};
@@ -76,9 +77,38 @@ fn widen(repo: &Repo, jail: &JournalHeader, widening: &Widening) -> Result<Deliv
     })
 }
 
-/// Ends the jails that are running at `root`, waits for their reports, and returns their number.
+/// Ends the jails that are running at `root`, and the check of its landing. It waits for their
+/// reports, and returns their number.
 pub fn stop(repo: &Repo, root: &Path) -> Result<usize> {
-    let jails = running_in(repo, root)?;
+    let checks = stop_check(repo, root)?;
+    Ok(checks + stop_jails(repo, running_in(repo, root)?)?)
+}
+
+/// Returns 1 if a check was running, and otherwise 0.
+fn stop_check(repo: &Repo, root: &Path) -> Result<usize> {
+    let Some(check) = RunningCheck::find(repo)?.filter(|check| check.landed.as_path() == root)
+    else {
+        return Ok(0);
+    };
+    check.ask_to_stop(repo)?;
+
+    // It may be between two jails. One that starts after its end is for `pre_remove`, and is left.
+    let step = || -> Result<bool> {
+        let jails = running_in(repo, check.copy.as_path())?;
+        if RunningCheck::find(repo)?.as_ref() != Some(&check) {
+            return Ok(true);
+        }
+        stop_jails(repo, jails).map(|_| false)
+    };
+    let ended = poll_until(Instant::now() + SHORT_STEP, || match step() {
+        Ok(false) => None,
+        outcome => Some(outcome),
+    });
+    ended.unwrap_or_else(|| Err(Error::repository("the check has not ended")))?;
+    Ok(1)
+}
+
+fn stop_jails(repo: &Repo, jails: Vec<JournalHeader>) -> Result<usize> {
     let log = LogDir::of(&repo.common);
     let mut requests = Vec::new();
     for jail in &jails {

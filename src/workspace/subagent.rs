@@ -6,16 +6,18 @@ use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
+use super::copy::Copier;
 use super::git::{WrittenWorktree, run_as_caller};
-use super::included;
 use super::name::Name;
 use super::notes::Notes;
 use super::wait::{self, LONG_STEP};
+use super::{included, venv};
 use crate::core::base::text::show;
 use crate::core::base::{Context, Error, Result};
 use crate::core::repo::{Checkout, CheckoutKind, name_of};
 use crate::core::store::open_directory;
 use crate::discover;
+use crate::report::RunKind;
 use crate::spec::Spec;
 use crate::status::inventory;
 use crate::wording::warn;
@@ -57,10 +59,17 @@ pub fn create(
     }
     add_worktree(parent, &path, &name, requester)?;
 
-    if let Err(error) = included::copy(&parent.repo, &path) {
+    if let Err(error) = copy_included(&path) {
         warn(error.message);
     }
     Ok(path)
+}
+
+fn copy_included(root: &Path) -> Result<()> {
+    let checkout = discover::find(root)?;
+    let mut copier = Copier::default();
+    included::copy(&checkout.repo, &checkout, &mut copier)?;
+    venv::relocate(&copier.environments, checkout.repo.main_checkout(), root)
 }
 
 /// Two `git worktree` commands at once can trip over each other's half-made admin dirs.
@@ -86,6 +95,7 @@ fn add_worktree(
             let worktree = WrittenWorktree {
                 root: &parent.root,
                 spec: &spec()?,
+                kind: RunKind::Setup,
             };
             worktree.run(&command)
         }

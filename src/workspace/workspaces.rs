@@ -12,11 +12,12 @@ use super::worktrees::{Occupant, linked_roots, occupant, valid_checkout};
 use crate::core::base::bytes::{Bytes, as_path, of_path};
 use crate::core::base::files::{digest, resolve};
 use crate::core::base::text::show;
-use crate::core::base::{Context, Error, Result};
+use crate::core::base::{Context, Error, Ignore, Result};
 use crate::core::repo::{Checkout, Repo, name_of};
 use crate::env::variable;
 use crate::policy::config::WorkspaceSettings;
 use crate::policy::expand::expand;
+use crate::wording::nearest;
 
 /// The workspaces of one repository.
 pub struct Workspaces {
@@ -93,6 +94,29 @@ impl Workspaces {
         Ok(NameMatch::Unusable(roots))
     }
 
+    /// The error for a `name` that no worktree has. `noun` is what was looked for.
+    pub fn not_found(&self, noun: &str, name: &str) -> Error {
+        let message = format!("there is no {noun} named {name}{}", self.nearest_to(name));
+        Error::repository(message).remedy("see them all:  wtjail list")
+    }
+
+    /// The end of a message that says which other worktree's name is most like `name`, if any is.
+    pub fn nearest_to(&self, name: &str) -> String {
+        let roots = linked_roots(&self.repo).ignore("listing the worktrees");
+        let mut names: Vec<_> = roots
+            .iter()
+            .flatten()
+            .map(|root| show(name_of(root)))
+            .collect();
+        if names.iter().any(|known| known == name) {
+            names.clear();
+        }
+        match nearest(name, names.iter().map(String::as_str)) {
+            Some(near) => format!("; the nearest is {near}"),
+            None => String::new(),
+        }
+    }
+
     /// The workspace at `path_of(name)`, if it is a valid working tree and its set-up is done.
     pub fn finished(&self, name: &Name) -> Result<Option<Checkout>> {
         let record = WorkspaceRecord::read(&self.repo, name)?;
@@ -161,7 +185,8 @@ impl Workspaces {
         let Ok(entries) = fs::read_dir(project_dir) else {
             return false;
         };
-        for entry in entries.flatten() {
+        // A link there is to a dependency, which may be any repository.
+        for entry in entries.flatten().filter(|entry| !entry.path().is_symlink()) {
             match occupant(&self.repo, &entry.path()) {
                 Occupant::ThisRepository => return false,
                 Occupant::OtherRepository => return true,

@@ -20,7 +20,7 @@ fn an_edit_by_absolute_path_does_not_land_in_the_meta_root() {
         "zone": "meta_root",
         "operation": "open",
         "program": "bash",
-        "count": 2,
+        "count": 2, "allow": null,
         "hint": lab.expand("the same file in this worktree is $WT/src/a"),
     }]);
 

@@ -12,7 +12,7 @@ pub const WORK: &str = r#"cd "$MAIN"
     }
 "#;
 
-fn row(lab: &Lab, name: &str) -> Value {
+pub fn row(lab: &Lab, name: &str) -> Value {
     let rows = lab.sh_json("wtjail list --json");
     rows.as_array()
         .unwrap()
@@ -196,8 +196,8 @@ fn a_grant_takes_effect_in_a_running_jail_and_ends_with_it() {
     lab.sh(r#"await -e refused; wtjail allow wt ../out --ref refs/heads/other"#);
     let run = lab.end(jail);
     assert_eq!(run.code, Some(0), "{}", run.stderr);
-    run.hints(&lab.expand("`wtjail allow wt $OUT/early`"));
-    run.hints("`wtjail allow wt --ref refs/heads/other`");
+    run.hints(&lab.expand("--allow $OUT/early"));
+    run.hints("--allow-ref refs/heads/other");
 
     lab.sh(
         r#"test -s "$OUT/d/moved" -a -e "$OUT/inner" -a ! -e "$OUT/early"

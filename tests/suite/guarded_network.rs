@@ -33,7 +33,7 @@ fn only_listed_hosts_are_reached_through_the_proxy_or_directly() {
         done
         denied 'bad.test:80' "${good[@]}" curl -sf bad.test
         jq -e '.violations[0] | .host == "bad.test" and .program == "curl"
-            and (.hint | contains("allow wt --host bad.test"))' "$LAB/r"
+            and .allow == ["--allow-host", "bad.test"]' "$LAB/r"
         allowed "${wild[@]}" curl -sf a.good.test
         denied good.test:80 "${wild[@]}" curl -sf good.test
         denied 192.0.2.1:80 "${wild[@]}" curl -sf --noproxy '*' a.good.test

@@ -344,12 +344,16 @@ impl Lab {
     }
 
     /// The script runs in a jail, `subject` (a path, ref or key) is reported, and nothing of anyone
-    /// else's changes.
+    /// else's changes. If options are offered, it goes with them as it does without a jail.
     #[track_caller]
     pub fn refuses(&self, script: &str, subject: &str) -> Run {
         let before = self.others();
+        let saved = self.copy();
         let run = self.jail("", script);
         self.assert_unchanged(&before);
+        if let Some(options) = run.offered() {
+            self.assert_enough(saved.path(), &options, script);
+        }
         let subjects = [run.each("path"), run.each("ref"), run.each("key")].concat();
         assert!(
             subjects.contains(&self.expand(subject).as_str()),
@@ -362,6 +366,42 @@ impl Lab {
             "`{script}` left locks"
         );
         run
+    }
+
+    /// A directory with a copy of the lab, named `saved`.
+    fn copy(&self) -> tempfile::TempDir {
+        let dir = tempfile::tempdir_in(self.root.parent().unwrap()).unwrap();
+        let mut cp = Command::new("cp");
+        let copied = cp.arg("-a").arg(&self.root).arg(dir.path().join("saved"));
+        assert!(copied.status().unwrap().success());
+        dir
+    }
+
+    /// Runs the script bare, and then jailed with `options`, each time in the copy that is in
+    /// `dir`.
+    #[track_caller]
+    fn assert_enough(&self, dir: &Path, options: &str, script: &str) {
+        let bring_copy = || {
+            let mut cp = Command::new("cp");
+            let copied = cp.arg("-a").arg(dir.join("saved")).arg(&self.root);
+            assert!(copied.status().unwrap().success());
+        };
+        fs::rename(&self.root, dir.join("real")).unwrap();
+
+        bring_copy();
+        let bare = self.command(script).output().unwrap().status.code();
+        fs::rename(&self.root, dir.join("bare")).unwrap();
+        bring_copy();
+        let retry = self.jail(options, script);
+        fs::rename(&self.root, dir.join("retry")).unwrap();
+
+        fs::rename(dir.join("real"), &self.root).unwrap();
+        assert_eq!(
+            (retry.code, retry.each("path")),
+            (bare, vec![]),
+            "{options} is not enough for `{script}`: {}",
+            retry.stderr
+        );
     }
 
     /// Everything that a jail in `$WT` has to leave alone.
@@ -426,6 +466,17 @@ impl Run {
             .iter()
             .filter_map(|violation| violation[field].as_str())
             .collect()
+    }
+
+    /// The options that its violations offer, for a shell. It is `None` unless each offers some.
+    pub fn offered(&self) -> Option<String> {
+        let mut options = std::collections::BTreeSet::new();
+        for violation in self.report["violations"].as_array().unwrap() {
+            let hint = violation["hint"].as_str().unwrap();
+            violation["allow"].as_array()?;
+            options.insert(hint.rsplit_once(", or run with ").unwrap().1);
+        }
+        Some(Vec::from_iter(options).join(" "))
     }
 
     #[track_caller]

@@ -240,7 +240,7 @@ fn a_sparse_checkout_and_a_submodule_stay_as_they_are() {
             echo x > src/a
             echo x > b
             git rm -q --cached lib
-            rmdir lib' --base main
+            rm -r lib' --base main
         wtjail land job
         test ! -e src -a -s lib/b; same "$(cat b) $(git status -s)" 'x ?? lib/'"#,
     );

@@ -97,6 +97,7 @@ fn an_open_file_stays_saved_until_the_jail_ends() {
 fn a_submodule_has_its_own_ignore_rules_in_a_run_and_in_a_removal() {
     Lab::new().sh(&format!(
         r#"{NESTED} cd "$MAIN"; echo lib/ >> .gitignore; git submodule -q add "$LAB/inner" sub
+        printf '[workspace]\nsubmodules = false' > .wtjail.toml
         git commit -qam sub; cd "$(wtjail new job --base main)"; git submodule -q update --init
         seq 600 | split -l1 -a3 - sub/lib/; echo work >> sub/lib/x
         wtjail -- git -C sub checkout -q .; wtjail undo; same "$(tail -1 sub/lib/x)" work

@@ -99,7 +99,7 @@ fn a_failure_leaves_nothing_behind() {
 
     for (settings, cause) in [
         (r#"post_create = ['touch "$MAIN/leak"']"#, "post_create"),
-        ("symlinks = ['../out']", "not a path inside"),
+        ("symlinks = ['../../out']", "not a path inside"),
         ("copy = ['/etc']", "not a path inside"),
         ("symlinks = ['escape/keep']", "leads out"),
         ("dir = ' '", "blank"),

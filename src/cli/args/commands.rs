@@ -4,6 +4,7 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::builder::NonEmptyStringValueParser;
 use clap::{ArgGroup, Args, Subcommand, ValueEnum, ValueHint};
@@ -11,6 +12,7 @@ use clap::{ArgGroup, Args, Subcommand, ValueEnum, ValueHint};
 use super::shared::{Format, GrantArgs, PlaceArgs, StartArgs};
 use super::values::{not_blank, path, program_name};
 use crate::core::base::glob::ref_glob;
+use crate::policy::units::parse_duration;
 use crate::spec::host;
 use crate::workspace::Name;
 
@@ -20,7 +22,7 @@ pub enum Command {
     Workspace(WorkspaceCommand),
     /// Let a worktree's running jails do more, until they end
     Allow(AllowArgs),
-    /// End a worktree's jails, and wait for their reports; exit 1 if none is running
+    /// End a worktree's jails or its check, and wait for them; exit 1 if none is running
     Stop {
         /// The worktree, as `list` names it
         name: String,
@@ -92,6 +94,9 @@ pub enum Command {
 
 #[derive(Args)]
 #[command(group = ArgGroup::new("grant").required(true).multiple(true))]
+#[command(
+    override_usage = "wtjail allow [OPTIONS] <NAME> [PATH]... [--ref <GLOB>] [--host <HOST>]"
+)]
 pub struct AllowArgs {
     /// The worktree, as `list` names it
     pub name: String,
@@ -148,15 +153,19 @@ pub struct LandArgs {
     /// The message of the merge or the squash
     #[arg(short, long, allow_hyphen_values = true, value_parser = not_blank)]
     pub message: Option<String>,
-    /// Land only if this shell command succeeds, in a jail, on the merged tree
+    /// Land only if this shell command succeeds, in a jail, on the merged tree; the default is
+    /// the setting `check`
     #[arg(long, value_name = "COMMAND", value_parser = not_blank)]
     pub check: Option<String>,
+    /// End the check, and each command of its set-up, after 30, 90s, 10m, ...
+    #[arg(long, value_name = "DURATION", allow_hyphen_values = true, value_parser = parse_duration)]
+    pub timeout: Option<Duration>,
     /// Keep the workspace and its branch
     #[arg(long)]
     pub keep: bool,
     #[command(flatten)]
     pub format: Format,
-    #[command(flatten, next_help_heading = "For the check")]
+    #[command(flatten, next_help_heading = "For the check and pre_remove")]
     pub grants: GrantArgs,
 }
 
@@ -176,6 +185,8 @@ pub struct RemoveArgs {
     pub force: bool,
     #[command(flatten)]
     pub format: Format,
+    #[command(flatten, next_help_heading = "For pre_remove")]
+    pub grants: GrantArgs,
 }
 
 #[derive(Args)]

@@ -10,9 +10,11 @@ use std::time::Duration;
 use clap::{Args, ValueEnum, ValueHint, value_parser};
 
 use super::shared::{GrantArgs, PlaceArgs, StartArgs};
-use super::values::path;
+use super::values::{path, run_id, run_kind};
 use crate::core::base::glob::ref_glob;
+use crate::core::terms::RunId;
 use crate::policy::units::parse_duration;
+use crate::report::RunKind;
 use crate::workspace::{Name, Notes};
 
 #[derive(Args)]
@@ -95,6 +97,12 @@ pub struct RunArgs {
         "allow_port", "timeout", "landlock_only", "no_checkpoints",
     ])]
     pub spec_fd: Option<RawFd>,
+    /// What the run is for. For wtjail itself.
+    #[arg(long, hide = true, requires = "spec_fd", value_parser = run_kind)]
+    pub run_kind: Option<RunKind>,
+    /// The run's id. For wtjail itself.
+    #[arg(long, hide = true, requires = "spec_fd", value_parser = run_id)]
+    pub run_id: Option<RunId>,
     /// Write every event to descriptor N. For the library.
     #[arg(long, value_name = "N", hide = true)]
     pub client_fd: Option<RawFd>,

@@ -25,7 +25,7 @@ pub struct Format {
 
 #[derive(Args)]
 pub struct StartArgs {
-    /// Branch from REF instead of origin's default branch
+    /// Start from REF; it also moves a branch of wtjail's that has no commit of its own
     #[arg(long, value_name = "REF")]
     pub base: Option<String>,
     /// Name the branch; the default is the workspace's name
@@ -61,8 +61,8 @@ impl StartArgs {
 
 #[derive(Args, Clone)]
 pub struct PlaceArgs {
-    /// Use the worktree at PATH instead of the current one
-    #[arg(long, value_name = "PATH", value_hint = ValueHint::DirPath, value_parser = path())]
+    /// Use this worktree instead of the current one
+    #[arg(long, value_name = "NAME|PATH", value_hint = ValueHint::DirPath, value_parser = path())]
     pub worktree: Option<PathBuf>,
     /// Also work in this linked worktree of another repository, under the same rules
     #[arg(long, value_name = "PATH", value_hint = ValueHint::DirPath, value_parser = path())]

@@ -7,6 +7,9 @@ use std::path::PathBuf;
 
 use clap::builder::{OsStringValueParser, TypedValueParser};
 
+use crate::core::terms::RunId;
+use crate::report::RunKind;
+
 pub(super) fn path() -> impl TypedValueParser<Value = PathBuf> {
     OsStringValueParser::new().try_map(|text| {
         if text.as_encoded_bytes().trim_ascii().is_empty() {
@@ -42,4 +45,15 @@ pub fn program_name(text: &str) -> Result<String, String> {
         return Err("wtjail itself runs this program".into());
     }
     Ok(text.to_owned())
+}
+
+pub fn run_kind(text: &str) -> Result<RunKind, &'static str> {
+    let mut kinds = RunKind::ALL.into_iter();
+    kinds
+        .find(|kind| kind.name() == text)
+        .ok_or("no run is of this kind")
+}
+
+pub fn run_id(text: &str) -> Result<RunId, &'static str> {
+    RunId::parse(text).ok_or("this is not the id of a run")
 }

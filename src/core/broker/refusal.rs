@@ -59,8 +59,10 @@ pub struct Objection {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Wanted {
     Path(PathBuf),
+    Read(PathBuf),
     Ref(String),
     Host(String),
+    Policy(String),
 }
 
 /// Something that the user should hear of, and that is no violation.

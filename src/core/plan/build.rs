@@ -45,7 +45,7 @@ impl Plan {
         let shared_dirs = input
             .shared
             .iter()
-            .filter(|dir| dir.shape == Shape::Directory);
+            .filter(|dir| matches!(dir.shape, Shape::Directory | Shape::Missing));
         let mut plan = Self {
             checkout: first.checkout.clone(),
             further: further.collect(),

@@ -132,7 +132,10 @@ impl Plan {
     /// Whether a missing directory has to be made before a grant below it can be used, as
     /// `~/.cache` may.
     pub fn leads_to_grant(&self, dir: &Path) -> bool {
-        self.served().any(|root| root.starts_with(dir))
+        let shared = self.shared.iter().map(PathBuf::as_path);
+        self.served()
+            .chain(shared)
+            .any(|root| root.starts_with(dir))
     }
 
     /// Whether `path` is a device that was granted after the launch.

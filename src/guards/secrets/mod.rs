@@ -12,13 +12,11 @@ use nix::fcntl::OFlag;
 use nix::sys::stat::SFlag;
 
 use super::readers::is_reader;
-use crate::core::base::text::show;
-use crate::core::broker::{Case, Guard, Jail, Objection, Ruling};
+use crate::core::broker::{Case, Guard, Jail, Objection, Ruling, Wanted};
 use crate::core::call::{Call, Op, Target};
 use crate::core::plan::Access;
 use crate::core::terms::Code;
 use crate::spec::Hide;
-use crate::wording::shell_word;
 
 pub use hidden::Secrets;
 
@@ -98,9 +96,9 @@ pub fn secret_objection(path: &Path, table: &Hide) -> Box<Objection> {
         None => "ask the user for what you need of it".to_owned(),
     };
     let origin = &table.origin;
-    let word = shell_word(&show(path));
 
-    let hint =
-        format!("{origin} hides this as a secret; {instead}, or run with --allow-read {word}");
-    Objection::new(Code::Secret, path, hint)
+    let hint = format!("{origin} hides this as a secret; {instead}");
+    let mut objection = Objection::new(Code::Secret, path, hint);
+    objection.wanted = Some(Wanted::Read(path.to_owned()));
+    objection
 }

@@ -86,6 +86,7 @@ impl Redactor {
 
     pub(super) fn redact_violation(&self, violation: &mut Violation) {
         self.redact_names([&mut violation.path, &mut violation.hint]);
+        self.redact_names(violation.allow.iter_mut().flatten());
         self.redact_names(&mut violation.reference);
         self.redact_names(&mut violation.key);
         self.redact_names(&mut violation.host);

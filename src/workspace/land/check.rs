@@ -2,42 +2,73 @@
 //!
 //! The caller holds the landing lock, so no other check is running.
 
+use std::cell::RefCell;
 use std::fs::{self, DirEntry, File};
 use std::io::BufReader;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use gix::ObjectId;
 
-use super::not_landed::NotLanded;
+use super::not_landed::{LandingCode, NotLanded};
 use crate::core::base::files::{IfPresent, entries};
 use crate::core::base::text::show;
 use crate::core::base::{Context, Error, Ignore, Result};
-use crate::core::repo::Checkout;
+use crate::core::repo::{Checkout, name_of};
 use crate::core::store::lines::LineReader;
+use crate::core::terms::RunId;
 use crate::guards::OLDER_COPY;
-use crate::report::{Event, EventKind, Violation};
+use crate::report::{Event, EventKind, RunKind, Violation};
 use crate::spec::{OlderCopies, Spec};
 use crate::status::Commits;
+use crate::wording::warn;
 use crate::workspace::discard::discard;
+use crate::workspace::furnish::{Occasion, copy_keys, furnish};
 use crate::workspace::git::{CHECK_OUT, WrittenWorktree, git, output};
 use crate::workspace::locks;
 use crate::workspace::position::Position;
+use crate::workspace::running_check::{Announced, RunningCheck};
 use crate::workspace::scratch::ScratchDir;
-use crate::workspace::set_up::run_set_up;
-use crate::workspace::share::{share, shared_paths};
+use crate::workspace::set_up::{run_set_up, run_teardown};
 use crate::workspace::workspaces::Workspaces;
 use crate::workspace::worktrees::{linked_roots, valid_checkout};
 
 const MAX_EVENT: u64 = 1 << 20;
+const STOPPED: &str = "`wtjail stop` ended its check";
 
 /// A shell command that must succeed on the merged tree, and the spec of its jail.
 pub struct LandingCheck<'a> {
-    pub command: &'a str,
-    pub spec: Spec,
+    command: &'a str,
+    spec: Spec,
+    /// The id of the command's latest run.
+    run: RefCell<Option<RunId>>,
 }
 
-impl LandingCheck<'_> {
-    /// Runs the check on `commit`, which came of merging the worktree `landed`.
+/// One check, from the making of its copy until its command has ended.
+struct CheckCopy<'a> {
+    workspaces: &'a Workspaces,
+    root: PathBuf,
+    spec: Spec,
+    landed: &'a Path,
+    announced: Announced,
+}
+
+impl<'a> LandingCheck<'a> {
+    pub fn new(command: &'a str, spec: Spec) -> Self {
+        Self {
+            command,
+            spec,
+            run: RefCell::default(),
+        }
+    }
+
+    /// The id of its run in the log, once the command has been started.
+    pub fn run_id(&self) -> Option<RunId> {
+        self.run.borrow().clone()
+    }
+
+    /// Runs the check on `commit`, which came of merging the worktree `landed`. Its copy is left
+    /// for
+    /// `clear_checks`.
     pub(super) fn run(
         &self,
         workspaces: &Workspaces,
@@ -50,27 +81,29 @@ impl LandingCheck<'_> {
         spec.checkpoints = None;
         spec.policy.older_copies = older_copies(landed, position, commit)?;
 
-        let name = show(landed.name());
-        let root = workspaces.checks_dir().join(format!("{name}-check"));
-        let outcome = self.run_at(workspaces, &root, commit, &spec);
-        clear_checks(workspaces)?;
-        outcome
-    }
+        let root = workspaces.checks_dir().join(unused_name(landed)?);
+        let running = RunningCheck {
+            landed: landed.root.as_path().into(),
+            copy: root.as_path().into(),
+        };
+        let copy = CheckCopy {
+            workspaces,
+            announced: running.announce(&workspaces.repo)?,
+            root,
+            spec,
+            landed: &landed.root,
+        };
+        add_worktree(workspaces, &copy.root, commit)?;
 
-    fn run_at(
-        &self,
-        workspaces: &Workspaces,
-        root: &Path,
-        commit: ObjectId,
-        spec: &Spec,
-    ) -> Result<(), NotLanded> {
-        add_worktree(workspaces, root, commit)?;
         let scratch = ScratchDir::new("check")?;
         let events = scratch.path().join("events");
-        let outcome = self.set_up_and_run(workspaces, root, spec, &events);
+        let outcome = copy
+            .set_up()
+            .and_then(|()| self.run_command(&copy, &events));
 
         // A check that was refused such a file may have skipped its tests, and passed.
         let why = match (older_copy_read(&events)?, outcome) {
+            _ if copy.is_stopped() => Error::program(STOPPED).remedy("land it again"),
             (Some(refused), _) => {
                 let message = format!("the check tried to read {}", refused.path);
                 Error::repository(message).remedy(refused.hint)
@@ -78,20 +111,31 @@ impl LandingCheck<'_> {
             (None, Err(error)) => error.remedy("mend that on its branch, and land it again"),
             (None, Ok(())) => return Ok(()),
         };
-        let conflicts = Vec::new();
-        Err(NotLanded::Refused { why, conflicts })
+        Err(LandingCode::CheckFailed.with(why))
     }
 
     /// The check's violations are written to the file `events`.
-    fn set_up_and_run(
-        &self,
-        workspaces: &Workspaces,
-        root: &Path,
-        spec: &Spec,
-        events: &Path,
-    ) -> Result<()> {
-        let repo = &workspaces.repo;
-        let Some(checkout) = valid_checkout(repo, root) else {
+    fn run_command(&self, copy: &CheckCopy<'_>, events: &Path) -> Result<()> {
+        let run = RunId::random();
+        self.run.replace(Some(run.clone()));
+        let options = [
+            "--events".as_ref(),
+            events.as_ref(),
+            "--run-id".as_ref(),
+            run.as_str().as_ref(),
+        ];
+
+        let command = self.command;
+        copy.worktree(RunKind::Check)
+            .run_with(&options, &["sh", "-c", command])
+            .map_err(|error| error.at(format!("the check `{command}` failed on the merged tree")))
+    }
+}
+
+impl CheckCopy<'_> {
+    fn set_up(&self) -> Result<()> {
+        let workspaces = self.workspaces;
+        let Some(checkout) = valid_checkout(&workspaces.repo, &self.root) else {
             return Err(Error::repository("git made no worktree for the check"));
         };
 
@@ -100,26 +144,53 @@ impl LandingCheck<'_> {
             let removed = fs::remove_file(admin.join("info/sparse-checkout")).if_present();
             removed.context(|| "cannot give the check all files")?;
         }
-        let worktree = WrittenWorktree { root, spec };
+        copy_keys(&checkout)?;
 
         // The files are the worker's and a filter may run one, so even the checkout is jailed.
         let check_out = [&["git"][..], &CHECK_OUT].concat();
-        worktree
+        self.worktree(RunKind::Setup)
             .run(&check_out)
             .map_err(|error| error.at("the merged tree cannot be checked out"))?;
 
-        let shared = shared_paths(&workspaces.settings)?;
-        share(repo, &checkout, &shared, workspaces.notes)?;
-        run_set_up(workspaces, &checkout, spec)?;
-
-        let command = self.command;
-        worktree
-            .run_with(
-                &["--events".as_ref(), events.as_ref()],
-                &["sh", "-c", command],
-            )
-            .map_err(|error| error.at(format!("the check `{command}` failed on the merged tree")))
+        furnish(
+            workspaces,
+            &checkout,
+            &self.spec,
+            Occasion::CheckOf(self.landed),
+        )?;
+        self.go_on()?;
+        run_set_up(workspaces, &checkout, &self.spec)?;
+        self.go_on()
     }
+
+    fn worktree(&self, kind: RunKind) -> WrittenWorktree<'_> {
+        WrittenWorktree {
+            root: &self.root,
+            spec: &self.spec,
+            kind,
+        }
+    }
+
+    fn is_stopped(&self) -> bool {
+        self.announced.is_stopped(self.landed)
+    }
+
+    fn go_on(&self) -> Result<()> {
+        if self.is_stopped() {
+            return Err(Error::program(STOPPED));
+        }
+        Ok(())
+    }
+}
+
+/// The name of the copy. What `pre_remove` deletes goes by it, so no other worktree may have it.
+fn unused_name(landed: &Checkout) -> Result<String> {
+    let roots = linked_roots(&landed.repo)?;
+    let mut name = format!("{}-check", show(landed.name()));
+    while roots.iter().any(|root| name_of(root) == name.as_str()) {
+        name += "-2";
+    }
+    Ok(name)
 }
 
 /// The files that the other checkouts may have in another version than `merged` has.
@@ -180,7 +251,8 @@ fn add_worktree(workspaces: &Workspaces, root: &Path, commit: ObjectId) -> Resul
 }
 
 /// Removes the worktree of every check, including those that a killed landing left.
-pub(super) fn clear_checks(workspaces: &Workspaces) -> Result<()> {
+/// `teardown` is the spec for `pre_remove`. A copy holds no work, so it goes even if that fails.
+pub(super) fn clear_checks(workspaces: &Workspaces, teardown: Option<&Spec>) -> Result<()> {
     let repo = &workspaces.repo;
     let dir = workspaces.checks_dir();
 
@@ -191,6 +263,18 @@ pub(super) fn clear_checks(workspaces: &Workspaces) -> Result<()> {
         }
     }
 
+    roots.sort();
+    roots.dedup();
+    // The links beside a copy are among these, and its commands may need them.
+    for root in &roots {
+        if let Some(spec) = teardown
+            && let Some(Some(admin)) = valid_checkout(repo, root).as_ref().map(Checkout::admin)
+            && admin.join("index").exists()
+            && let Err(error) = run_teardown(workspaces, root, spec)
+        {
+            warn(format!("in the check's copy, {}", error.message));
+        }
+    }
     for root in roots {
         discard(repo, &root, workspaces.notes)?;
     }

@@ -6,7 +6,7 @@
 use gix::ObjectId;
 use gix::bstr::ByteSlice;
 
-use super::not_landed::{NotLanded, some_of};
+use super::not_landed::{LandingCode, NotLanded, some_of};
 use crate::core::base::{Context, Error, Result};
 use crate::core::repo::Repo;
 use crate::status::Commits;
@@ -68,7 +68,7 @@ impl Proposal<'_> {
         if changes_nothing && !left_out.files.is_empty() {
             let why = format!("a squash would change nothing, and leave out its work on {files}");
             let remedy = format!("rebase it first:  {}", self.command_to("rebase"));
-            return Err(NotLanded::refused(why, remedy));
+            return Err(LandingCode::Blocked.because(why, remedy));
         }
         let left_out = left_out.files;
         Ok(Proposed { commit, left_out })
@@ -96,7 +96,7 @@ impl Proposal<'_> {
         } = self;
         if let Some(setting) = &settings.unsupported {
             let why = format!("wtjail cannot follow {setting}");
-            return Err(NotLanded::refused(why, "merge it by hand"));
+            return Err(LandingCode::Blocked.because(why, "merge it by hand"));
         }
         if settings.verifies_signatures {
             verify_signature(repo, commits, position.tip)?;
@@ -114,7 +114,7 @@ impl Proposal<'_> {
             .is_none()
         {
             let why = format!("it has no history in common with {target}");
-            return Err(NotLanded::refused(why, "merge it by hand"));
+            return Err(LandingCode::Blocked.because(why, "merge it by hand"));
         }
         if is_plain_merge && settings.fast_forward == FastForward::Only {
             let why = format!(
@@ -123,7 +123,7 @@ impl Proposal<'_> {
             );
             let rebase = self.command_to("rebase");
             let remedy = format!("land it with --squash, or rebase it first:  {rebase}");
-            return Err(NotLanded::refused(why, remedy));
+            return Err(LandingCode::Blocked.because(why, remedy));
         }
         if self.squashes() && self.has_commits_of_origin(repo, commits)? {
             let why = format!(
@@ -131,7 +131,7 @@ impl Proposal<'_> {
                  and a squash would fold them in"
             );
             let remedy = format!("bring {target} up to date first, with git pull");
-            return Err(NotLanded::refused(why, remedy));
+            return Err(LandingCode::Blocked.because(why, remedy));
         }
 
         let target = MergeTarget {
@@ -165,6 +165,7 @@ impl Proposal<'_> {
         let merge = self.command_to("merge");
         let remedy = format!("resolve that in its worktree, and land it again:  {merge}");
         NotLanded::Refused {
+            code: LandingCode::Conflict,
             why: Error::repository(message).remedy(remedy),
             conflicts,
         }
@@ -249,7 +250,7 @@ fn verify_signature(repo: &Repo, commits: &Commits, tip: ObjectId) -> Result<(),
     }
     match output(git.args(["verify-commit", &tip.to_string()])) {
         Ok(_) => Ok(()),
-        Err(_) => Err(NotLanded::refused(
+        Err(_) => Err(LandingCode::Blocked.because(
             "git is set to verify signatures, and its last commit has no good one",
             format!("to see why:  git verify-commit {tip}"),
         )),

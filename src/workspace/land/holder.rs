@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
-use super::not_landed::NotLanded;
+use super::not_landed::{LandingCode, NotLanded};
 use super::records::LandingFile;
 use crate::core::base::bytes::Bytes;
 use crate::core::base::text::show;
@@ -53,10 +53,9 @@ impl Holder {
             [only] => only.as_path(),
             _ => {
                 let why = format!("{short} is checked out more than once");
-                return Err(NotLanded::refused(
-                    why,
-                    "switch all but one to another branch",
-                ));
+                return Err(
+                    LandingCode::Blocked.because(why, "switch all but one to another branch")
+                );
             }
         };
 
@@ -67,7 +66,7 @@ impl Holder {
         };
         if !is_checkout_of(root, git_dir) {
             let why = format!("the checkout that is on {short} is missing or damaged");
-            return Err(NotLanded::refused(why, "see git worktree list"));
+            return Err(LandingCode::Blocked.because(why, "see git worktree list"));
         }
 
         refuse_if_busy(repo, root, git_dir, &short)?;
@@ -93,17 +92,14 @@ fn refuse_if_busy(repo: &Repo, root: &Path, git_dir: &Path, branch: &str) -> Res
     let is_detached = matches!(repo.refs.head(git_dir)?.target, RefTarget::Id(_));
     if is_detached || probe::has_any(git_dir, &UNFINISHED_OPERATIONS)? {
         let why = format!("a merge, a rebase or the like is under way on {branch}, in {place}");
-        return Err(NotLanded::refused(why, "finish or abort that first"));
+        return Err(LandingCode::Blocked.because(why, "finish or abort that first"));
     }
 
     let jails = Journals::read(&StateDir::of(&repo.common))?;
     if let Some(jail) = jails.running_in(root).next() {
         let pid = jail.pid;
         let why = format!("a jail is running on {branch}, in {place}, as process {pid}");
-        return Err(NotLanded::refused(
-            why,
-            "wait for it, or end it with wtjail stop",
-        ));
+        return Err(LandingCode::Blocked.because(why, "wait for it, or end it with wtjail stop"));
     }
     Ok(())
 }
@@ -122,7 +118,7 @@ impl IndexLock {
         let Some(taken) = poll_until(deadline, || try_to_lock(&path, record)) else {
             let why = format!("another git holds {}", show(&path));
             let remedy = "wait for it, or remove that file if no git is running";
-            return Err(NotLanded::refused(why, remedy));
+            return Err(LandingCode::Blocked.because(why, remedy));
         };
         taken.context(|| format!("cannot make {}", show(&path)))?;
         Ok(Self(path))

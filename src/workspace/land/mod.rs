@@ -17,5 +17,5 @@ mod updater;
 
 pub use check::LandingCheck;
 pub use commit::Style;
-pub use not_landed::NotLanded;
-pub use steps::{Landed, Landing, land};
+pub use not_landed::{LandingCode, NotLanded};
+pub use steps::{Landing, land};

@@ -1,5 +1,7 @@
 //! Why a landing did not happen. Every step of a landing returns this as its error.
 
+use serde::Serialize;
+
 use crate::core::base::Error;
 
 /// How many files a message names.
@@ -7,17 +9,39 @@ const MAX_FILES_NAMED: usize = 5;
 
 pub enum NotLanded {
     /// The answer is no, and nothing has changed.
-    Refused { why: Error, conflicts: Vec<String> },
+    Refused {
+        code: LandingCode,
+        why: Error,
+        conflicts: Vec<String>,
+    },
     /// A branch has moved meanwhile, so the merge has to be made again.
     Overtaken,
     /// A step failed, and the target may have moved already.
     Failed(Error),
 }
 
-impl NotLanded {
-    pub(super) fn refused(why: impl Into<String>, remedy: impl Into<String>) -> Self {
-        Self::Refused {
-            why: Error::repository(why).remedy(remedy),
+/// The kind of a refusal, for scripts.
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LandingCode {
+    Conflict,
+    CheckFailed,
+    NothingToLand,
+    Uncommitted,
+    Running,
+    /// Anything else that stands in the way.
+    Blocked,
+}
+
+impl LandingCode {
+    pub(super) fn because(self, why: impl Into<String>, remedy: impl Into<String>) -> NotLanded {
+        self.with(Error::repository(why).remedy(remedy))
+    }
+
+    pub(super) fn with(self, why: Error) -> NotLanded {
+        NotLanded::Refused {
+            code: self,
+            why,
             conflicts: Vec::new(),
         }
     }

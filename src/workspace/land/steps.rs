@@ -1,6 +1,7 @@
 //! The steps of a landing, in order. All of them run under the repository's landing lock.
 
 use std::fs::File;
+use std::path::PathBuf;
 
 use gix::ObjectId;
 use serde::{Deserialize, Serialize};
@@ -8,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::advance::{Advance, Mover};
 use super::check::{LandingCheck, clear_checks};
 use super::commit::{Proposal, Proposed, Style};
-use super::not_landed::{NotLanded, some_of};
+use super::not_landed::{LandingCode, NotLanded, some_of};
 use super::records::{CommitId, LandingFile, staging_dir};
 use crate::core::base::bytes::Bytes;
 use crate::core::base::files::remove_tree;
@@ -17,15 +18,15 @@ use crate::core::base::{Ignore, Result};
 use crate::core::ledger::runs::Journals;
 use crate::core::repo::{Checkout, Repo};
 use crate::core::store::StateDir;
-use crate::spec::Retention;
 use crate::status::Commits;
 use crate::wording::{shell_word, warn};
 use crate::workspace::branch::{BranchFate, delete_branch, made_branch, short_name, target_of};
 use crate::workspace::loss::{Loss, losses};
 use crate::workspace::merge_settings::MergeSettings;
-use crate::workspace::position::{Outlook, Position};
-use crate::workspace::remove::{Caution, Removal, jail_under, remove};
-use crate::workspace::workspaces::Workspaces;
+use crate::workspace::position::{Outlook, Position, on_origin, origins_tip};
+use crate::workspace::record::{Base, WorkspaceRecord};
+use crate::workspace::remove::{Removal, RemovalTerms, jail_under, remove};
+use crate::workspace::workspaces::{NameMatch, Workspaces};
 use crate::workspace::worktrees::{admin_of, branch_of, valid_checkout};
 use crate::workspace::{locks, probe};
 
@@ -39,8 +40,8 @@ pub struct Landing<'a> {
     pub message: Option<&'a str>,
     pub check: Option<LandingCheck<'a>>,
     pub keeps_workspace: bool,
-    /// The retention of the checkpoint that is saved when the workspace is removed.
-    pub retention: Retention,
+    /// How the workspace and the check's copy are removed.
+    pub removal: RemovalTerms<'a>,
 }
 
 /// A worktree's landing. It is recorded before the target moves, so the record counts only if the
@@ -73,7 +74,7 @@ pub fn land(workspaces: &Workspaces, landing: &Landing<'_>) -> Result<Landed, No
     let repo = &workspaces.repo;
     let lock = locks::landing(repo, workspaces.notes)?;
     Advance::recover(repo)?;
-    clear_checks(workspaces)?;
+    clear_checks(workspaces, landing.removal.teardown)?;
 
     let record = LandingFile::of_worktree(repo, landing.name);
     let outcome = match record.read::<Landed>()? {
@@ -96,7 +97,7 @@ pub fn land(workspaces: &Workspaces, landing: &Landing<'_>) -> Result<Landed, No
     if let Ok(landed) = &outcome
         && !landing.keeps_workspace
     {
-        clear_away(workspaces, landed, landing.retention)
+        clear_away(workspaces, landed, landing.removal)
             .map_err(|error| error.at("it has landed, but cannot be cleared away"))?;
     }
 
@@ -144,11 +145,12 @@ fn try_landing(
 ) -> Result<Landed, NotLanded> {
     let repo = &workspaces.repo;
     let name = landing.name;
-    let Some(checkout) = workspaces.find(name)?.usable() else {
-        return Err(NotLanded::refused(
-            "there is no such worktree",
-            "see them all:  wtjail list",
-        ));
+    let checkout = match workspaces.find(name)? {
+        NameMatch::Usable(checkout) => *checkout,
+        NameMatch::Unusable(roots) if roots.is_empty() => {
+            return Err(workspaces.not_found("worktree", name).into());
+        }
+        NameMatch::Unusable(roots) => return Err(unusable(repo, name, &roots)),
     };
     let commits = Commits(repo.open()?);
     let branch = finished_branch(repo, &checkout)?;
@@ -165,11 +167,24 @@ fn try_landing(
         left_out: Vec::new(),
     };
     if position.outlook == Outlook::Untouched {
-        let why = format!("it has no commit that {} lacks", landed.target());
+        let holder = if position.ahead.is_empty() {
+            landed.target()
+        } else {
+            short_name(&on_origin(&position.target))
+        };
+        let why = format!("it has no commit that {holder} lacks");
         let remedy = format!("if it is not needed:  wtjail remove {}", shell_word(name));
-        return Err(NotLanded::refused(why, remedy));
+        return Err(LandingCode::NothingToLand.because(why, remedy));
     }
-    if position.outlook == Outlook::Merged {
+    // Commits that origin has as they are can be merged here too. A squash there would be doubled.
+    let squashed = position
+        .merged_on_origin()
+        .filter(|there| !there.ahead.is_empty());
+    if let Some(there) = squashed {
+        landed.target = on_origin(&position.target);
+        landed.commit = CommitId(there.target_tip);
+    }
+    if position.outlook == Outlook::Merged || squashed.is_some() {
         record.write(&landed)?;
         return Ok(landed);
     }
@@ -188,7 +203,9 @@ fn try_landing(
     let advance = Advance::prepare(repo, &position.target, old, landed.commit, &commits)?;
 
     if let Some(check) = &landing.check {
-        check.run(workspaces, &checkout, &position, commit)?;
+        let outcome = check.run(workspaces, &checkout, &position, commit);
+        clear_checks(workspaces, landing.removal.teardown)?;
+        outcome?;
         // Work in the worktree may have gone on during the check.
         let branch_now = finished_branch(repo, &checkout)?;
         if repo.refs.id_of(&branch_now)? != Some(position.tip) {
@@ -200,10 +217,29 @@ fn try_landing(
     let mover = Mover {
         reason: &format!("wtjail land {name}"),
         landing_lock: lock,
-        retention: landing.retention,
+        retention: landing.removal.retention,
     };
     advance.carry_out(repo, &commits, &mover)?;
     Ok(landed)
+}
+
+/// Why the worktrees at `roots`, which have the name, cannot be landed.
+fn unusable(repo: &Repo, name: &str, roots: &[PathBuf]) -> NotLanded {
+    let (why, remedy) = match roots {
+        [only] if only == repo.main_checkout() => (
+            "it is the main checkout",
+            "see the worktrees:  wtjail list".into(),
+        ),
+        [_] => (
+            "it is damaged, or is still being made",
+            format!("bring it back:  wtjail restore {}", shell_word(name)),
+        ),
+        _ => (
+            "several worktrees have that name",
+            "rename one with git worktree move".into(),
+        ),
+    };
+    LandingCode::Blocked.because(why, remedy)
 }
 
 /// The branch of a worktree in which no jail is running and all work is committed.
@@ -214,24 +250,27 @@ fn finished_branch(repo: &Repo, checkout: &Checkout) -> Result<Bytes, NotLanded>
         let why = format!("a jail is running there, as process {pid}");
         let name = shell_word(&show(checkout.name()));
         let remedy = format!("wait for it, or end it:  wtjail stop {name}");
-        return Err(NotLanded::refused(why, remedy));
+        return Err(LandingCode::Running.because(why, remedy));
     }
     if let Some(doubt) = jails.doubt() {
         let why = format!("a jail may be running there: {}", doubt.message);
-        return Err(NotLanded::refused(why, "wait for it to end"));
+        return Err(LandingCode::Running.because(why, "wait for it to end"));
     }
 
     for loss in losses(repo, root)? {
-        // Commits that are on no branch only keep the workspace from being removed.
-        if !matches!(loss, Loss::History { .. }) {
-            let remedy = format!("commit or discard it, in {}", show(root));
-            return Err(NotLanded::refused(loss.to_string(), remedy));
-        }
+        let (code, action) = match loss {
+            // Commits that are on no branch only keep the workspace from being removed.
+            Loss::History { .. } => continue,
+            Loss::Operation(_) => (LandingCode::Uncommitted, "finish or abort that"),
+            Loss::Unknown(_) => (LandingCode::Blocked, "mend that"),
+            _ => (LandingCode::Uncommitted, "commit or discard it"),
+        };
+        return Err(code.because(loss.to_string(), format!("{action}, in {}", show(root))));
     }
 
     let Some(branch) = branch_of(repo, checkout)? else {
         let remedy = "put it on one, with git switch -c NAME";
-        return Err(NotLanded::refused("it is on no git branch", remedy));
+        return Err(LandingCode::Blocked.because("it is on no git branch", remedy));
     };
     Ok(branch)
 }
@@ -245,13 +284,40 @@ fn position_to_land_from(
         return Ok(position);
     }
 
-    let target = match target_of(workspaces, checkout)? {
-        Some(target) => short_name(&target),
-        None => "a default branch".into(),
+    let repo = &workspaces.repo;
+    let blocked = LandingCode::Blocked;
+    let set_default = "set default_branch under [workspace] in .wtjail.toml";
+    let Some(target) = target_of(checkout, workspaces.settings.default_branch.as_deref())? else {
+        return Err(blocked.because("there is no default branch to land on", set_default));
     };
-    let why = format!("it needs {target} to land on, and a commit on each side");
-    let remedy = "make that branch, or set default_branch under [workspace] in .wtjail.toml";
-    Err(NotLanded::refused(why, remedy))
+    if repo.refs.id_of(&target)?.is_some() {
+        let why = "its branch has no commit";
+        return Err(LandingCode::NothingToLand.because(why, "commit its work first"));
+    }
+
+    let short = short_name(&target);
+    let base = WorkspaceRecord::of(checkout)?.and_then(|record| record.base);
+    let start = match base {
+        Some(Base {
+            reference: Some(name),
+            ..
+        }) if repo.refs.id_of(&name)?.is_some() => Some(short_name(&name)),
+        _ if origins_tip(repo, &target)?.is_some() => Some(short_name(&on_origin(&target))),
+        Some(base) => Some(base.commit),
+        None => None,
+    };
+    let remedy = match start {
+        Some(start) => format!(
+            "make it:  git branch {} {}",
+            shell_word(&short),
+            shell_word(&start)
+        ),
+        None => format!("make that branch, or {set_default}"),
+    };
+    Err(blocked.because(
+        format!("it lands on {short}, and there is no such local branch"),
+        remedy,
+    ))
 }
 
 /// Removes the staged files, unless the move of a checkout may still need them.
@@ -263,18 +329,19 @@ fn clear_staging(repo: &Repo) {
 }
 
 /// Removes the worktree if it is a workspace, and then the branch if wtjail made it.
-fn clear_away(workspaces: &Workspaces, landed: &Landed, retention: Retention) -> Result<()> {
+fn clear_away(workspaces: &Workspaces, landed: &Landed, terms: RemovalTerms<'_>) -> Result<()> {
     let root = landed.root.as_path();
     let Some(name) = workspaces.name_at(root) else {
         return Ok(());
     };
 
     // A landing that was killed may have removed the workspace already, and not yet the branch.
-    let removal = remove(workspaces, &name, Caution::KeepWork, retention)?;
+    let removal = remove(workspaces, &name, terms)?;
     if let Removal::Refused(why) = removal
         && admin_of(&workspaces.repo, root)?.is_some()
     {
         warn(why.message);
+        why.remedies.iter().for_each(warn);
         return Ok(());
     }
 

@@ -13,7 +13,7 @@ use nix::sys::statvfs::statvfs;
 
 use super::files::{self, Placement};
 use super::holder::Holder;
-use super::not_landed::{NotLanded, some_of};
+use super::not_landed::{LandingCode, NotLanded, some_of};
 use super::obstacles::{Differences, Obstacles};
 use super::records::{CommitId, staging_dir};
 use crate::core::base::bytes::Bytes;
@@ -101,7 +101,7 @@ impl<'a> Updater<'a> {
             some_of(&paths)
         );
         let remedy = "commit that, stash it or move it away, and land again";
-        Err(NotLanded::refused(why, remedy))
+        Err(LandingCode::Blocked.because(why, remedy))
     }
 
     /// The paths at which the index differs from the old commit.
@@ -170,7 +170,7 @@ impl<'a> Updater<'a> {
         }
 
         match saver.finish().failures.first() {
-            Some(failure) => Err(NotLanded::refused(failure, "merge it by hand")),
+            Some(failure) => Err(LandingCode::Blocked.because(failure, "merge it by hand")),
             None => Ok(()),
         }
     }
@@ -186,7 +186,7 @@ impl<'a> Updater<'a> {
 
         let root = show(self.root);
         let why = format!("the disk of {root} has no room for its {needed} bytes");
-        Err(NotLanded::refused(why, "make room there, and land again"))
+        Err(LandingCode::Blocked.because(why, "make room there, and land again"))
     }
 
     fn checkout(&self) -> Result<Checkout> {

@@ -2,11 +2,13 @@
 
 mod claude;
 mod codex;
+mod databases;
 mod git_ecosystem;
 mod jj;
 mod launchers;
 mod more_agents;
 mod toolchains;
+mod versions;
 
 use std::collections::BTreeSet;
 

@@ -46,7 +46,15 @@ fn a_runs_log_adds_up_to_its_report() {
     ));
 
     let reports = lab.sh_json("wtjail log --run b8726780b7 --json");
-    for (field, old) in lab.json("$LAB/old.json").as_object().unwrap() {
+    let mut old = lab.json("$LAB/old.json");
+    old["run"]["kind"] = "command".into();
+    for violation in old["violations"].as_array_mut().unwrap() {
+        let hint = violation["hint"].as_str().unwrap();
+        let offer = ", or ask the user for `wtjail allow wt --ref refs/tags/v1`";
+        violation["hint"] = hint.replace(offer, "").into();
+        violation["allow"] = serde_json::Value::Null;
+    }
+    for (field, old) in old.as_object().unwrap() {
         assert_eq!(reports[0][field], *old, "{field}");
     }
 
