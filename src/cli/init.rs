@@ -105,7 +105,7 @@ fn summary(path: &str, set_up: &Inferred) -> Vec<String> {
         ));
     }
     lines.push(match &set_up.check {
-        Some(check) => format!("  before a landing, this must pass: {check}"),
+        Some(check) => format!("  before a landing, this must pass (a guess, so try it): {check}"),
         None => "  a landing has no check; to add one, set `check` in that file".into(),
     });
     lines.push(String::new());

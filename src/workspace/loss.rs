@@ -19,6 +19,7 @@ use crate::core::base::{Error, Result};
 use crate::core::repo::{Checkout, CheckoutKind, Repo};
 use crate::discover;
 use crate::status::{FileStanding, Holdings, Uncommitted, inventory};
+use crate::wording::shell_word;
 
 /// One thing that would be lost. Every path is absolute.
 pub(super) enum Loss {
@@ -47,6 +48,29 @@ impl Loss {
     /// Whether a checkout that was killed part of the way explains it.
     pub fn is_missing_content(&self) -> bool {
         matches!(self, Self::Deletion(_) | Self::Truncation(_))
+    }
+
+    /// The command that gives a submodule's commit to the main checkout's copy of that submodule.
+    /// What has landed may need it there.
+    pub fn rescue(&self, repo: &Repo) -> Option<String> {
+        let Self::History { git_dir, tip } = self else {
+            return None;
+        };
+        let mut in_admin = git_dir
+            .strip_prefix(repo.common.join("worktrees"))
+            .ok()?
+            .iter();
+        in_admin.next();
+        let copy = repo.common.join(in_admin.as_path());
+        if !in_admin.as_path().starts_with("modules") || !copy.is_dir() {
+            return None;
+        }
+
+        let [copy, source] = [&copy, git_dir].map(|dir| shell_word(&show(dir)));
+        let (id, short) = (tip.id, tip.id.to_hex_with_len(7));
+        Some(format!(
+            "git --git-dir {copy} fetch {source} {id}:refs/heads/kept-{short}"
+        ))
     }
 }
 

@@ -62,6 +62,10 @@ pub(super) struct Base {
 }
 
 impl Base {
+    pub fn is_at(&self, commit: gix::ObjectId) -> bool {
+        self.commit.parse().ok() == Some(commit)
+    }
+
     /// Whether both name the same ref, or else the same commit.
     pub fn is_like(&self, other: &Self) -> bool {
         self.reference == other.reference

@@ -89,7 +89,7 @@ impl Reused<'_> {
                 Fit::Stays("the workspace has left its branch")
             }
             Fit::Holds if !is_on_record => Fit::Stays("its branch has commits of its own"),
-            Fit::Movable(tip) if tip.to_string() == base.commit => Fit::Movable(tip),
+            Fit::Movable(tip) if base.is_at(tip) => Fit::Movable(tip),
             Fit::Movable(_) if self.is_in_use()? => Fit::Stays("a jail is running there"),
             Fit::Movable(_) if !losses(repo, &self.checkout.root)?.is_empty() => {
                 Fit::Stays("the workspace has uncommitted work")
@@ -105,7 +105,7 @@ impl Reused<'_> {
             Fit::Movable(tip) => tip,
         };
 
-        let has_to_move = tip.to_string() != base.commit;
+        let has_to_move = !base.is_at(tip);
         if has_to_move {
             self.worktree()
                 .run(&[
@@ -195,7 +195,7 @@ pub(super) fn move_idle_branch(
     )? {
         Fit::Holds => {}
         Fit::Stays(why) => warn_not_applied(written, why),
-        Fit::Movable(tip) if tip.to_string() == base.commit => {}
+        Fit::Movable(tip) if base.is_at(tip) => {}
         Fit::Movable(_) if !git_dirs_on(repo, &branch)?.is_empty() => {
             warn_not_applied(written, "a worktree is on its branch");
         }
@@ -221,7 +221,7 @@ fn fit_of(repo: &Repo, branch: &Bytes, earlier: Option<&Base>, base: &Base) -> R
     let log = repo.refs.log(branch)?;
 
     let is_as_given = log.first().is_some_and(|first| first.id == tip)
-        || earlier.is_some_and(|earlier| earlier.commit == tip.to_string());
+        || earlier.is_some_and(|earlier| earlier.is_at(tip));
     let has_no_work =
         !has_own_commit(&commits, &log, tip) && (is_as_given || commits.is_in(tip, wanted)?);
 

@@ -211,11 +211,16 @@ fn lock_or_loss(repo: &Repo, path: &Path, stage: Option<CreationStage>) -> Resul
     if was_killed {
         losses.retain(|loss| !loss.is_missing_content());
     }
-    Ok(match losses.as_slice() {
+    let reason = match losses.as_slice() {
         [] => None,
         [only] => Some(only.to_string()),
         [first, others @ ..] => Some(format!("{first} (and {} more)", others.len())),
-    })
+    };
+    let rescue = losses.first().and_then(|loss| loss.rescue(repo));
+    Ok(reason.map(|reason| match rescue {
+        Some(command) => format!("{reason}; to keep it:  {command}"),
+        None => reason,
+    }))
 }
 
 /// Keeps a record of a removed workspace, if `restore` needs more than its name.

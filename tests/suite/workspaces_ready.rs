@@ -47,10 +47,11 @@ fn submodules_come_from_the_main_checkout_at_any_depth() {
 }
 
 #[test]
-fn the_check_has_a_commit_that_only_the_workers_submodule_holds() {
+fn a_commit_that_only_the_workers_submodule_holds_is_checked_and_not_lost() {
     let script = r#"work job 'cd lib; echo new > lib.txt; git commit -qam new; cd ..'
-        says 'has landed' wtjail land job --check 'grep -q new lib/lib.txt'
-        wtjail exists job"#;
+        wtjail land job --check 'grep -q new lib/lib.txt' 2> "$LAB/said"; wtjail exists job
+        eval "$(sed -n 's/.*to keep it:  //p; s/.*is settled:  //p' "$LAB/said")"
+        exits 1 wtjail exists job; git submodule -q update; grep -q new lib/lib.txt"#;
     operate(&Lab::new(), &format!("{SUBMODULES} {script}"));
 }
 

@@ -33,6 +33,8 @@ use crate::workspace::workspaces::Workspaces;
 use crate::workspace::worktrees::{linked_roots, valid_checkout};
 
 const MAX_EVENT: u64 = 1 << 20;
+const MEND: &str = "mend that on its branch, and land it again; if the check itself is wrong, \
+                    give another with --check, or as `check` in .wtjail.toml";
 const STOPPED: &str = "`wtjail stop` ended its check";
 
 /// A shell command that must succeed on the merged tree, and the spec of its jail.
@@ -108,7 +110,7 @@ impl<'a> LandingCheck<'a> {
                 let message = format!("the check tried to read {}", refused.path);
                 Error::repository(message).remedy(refused.hint)
             }
-            (None, Err(error)) => error.remedy("mend that on its branch, and land it again"),
+            (None, Err(error)) => error.remedy(MEND),
             (None, Ok(())) => return Ok(()),
         };
         Err(LandingCode::CheckFailed.with(why))

@@ -341,7 +341,9 @@ fn clear_away(workspaces: &Workspaces, landed: &Landed, terms: RemovalTerms<'_>)
         && admin_of(&workspaces.repo, root)?.is_some()
     {
         warn(why.message);
-        why.remedies.iter().for_each(warn);
+        warn(format!(
+            "once that is settled:  wtjail remove --delete-branch {name}"
+        ));
         return Ok(());
     }
 
