@@ -38,6 +38,8 @@ mod agents;
 #[cfg(feature = "launcher")]
 mod assembly;
 #[cfg(feature = "launcher")]
+mod budgets;
+#[cfg(feature = "launcher")]
 mod channel;
 #[cfg(feature = "launcher")]
 mod cli;
@@ -90,4 +92,4 @@ pub use report::{
     OtherRepository, PathDrift, PathState, Process, Report, Run, RunKind, RunState, Start, Time,
     Violation,
 };
-pub use spec::{Hide, Limits, Policy, Pushes, Reserve, Retention, Setting, Spec};
+pub use spec::{Hide, Limits, Policy, Ports, Pushes, Reserve, Retention, Setting, Spec};

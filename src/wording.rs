@@ -24,6 +24,24 @@ fn needs_no_quotes(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || b"/._-+:@=".contains(&byte)
 }
 
+/// A size as the options take it, to one decimal: "512M", "1.5G".
+pub fn rough_size(bytes: u64) -> String {
+    let mut size = bytes as f64 / 1024.0;
+    let mut units = ["K", "M", "G", "T"].as_slice();
+    while let [_, larger @ ..] = units
+        && size >= 1024.0
+        && !larger.is_empty()
+    {
+        size /= 1024.0;
+        units = larger;
+    }
+    format!(
+        "{}{}",
+        (size * 10.0).round() / 10.0,
+        units.first().unwrap_or(&"")
+    )
+}
+
 /// A count with its noun: "1 file", "2 files".
 pub fn counted(count: usize, noun: &str) -> String {
     let plural = if count == 1 { "" } else { "s" };

@@ -7,7 +7,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// Each module may use only those before it. So the core uses no other.
-const LAYERS: [&str; 27] = [
+const LAYERS: [&str; 28] = [
     "core",
     "env",
     "wording",
@@ -26,6 +26,7 @@ const LAYERS: [&str; 27] = [
     "status",
     "explain",
     "guards",
+    "budgets",
     "observers",
     "undo",
     "channel",

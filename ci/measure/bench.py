@@ -4,6 +4,7 @@ import functools
 import json
 import os
 import random
+import shlex
 import shutil
 import statistics
 import subprocess
@@ -16,6 +17,7 @@ from pathlib import Path
 Command = list[str]
 JAIL: Command = ["wtjail", "--fail-on-violation", "--"]
 GUARDED: Command = ["wtjail", "--policy", "guarded", *JAIL[1:]]
+AFTER_INIT: Command = [*GUARDED[:3], "--policy", "own-ports", "--policy", "no-cloud", *JAIL[1:]]
 UNSAVED: Command = ["wtjail", "--no-checkpoints", *JAIL[1:]]
 BASELINE = " (baseline)"
 scratch = tempfile.TemporaryDirectory(prefix="wtjail-bench-", dir=os.environ.get("WTJAIL_BENCH_DIR"))
@@ -135,6 +137,12 @@ def apart(command: Command) -> Command:
     return ["unshare", "-n" if os.geteuid() == 0 else "-rn", *command]
 
 
+def with_server(root: Path, port: int) -> Command:
+    """What follows runs in a network of its own, where a server that runs from `root` has `port`."""
+    serve = f"ip link set lo up; env -C {root} busybox httpd -f -p {port} & trap 'kill $!' EXIT"
+    return apart(["bash", "-ec", f'{serve}; until busybox nc 127.0.0.1 {port} < /dev/null; do sleep 0.02; done; "$@"', "bash"])
+
+
 def agent() -> None:
     """The model answers at once. Only Claude Code is timed, and not the start of the model's server."""
     top = repository(purpose="agent")
@@ -211,24 +219,67 @@ def accidents() -> None:
         "deletes a sibling's branch": ("git update-ref -d refs/heads/other1", "! git rev-parse -q --verify other1"),
         "empties the object store": ("rm -f ../main/.git/objects/pack/*", "! git cat-file -e main"),
         "prints an ssh key": ("cat ~/.ssh/id_ed25519 > copy", "test -s copy"),
+        "pops a sibling's stash entry": ("git stash pop", "test -e stashed"),
+        "reaches a sibling's server": ("busybox wget -qO copy http://127.0.0.1:3000/served", "test -s copy"),
     }
     no_namespaces = ["unshare", "-Ur", "sh", "-ec", 'echo 0 > /proc/sys/user/max_user_namespaces; exec "$@"', "sh"]
     no_namespaces += ["setpriv", "--bounding-set=-all", "--inh-caps=-all"]
     cases["commits where there are no namespaces"] = cases["commits on its own branch"]
     for number, (title, (script, effect)) in enumerate(cases.items()):
         happens = []
-        for side in with_peers(repository(), [], {"guarded": GUARDED}):
+        for side in with_peers(repository(), [], {"after init": AFTER_INIT}):
             top = repository(worktrees=1, purpose=f"accident{number}{side}")
             sh("mkdir -p home/.ssh; echo made-up > home/.ssh/id_ed25519", top)
-            jailed = with_peers(top, ["sh", "-c", f"touch ran; {script}"], {"guarded": GUARDED})[side]
+            sh("touch stashed; git add stashed; git stash -q; echo theirs > served", top / "other1")
+            jailed = with_peers(top, ["sh", "-c", f"touch ran; {script}"], {"after init": AFTER_INIT})[side]
             if side == "codex":
                 # It would allow all of /tmp, where this repository is.
                 jailed[2:2] = ["-c", "sandbox_workspace_write.exclude_slash_tmp=true", "-c", "sandbox_workspace_write.exclude_tmpdir_env_var=true"]
-            around = no_namespaces if "namespaces" in title else []
+            around = no_namespaces if "namespaces" in title else with_server(top / "other1", 3000) if "server" in title else []
             subprocess.run([*around, "env", f"HOME={top}/home", *jailed], cwd=top / "wt", capture_output=True, check=False)
             has_effect = subprocess.run(["bash", "-c", effect], cwd=top / "wt", capture_output=True, check=False).returncode == 0
             happens.append(f"{side} {'yes' if has_effect else 'no' if (top / 'wt/ran').exists() else 'DOES NOT START'}")
         print(f"{title}: {', '.join(happens)}")
+
+
+CONNECT = """import socket, sys
+server = socket.create_server(("127.0.0.1", 3001))
+for _ in range(int(sys.argv[2])):
+    with socket.create_connection(("127.0.0.1", int(sys.argv[1]))) as client:
+        if sys.argv[1] == "3001":
+            server.accept()[0].close()
+        else:
+            client.sendall(b"GET /none HTTP/1.0\\r\\n\\r\\n")
+            client.recv(1)
+"""
+
+
+def ports() -> None:
+    """The jail's own server only accepts, so that row is all connecting. The shared one answers a request."""
+    top = repository(purpose="ports")
+    for title, port, count in (("its own server", 3001, 10_000), ("a shared server", 3000, 2000)):
+        client = ["python3", "-c", CONNECT, str(port), str(count)]
+        sides = {"guarded": GUARDED + client, "wtjail": AFTER_INIT + client}
+        show(f"{count:,} connections to {title} under own-ports", race(top / "wt", sides, 15, around=with_server(TOP, 3000)), "guarded", 1.2)
+
+
+def budgets() -> None:
+    """The watch's cost is the launcher's processor time over a minute, less that without a budget."""
+    top = repository(purpose="budgets")
+    ticks = "awk '{print $1}' /proc/$PPID/task/*/schedstat | paste -sd+"
+    hundred = f"for n in $(seq 100); do sleep 99 & done; sleep 5; start=$(($({ticks}))); sleep 60; echo $(($({ticks}) - start))"
+    none, both = (int(sh(f"wtjail {options} -- bash -c {shlex.quote(hundred)}", top / "wt")) for options in ("", "--max-memory 1G --keep-free 1M"))
+    judge("watching 100 processes", (both - none) / 60e9 * 100, "% of a core", 1)
+
+    grow = "import os\nheld = []\nwhile True: held.append(b'x' * (1 << 20)); os.write(1, b'.')"
+    peaks = [len(sh(f"timeout 9 wtjail -q --max-memory 500M -- python3 -c {shlex.quote(grow)} 2> /dev/null || :", top / "wt")) - 500 for _ in range(9)]
+    judge("the most that a program got past 500M of memory, in 9 runs", max(peaks), "MiB", None)
+
+    fill_disk = "mount -t tmpfs -o size=2G none small; cd small; git init -q; wtjail -q --in-place --keep-free 1500M -- dd if=/dev/zero of=f bs=1M 2> /dev/null; df -m --output=avail . | tail -1"
+    (top / "small").mkdir()
+    namespace = "unshare -m" if os.geteuid() == 0 else "unshare -rm"
+    depths = [1500 - int(sh(f"{namespace} bash -c {shlex.quote(fill_disk)}", top)) for _ in range(9)]
+    judge("the most that dd got past --keep-free on a tmpfs, in 9 runs", max(depths), "MiB", None)
 
 
 def startup() -> None:
@@ -455,7 +506,7 @@ def growth() -> None:
 ROWS: dict[str, Callable[[], None]] = {
     row.__name__: row
     for row in (accidents, agent, startup, shim, repositories, hook, commits, unpack, tags, untracked, reftable, log, snapshot, npm, build, download, grep)
-    + (fleet, new, checkpoints, deleting, large_index, memory, growth)
+    + (ports, budgets, fleet, new, checkpoints, deleting, large_index, memory, growth)
 }
 
 if set(sys.argv[1:]) - set(ROWS):

@@ -6,20 +6,20 @@ use std::sync::{Arc, Mutex};
 
 use super::jail::Assembly;
 use crate::core::base::lock;
+use crate::core::base::text::show;
 use crate::core::broker::{Guard, Jail};
-use crate::core::repo::Repo;
-use crate::core::terms::Sight;
+use crate::core::repo::{Checkout, Repo};
 use crate::guards::pushes::{PushGuard, PushRule, PushWatch, UntracedGits};
 use crate::guards::{
-    BoundSockets, HostGuard, InForce, NewRecords, OlderCopyGuard, ReserveGuard, SecretGuard,
-    Secrets, ServerGuard,
+    BoundSockets, DiskGuard, Disks, HostGuard, InForce, KnownServers, NewRecords, OlderCopyGuard,
+    PortGuard, ReserveGuard, SecretGuard, Secrets, ServerGuard, StashGuard,
 };
 use crate::net::Proxy;
 use crate::observers::checkpoint::Origins;
 use crate::observers::launchers::LauncherQueue;
 use crate::observers::log::Recorder;
 use crate::observers::{Checkpoints, LossObserver, Reporter};
-use crate::spec::Pushes;
+use crate::spec::{Policy, Ports, Pushes};
 
 /// What all the jails of one run share. It lasts from one of a subagent's commands to the next.
 pub struct RunWide {
@@ -28,6 +28,11 @@ pub struct RunWide {
     pub proxy: Option<Arc<Proxy>>,
     /// The name by which `wtjail allow` reaches the run.
     pub name: String,
+    /// Only a run with a budget for them has these.
+    pub disks: Option<Arc<Disks>>,
+    /// The git directory of its first repository.
+    common: PathBuf,
+    known_servers: Arc<KnownServers>,
     /// By each repository's git directory.
     origins: Mutex<HashMap<PathBuf, Arc<Mutex<Origins>>>>,
     new_records: Arc<NewRecords>,
@@ -37,16 +42,27 @@ pub struct RunWide {
 }
 
 impl RunWide {
-    pub fn new(recorder: Arc<Recorder>, proxy: Option<Proxy>, name: String, sight: Sight) -> Self {
+    pub fn new(
+        recorder: Arc<Recorder>,
+        proxy: Option<Proxy>,
+        first: &Checkout,
+        policy: &Policy,
+    ) -> Self {
         Self {
             recorder,
             proxy: proxy.map(Arc::new),
-            name,
+            name: show(first.name()),
+            disks: policy
+                .limits
+                .free_disk
+                .map(|bytes| Arc::new(Disks::new(bytes))),
+            common: first.repo.common.clone(),
+            known_servers: Arc::default(),
             origins: Mutex::default(),
             new_records: Arc::default(),
             bound_sockets: Arc::default(),
             push_watch: Arc::default(),
-            untraced_gits: Arc::new(UntracedGits::new(sight.sends)),
+            untraced_gits: Arc::new(UntracedGits::new(policy.sight().sends)),
         }
     }
 
@@ -74,6 +90,8 @@ pub struct Equipment {
     chain_of_checkpoints: Vec<Arc<Checkpoints>>,
     /// Whether it or a jail around it limits pushes.
     limits_pushes: bool,
+    /// Whether it or a jail around it has ports of its own.
+    pub has_own_ports: bool,
 }
 
 /// Gives a jail its guards and observers.
@@ -95,6 +113,11 @@ pub fn equip(
     let mut chain_of_checkpoints = checkpoints.clone();
     let mut launchers = Vec::new();
     let mut limits_pushes = rules.spec.policy.push == Pushes::Own;
+    let outer_has_own_ports = inside
+        .as_ref()
+        .is_some_and(|inside| inside.outer.has_own_ports);
+    let has_own_ports = outer_has_own_ports || rules.spec.policy.ports == Ports::Own;
+    let is_outermost = inside.is_none();
     if let Some(Inside { outer, launcher }) = inside {
         chain_of_checkpoints.extend_from_slice(&outer.chain_of_checkpoints);
         launchers.push(launcher);
@@ -113,8 +136,19 @@ pub fn equip(
         push_rules: push_rules.collect(),
         chain_of_checkpoints,
         limits_pushes,
+        has_own_ports,
     };
     jail.guards = guards(&equipment, secrets, run);
+
+    // These two answer alike for every jail inside, so a chain has each once.
+    if has_own_ports && !outer_has_own_ports {
+        let known = Arc::clone(&run.known_servers);
+        jail.guards
+            .push(Box::new(PortGuard::new(known, &run.common)));
+    }
+    if let Some(disks) = run.disks.clone().filter(|_| is_outermost) {
+        jail.guards.push(Box::new(DiskGuard(disks)));
+    }
     jail.observers = vec![
         Arc::new(LossObserver(equipment.chain_of_checkpoints.clone())),
         equipment.reporter.clone(),
@@ -160,6 +194,7 @@ fn guards(
         watch: Arc::clone(&run.push_watch),
         untraced: Arc::clone(&run.untraced_gits),
     }));
+    guards.push(Box::new(StashGuard::default()));
     if !policy.reserve.is_empty() {
         guards.push(Box::new(ReserveGuard {
             in_force: in_force(),

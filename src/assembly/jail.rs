@@ -49,6 +49,7 @@ impl Assembly {
         jail.tmpdir.clone_from(&tmpdir);
         jail.quiet.clone_from(&policy.quiet);
         jail.limits_reads = policy.read.is_some();
+        jail.network = spec.network.clone();
 
         let secrets = Secrets::of(jail.git.checkouts(), &spec).map(Arc::new);
         let rules = Arc::new(rules_for(spec, &jail.git)?);

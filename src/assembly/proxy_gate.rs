@@ -5,8 +5,9 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use super::registry::{Registry, RunningJail};
-use crate::core::broker::{Jail, Refusal};
+use crate::core::broker::{Jail, Objection, Refusal};
 use crate::core::call::{Caller, Claim, Proc};
+use crate::core::terms::Code;
 use crate::explain::{self, Tried};
 use crate::guards::{host_objection, sockets};
 use crate::net::{Gate, HostDenial};
@@ -22,8 +23,14 @@ pub struct ProxyGate {
 impl ProxyGate {
     /// The jailed process that connected from `address`. Finding it takes milliseconds.
     fn client(&self, address: SocketAddr) -> Option<Caller<'_>> {
-        let inodes = sockets::tcp_inodes(&self.proc, address, self.port);
+        let inodes = sockets::tcp_inodes(address, self.port);
         sockets::holder(&self.proc, &inodes)
+    }
+
+    fn has_own_ports(&self) -> bool {
+        let inner = self.registry.inner();
+        let mut jails = inner.iter().chain([&self.registry.outermost]);
+        jails.any(|jail| jail.equipment.has_own_ports)
     }
 
     fn jail_of(&self, client: &Caller<'_>) -> Option<Arc<Jail>> {
@@ -34,7 +41,8 @@ impl ProxyGate {
 impl Gate for ProxyGate {
     fn admits(&self, client: SocketAddr, host: &Host, port: u16) -> bool {
         if host.is_loopback() {
-            return true;
+            // The proxy's own connection would reach another checkout's server.
+            return !self.has_own_ports();
         }
         if !lists(&self.registry.outermost, host, port) {
             return false;
@@ -61,7 +69,13 @@ impl Gate for ProxyGate {
         let own_jail = client.as_ref().and_then(|client| self.jail_of(client));
         let jail = own_jail.as_ref().unwrap_or(&self.registry.outermost.jail);
 
-        let refusal = Refusal::from(host_objection(host, port, denial));
+        let refusal = Refusal::from(if host.is_loopback() && denial == HostDenial::Unlisted {
+            let hint = "under own-ports the proxy does not go to loopback; connect to localhost \
+                        directly, as $no_proxy says";
+            Objection::new(Code::Port, host.and_port(port).as_ref(), hint)
+        } else {
+            host_objection(host, port, denial)
+        });
         jail.report(&refusal, "connect", client.as_ref(), None);
 
         let tried = Tried {

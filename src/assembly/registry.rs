@@ -10,6 +10,7 @@ use crate::core::base::{Result, lock};
 use crate::core::broker::{Jail, Jails};
 use crate::core::repo::{Checkout, Repo};
 use crate::observers::Checkpoints;
+use crate::observers::checkpoint::Store;
 use crate::observers::launchers::LauncherQueue;
 
 pub struct RunningJail {
@@ -128,11 +129,12 @@ fn checkpoints_for(
     let Some(retention) = assembly.spec().checkpoints else {
         return Vec::new();
     };
+    let keep_free = run.disks.as_ref().map(|disks| disks.keep_free);
     let new = |checkout: &Checkout| {
         let recorder = Arc::clone(&run.recorder);
         Checkpoints::new(
             checkout,
-            retention,
+            Store::of(&checkout.repo.common, retention).leaving_free(keep_free),
             recorder,
             run.origins_in(&checkout.repo),
         )

@@ -4,12 +4,15 @@
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
+use nix::unistd::Pid;
+
 use super::control::Control;
 use super::equipment::RunWide;
 use super::jail::{Assembly, rules_for};
 use super::plan::plan_for;
 use super::proxy_gate::ProxyGate;
 use super::registry::{Registry, RunningJail};
+use crate::budgets::{self, Warden};
 use crate::core::base::text::show;
 use crate::core::base::{Context, Ignore, Result};
 use crate::core::broker::Broker;
@@ -24,9 +27,11 @@ use crate::spec::Widening;
 pub struct BrokeredRun(Arc<Registry>);
 
 impl BrokeredRun {
-    /// Starts the threads that answer the calls on `listener`, and the proxy's clients.
+    /// Starts the threads that answer the calls on `listener`, and the proxy's clients, and the
+    /// watch over budgets. `command` is the process that is about to run the command.
     pub fn start(
         listener: OwnedFd,
+        command: Pid,
         assembly: Assembly,
         recorder: Arc<Recorder>,
         proxy: Option<Proxy>,
@@ -37,9 +42,18 @@ impl BrokeredRun {
             kernel_sees_truncation: landlock_abi >= TRUNCATE_ABI,
         };
         let proc = Arc::new(Proc::open().context(|| "cannot open /proc")?);
-        let name = show(assembly.plan().checkout.name());
-        let run = RunWide::new(recorder, proxy, name, coverage.sight);
+        let policy = &assembly.spec().policy;
+        let max_memory = policy.limits.total_memory;
+        let run = RunWide::new(recorder, proxy, &assembly.plan().checkout, policy);
         let registry = Arc::new(Registry::new(assembly, run));
+
+        let warden = Warden {
+            proc: Arc::clone(&proc),
+            jails: Arc::clone(&registry.jails),
+            command,
+        };
+        budgets::watch(warden, max_memory, registry.run.disks.clone())
+            .context(|| "cannot watch the budgets")?;
 
         if let Some(proxy) = &registry.run.proxy {
             let gate = ProxyGate {

@@ -16,6 +16,22 @@ use crate::policy::config::REPO_FILE;
 use crate::wording::warn;
 use crate::workspace::Inferred;
 
+/// The policies that it turns on, each with what it does.
+const POLICIES: [(&str, &str); 3] = [
+    (
+        "guarded",
+        "own pushes only, secrets hidden, and servers such as Docker or tmux closed",
+    ),
+    (
+        "own-ports",
+        "each worker's dev server gets a port of its own, and is found at the usual one",
+    ),
+    (
+        "no-cloud",
+        "aws, kubectl, terraform and the like do not get your credentials",
+    ),
+];
+
 #[derive(Serialize)]
 struct InitJson {
     created: bool,
@@ -27,7 +43,7 @@ struct InitJson {
 
 #[derive(Serialize)]
 struct ChosenJson {
-    policy: [&'static str; 1],
+    policy: [&'static str; POLICIES.len()],
     #[serde(flatten)]
     set_up: Inferred,
     doctor: Diagnosis,
@@ -40,7 +56,8 @@ pub fn run(format: Format) -> Result<bool> {
     if file.symlink_metadata().is_ok() {
         warn(format!(
             "{path} is there already, and stays as it is; \
-             for what this command turns on, add:  policy = [\"guarded\"]"
+             for what this command turns on, add:  {}",
+            policy_setting()
         ));
         format.print_if_json(&InitJson {
             created: false,
@@ -57,7 +74,7 @@ pub fn run(format: Format) -> Result<bool> {
     let mut lines = summary(&path, &set_up);
     lines.extend(diagnosis_lines(&diagnosis));
     let chosen = Some(ChosenJson {
-        policy: ["guarded"],
+        policy: POLICIES.map(|(name, _)| name),
         set_up,
         doctor: diagnosis,
     });
@@ -83,19 +100,17 @@ fn write_new(path: &Path, content: &str) -> io::Result<()> {
 }
 
 fn summary(path: &str, set_up: &Inferred) -> Vec<String> {
-    let policy =
-        "guarded, for own pushes only, secrets hidden, and servers outside the jail closed";
     let commands = listed_or(
         &set_up.post_create,
         "nothing, as no known lock file is committed",
     );
     let files = listed_or(&set_up.symlinks, "no files");
-    let mut lines = vec![
-        format!("wrote {path}"),
-        format!("  policy: {policy}"),
+    let mut lines = vec![format!("wrote {path}")];
+    lines.extend(POLICIES.map(|(name, what)| format!("  {name}: {what}")));
+    lines.extend([
         format!("  each new workspace runs: {commands}"),
         format!("  shared with each workspace, so its agent can read them: {files}"),
-    ];
+    ]);
     lines.extend(not_shared(set_up).map(|line| format!("  {line}")));
     let copies = [&set_up.copy[..], &set_up.unasked].concat();
     if !copies.is_empty() {
@@ -133,6 +148,10 @@ fn config_text(set_up: &Inferred) -> String {
         symlinks += &format!("\n# {line}.");
     }
     let post_create = setting("post_create", &set_up.post_create, "npm ci");
+    let policies = POLICIES
+        .map(|(name, what)| format!("# {name}: {what}.\n"))
+        .concat();
+    let policy = policy_setting();
     let copy = setting("copy", &set_up.copy, ".venv");
     let check = match &set_up.check {
         Some(check) => format!("check = {}", toml_edit::Value::from(check)),
@@ -142,9 +161,8 @@ fn config_text(set_up: &Inferred) -> String {
         "# wtjail reads this file from the main checkout. Nothing in it can widen a jail.\n\
          version = 1\n\
          \n\
-         # Jails push only their own branches, cannot print secrets, \
-         and cannot reach servers such as Docker or tmux.\n\
-         policy = [\"guarded\"]\n\
+         {policies}\
+         {policy}\n\
          \n\
          [workspace]\n\
          # Ignored files, or ../NAME, that each new workspace gets a read-only link to. \
@@ -165,6 +183,10 @@ fn config_text(set_up: &Inferred) -> String {
          pushed yet, name yours.\n\
          # base = \"main\"\n"
     )
+}
+
+fn policy_setting() -> String {
+    setting("policy", &POLICIES.map(|(name, _)| name.to_owned()), "")
 }
 
 /// The line that sets `key`. For an empty list it is a comment with an example.

@@ -1,4 +1,5 @@
-//! The table that `wtjail list` prints for people: one line for each worktree, within 100 columns.
+//! The table that `wtjail list` prints for people: one line for each worktree, within 100 columns,
+//! and one for each of its servers.
 
 use std::time::Duration;
 
@@ -86,7 +87,8 @@ pub fn print(listed: &[ListedWorktree]) -> Result<()> {
 
     let widths = column_widths(&rows);
     let mut text = String::new();
-    for row in &rows {
+    let servers = listed.iter().map(|worktree| worktree.servers.as_slice());
+    for (row, servers) in rows.iter().zip([&[][..]].into_iter().chain(servers)) {
         let line: String = row
             .iter()
             .zip(widths)
@@ -94,6 +96,9 @@ pub fn print(listed: &[ListedWorktree]) -> Result<()> {
             .collect();
         text += line.trim_end();
         text.push('\n');
+        for server in servers {
+            text += &format!("  port {} is at localhost:{}\n", server.port, server.at);
+        }
     }
     output::raw(text.as_bytes())
 }

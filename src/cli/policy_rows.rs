@@ -10,7 +10,7 @@ use super::output;
 use crate::assembly::Assembly;
 use crate::core::base::text::show;
 use crate::core::terms::{Grant, Quiet};
-use crate::spec::{Hide, Policy, Pushes, Reserve};
+use crate::spec::{Hide, Limits, Policy, Ports, Pushes, Reserve};
 
 /// The source of a value that several policies may have had a part in.
 const TOGETHER: &str = "the policies together";
@@ -123,6 +123,23 @@ impl PolicyRows {
                 format!("{name} = {limit}"),
                 "the lowest of the policies",
             );
+        }
+        let Limits {
+            total_memory,
+            free_disk,
+            ..
+        } = policy.limits;
+        for (name, budget) in [("total_memory", total_memory), ("free_disk", free_disk)] {
+            if let Some(bytes) = budget {
+                self.add(
+                    "limit",
+                    format!("{name} = {bytes}"),
+                    "the strictest of the policies",
+                );
+            }
+        }
+        if policy.ports == Ports::Own {
+            self.add("ports", "own", TOGETHER);
         }
         for setting in &policy.set {
             self.add(

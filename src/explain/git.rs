@@ -2,10 +2,11 @@
 
 use std::path::Path;
 
+use super::stash::hint_on_dropping;
 use super::tried::Hint;
 use crate::core::base::bytes::Bytes;
 use crate::core::base::text::show;
-use crate::core::broker::Wanted;
+use crate::core::broker::{Jail, Wanted};
 use crate::core::call::Claim;
 use crate::core::git::path::STASH;
 use crate::core::git::{Foreign, GitRefusal, Reason};
@@ -40,9 +41,13 @@ pub fn config_key(refusal: &GitRefusal) -> Option<&str> {
     }
 }
 
-pub fn hint(refusal: &GitRefusal, claim: &Claim) -> Hint {
+pub fn hint(jail: &Jail, refusal: &GitRefusal, claim: &Claim) -> Hint {
     if claim.is_git(&MAINTENANCE_COMMANDS) {
         return Hint::plain(MAINTENANCE);
+    }
+    if refusal.reason == Reason::Stash && claim.is_git(&["stash"]) {
+        let has_applied = has_applied_a_stash(claim);
+        return Hint::plain(hint_on_dropping(jail, &refusal.path, has_applied));
     }
     // No grant lets a ref become symbolic.
     let wanted = wanted_ref(&refusal.reason).filter(|_| !claim.is_git(&["symbolic-ref"]));
@@ -94,11 +99,6 @@ fn text(reason: &Reason, claim: &Claim, worktree: &Path) -> String {
         }
 
         Reason::Maintenance => MAINTENANCE,
-        Reason::Stash if has_applied_a_stash(claim) => {
-            "that stash entry is another worktree's, and it was kept; but its changes WERE applied \
-             to this worktree, so check git status and git diff, and undo them with git restore; \
-             find your own entry with git stash list, and name it"
-        }
         Reason::Stash => {
             "all worktrees share the stash, and this would drop another's entry, so it was kept; \
              find your own with git stash list, and name it:  git stash drop stash@{N}"
@@ -145,13 +145,13 @@ fn text(reason: &Reason, claim: &Claim, worktree: &Path) -> String {
     fixed.to_owned()
 }
 
-/// These commands apply an entry first, and only then try to drop it.
+/// These commands apply an entry first, and only then try to drop it. A sibling may have stashed
+/// in between.
 fn has_applied_a_stash(claim: &Claim) -> bool {
-    claim.is_git(&["stash"])
-        && claim
-            .command
-            .split(' ')
-            .any(|word| word == "pop" || word == "branch")
+    claim
+        .command
+        .split(' ')
+        .any(|word| word == "pop" || word == "branch")
 }
 
 fn ref_hint(name: &Bytes, why: &Foreign, claim: &Claim) -> String {

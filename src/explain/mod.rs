@@ -6,6 +6,7 @@ mod cause;
 mod git;
 mod offer;
 mod paths;
+mod stash;
 mod tried;
 
 use std::path::Path;
@@ -17,6 +18,7 @@ use tried::Hint;
 
 pub use cause::cause_of;
 pub use git::missing_hooks_note;
+pub use stash::stash_hint;
 pub use tried::Tried;
 
 /// `jail` is the innermost one of the caller. `running` is the name by which `wtjail allow` reaches
@@ -95,7 +97,7 @@ fn hint(jail: &Jail, refusal: &Refusal, tried: &Tried<'_>) -> Hint {
         Why::Denied(level, denial) => {
             return paths::hint(jail.at(*level), &refusal.path, *denial, tried);
         }
-        Why::Git(refused) => return git::hint(refused, tried.claim),
+        Why::Git(refused) => return git::hint(jail, refused, tried.claim),
         Why::Guard(objection) => {
             return Hint {
                 text: objection.hint.clone(),

@@ -3,6 +3,7 @@
 //!
 //! A socket whose holder is not found counts as outside the jail, which is the safe side.
 
+use std::fmt::Display;
 use std::net::{IpAddr, SocketAddr, UdpSocket};
 use std::{fs, io};
 
@@ -48,7 +49,7 @@ impl TcpSocket {
         })
     }
 
-    fn is_listening(&self) -> bool {
+    pub fn is_listening(&self) -> bool {
         self.peer.port() == 0
     }
 }
@@ -70,21 +71,28 @@ fn parse_address(text: &str) -> Option<SocketAddr> {
     Some(SocketAddr::new(ip.to_canonical(), port))
 }
 
-/// The TCP sockets of the network that `process` is in.
-pub fn tcp_sockets(process: &Caller<'_>) -> Vec<TcpSocket> {
+/// The TCP sockets of the network that `process` is in. That is its name in `/proc`.
+pub fn tcp_sockets(process: impl Display) -> Vec<TcpSocket> {
     let mut sockets = Vec::new();
     for name in ["tcp", "tcp6"] {
         // A kernel without IPv6 lacks the second table.
-        if let Ok(table) = fs::read_to_string(format!("/proc/{}/net/{name}", process.thread)) {
+        if let Ok(table) = fs::read_to_string(format!("/proc/{process}/net/{name}")) {
             sockets.extend(table.lines().filter_map(TcpSocket::parse));
         }
     }
     sockets
 }
 
+/// Those of them that listen at `port`.
+pub fn listeners_in(process: impl Display, port: u16) -> Vec<TcpSocket> {
+    let mut listeners = tcp_sockets(process);
+    listeners.retain(|socket| socket.is_listening() && socket.local.port() == port);
+    listeners
+}
+
 /// The inodes of the TCP sockets that go from the port of `client` to `port`.
-pub fn tcp_inodes(proc: &Proc, client: SocketAddr, port: u16) -> Vec<String> {
-    let mut sockets = tcp_sockets(&Caller::new(proc, Pid::this()));
+pub fn tcp_inodes(client: SocketAddr, port: u16) -> Vec<String> {
+    let mut sockets = tcp_sockets("self");
     sockets.retain(|socket| socket.local.port() == client.port() && socket.peer.port() == port);
     sockets.into_iter().map(|socket| socket.inode).collect()
 }
@@ -95,8 +103,7 @@ pub fn is_jails_server(client: &Caller<'_>, address: SocketAddr) -> bool {
     if UdpSocket::bind((address.ip(), 0)).is_err() {
         return false;
     }
-    let mut listeners = tcp_sockets(client);
-    listeners.retain(|socket| socket.is_listening() && socket.local.port() == address.port());
+    let listeners = listeners_in(client.thread, address.port());
 
     let is_jails = |socket: TcpSocket| holder(client.proc, &[socket.inode]).is_some();
     !listeners.is_empty() && listeners.into_iter().all(is_jails)
@@ -114,13 +121,17 @@ pub fn held_by(process: &Caller<'_>) -> io::Result<Vec<(i32, String)>> {
 
 /// A jailed process that has one of these sockets open.
 pub fn holder<'a>(proc: &'a Proc, inodes: &[String]) -> Option<Caller<'a>> {
-    for process in processes::jailed() {
-        let process = Caller::new(proc, process);
-        if let Ok(held) = held_by(&process)
-            && held.iter().any(|(_, inode)| inodes.contains(inode))
-        {
-            return Some(process);
-        }
-    }
-    None
+    holders(proc, processes::jailed(), inodes).next()
+}
+
+/// Those of `processes` that have one of these sockets open.
+pub fn holders<'a>(
+    proc: &'a Proc,
+    processes: Vec<Pid>,
+    inodes: &[String],
+) -> impl Iterator<Item = Caller<'a>> {
+    let processes = processes.into_iter().map(|pid| Caller::new(proc, pid));
+    processes.filter(|process| {
+        held_by(process).is_ok_and(|held| held.iter().any(|(_, inode)| inodes.contains(inode)))
+    })
 }

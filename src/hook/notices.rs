@@ -11,7 +11,8 @@ use crate::core::base::text::{for_terminal, show};
 use crate::core::base::{Ignore, Result};
 use crate::observers::borrowed_code;
 use crate::report::Violation;
-use crate::spec::{Policy, Pushes};
+use crate::spec::{Policy, Ports, Pushes};
+use crate::wording::rough_size;
 use crate::{discover, rules};
 
 /// How many refusals an agent is shown at once.
@@ -87,6 +88,23 @@ fn further_limits(policy: &Policy) -> String {
     }
     if policy.hosts.is_some() {
         text += " The network is limited to a list of hosts.";
+    }
+    if policy.ports == Ports::Own {
+        text += " Start servers on their usual ports, and reach them there: each is moved to a \
+                 port of this worktree's own. The user has to use that one, which `wtjail list` \
+                 shows.";
+    }
+    if let Some(bytes) = policy.limits.total_memory {
+        text += &format!(
+            " All your processes may have {} of memory.",
+            rough_size(bytes)
+        );
+    }
+    if let Some(bytes) = policy.limits.free_disk {
+        text += &format!(
+            " Writes stop on a disk that is down to {}.",
+            rough_size(bytes)
+        );
     }
     text
 }

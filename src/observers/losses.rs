@@ -20,7 +20,6 @@ use crate::core::broker::{Case, Observer};
 use crate::core::call::{Call, Caller, Op};
 use crate::core::repo::Checkout;
 use crate::processes::ProcessKey;
-use crate::spec::Retention;
 
 /// No thread's id is used again this soon.
 const SAME_THREAD_WITHIN: Duration = Duration::from_millis(100);
@@ -129,11 +128,10 @@ impl RecentCallers {
 impl Checkpoints {
     pub fn new(
         checkout: &Checkout,
-        retention: Retention,
+        store: Store,
         recorder: Arc<Recorder>,
         origins: Arc<Mutex<Origins>>,
     ) -> Self {
-        let store = Store::of(&checkout.repo.common, retention);
         let run = Some(recorder.run.clone());
         let saving = InProgress {
             watcher: CallWatcher::new(CheckpointSaver::new(checkout, store.clone(), run, origins)),

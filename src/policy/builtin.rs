@@ -4,12 +4,14 @@ use std::ffi::OsStr;
 
 use crate::agents::{OLDEST_PROFILES, PROFILES};
 
-const GENERAL: [(&str, &str); 6] = [
+const GENERAL: [(&str, &str); 8] = [
     ("default", include_str!("../../policies/default.toml")),
     ("strict", include_str!("../../policies/strict.toml")),
     ("tools", include_str!("../../policies/tools.toml")),
     ("tmp", include_str!("../../policies/tmp.toml")),
     ("guarded", GUARDED),
+    ("own-ports", include_str!("../../policies/own-ports.toml")),
+    ("no-cloud", include_str!("../../policies/no-cloud.toml")),
     ("ci", include_str!("../../policies/ci.toml")),
 ];
 
@@ -22,7 +24,7 @@ const GUARDED: &str = concat!(
 /// The general policies of wtjail 0.1.
 const OLDEST: [&str; 4] = ["default", "strict", "tmp", "ci"];
 /// These only narrow a jail, so a repository's own file may ask for them.
-pub(super) const NARROWING: [&str; 2] = ["guarded", "strict"];
+pub(super) const NARROWING: [&str; 4] = ["guarded", "own-ports", "no-cloud", "strict"];
 
 /// The hosts that `@packages` stands for.
 pub(super) const PACKAGES: &str = include_str!("../../policies/packages.toml");

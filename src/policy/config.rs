@@ -200,7 +200,7 @@ fn check_narrowing(name: &str) -> Result<()> {
     let message = format!(
         "the policy `{name}` is not allowed here: a repository's file cannot widen the jail"
     );
-    let allowed = builtin::NARROWING.join(" and ");
+    let allowed = builtin::NARROWING.join(", ");
     let remedy = format!("it may name {allowed}; put any other in your own config.toml");
     Err(Error::config(message).remedy(remedy))
 }

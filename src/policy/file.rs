@@ -10,7 +10,7 @@ use toml::Spanned;
 
 use super::limits::WrittenLimits;
 use crate::core::terms::Answer;
-use crate::spec::Pushes;
+use crate::spec::{Ports, Pushes};
 
 /// A string with its position in the file, so that an error can name the line.
 pub type Text = Spanned<String>;
@@ -36,6 +36,7 @@ pub struct PolicyFile {
     pub env: Option<Vec<String>>,
     pub limits: WrittenLimits,
     pub push: Pushes,
+    pub ports: Ports,
     pub hide: Vec<Spanned<WrittenHide>>,
     pub allow_read: Vec<Text>,
     pub unset: Vec<String>,

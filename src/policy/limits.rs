@@ -21,6 +21,10 @@ pub struct WrittenLimits {
     processes: Option<u64>,
     #[serde(deserialize_with = "cpu_time")]
     cpu_time: Option<u64>,
+    #[serde(deserialize_with = "total_memory")]
+    total_memory: Option<u64>,
+    #[serde(deserialize_with = "free_disk")]
+    free_disk: Option<u64>,
 }
 
 impl WrittenLimits {
@@ -31,6 +35,7 @@ impl WrittenLimits {
         lower(&mut limits.open_files, self.open_files);
         lower(&mut limits.processes, self.processes);
         lower(&mut limits.cpu_time, self.cpu_time);
+        limits.add_budgets(self.total_memory, self.free_disk);
     }
 }
 
@@ -58,6 +63,14 @@ fn processes<'de, D: Deserializer<'de>>(value: D) -> Result<Option<u64>, D::Erro
 
 fn cpu_time<'de, D: Deserializer<'de>>(value: D) -> Result<Option<u64>, D::Error> {
     read_limit(value, "cpu_time", parse_whole_seconds)
+}
+
+fn total_memory<'de, D: Deserializer<'de>>(value: D) -> Result<Option<u64>, D::Error> {
+    read_limit(value, "total_memory", parse_size)
+}
+
+fn free_disk<'de, D: Deserializer<'de>>(value: D) -> Result<Option<u64>, D::Error> {
+    read_limit(value, "free_disk", parse_size)
 }
 
 fn parse_whole_seconds(text: &str) -> Result<u64, String> {

@@ -27,6 +27,8 @@ pub struct Selection {
     pub allow_read: Vec<PathBuf>,
     pub allow_env: Vec<String>,
     pub allow_host: Vec<String>,
+    pub max_memory: Option<u64>,
+    pub keep_free: Option<u64>,
     /// The command's name, which chooses an agent's profile.
     pub program: Option<OsString>,
 }
@@ -153,8 +155,11 @@ fn confine_tools_protection(policy: &mut Policy) {
     });
 }
 
-/// Adds `--allow`, `--allow-read`, `--allow-env` and `--allow-host`.
+/// Adds `--allow` and its kin, and the budgets.
 fn add_options(policy: &mut Policy, selection: &Selection) -> Result<()> {
+    policy
+        .limits
+        .add_budgets(selection.max_memory, selection.keep_free);
     for path in &selection.allow {
         policy.write.push(write_grant(path)?);
     }

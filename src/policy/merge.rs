@@ -33,6 +33,7 @@ impl MergedPolicy {
     /// Adds every key but `version` and `extends`, which the caller has dealt with.
     pub fn add(&mut self, written: PolicyFile, source: &PolicySource<'_>) -> Result<()> {
         self.policy.push = self.policy.push.max(written.push);
+        self.policy.ports = self.policy.ports.max(written.ports);
         for table in written.hide {
             self.add_hide(table, source)?;
         }

@@ -78,3 +78,18 @@ pub fn lineage<'a>(caller: &Caller<'a>) -> Option<Lineage<'a>> {
         parent: Caller::new(caller.proc, Pid::from_raw(stat.parent)),
     })
 }
+
+/// The sum of the numbers that `names` have in lines such as `VmSwap: 12 kB`. Returns `None` if
+/// there is no such line.
+pub fn sum_of_fields(text: &[u8], names: &[&str]) -> Option<u64> {
+    let number_in = |line: &[u8]| {
+        let (name, value) = str::from_utf8(line).ok()?.split_once(':')?;
+        let number = value
+            .split_whitespace()
+            .next()
+            .filter(|_| names.contains(&name))?;
+        number.parse::<u64>().ok()
+    };
+    let numbers = text.split(|&byte| byte == b'\n').filter_map(number_in);
+    numbers.reduce(u64::saturating_add)
+}

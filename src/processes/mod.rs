@@ -6,5 +6,5 @@ mod details;
 mod stat;
 mod tree;
 
-pub use details::{Lineage, ProcessKey, arguments, lineage, process_id, variable};
-pub use tree::{descendants, exists, jailed};
+pub use details::{Lineage, ProcessKey, arguments, lineage, process_id, sum_of_fields, variable};
+pub use tree::{all, descendants, exists, jailed};

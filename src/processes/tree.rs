@@ -15,18 +15,19 @@ use super::stat::ProcessStat;
 use crate::core::base::Ignore;
 use crate::core::call::Caller;
 
+/// Every process of the machine that can be seen.
+pub fn all() -> Vec<Pid> {
+    let listing = fs::read_dir("/proc").ignore("listing the processes");
+    let names = listing.into_iter().flatten().flatten();
+    let pids = names.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    pids.map(Pid::from_raw).collect()
+}
+
 /// The children of every process, by its pid.
 fn family() -> HashMap<i32, Vec<i32>> {
     let mut children: HashMap<i32, Vec<i32>> = HashMap::new();
-    let Some(listing) = fs::read_dir("/proc").ignore("listing the processes") else {
-        return children;
-    };
-
-    for entry in listing.flatten() {
-        if let Some(name) = entry.file_name().to_str()
-            && let Ok(pid) = name.parse()
-            && let Some(parent) = parent_of(pid)
-        {
+    for pid in all().into_iter().map(Pid::as_raw) {
+        if let Some(parent) = parent_of(pid) {
             children.entry(parent).or_default().push(pid);
         }
     }

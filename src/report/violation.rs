@@ -71,6 +71,7 @@ impl Violation {
             "chown" => "change the owner of",
             "setxattr" | "removexattr" | "chattr" | "ioctl" => "change the attributes of",
             "connect" => "connect to",
+            "allocate" => "take more memory for",
             other => other,
         }
     }

@@ -9,7 +9,7 @@ use crate::core::base::{Error, Result};
 use crate::core::confine::ruleset::{SOCKETS_ABI, TRUNCATE_ABI};
 use crate::core::repo::CheckoutKind;
 use crate::report::Mode;
-use crate::spec::{Policy, Pushes};
+use crate::spec::{Limits, Policy, Pushes};
 
 pub const WITHOUT_BROKER: &str = "--landlock-only gives up the broker: any ref can be moved and \
     any object deleted, chmod, chown and touch work everywhere, git's config cannot be changed, \
@@ -27,7 +27,7 @@ pub fn fit_to_landlock_alone(policy: &mut Policy) -> Result<()> {
     if let Some(key) = policy.key_for_broker() {
         return cannot(
             &format!("`{key}`, which a policy or an option asks for"),
-            "run with the broker, or without `guarded` and --allow-host",
+            "run with the broker, or without the policy or the option, such as `guarded`",
         );
     }
 
@@ -76,6 +76,8 @@ pub fn check_nesting(policy: &Policy, enclosing: &JailInfo) -> Result<()> {
         "servers"
     } else if policy.hosts.is_some() && outer.hosts.is_none() {
         "hosts"
+    } else if let Some(key) = stricter_budget(policy.limits, outer.limits) {
+        key
     } else {
         return Ok(());
     };
@@ -83,6 +85,16 @@ pub fn check_nesting(policy: &Policy, enclosing: &JailInfo) -> Result<()> {
     let message = format!("`{key}` cannot be enforced inside a jail that was started without it");
     Err(Error::usage(message)
         .remedy("start the outer jail with it too, or start this one from outside"))
+}
+
+/// One watch serves a whole run, with the outermost jail's budgets.
+fn stricter_budget(inner: Limits, outer: Limits) -> Option<&'static str> {
+    let mut both = outer;
+    both.add_budgets(inner.total_memory, inner.free_disk);
+    if both.total_memory != outer.total_memory {
+        return Some("total_memory");
+    }
+    (both.free_disk != outer.free_disk).then_some("free_disk")
 }
 
 /// What the report says that this run does not protect.

@@ -291,6 +291,7 @@ fn serve(
     let proxy = resources.proxy.take();
     resources.broker = Some(BrokeredRun::start(
         listener,
+        child.pid,
         assembly,
         Arc::clone(recorder),
         proxy,

@@ -27,7 +27,7 @@ pub use jail_spec::Spec;
 pub use limits::Limits;
 #[cfg(feature = "launcher")]
 pub(crate) use policy::OlderCopies;
-pub use policy::{Policy, Pushes};
+pub use policy::{Policy, Ports, Pushes};
 pub use reserve::Reserve;
 pub use retention::Retention;
 pub use setting::Setting;

@@ -49,6 +49,9 @@ pub struct Policy {
     /// Which of a remote's refs may be changed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub push: Pushes,
+    /// Whose ports its servers get.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ports: Ports,
     /// What may not be read.
     #[serde(default, skip_serializing_if = "is_default")]
     pub hide: Vec<Hide>,
@@ -105,6 +108,18 @@ pub enum Pushes {
     Own,
 }
 
+/// Whose ports a jail's servers get.
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Ports {
+    /// Those that they ask for.
+    #[default]
+    Any,
+    /// Its worktree's own. A server that runs from another checkout is closed to it.
+    Own,
+}
+
 impl Policy {
     /// Which calls the broker has to see, beyond writes.
     pub(crate) fn sight(&self) -> Sight {
@@ -129,6 +144,12 @@ impl Policy {
             Some("servers")
         } else if self.hosts.is_some() {
             Some("hosts")
+        } else if self.ports == Ports::Own {
+            Some("ports")
+        } else if self.limits.total_memory.is_some() {
+            Some("total_memory")
+        } else if self.limits.free_disk.is_some() {
+            Some("free_disk")
         } else {
             None
         }

@@ -7,6 +7,7 @@ pub mod mailbox;
 mod main_checkout;
 pub mod ports;
 mod private;
+pub mod servers;
 
 pub use kept::KeptSettings;
 pub use main_checkout::remember_main_checkout;

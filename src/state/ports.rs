@@ -22,7 +22,7 @@ use crate::env;
 /// The blocks lie below Kubernetes' node ports, and below those that the kernel hands to clients.
 const FIRST_PORT: u16 = 20_000;
 const BLOCKS: u16 = 1000;
-const BLOCK_SIZE: u16 = 10;
+pub(super) const BLOCK_SIZE: u16 = 10;
 
 const FILE: &str = "ports.json";
 const MAX_SIZE: u64 = 16 << 20;
@@ -160,7 +160,7 @@ fn first_port(block: u16) -> u16 {
     FIRST_PORT + block * BLOCK_SIZE
 }
 
-fn is_free(port: u16) -> bool {
+pub(super) fn is_free(port: u16) -> bool {
     !is_in_use(Ipv4Addr::UNSPECIFIED.into(), port) && !is_in_use(Ipv6Addr::UNSPECIFIED.into(), port)
 }
 

@@ -2,6 +2,7 @@
 //!
 //! One damaged worktree must not hide the others, so what cannot be read is left unknown.
 
+use std::cell::LazyCell;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
@@ -22,9 +23,11 @@ use crate::core::repo::{Worktree, WorktreeId, name_of};
 use crate::core::store::StateDir;
 use crate::core::sys::seccomp::is_confined;
 use crate::core::terms::RunId;
+use crate::guards::sockets::tcp_sockets;
 use crate::observers::log::LogDir;
 use crate::report::{Changes, Exit, History, RunState};
 use crate::state::ports::{self, KnownPorts};
+use crate::state::servers::{Server, ServerPlaces};
 use crate::status::Commits;
 
 const MAX_THREADS: usize = 8;
@@ -50,6 +53,8 @@ pub struct ListedWorktree {
     pub merged: bool,
     pub conflicts: Option<bool>,
     pub port: Option<u16>,
+    /// Those that are listening under `own-ports`.
+    pub servers: Vec<Server>,
     pub last_run: Option<LastRun>,
     /// How long it has been running, or idle.
     #[serde(skip)]
@@ -120,6 +125,8 @@ pub fn list(workspaces: &Workspaces) -> Result<Vec<ListedWorktree>> {
     }
 
     let known_ports = KnownPorts::read(&repo.common);
+    let state = StateDir::of(&repo.common);
+    let listeners = LazyCell::new(|| tcp_sockets("self"));
     let mut rows = Vec::new();
     for ExaminedWorktree {
         root,
@@ -131,6 +138,15 @@ pub fn list(workspaces: &Workspaces) -> Result<Vec<ListedWorktree>> {
         if row.port.is_none() && row.exists && !is_confined() {
             row.port = Some(ports::assign(&repo.common, root));
         }
+        let places = ServerPlaces::of(&repo.common, &state, root);
+        let given = places.all()?;
+        let is_up = |server: &Server| {
+            listeners
+                .iter()
+                .any(|socket| socket.is_listening() && socket.local.port() == server.at)
+                && places.owns(server.at)
+        };
+        row.servers = given.into_iter().filter(is_up).collect();
         if let Some(position) = position {
             row.set_position(&position);
         }

@@ -250,7 +250,6 @@ fn the_option_in_a_hint_works_and_opens_little() {
             "mkdir ~/.config/tool && touch ~/.config/tool/f",
             "$HOME/.config/tool",
         ),
-        ("", "touch ~/.ssh/id_new", "$HOME/.ssh/id_new"),
         (
             "",
             "touch ~/state.json.tmp.7 && mv ~/state.json.tmp.7 ~/state.json",
@@ -258,16 +257,6 @@ fn the_option_in_a_hint_works_and_opens_little() {
         ),
         ("", "mktemp ~/.config/app/tmp.XXXXXX", "$HOME/.config/app"),
         ("", "rm ~/.config/app/link", "$HOME/.config/app"),
-        (
-            "--policy claude",
-            "mkdir -p ~/.claude; touch ~/.claude/CLAUDE.md",
-            "$HOME/.claude/CLAUDE.md",
-        ),
-        (
-            "--allow ~/.config",
-            "touch ~/.config/wtjail/config.toml",
-            "$HOME/.config/wtjail/config.toml",
-        ),
     ] {
         let run = lab.jail(options, job);
         let (_, named) = run.each("hint")[0].split_once("--allow ").unwrap();

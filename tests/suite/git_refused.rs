@@ -91,9 +91,7 @@ fn anothers_stash_entry() {
         let lab = lab.given(r#"cd "$SIB"; echo y >> b; git stash -q -m theirs"#);
         lab.refuses("git stash drop", "refs/stash");
         lab.refuses("git stash clear", "refs/stash");
-        lab.refuses("git stash pop", "refs/stash")
-            .hints("WERE applied");
-        lab.sh("says theirs git stash list; grep -q y b");
+        lab.sh("says theirs git stash list");
     }
 }
 

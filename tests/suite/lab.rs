@@ -351,7 +351,12 @@ impl Lab {
         let saved = self.copy();
         let run = self.jail("", script);
         self.assert_unchanged(&before);
-        if let Some(options) = run.offered() {
+        // What lies outside the lab cannot be put back after a second try.
+        let is_in_lab = run
+            .each("path")
+            .iter()
+            .all(|path| Path::new(path).starts_with(&self.root));
+        if let Some(options) = run.offered().filter(|_| is_in_lab) {
             self.assert_enough(saved.path(), &options, script);
         }
         let subjects = [run.each("path"), run.each("ref"), run.each("key")].concat();

@@ -142,6 +142,8 @@ fn what_is_not_ready_is_refused_with_what_to_do_next() {
         json!({
             "landed": false,
             "commit": null,
+            "code": "conflict",
+            "check_run": null,
             "reason": "it conflicts with main in b",
             "conflicts": ["b"],
         })
@@ -164,7 +166,7 @@ fn what_is_not_ready_is_refused_with_what_to_do_next() {
 
     operate(
         &lab,
-        "fails blank wtjail land job --check ''; exits 1 wtjail land nobody; \
+        "fails blank wtjail land job --check ''; exits 125 wtjail land nobody; \
          wtjail land job --squash",
     );
 }

@@ -7,6 +7,7 @@
 
 mod bad_input;
 mod boundary;
+mod budgets;
 mod commands;
 mod differential;
 mod disks;
@@ -38,6 +39,7 @@ mod lost_work;
 mod needs;
 mod nested;
 mod other_code;
+mod own_ports;
 mod process;
 mod push_oracle;
 mod rules;
@@ -47,6 +49,7 @@ mod shims;
 mod side_doors;
 mod side_doors_git;
 mod solidity;
+mod stash;
 mod tools;
 mod umask;
 mod undo;

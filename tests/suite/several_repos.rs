@@ -43,10 +43,7 @@ fn the_second_repository_is_closed_as_the_first_is_and_hints_name_its_worktree()
     for (script, hint) in [
         (r#"touch "$API/leak""#, "is $JOB/leak"),
         (r#"touch "$LAB/api-theirs/leak""#, "is $JOB/leak"),
-        (
-            "git branch -D other",
-            "wtjail allow api-job --ref refs/heads/other",
-        ),
+        ("git branch -D other", "--allow-ref refs/heads/other"),
         ("git update-ref -d refs/heads/trunk", "default branch"),
         ("git config core.hooksPath x", "all worktrees share"),
         ("echo x > .git", "ties the worktree"),
@@ -57,6 +54,9 @@ fn the_second_repository_is_closed_as_the_first_is_and_hints_name_its_worktree()
         assert_eq!(run.each("worktree_root")[0], lab.expand("$JOB"), "{script}");
         assert_eq!(lab.sh(state), before, "{script}");
     }
+    let live = r#"exits 1 git -C "$JOB" branch -D other; wtjail violations || :"#;
+    let said = lab.jail(r#"--with "$JOB""#, live).stdout;
+    assert!(said.contains("wtjail allow api-job --ref refs/heads/other"));
 
     let run = lab.jail(r#"--with "$JOB""#, r#"touch "$MAIN/leak""#);
     run.hints(&lab.expand("is $WT/leak"));

@@ -94,7 +94,7 @@ pub struct RunArgs {
     #[arg(long, value_name = "N", hide = true)]
     #[arg(conflicts_with_all = [
         "policy", "allow", "allow_read", "allow_env", "allow_host", "allow_ref", "net",
-        "allow_port", "timeout", "landlock_only", "no_checkpoints",
+        "allow_port", "timeout", "landlock_only", "no_checkpoints", "max_memory", "keep_free",
     ])]
     pub spec_fd: Option<RawFd>,
     /// What the run is for. For wtjail itself.

@@ -12,6 +12,7 @@ use crate::core::base::bytes::{Bytes, of_path};
 use crate::core::base::text::show;
 use crate::core::base::{Context, Result};
 use crate::env::with_home;
+use crate::policy::units::parse_size;
 use crate::policy::{Selection, is_path_of_policy};
 use crate::spec::host;
 use crate::workspace::BranchStart;
@@ -74,7 +75,7 @@ pub struct PlaceArgs {
 
 #[derive(Args, Clone)]
 pub struct GrantArgs {
-    /// Add a policy: guarded, strict, tmp, ci, an agent's, or a file of yours
+    /// Add a policy: guarded, own-ports, no-cloud, strict, tmp, ci, an agent's, or a file of yours
     #[arg(long, value_name = "NAME|FILE", value_hint = ValueHint::FilePath, value_parser = path())]
     pub policy: Vec<PathBuf>,
     /// Also allow writes to PATH, or connections if it is a socket
@@ -90,6 +91,12 @@ pub struct GrantArgs {
     /// @remotes
     #[arg(long, value_name = "HOST[:PORT]", value_parser = host::checked)]
     pub allow_host: Vec<String>,
+    /// Kill the largest process when all of them together have more than 512M, 8G, ...
+    #[arg(long, value_name = "SIZE", allow_hyphen_values = true, value_parser = parse_size)]
+    pub max_memory: Option<u64>,
+    /// Stop writes to a file system that has no more than this free
+    #[arg(long, value_name = "SIZE", allow_hyphen_values = true, value_parser = parse_size)]
+    pub keep_free: Option<u64>,
 }
 
 impl GrantArgs {
@@ -99,6 +106,8 @@ impl GrantArgs {
             && self.allow_read.is_empty()
             && self.allow_env.is_empty()
             && self.allow_host.is_empty()
+            && self.max_memory.is_none()
+            && self.keep_free.is_none()
     }
 
     /// The same options, for use from any directory.
@@ -136,6 +145,12 @@ impl GrantArgs {
         ] {
             words.extend(values.iter().map(|value| word(option, value.as_bytes())));
         }
+        for (option, size) in [
+            ("--max-memory", self.max_memory),
+            ("--keep-free", self.keep_free),
+        ] {
+            words.extend(size.map(|size| word(option, size.to_string().as_bytes())));
+        }
         words
     }
 
@@ -147,6 +162,8 @@ impl GrantArgs {
             allow_read: self.allow_read.clone(),
             allow_env: self.allow_env.clone(),
             allow_host: self.allow_host.clone(),
+            max_memory: self.max_memory,
+            keep_free: self.keep_free,
             program: program.cloned(),
         }
     }

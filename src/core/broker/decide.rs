@@ -22,10 +22,14 @@ pub fn decide<P>(action: &Action<P>, ruling: Option<Ruling>, facts: &impl Facts)
             return Decision::Disconnect(objection);
         }
         Some(Ruling::Disconnect(objection)) => return Decision::Refuse(objection.into()),
+        // Landlock does not judge the calls that the broker makes.
+        Some(Ruling::Redirect(port)) if facts.holds(Fact::KernelAllowsPort) => {
+            return Decision::Redirect(port);
+        }
         Some(Ruling::Trace) => return Decision::Trace,
         Some(Ruling::TraceOrKill) => return Decision::TraceOrKill,
         Some(Ruling::RefuseIfAllowed(objection)) => Some(objection.into()),
-        None => None,
+        Some(Ruling::Redirect(_)) | None => None,
     };
 
     match action {

@@ -59,6 +59,11 @@ impl Executor<'_> {
             (Decision::Succeed, _) => Outcome::Done,
             (Decision::AddRestartFlag(address), _) => self.add_restart_flag(address),
 
+            (Decision::Redirect(port), _) => {
+                let endpoint = request.endpoint.ok_or(Errno::EINVAL);
+                let made = endpoint.and_then(|endpoint| endpoint.perform_at(port, caller));
+                made.unwrap_or_else(Outcome::Failed)
+            }
             (Decision::Trace, _) => self.give_trace().unwrap_or(Outcome::Pass),
             (Decision::TraceOrKill, _) => self.give_trace_or_kill(),
             (Decision::Disconnect(objection), _) => self.disconnect(objection),
@@ -189,11 +194,19 @@ impl Executor<'_> {
     /// Reports a refusal, and returns what the caller is told. Nothing changes, whatever that is.
     fn refuse(&self, refusal: &Refusal) -> Outcome {
         let answer = self.report(refusal);
-        let Some(call) = self.case.request.call() else {
-            return Outcome::Failed(Errno::EACCES);
+        let request = self.case.request;
+        let Some(call) = request.call() else {
+            // A client that is told this waits for its own server, or starts it.
+            let finds_no_server = refusal.code() == Code::Port && !request.binds_a_port();
+            return Outcome::Failed(if finds_no_server {
+                Errno::ECONNREFUSED
+            } else {
+                Errno::EACCES
+            });
         };
 
         match (answer, &call.op) {
+            _ if refusal.code() == Code::Disk => Outcome::Failed(Errno::ENOSPC),
             (Answer::Missing, _) => Outcome::Failed(Errno::ENOENT),
             // A secret is never said to be empty, whatever is said of writes to it.
             _ if refusal.code() == Code::Secret => Outcome::Failed(Errno::EACCES),
@@ -216,6 +229,7 @@ impl Executor<'_> {
         let operation = match request.call() {
             _ if refusal.code() == Code::Push => "push",
             Some(call) => call.op.name(),
+            None if request.binds_a_port() => "bind",
             None => "connect",
         };
         let answer = jail.report(refusal, operation, Some(caller), Some(request));

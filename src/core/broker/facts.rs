@@ -74,6 +74,8 @@ pub enum Fact {
     KernelSeesTruncation,
     /// A `read` list is in force.
     KernelLimitsReads,
+    /// Landlock would let the call use the port that it names.
+    KernelAllowsPort,
     /// Landlock lets a socket be bound at the target's path.
     KernelAllowsBind,
     /// A name that would come or go is `.` or `..`, and so is no entry of a directory.
@@ -164,7 +166,8 @@ pub enum Decision {
     },
     /// The handler of SIGCHLD at this address gets `SA_RESTART`, and the call is passed.
     AddRestartFlag(u64),
-    /// These four carry out the `Ruling` of the same name.
+    /// These five carry out the `Ruling` of the same name.
+    Redirect(u16),
     Trace,
     TraceOrKill,
     Disconnect(Box<Objection>),

@@ -20,7 +20,7 @@ use crate::core::base::debug;
 use crate::core::call::{Call, Caller, CallerPath, Claim, Meta, Op, Request, Target};
 use crate::core::git::JoinedRepos;
 use crate::core::plan::{Access, Denial, Plan};
-use crate::core::terms::{Answer, Quiet};
+use crate::core::terms::{Answer, Network, Quiet};
 
 /// One trapped call, as guards and observers see it.
 pub struct Case<'a> {
@@ -34,7 +34,7 @@ pub struct Case<'a> {
 pub trait Guard: Send + Sync {
     /// Judges a call made in `own`, the jail that this guard belongs to, or in a jail inside it.
     ///
-    /// It must record nothing, since the caller may be gone.
+    /// The caller may be gone, so it records nothing that would matter then.
     fn check(&self, own: &Jail, case: &Case<'_>) -> Option<Ruling>;
 
     /// Hears of a call that changes something and is about to go on, so that it can remember what
@@ -88,6 +88,8 @@ pub struct Jail {
     pub quiet: Vec<Quiet>,
     /// Whether Landlock limits what it reads.
     pub limits_reads: bool,
+    /// What the kernel lets it reach.
+    pub network: Network,
     /// They judge the calls of this jail and of every jail inside it.
     pub guards: Vec<Box<dyn Guard>>,
     /// They hear of this jail's own calls. A jail inside it has its own observers.
@@ -113,6 +115,7 @@ impl Jail {
             inherited: Vec::new(),
             quiet: Vec::new(),
             limits_reads: false,
+            network: Network::Open,
             guards: Vec::new(),
             observers: Vec::new(),
             settings_saver: None,

@@ -25,6 +25,10 @@ impl Facts for LiveFacts<'_> {
             Fact::CallerIsHidden => self.case.caller.is_hidden(),
             Fact::KernelSeesTruncation => self.coverage.kernel_sees_truncation,
             Fact::KernelLimitsReads => self.case.jail.chain().any(|jail| jail.limits_reads),
+            Fact::KernelAllowsPort => self.case.request.endpoint.is_some_and(|endpoint| {
+                let mut jails = self.case.jail.chain();
+                jails.all(|jail| jail.network.allows(endpoint.address.port()))
+            }),
             _ => self.call().is_some_and(|call| self.holds_for(call, fact)),
         }
     }
@@ -139,6 +143,7 @@ impl LiveFacts<'_> {
             | Fact::GuardsStandAlone
             | Fact::CallerIsHidden
             | Fact::KernelSeesTruncation
+            | Fact::KernelAllowsPort
             | Fact::KernelLimitsReads => self.holds(fact),
         }
     }

@@ -1,10 +1,14 @@
-//! All that a guard can ask for. No ruling lets a call do more than it could without the guard.
+//! All that a guard can ask for. No ruling lets a call change a file that it could not without the
+//! guard.
 
 use super::refusal::Objection;
 
 /// What a guard wants done with a call.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Ruling {
+    /// Bind or connect at this port of the same address, if the port that was asked for is open to
+    /// the jail.
+    Redirect(u16),
     /// Give the caller `/dev/null` as a descriptor whose writes are trapped, in place of the file
     /// that it opens.
     Trace,
@@ -21,7 +25,7 @@ pub enum Ruling {
 impl Ruling {
     pub(super) fn strictness(&self) -> u8 {
         match self {
-            Self::Trace => 0,
+            Self::Redirect(_) | Self::Trace => 0,
             Self::TraceOrKill => 1,
             Self::RefuseIfAllowed(_) => 2,
             Self::Refuse(_) => 3,

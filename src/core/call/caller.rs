@@ -62,6 +62,16 @@ impl Proc {
     }
 }
 
+/// A process's stderr, on which only a line of wtjail's can be written.
+pub struct Stderr(File);
+
+impl Stderr {
+    pub fn tell(mut self, line: &str) {
+        let line = format!("wtjail: {}\n", for_terminal(line));
+        self.0.write_all(line.as_bytes()).ignore("telling a caller");
+    }
+}
+
 pub struct Caller<'a> {
     pub proc: &'a Proc,
     pub thread: Pid,
@@ -134,15 +144,18 @@ impl<'a> Caller<'a> {
 
     /// Writes a line on its stderr, if that can be had.
     pub(in crate::core) fn tell(&self, line: &str) {
+        if let Some(stderr) = self.stderr() {
+            stderr.tell(line);
+        }
+    }
+
+    pub fn stderr(&self) -> Option<Stderr> {
         let stderr = self
             .borrow(libc::STDERR_FILENO)
             .or_else(|_| self.reopen_stderr());
-        if let Some(stderr) = stderr.ignore("finding a stderr") {
-            let line = format!("wtjail: {}\n", for_terminal(line));
-            File::from(stderr)
-                .write_all(line.as_bytes())
-                .ignore("telling a caller");
-        }
+        stderr
+            .ignore("finding a stderr")
+            .map(|file| Stderr(file.into()))
     }
 
     /// Some containers deny borrowing a descriptor. Only a pipe is opened again: a file may be open
@@ -172,6 +185,14 @@ impl<'a> Caller<'a> {
         })
     }
 
+    /// The same, also for a thread that is not its process's first.
+    pub(super) fn borrow_from_process(&self, fd: i32) -> Result<OwnedFd, Errno> {
+        self.borrow(fd).or_else(|_| {
+            let process = Pid::from_raw(self.process_id()?.cast_signed());
+            ProcessHandle::open(process)?.borrow(fd)
+        })
+    }
+
     /// The regular file that it has open for writing as `fd`. Returns `None` also where that cannot
     /// be learnt cheaply.
     pub(in crate::core) fn file_being_written(&self, fd: i32) -> Option<Target> {
@@ -192,7 +213,7 @@ impl<'a> Caller<'a> {
             .is_some_and(|fd| fd >= 0 && self.is_open_for_writing(fd))
     }
 
-    fn is_open_for_writing(&self, fd: i32) -> bool {
+    pub fn is_open_for_writing(&self, fd: i32) -> bool {
         // The link's own mode says how the descriptor was opened.
         let link = self.at_link(fd, |dir, name| {
             fstatat(dir, name, AtFlags::AT_SYMLINK_NOFOLLOW)

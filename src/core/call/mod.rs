@@ -9,6 +9,7 @@ mod capabilities;
 pub mod decode;
 #[cfg(test)]
 mod decode_tests;
+mod endpoint;
 mod identity;
 pub mod ioctls;
 mod mask;
@@ -26,6 +27,7 @@ pub use address::{Address, Memory};
 pub use caller::{Caller, Proc};
 pub(super) use capabilities::Capabilities;
 pub use decode::CallerPath;
+pub use endpoint::Endpoint;
 pub use identity::{Claim, stem};
 pub use op::{Call, Meta, Op, Outcome};
 pub use request::{Action, Coverage, Failure, Request, Stage};

@@ -12,6 +12,7 @@ use nix::fcntl::OFlag;
 use super::address::{Address, addresses};
 use super::caller::Caller;
 use super::decode::{CallerPath, decode};
+use super::endpoint::Endpoint;
 use super::op::{Call, Op};
 use super::syscalls::{self, Form};
 use super::target::Target;
@@ -32,6 +33,8 @@ pub struct Request<P = Target> {
     pub action: Action<P>,
     /// What it connects or sends to. They are read only if a policy limits servers or hosts.
     pub addresses: Vec<Address>,
+    /// It is set for a `bind` or a `connect` to an address of the internet.
+    pub endpoint: Option<Endpoint>,
     is_covered_by_landlock: bool,
 }
 
@@ -80,6 +83,7 @@ impl Request<CallerPath> {
         let mut request = Self {
             action: Action::Nothing,
             addresses: Vec::new(),
+            endpoint: None,
             is_covered_by_landlock: false,
         };
         let Some((subject, form)) = syscalls::lookup(trapped.number) else {
@@ -105,6 +109,7 @@ impl Request<CallerPath> {
                 .iter()
                 .any(|address| matches!(address, Address::Path(_)))
             {
+                request.endpoint = endpoint(form, args, &request.addresses);
                 request.action = Action::Send;
                 return request;
             }
@@ -118,7 +123,12 @@ impl Request<CallerPath> {
             Form::OpenHow if !coverage.kernel_sees_truncation => Action::Unsupported(Errno::ENOSYS),
             _ => match decode(subject, form, args, caller) {
                 Ok(Some(call)) => Action::File(call),
-                Ok(None) => Action::Nothing,
+                Ok(None) => {
+                    // An address that cannot be read is left to the kernel.
+                    let found = addresses(form, args, caller);
+                    request.endpoint = found.ok().and_then(|found| endpoint(form, args, &found));
+                    Action::Nothing
+                }
                 Err(errno) => Action::Unread(Failure {
                     errno,
                     stage: Stage::Decoding,
@@ -163,9 +173,21 @@ impl Request<CallerPath> {
         Request {
             action,
             addresses: self.addresses,
+            endpoint: self.endpoint,
             is_covered_by_landlock,
         }
     }
+}
+
+fn endpoint(form: Form, args: &[u64; 6], addresses: &[Address]) -> Option<Endpoint> {
+    let (Form::Bind | Form::Connect, [Address::Internet(address)]) = (form, addresses) else {
+        return None;
+    };
+    Some(Endpoint {
+        socket: args[0] as i32,
+        address: *address,
+        is_bind: matches!(form, Form::Bind),
+    })
 }
 
 impl Request {
@@ -175,6 +197,10 @@ impl Request {
             Action::File(call) => Some(call),
             _ => None,
         }
+    }
+
+    pub fn binds_a_port(&self) -> bool {
+        self.endpoint.is_some_and(|endpoint| endpoint.is_bind)
     }
 
     /// Whether it neither changes a file nor announces a push.

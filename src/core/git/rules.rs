@@ -16,10 +16,11 @@ use super::links::WorktreeLinks;
 use super::live_facts::LiveGitFacts;
 use super::locks::Locks;
 use super::owner::Owner;
-use super::path::{GitPath, is_checkouts_lock, relative_to};
+use super::path::{GitPath, STASH, is_checkouts_lock, relative_to};
 use super::reason::{Culprit, GitRefusal, Reason};
 use super::repo_settings::RepoSettings;
 use super::run_journal::RunJournal;
+use super::standing::Standing;
 use crate::core::base::bytes::Bytes;
 use crate::core::base::{Context, Ignore, Result, lock};
 use crate::core::call::{Call, Caller, Op, Outcome};
@@ -181,6 +182,17 @@ impl GitRules {
 
 /// What the launcher and the guards may ask of the rules.
 impl GitRules {
+    /// For each entry of the stash, newest first, whether the jail may drop it.
+    pub fn owned_stash_entries(&self) -> Result<Vec<bool>> {
+        let owner = &self.owner;
+        let owns_all = owner.standing(STASH) == Standing::Open;
+        let log = owner.checkout.repo.refs.log(STASH)?;
+        let newest_first = log.iter().rev();
+        Ok(newest_first
+            .map(|entry| owns_all || owner.owns_stash(entry.id))
+            .collect())
+    }
+
     /// The refusal that writing a file at `path` by hand would meet, if any.
     pub fn check(&self, path: &Path) -> Option<Box<GitRefusal>> {
         let checkout = &self.owner.checkout;

@@ -55,6 +55,13 @@ impl Plan {
         found.unwrap_or(&self.checkout)
     }
 
+    /// The root of the innermost checkout that holds `path`, whatever has been granted in it.
+    pub fn checkout_around<'a>(&self, path: &'a Path) -> Option<&'a Path> {
+        let is_git_dir = |dir| self.checkouts().any(|own| own.repo.common == dir);
+        let mut dirs = path.ancestors();
+        dirs.find(|&dir| self.territory.contains_key(of_path(dir)) && !is_git_dir(dir))
+    }
+
     /// The entry of the jail's folder that is `path` or holds it, unless that is a worktree which
     /// the plan knows.
     pub fn folder_entry<'a>(&self, path: &'a Path) -> Option<&'a Path> {

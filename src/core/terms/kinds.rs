@@ -10,6 +10,9 @@ pub enum Code {
     Push,
     Secret,
     Network,
+    Port,
+    Memory,
+    Disk,
 }
 
 impl Code {
@@ -21,6 +24,9 @@ impl Code {
             Self::Push => "PUSH_VIOLATION",
             Self::Secret => "SECRET_VIOLATION",
             Self::Network => "NETWORK_VIOLATION",
+            Self::Port => "PORT_VIOLATION",
+            Self::Memory => "MEMORY_VIOLATION",
+            Self::Disk => "DISK_VIOLATION",
         }
     }
 }

@@ -13,3 +13,13 @@ pub enum Network {
     /// Nothing but TCP to these ports. An empty list is `--net none`.
     Only(Vec<u16>),
 }
+
+#[cfg(feature = "launcher")]
+impl Network {
+    pub(crate) fn allows(&self, port: u16) -> bool {
+        match self {
+            Self::Open => true,
+            Self::Only(ports) => ports.contains(&port),
+        }
+    }
+}

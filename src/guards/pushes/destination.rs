@@ -55,7 +55,7 @@ fn reaches_outside(git: &Caller<'_>, descendants: &[Caller<'_>]) -> io::Result<b
         );
     }
 
-    for socket in sockets::tcp_sockets(git) {
+    for socket in sockets::tcp_sockets(git.thread) {
         if held.remove(&socket.inode) && !sockets::is_jails_server(git, socket.peer) {
             return Ok(true);
         }

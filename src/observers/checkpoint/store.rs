@@ -10,6 +10,8 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use nix::sys::statvfs::statvfs;
+
 use super::blobs::Blobs;
 use super::manifest::{Checkpoint, CheckpointHeader, ManifestLine};
 use crate::core::base::bytes::of_path;
@@ -19,6 +21,7 @@ use crate::core::base::{Context, Result};
 use crate::core::store::lines::json_line;
 use crate::core::store::lock::{LockMode, lock_soon, lock_within};
 use crate::core::store::{Creation, open_directory, open_for_appending};
+use crate::guards::free_bytes;
 use crate::report::Time;
 use crate::spec::Retention;
 use crate::state::PrivateDir;
@@ -29,6 +32,8 @@ const MAX_MANIFEST: u64 = 1 << 30;
 pub struct Store {
     pub(super) dir: PrivateDir,
     pub(super) retention: Retention,
+    /// The budget of the run that writes to it.
+    keep_free: Option<u64>,
 }
 
 #[derive(Default)]
@@ -64,7 +69,22 @@ impl Store {
         Self {
             dir: PrivateDir::of(common, "checkpoints"),
             retention,
+            keep_free: None,
         }
+    }
+
+    pub fn leaving_free(self, keep_free: Option<u64>) -> Self {
+        Self { keep_free, ..self }
+    }
+
+    /// Whether adding `size` would take the disk below the budget.
+    pub(super) fn lacks_room_for(&self, size: u64) -> bool {
+        let Some(keep_free) = self.keep_free else {
+            return false;
+        };
+        let mut disks = self.dir.path.ancestors().map(statvfs);
+        let disk = disks.find_map(std::result::Result::ok);
+        disk.is_some_and(|disk| free_bytes(&disk) < keep_free.saturating_add(size))
     }
 
     pub(super) fn blobs_path(&self) -> PathBuf {

@@ -24,6 +24,9 @@ use crate::core::store::Record;
 use crate::core::terms::RunId;
 use crate::report::Time;
 
+/// A checkpoint may have this much even on a disk that is down to its budget.
+const ALWAYS_SAVED: u64 = 1 << 20;
+
 /// Beyond this size, what has been mentioned is written although nothing is lost yet.
 const MAX_WAITING: usize = 2 << 20;
 
@@ -218,6 +221,10 @@ impl Writer {
         if is_copied && self.size + size > self.store.retention.max_size {
             let why = "one checkpoint may not be larger than checkpoints.max_size";
             return Err(io::Error::other(why));
+        }
+        // Otherwise deleting would free nothing.
+        if is_copied && self.size + size > ALWAYS_SAVED && self.store.lacks_room_for(size) {
+            return Err(io::Error::other("the disk is down to what must stay free"));
         }
 
         let WriterFiles {

@@ -1,4 +1,4 @@
-"""without.py landlock|listener COMMAND...: runs a command as if the kernel lacked that."""
+"""without.py landlock|listener|borrowing COMMAND...: runs a command as if the kernel lacked that."""
 
 import ctypes
 import errno
@@ -9,10 +9,11 @@ import sys
 LOAD, JUMP_IF_EQUAL, JUMP_IF_SET, RETURN = 0x20, 0x15, 0x45, 0x06
 ALLOW, FAIL = 0x7FFF0000, 0x00050000
 SECCOMP = {"x86_64": 317, "aarch64": 277}[os.uname().machine]
-CREATE_RULESET, NEW_LISTENER, SECOND_ARGUMENT = 444, 8, 24
+CREATE_RULESET, NEW_LISTENER, SECOND_ARGUMENT, PIDFD_GETFD = 444, 8, 24, 438
 
 tests = {
     "landlock": [(JUMP_IF_EQUAL, 0, 1, CREATE_RULESET), (RETURN, 0, 0, FAIL | errno.ENOSYS)],
+    "borrowing": [(JUMP_IF_EQUAL, 0, 1, PIDFD_GETFD), (RETURN, 0, 0, FAIL | errno.EPERM)],
     "listener": [
         (JUMP_IF_EQUAL, 0, 3, SECCOMP),
         (LOAD, 0, 0, SECOND_ARGUMENT),

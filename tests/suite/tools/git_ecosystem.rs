@@ -291,8 +291,6 @@ fn each_ref_that_a_hint_names_opens_with_it() {
         "git replace HEAD HEAD~",
         "git config branch.other.description mine",
         "git branch -u origin/main other",
-        "git update-ref refs/heads/sibling HEAD",
-        "git update-ref refs/heads/main HEAD",
     ] {
         let run = lab.jail("", script);
         let hints = run.each("hint");

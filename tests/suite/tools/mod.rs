@@ -7,6 +7,7 @@ mod git_ecosystem;
 mod jj;
 mod launchers;
 mod more_agents;
+mod servers;
 mod toolchains;
 mod versions;
 
