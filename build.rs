@@ -24,6 +24,7 @@ struct AgentTable {
     headless: Vec<String>,
     resume: Vec<String>,
     resume_latest: Vec<String>,
+    shell_files: Vec<String>,
     /// What `guarded` hides from every program but the agent's own.
     logins: Vec<String>,
 }
@@ -74,6 +75,7 @@ fn profile(name: &str, command: &str, text: &str, agent: &AgentTable) -> String 
         ("headless", &agent.headless),
         ("resume", &agent.resume),
         ("resume_latest", &agent.resume_latest),
+        ("shell_files", &agent.shell_files),
     ];
     let fields = lists.map(|(key, words)| format!("{key}: &{words:?},"));
     let fields = fields.concat();

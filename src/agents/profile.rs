@@ -26,6 +26,9 @@ pub struct Profile {
     pub resume: &'static [&'static str],
     /// The words that go on with the directory's latest conversation.
     pub resume_latest: &'static [&'static str],
+    /// Globs over the names of the small files that its shell writes with each command. A disk's
+    /// budget lets them through.
+    pub shell_files: &'static [&'static str],
 }
 
 pub static PROFILES: &[Profile] = include!(concat!(env!("OUT_DIR"), "/profiles.rs"));

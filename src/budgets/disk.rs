@@ -12,11 +12,12 @@ use std::sync::Arc;
 use nix::sys::statvfs::fstatvfs;
 use nix::unistd::Pid;
 
-use super::pace::Pace;
+use super::allowance::Allowance;
 use super::warden::{Warden, is_agent};
 use crate::core::call::Caller;
-use crate::guards::{Disks, free_bytes};
+use crate::guards::Disks;
 use crate::processes::sum_of_fields;
+use crate::state::free_bytes;
 
 /// Less growth than this is a log's, and is no reason to end a program.
 const TOLERATED: u64 = 1 << 20;
@@ -54,7 +55,7 @@ impl DiskWatch {
     }
 
     /// Returns how much more can be written on the fullest disk.
-    pub fn look(&mut self, warden: &Warden, pace: &mut Pace) -> u64 {
+    pub fn look(&mut self, warden: &Warden, allowance: &mut Allowance) -> u64 {
         let mut headroom = u64::MAX;
         for (device, place) in self.disks.written() {
             let Ok(free) = fstatvfs(&*place).map(|disk| free_bytes(&disk)) else {
@@ -69,7 +70,7 @@ impl DiskWatch {
             let low = self.low.entry(device).or_insert_with(LowDisk::unseen);
             low.free = low.free.max(free);
             if low.free - free >= TOLERATED {
-                pace.spend_on(|| {
+                allowance.spend_on(|| {
                     low.free = free;
                     low.end_writer(device, warden, &self.disks)
                 });
@@ -103,18 +104,19 @@ impl LowDisk {
             let before = self.written.get(&process.thread).copied().unwrap_or(0);
             written.insert(process.thread, total);
 
-            let mut growing = None;
+            let mut growth = Vec::new();
             for file in files {
                 let first = self
                     .sizes
                     .get(&file.inode)
                     .map_or(file.size, |&old| old.min(file.size));
                 sizes.insert(file.inode, first);
-                if file.size - first >= TOLERATED {
-                    growing = Some(file);
-                }
+                growth.push((file.size - first, file));
             }
-            if let Some(file) = growing.filter(|_| !is_agent(&process)) {
+            if growth.iter().map(|(bytes, _)| bytes).sum::<u64>() >= TOLERATED
+                && let Some((_, file)) = growth.into_iter().max_by_key(|(bytes, _)| *bytes)
+                && !is_agent(&process)
+            {
                 suspects.push((total.saturating_sub(before), process, file));
             }
         }
@@ -125,7 +127,9 @@ impl LowDisk {
         };
         let path = process.name_of(file.descriptor).unwrap_or_default();
         let instead = "the program went on writing, so it was killed, and the file may end early";
-        warden.end(&process, "write", disks.objection(&path, instead));
+        warden
+            .jails
+            .kill(&process, "write", disks.objection(&path, instead));
         self.sizes.remove(&file.inode);
         true
     }
@@ -141,6 +145,7 @@ fn files_open_in(process: &Caller<'_>, device: u64) -> Vec<OpenFile> {
             && process.is_open_for_writing(descriptor)
         {
             let (inode, size) = (found.ino(), found.blocks() * BLOCK);
+            files.retain(|known: &OpenFile| known.inode != inode);
             files.push(OpenFile {
                 descriptor,
                 inode,

@@ -11,7 +11,7 @@ use std::io;
 use std::os::unix::fs::FileExt;
 use std::time::Duration;
 
-use super::pace::Pace;
+use super::allowance::Allowance;
 use super::warden::{Warden, is_agent};
 use crate::core::base::Ignore;
 use crate::core::broker::Objection;
@@ -50,7 +50,7 @@ impl MemoryWatch {
     }
 
     /// Returns how much more the run can be sure to have room for.
-    pub fn look(&mut self, warden: &Warden, pace: &mut Pace) -> u64 {
+    pub fn look(&mut self, warden: &Warden, allowance: &mut Allowance) -> u64 {
         let machine = self
             .machines_use()
             .ignore("reading /proc/meminfo")
@@ -59,8 +59,8 @@ impl MemoryWatch {
         let at_most = self.counted + (machine - self.machines_least);
 
         // Others may have freed what the run has taken, so it is also counted now and then.
-        if at_most > self.limit || pace.is_routine_due() {
-            pace.spend_on(|| {
+        if at_most > self.limit || allowance.is_routine_due() {
+            allowance.spend_on(|| {
                 self.machines_least = machine;
                 self.count(warden)
             });
@@ -138,7 +138,7 @@ impl MemoryWatch {
             .executable
             .clone()
             .unwrap_or_default();
-        warden.end(
+        warden.jails.kill(
             &user.process,
             "allocate",
             Objection::new(Code::Memory, &program, hint),

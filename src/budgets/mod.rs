@@ -4,9 +4,9 @@
 //! in
 //! return a fast program gets some way past a budget first. Without a budget there is no thread.
 
+mod allowance;
 mod disk;
 mod memory;
-mod pace;
 mod warden;
 
 use std::sync::Arc;
@@ -14,9 +14,9 @@ use std::time::Duration;
 use std::{io, thread};
 
 use crate::guards::Disks;
+use allowance::Allowance;
 use disk::DiskWatch;
 use memory::MemoryWatch;
-use pace::Pace;
 
 pub use warden::Warden;
 
@@ -32,12 +32,16 @@ pub fn watch(warden: Warden, max_memory: Option<u64>, disks: Option<Arc<Disks>>)
     }
     let mut memory = max_memory.map(MemoryWatch::new).transpose()?;
     let mut disks = disks.map(DiskWatch::new);
-    let mut pace = Pace::new();
+    let mut allowance = Allowance::new();
 
     let round = move || {
         loop {
-            let of_memory = memory.as_mut().map(|watch| watch.look(&warden, &mut pace));
-            let of_disks = disks.as_mut().map(|watch| watch.look(&warden, &mut pace));
+            let of_memory = memory
+                .as_mut()
+                .map(|watch| watch.look(&warden, &mut allowance));
+            let of_disks = disks
+                .as_mut()
+                .map(|watch| watch.look(&warden, &mut allowance));
 
             let headroom = of_memory.into_iter().chain(of_disks).min().unwrap_or(0);
             let nap = Duration::from_secs_f64(headroom as f64 / FASTEST);

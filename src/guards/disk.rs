@@ -13,13 +13,15 @@ use nix::fcntl::OFlag;
 use nix::sys::stat::{SFlag, fstat};
 use nix::sys::statvfs::{Statvfs, fstatvfs};
 
+use crate::agents::PROFILES;
 use crate::agents::cause::Cause;
-use crate::core::base::lock;
+use crate::core::base::{glob, lock};
 use crate::core::broker::{Case, Guard, Jail, Objection, Ruling};
 use crate::core::call::{Call, Op};
 use crate::core::plan::Plan;
 use crate::core::terms::Code;
 use crate::explain::cause_of;
+use crate::state::free_bytes;
 use crate::wording::rough_size;
 
 /// Emptying a file of this size is a way to delete it.
@@ -90,10 +92,6 @@ impl Disks {
     }
 }
 
-pub fn free_bytes(disk: &Statvfs) -> u64 {
-    disk.blocks_available().saturating_mul(disk.fragment_size())
-}
-
 pub struct DiskGuard(pub Arc<Disks>);
 
 impl Guard for DiskGuard {
@@ -103,6 +101,7 @@ impl Guard for DiskGuard {
         if !self.0.is_low(&disk)
             || empties_a_large_file(call)
             || is_gits_lock(case.jail, &call.target.path)
+            || is_for_an_agents_shell(&call.target.path)
             || cause_of(case.caller) == Some(Cause::Program)
         {
             return None;
@@ -148,4 +147,10 @@ fn empties_a_large_file(call: &Call) -> bool {
 
 fn is_gits_lock(jail: &Jail, path: &Path) -> bool {
     jail.git.holding(path).is_some() && path.extension().is_some_and(|end| end == "lock")
+}
+
+fn is_for_an_agents_shell(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().as_encoded_bytes();
+    let mut globs = PROFILES.iter().flat_map(|profile| profile.shell_files);
+    globs.any(|pattern| glob::matches_name(pattern.as_bytes(), name))
 }

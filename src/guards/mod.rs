@@ -18,7 +18,7 @@ mod servers;
 pub mod sockets;
 mod stash;
 
-pub use disk::{DiskGuard, Disks, free_bytes};
+pub use disk::{DiskGuard, Disks};
 pub use hosts::{HostGuard, host_objection};
 pub use in_force::{InForce, JailRules};
 pub use older_copies::{OLDER_COPY, OlderCopyGuard};

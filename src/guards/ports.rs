@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use nix::errno::Errno;
+use nix::unistd::Pid;
 
 use super::listeners::{is_listened_on, listener_at, on_loopback};
 use super::sockets;
@@ -25,7 +26,7 @@ use crate::core::terms::Code;
 use crate::processes;
 use crate::state::servers::ServerPlaces;
 
-/// The kernel picks from these unless it is told otherwise, so nobody meets on one by accident.
+/// The kernel picks from these unless it is told otherwise, so a server there stays where it is.
 const EPHEMERAL: RangeInclusive<u16> = 32_768..=60_999;
 const MAX_REMEMBERED: usize = 10_000;
 const USE_OWN: &str = "listen on $WTJAIL_PORT, or one of the nine ports after it";
@@ -68,11 +69,6 @@ impl PortGuard {
 impl Guard for PortGuard {
     fn check(&self, _: &Jail, case: &Case<'_>) -> Option<Ruling> {
         let endpoint = case.request.endpoint?;
-        let port = endpoint.address.port();
-        if port == 0 || EPHEMERAL.contains(&port) {
-            return None;
-        }
-
         let root = &case.jail.git.first.checkout().root;
         let port_case = PortCase {
             known: &self.known,
@@ -94,7 +90,12 @@ impl PortCase<'_> {
     /// was the worktree's anyway stays unused.
     fn bind(&self) -> Option<Ruling> {
         let port = self.endpoint.address.port();
-        if self.places.owns(port) {
+        // A test suite may start thousands of servers, and none of them has to be looked for.
+        let name = self.case.caller.name_of(self.endpoint.socket).ok();
+        if let Some(inode) = name.as_deref().and_then(sockets::inode_in) {
+            self.remember(inode, None);
+        }
+        if port == 0 || EPHEMERAL.contains(&port) || self.places.owns(port) {
             return None;
         }
         match self.endpoint.is_stream(self.case.caller) {
@@ -161,17 +162,24 @@ impl PortCase<'_> {
 
         let jail = self.case.jail;
         let inodes = [key.1.clone()];
-        let found = sockets::holders(self.case.caller.proc, processes::all(), &inodes)
+        // wtjail's own proxy runs from wherever wtjail was started.
+        let mut others = processes::all();
+        others.retain(|process| *process != Pid::this());
+        let found = sockets::holders(self.case.caller.proc, others, &inodes)
             .flat_map(|holder| places_of(&holder))
             .find_map(|place| checkout_holding(jail, &place))
             .filter(|root| jail.git.checkouts().all(|own| own.root != *root));
 
+        self.remember(key.1, found.clone());
+        found
+    }
+
+    fn remember(&self, inode: String, other_checkout: Option<PathBuf>) {
         let mut origins = lock(&self.known.origins);
         if origins.len() >= MAX_REMEMBERED {
             origins.clear();
         }
-        origins.insert(key, found.clone());
-        found
+        origins.insert((self.root.to_owned(), inode), other_checkout);
     }
 
     fn refuse(&self, hint: String) -> Option<Ruling> {

@@ -5,6 +5,7 @@
 
 use std::fmt::Display;
 use std::net::{IpAddr, SocketAddr, UdpSocket};
+use std::path::Path;
 use std::{fs, io};
 
 use gix::bstr::ByteSlice;
@@ -113,10 +114,15 @@ pub fn is_jails_server(client: &Caller<'_>, address: SocketAddr) -> bool {
 pub fn held_by(process: &Caller<'_>) -> io::Result<Vec<(i32, String)>> {
     let mut sockets = Vec::new();
     for (fd, name) in process.descriptors()? {
-        let inode = name.to_str().and_then(|name| name.strip_prefix("socket:["));
-        sockets.extend(inode.map(|inode| (fd, inode.trim_end_matches(']').to_owned())));
+        sockets.extend(inode_in(&name).map(|inode| (fd, inode)));
     }
     Ok(sockets)
+}
+
+/// The inode in the kernel's name for a descriptor, if that is a socket.
+pub fn inode_in(name: &Path) -> Option<String> {
+    let rest = name.to_str()?.strip_prefix("socket:[")?;
+    Some(rest.trim_end_matches(']').to_owned())
 }
 
 /// A jailed process that has one of these sockets open.

@@ -8,7 +8,9 @@ mod main_checkout;
 pub mod ports;
 mod private;
 pub mod servers;
+mod space;
 
 pub use kept::KeptSettings;
 pub use main_checkout::remember_main_checkout;
 pub use private::{BLOCK, PrivateDir};
+pub use space::free_bytes;

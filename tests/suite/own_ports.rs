@@ -65,11 +65,11 @@ fn another_checkouts_server_is_refused_and_a_shared_one_is_not() {
     needs!(APART, PYTHON, Program("curl"));
     with_servers(
         &Lab::new(),
-        r#"(cd "$MAIN/src"; serve 0.0.0.0 3000); (cd "$SIB"; serve ::1 3001)
-        (cd "$OUT"; serve 127.0.0.1 5432; serve 127.0.0.2 3001)
+        r#"(cd "$MAIN/src"; serve 0.0.0.0 3000 50051); (cd "$SIB"; serve ::1 3001)
+        (cd "$OUT"; serve 127.0.0.1 5432; serve 192.0.2.1 8000; serve 127.0.0.2 3001)
         (cd /; cp "$LAB/serve.py" "$MAIN"; LAB=$MAIN serve 127.0.0.1 3002)
         serve 127.0.0.1 3003
-        for port in 3000 3001 3002; do
+        for port in 3000 3001 3002 50051; do
             denied PORT_VIOLATION --policy own-ports -- bash -c "exits 7 get localhost:$port > got"
             test ! -s got; jq -e '.exit.code == 0 and .violations[0].allow == null' "$LAB/r"
         done
@@ -79,6 +79,9 @@ fn another_checkouts_server_is_refused_and_a_shared_one_is_not() {
 
         denied PORT_VIOLATION --policy own-ports --allow-host example.test -- \
             curl -sf --noproxy '' localhost:3000
+        cd "$MAIN"
+        same "$(own 'get 192.0.2.1:8000' --worktree wt --allow-host 192.0.2.1 2> /dev/null)" out
+        cd "$WT"
 
         denied PORT_VIOLATION --policy own-ports -- bash -c \
             'touch waiting; await -e "$OUT/up"; get localhost:3005' & jail=$!

@@ -7,16 +7,21 @@
 use std::collections::HashMap;
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, mpsc};
+use std::thread;
+use std::time::Duration;
 
 use nix::sys::resource::Resource;
 use nix::unistd::Pid;
 
 use super::jail::Jail;
-use crate::core::base::lock;
+use super::refusal::Objection;
+use crate::core::base::{Ignore, lock};
+use crate::core::call::Caller;
 use crate::core::plan::Plan;
-use crate::core::sys::process::limits_of;
+use crate::core::sys::process::{limits_of, send_signal};
 
+const TELLING_TIMEOUT: Duration = Duration::from_millis(5);
 /// Tags count down from here, since a hard limit can only be lowered.
 const FIRST_TAG: u64 = 0x7774_6a61_696c_0000;
 
@@ -62,6 +67,29 @@ impl Jails {
     /// Ends an inner jail. From now on, the calls of any process that it has left behind fail.
     pub fn remove(&self, tag: u64) {
         lock(&self.inner).remove(&tag);
+    }
+
+    /// Reports `objection`, says it on the stderr of `process`, and kills that. An agent asks for
+    /// news as soon as its command has ended, so the kill comes last.
+    pub fn kill(&self, process: &Caller<'_>, operation: &str, objection: Box<Objection>) {
+        let own_jail = self.of(process.thread);
+        let jail = own_jail.as_ref().unwrap_or(&self.outermost);
+        let notice = format!("{}: {}", objection.code.name(), objection.hint);
+        jail.report(&objection.into(), operation, Some(process), None);
+
+        // A write to a full pipe must not hold the kill up.
+        if let Some(stderr) = process.stderr() {
+            let (sender, done) = mpsc::channel::<()>();
+            let tell = move || {
+                stderr.tell(&notice);
+                drop(sender);
+            };
+            thread::Builder::new()
+                .spawn(tell)
+                .ignore("starting a thread");
+            let _ = done.recv_timeout(TELLING_TIMEOUT);
+        }
+        send_signal(process.thread, libc::SIGKILL);
     }
 
     /// Gives a running jail a wider plan and more refs, at the operator's request. The refs are

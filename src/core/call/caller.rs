@@ -62,11 +62,10 @@ impl Proc {
     }
 }
 
-/// A process's stderr, on which only a line of wtjail's can be written.
-pub struct Stderr(File);
+pub(in crate::core) struct Stderr(File);
 
 impl Stderr {
-    pub fn tell(mut self, line: &str) {
+    pub(in crate::core) fn tell(mut self, line: &str) {
         let line = format!("wtjail: {}\n", for_terminal(line));
         self.0.write_all(line.as_bytes()).ignore("telling a caller");
     }
@@ -149,7 +148,7 @@ impl<'a> Caller<'a> {
         }
     }
 
-    pub fn stderr(&self) -> Option<Stderr> {
+    pub(in crate::core) fn stderr(&self) -> Option<Stderr> {
         let stderr = self
             .borrow(libc::STDERR_FILENO)
             .or_else(|_| self.reopen_stderr());

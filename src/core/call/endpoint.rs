@@ -13,7 +13,7 @@ use super::op::Outcome;
 #[derive(Clone, Copy, Debug)]
 pub struct Endpoint {
     /// The caller's descriptor.
-    pub(super) socket: i32,
+    pub socket: i32,
     pub address: SocketAddr,
     pub is_bind: bool,
 }

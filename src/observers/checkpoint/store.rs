@@ -21,10 +21,9 @@ use crate::core::base::{Context, Result};
 use crate::core::store::lines::json_line;
 use crate::core::store::lock::{LockMode, lock_soon, lock_within};
 use crate::core::store::{Creation, open_directory, open_for_appending};
-use crate::guards::free_bytes;
 use crate::report::Time;
 use crate::spec::Retention;
-use crate::state::PrivateDir;
+use crate::state::{PrivateDir, free_bytes};
 
 const MAX_MANIFEST: u64 = 1 << 30;
 

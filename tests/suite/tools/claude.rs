@@ -754,3 +754,36 @@ fn the_hook_sees_a_read_only_when_a_rule_is_about_it() {
     );
     assert!(hook_calls(json!([[read]])).1.contains("Do not read that."));
 }
+
+#[test]
+fn it_outlives_a_broken_budget_and_is_told_why() {
+    needs!(PINNED, PYTHON, USER_NAMESPACES);
+    let lab = lab();
+    let script = json!({"main": [
+        [bash("python3 -c \"import time; a = b'x' * (900 << 20); time.sleep(60)\" 2> /dev/null")],
+        [bash("(echo x > new) 2> /dev/null")],
+        [bash("rm b; echo gone")],
+    ]});
+
+    // No disk is that empty, so this one is down to its budget from the start.
+    let size = lab.sh("df -k --output=size . | tail -1");
+    let keep_free = size.trim().parse::<u64>().unwrap() - 1;
+    let options = format!("--max-memory 800M --keep-free {keep_free}K --policy own-ports");
+    let jailed = JAILED.replace("wtjail", &format!("wtjail {options}"));
+    let seen = converse(&lab, &script, &format!("{jailed} {CLAUDE}"))["main"].to_string();
+
+    for words in [
+        "MEMORY_VIOLATION: python",
+        "may have 800M",
+        "DISK_VIOLATION",
+        "wtjail list",
+    ] {
+        assert!(seen.contains(words), "{words}: {seen}");
+    }
+    let report = lab.json("$LAB/report.json");
+    assert_eq!(
+        column(&report["violations"], "code"),
+        ["MEMORY_VIOLATION", "DISK_VIOLATION"]
+    );
+    lab.sh("test ! -e b -a ! -e new");
+}

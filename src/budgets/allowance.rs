@@ -13,14 +13,14 @@ const MOST_SAVED: f64 = 0.25;
 const ROUTINE_SHARE: f64 = SHARE_OF_A_CORE / 2.0;
 const SHORTEST_ROUTINE: Duration = Duration::from_secs(1);
 
-pub(super) struct Pace {
+pub(super) struct Allowance {
     /// In seconds of processor time, as of `counted`. It is negative after a long look.
     saved: f64,
     counted: Instant,
     next_routine: Instant,
 }
 
-impl Pace {
+impl Allowance {
     pub fn new() -> Self {
         let now = Instant::now();
         Self {
