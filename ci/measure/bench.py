@@ -139,7 +139,7 @@ def apart(command: Command) -> Command:
 
 def with_server(root: Path, port: int) -> Command:
     """What follows runs in a network of its own, where a server that runs from `root` has `port`."""
-    serve = f"ip link set lo up; env -C {root} busybox httpd -f -p {port} & trap 'kill $!' EXIT"
+    serve = f"ip link set lo up; env -C {shlex.quote(str(root))} busybox httpd -f -p {port} & trap 'kill $!' EXIT"
     return apart(["bash", "-ec", f'{serve}; until busybox nc 127.0.0.1 {port} < /dev/null; do sleep 0.02; done; "$@"', "bash"])
 
 
@@ -272,10 +272,10 @@ def budgets() -> None:
     judge("watching 100 processes", (both - none) / 60e9 * 100, "% of a core", 1)
 
     grow = "import os\nheld = []\nwhile True: held.append(b'x' * (1 << 20)); os.write(1, b'.')"
-    peaks = [len(sh(f"timeout 9 wtjail -q --max-memory 500M -- python3 -c {shlex.quote(grow)} 2> /dev/null || :", top / "wt")) - 500 for _ in range(9)]
+    peaks = [len(sh(f"exec 2> /dev/null; timeout 9 wtjail -q --max-memory 500M -- python3 -c {shlex.quote(grow)} || :", top / "wt")) - 500 for _ in range(9)]
     judge("the most that a program got past 500M of memory, in 9 runs", max(peaks), "MiB", None)
 
-    fill_disk = "mount -t tmpfs -o size=2G none small; cd small; git init -q; wtjail -q --in-place --keep-free 1500M -- dd if=/dev/zero of=f bs=1M 2> /dev/null; df -m --output=avail . | tail -1"
+    fill_disk = "exec 2> /dev/null; mount -t tmpfs -o size=2G none small; cd small; git init -q; wtjail -q --in-place --keep-free 1500M -- dd if=/dev/zero of=f bs=1M; df -m --output=avail . | tail -1"
     (top / "small").mkdir()
     namespace = "unshare -m" if os.geteuid() == 0 else "unshare -rm"
     depths = [1500 - int(sh(f"{namespace} bash -c {shlex.quote(fill_disk)}", top)) for _ in range(9)]
