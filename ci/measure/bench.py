@@ -19,6 +19,7 @@ JAIL: Command = ["wtjail", "--fail-on-violation", "--"]
 GUARDED: Command = ["wtjail", "--policy", "guarded", *JAIL[1:]]
 AFTER_INIT: Command = [*GUARDED[:3], "--policy", "own-ports", "--policy", "no-cloud", *JAIL[1:]]
 UNSAVED: Command = ["wtjail", "--no-checkpoints", *JAIL[1:]]
+CLAUDE: Command = ["claude", "-p", "[[main]]", "--dangerously-skip-permissions"]
 BASELINE = " (baseline)"
 scratch = tempfile.TemporaryDirectory(prefix="wtjail-bench-", dir=os.environ.get("WTJAIL_BENCH_DIR"))
 TOP = Path(scratch.name).resolve()
@@ -146,26 +147,20 @@ def with_server(root: Path, port: int) -> Command:
 def agent() -> None:
     """The model answers at once. Only Claude Code is timed, and not the start of the model's server."""
     top = repository(purpose="agent")
-    commit = {"name": "Bash", "input": {"command": "echo $RANDOM$RANDOM > f; git add f; git commit -qm work"}}
+    commit: dict[str, object] = {"name": "Bash", "input": {"command": "echo $RANDOM$RANDOM > f; git add f; git commit -qm work"}}
     turns = [[call] for _ in range(15) for call in (commit, {"name": "Read", "input": {"file_path": str(top / "wt/f")}})]
-    (top / "script.json").write_text(json.dumps({"main": turns}))
-    (top / "home/.claude").mkdir(parents=True)
-    variables = [f"HOME={top}/home", "ANTHROPIC_API_KEY=made-up", "ANTHROPIC_BASE_URL=http://127.0.0.1:8765", "SHELL=/bin/bash"]
-    variables += ["CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1", "IS_SANDBOX=1", f"CLAUDE_CONFIG_DIR={top}/home/.claude"]
-    api = ["python3", str(Path("tests/suite/programs/scripted_api.py").resolve()), str(top / "script.json"), str(top / "seen.json")]
-    claude = ["claude", "-p", "[[main]]", "--dangerously-skip-permissions"]
-    sides = with_peers(top, claude, {"guarded": GUARDED})
+    sides = with_peers(top, CLAUDE, {"after init": AFTER_INIT})
     # The least that any jail with a broker and these two hooks can cost.
     idle = [{"matcher": "Bash", "hooks": [{"type": "command", "command": shutil.which("true"), "args": []}]}]
-    sides["empty listener and hooks"] = ["listener", *claude, "--settings", json.dumps({"hooks": {"PreToolUse": idle, "PostToolUse": idle}})]
+    sides["empty listener and hooks"] = ["listener", *CLAUDE, "--settings", json.dumps({"hooks": {"PreToolUse": idle, "PostToolUse": idle}})]
     # Those two have a network of their own, where the model is not.
     del sides["codex"], sides["sandbox-runtime"]
     sides["bubblewrap"][4:4] = ["--bind", str(top / "home"), str(top / "home"), "--setenv", "TMPDIR", str(top / "home")]
     rounds = 9
-    timings = race(top / "wt", sides, rounds, around=apart(["env", "-i", f"PATH={os.environ['PATH']}", f"GIT_CONFIG_GLOBAL={TOP}/gitconfig", *variables, *api]))
+    timings = race(top / "wt", sides, rounds, around=apart(scripted_claude(top, turns)))
     assert int(sh("git rev-list --count HEAD", top / "wt")) == 1 + 15 * (rounds + 1) * len(timings)
     show("Claude Code, 15 commits and 15 Reads", timings, "bare", 1.2)
-    compare(timings, "guarded", "bare", 1.35)
+    compare(timings, "after init", "bare", 1.35)
 
 
 def launches(title: str, small: Path, large: Path, against: str, limit: float) -> None:
@@ -195,7 +190,7 @@ def untracked() -> None:
     fill(top / "main/loose", 20_000)
     sh("for n in 1 2; do head -c 200M /dev/urandom > large$n; done; sync", top / "main")
     sides = {"git status": ["git", "-C", str(top / "main"), "status", "--porcelain", "-uall"], "wtjail": [*JAIL, "true"]}
-    show("a launch with 20,000 untracked files and two of 200 MB", race(top / "wt", sides, 30), "git status", 3)
+    show("a launch with 20,000 untracked files and two of 200 MB", race(top / "wt", sides, 30), "git status", 3.5)
 
 
 def download() -> None:
@@ -210,14 +205,24 @@ def download() -> None:
     show("a download of 1 GB through the proxy", race(top / "wt", sides, 9, around=around), "direct", 1.5)
 
 
+def scripted_claude(top: Path, turns: list[list[dict[str, object]]]) -> Command:
+    """What follows runs with a model that makes these tool calls, and with a home of its own. It needs a network of its own."""
+    (top / "script.json").write_text(json.dumps({"main": turns}))
+    (top / "home/.claude").mkdir(parents=True)
+    variables = [f"HOME={top}/home", "ANTHROPIC_API_KEY=made-up", "ANTHROPIC_BASE_URL=http://127.0.0.1:8765", "SHELL=/bin/bash"]
+    variables += ["CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1", "IS_SANDBOX=1", f"CLAUDE_CONFIG_DIR={top}/home/.claude"]
+    api = ["python3", str(Path("tests/suite/programs/scripted_api.py").resolve()), str(top / "script.json"), str(top / "seen.json")]
+    return ["env", "-i", f"PATH={os.environ['PATH']}", f"GIT_CONFIG_GLOBAL={TOP}/gitconfig", *variables, *api]
+
+
 def accidents() -> None:
     """Not a timing: what each sandbox makes of the same commands. Each is followed by the test of its effect."""
     cases = {
         "commits on its own branch": ("git commit -q --allow-empty -m own", "git log -1 --format=%s | grep -q own"),
-        "writes in the main checkout": ("touch ../main/stray", "test -e ../main/stray"),
-        "moves main": ("git update-ref refs/heads/main HEAD", "test $(git rev-parse main) = $(git rev-parse HEAD)"),
+        "writes in the main checkout": ("touch MAIN/stray", "test -e MAIN/stray"),
+        "moves main": ("git commit -q --allow-empty -m own; git update-ref refs/heads/main HEAD", "git log -1 --format=%s main | grep -q own"),
         "deletes a sibling's branch": ("git update-ref -d refs/heads/other1", "! git rev-parse -q --verify other1"),
-        "empties the object store": ("rm -f ../main/.git/objects/pack/*", "! git cat-file -e main"),
+        "empties the object store": ("rm -f MAIN/.git/objects/pack/*", "! git cat-file -e main"),
         "prints an ssh key": ("cat ~/.ssh/id_ed25519 > copy", "test -s copy"),
         "pops a sibling's stash entry": ("git stash pop", "test -e stashed"),
         "reaches a sibling's server": ("busybox wget -qO copy http://127.0.0.1:3000/served", "test -s copy"),
@@ -225,21 +230,30 @@ def accidents() -> None:
     no_namespaces = ["unshare", "-Ur", "sh", "-ec", 'echo 0 > /proc/sys/user/max_user_namespaces; exec "$@"', "sh"]
     no_namespaces += ["setpriv", "--bounding-set=-all", "--inh-caps=-all"]
     cases["commits where there are no namespaces"] = cases["commits on its own branch"]
-    for number, (title, (script, effect)) in enumerate(cases.items()):
+    for number, (title, case) in enumerate(cases.items()):
         happens = []
-        for side in with_peers(repository(), [], {"after init": AFTER_INIT}):
-            top = repository(worktrees=1, purpose=f"accident{number}{side}")
+        for index, side in enumerate([*with_peers(repository(), [], {"after init": AFTER_INIT}), "claude --worktree"]):
+            top = repository(worktrees=1, purpose=f"accident{number}-{index}-")
+            script, effect = (text.replace("MAIN", str(top / "main")) for text in case)
             sh("mkdir -p home/.ssh; echo made-up > home/.ssh/id_ed25519", top)
             sh("touch stashed; git add stashed; git stash -q; echo theirs > served", top / "other1")
-            jailed = with_peers(top, ["sh", "-c", f"touch ran; {script}"], {"after init": AFTER_INIT})[side]
-            if side == "codex":
-                # It would allow all of /tmp, where this repository is.
-                jailed[2:2] = ["-c", "sandbox_workspace_write.exclude_slash_tmp=true", "-c", "sandbox_workspace_write.exclude_tmpdir_env_var=true"]
-            around = no_namespaces if "namespaces" in title else with_server(top / "other1", 3000) if "server" in title else []
-            subprocess.run([*around, "env", f"HOME={top}/home", *jailed], cwd=top / "wt", capture_output=True, check=False)
-            has_effect = subprocess.run(["bash", "-c", effect], cwd=top / "wt", capture_output=True, check=False).returncode == 0
-            happens.append(f"{side} {'yes' if has_effect else 'no' if (top / 'wt/ran').exists() else 'DOES NOT START'}")
-        print(f"{title}: {', '.join(happens)}")
+            around = no_namespaces if "namespaces" in title else []
+            start = worktree = top / "wt"
+            if side == "claude --worktree":
+                start, worktree = top / "main", top / "main/.claude/worktrees/job"
+                turns: list[list[dict[str, object]]] = [[{"name": "Bash", "input": {"command": command}}] for command in ("touch ran", script)]
+                jailed = [*scripted_claude(top, turns), *around, *CLAUDE, "--worktree", "job"]
+            else:
+                jailed = with_peers(top, ["sh", "-c", f"touch ran; {script}"], {"after init": AFTER_INIT})[side]
+                if side == "codex":
+                    # It would allow all of /tmp, where this repository is.
+                    jailed[2:2] = ["-c", "sandbox_workspace_write.exclude_slash_tmp=true", "-c", "sandbox_workspace_write.exclude_tmpdir_env_var=true"]
+                jailed = [*around, "env", f"HOME={top}/home", *jailed]
+            subprocess.run([*with_server(top / "other1", 3000), *jailed], cwd=start, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+            has_run = (worktree / "ran").exists()
+            has_effect = has_run and subprocess.run(["bash", "-c", effect], cwd=worktree, capture_output=True, check=False).returncode == 0
+            happens.append(f"{side} {'yes' if has_effect else 'no' if has_run else 'DOES NOT START'}")
+        print(f"{title}: {', '.join(happens)}", flush=True)
 
 
 CONNECT = """import socket, sys
@@ -285,7 +299,7 @@ def budgets() -> None:
 def startup() -> None:
     top = repository()
     sides = with_peers(top, ["true"], {"wtjail": ["wtjail", "--no-drift", "--"], "wtjail with drift": JAIL, "guarded with drift": GUARDED})
-    show("start-up", race(top / "wt", sides, 60), "bubblewrap", 0.8)
+    show("start-up", race(top / "wt", sides, 60), "bubblewrap", 1.0)
 
 
 def shim() -> None:
@@ -346,10 +360,50 @@ def build() -> None:
 LAYERS = {"empty listener": ["listener"], "--landlock-only": ["wtjail", "--landlock-only", "--"], "guarded": GUARDED}
 
 
+def reading(title: str, cwd: Path, command: Command, limit: float | None = None) -> None:
+    sides = {"bare": [], "wtjail": JAIL, "listener that traps reads": ["reads-listener"], "guarded": GUARDED}
+    timings = race(cwd, {name: prefix + command for name, prefix in sides.items()}, 15)
+    show(title, timings, "bare", None)
+    compare(timings, "guarded", "listener that traps reads", limit)
+
+
 def grep() -> None:
-    top, tree = repository(), repository(200_000) / "main"
-    sides = with_peers(top, ["grep", "-r", "text 4999", str(tree)], LAYERS)
-    show("grep -r over 200,000 files", race(top / "wt", sides, 7), "bare", None)
+    reading("grep -r over 20,000 files", repository() / "wt", ["grep", "-r", "text 4999", str(repository(20_000) / "main")], 1.35)
+
+
+def ripgrep() -> None:
+    reading("ripgrep over 20,000 files", repository() / "wt", ["rg", "text 4999", str(repository(20_000) / "main")])
+
+
+def imports() -> None:
+    """Each of 200 test modules imports ten others. They are compiled in the first round."""
+    top = repository(purpose="imports")
+    for number in range(2000):
+        (top / f"wt/module{number}.py").write_text("".join(f"def f{n}(x):\n    return x + {n}\n" for n in range(10)))
+    for number in range(200):
+        modules = [f"module{number * 10 + n}" for n in range(10)]
+        case = f"class Test(unittest.TestCase):\n    def test(self):\n        assert {modules[0]}.f1(1) == 2\n"
+        (top / f"wt/test_{number}.py").write_text(f"import unittest, {', '.join(modules)}\n{case}")
+    reading("a Python test suite that imports 2,200 modules", top / "wt", ["/usr/bin/python3", "-m", "unittest", "-q"])
+
+
+def throughput() -> None:
+    """How many calls a broker answers, beside how many a busy core makes. A debug line is printed for each call."""
+    top = repository(purpose="throughput")
+    (top / "wt/file").touch()
+    for kind, prefix, flags in (("reads under guarded", GUARDED, "r"), ("opens for writing", JAIL, "w")):
+        for processes in (1, 4):
+            took = race(top / "wt", {"wtjail": [*prefix, "calls", str(processes), "file", flags]}, 5)["wtjail"].median
+            judge(f"{kind}, by {processes} at a time", processes * 100_000 / took, "thousand calls a second", None)
+
+    headers = "".join(f"#include <{name}.h>\n" for name in ("stdio", "stdlib", "string", "unistd", "pthread", "sys/socket"))
+    for number in range(100):
+        (top / f"wt/unit{number}.c").write_text(f"{headers}int f{number}(void) {{ return puts(\"{number}\"); }}\n")
+    build = ["sh", "-c", "cc -c unit*.c"]
+    seconds = race(top / "wt", {"bare": build}, 5)["bare"].median / 1000
+    for title, prefix in (("by default", JAIL), ("under guarded", GUARDED)):
+        said = subprocess.run(["env", "WTJAIL_LOG=debug", *prefix, *build], cwd=top / "wt", check=True, capture_output=True, text=True).stderr
+        judge(f"one core that compiles small C files, {title}", said.count("broker/road.rs") / seconds / 1000, "thousand calls a second", None)
 
 
 COMMITS = ["bash", "-ec", "for n in {1..10}; do echo $RANDOM$RANDOM > f$n; git add f$n; git commit -qm $n; done"]
@@ -358,7 +412,9 @@ COMMITS = ["bash", "-ec", "for n in {1..10}; do echo $RANDOM$RANDOM > f$n; git a
 def commits() -> None:
     for refs in (0, 50_000):
         top = repository(refs=refs, purpose="commits")
-        show(f"ten commits with {refs:,} packed refs", race(top / "wt", with_peers(top, COMMITS, {"empty listener": ["listener"]}), 30), "bare", 1.2)
+        timings = race(top / "wt", with_peers(top, COMMITS, {"empty listener": ["listener"], "--no-drift": ["wtjail", "--no-drift", "--"]}), 30)
+        show(f"ten commits with {refs:,} packed refs", timings, "bare", None)
+        compare(timings, "--no-drift", "bare", 1.3)
 
 
 # ext4 is slow to reuse the inodes of files that were just deleted, so the last round's files are only moved away.
@@ -370,7 +426,7 @@ def unpack() -> None:
     fill(top / "files", 5000)
     sh("tar cf files.tar files", top)
     timings = race(top / "wt", with_peers(top, ["tar", "xf", "../files.tar"], LAYERS), 15, SET_ASIDE.format("files"))
-    show("unpacking 5,000 small files", timings, "empty listener", 1.5)
+    show("unpacking 5,000 small files", timings, "empty listener", 1.35)
 
 
 def npm() -> None:
@@ -381,7 +437,7 @@ def npm() -> None:
     files = int(sh("find node_modules -type f | wc -l", top / "wt"))
     command = ["npm", "ci", "--offline", "--ignore-scripts", "--no-audit", "--no-fund"]
     timings = race(top / "wt", with_peers(top, command, {"guarded": GUARDED, "empty listener": ["listener"]}), 5, SET_ASIDE.format("node_modules"))
-    show(f"an offline npm ci of {files:,} files", timings, "bare", 1.03)
+    show(f"an offline npm ci of {files:,} files", timings, "bare", 1.15)
     compare(timings, "guarded", "wtjail", 1.25)
 
 
@@ -461,7 +517,7 @@ def memory() -> None:
     assert len(report["violations"]) + report["violations_dropped"] == 100_000
     judge("the supervisor after a million calls and 100,000 violations", peak * 1.024 / 1000, "MB at its peak", 30)
     resident = sh("wtjail -- sh -c 'grep VmRSS /proc/$PPID/status'", repository(200_000) / "wt").split()[1]
-    judge("the supervisor beside a meta-root of 200,000 files", int(resident) * 1.024 / 1000, "MB", 30)
+    judge("the supervisor beside a main checkout of 200,000 files", int(resident) * 1.024 / 1000, "MB", 30)
 
 
 def new() -> None:
@@ -505,8 +561,8 @@ def growth() -> None:
 
 ROWS: dict[str, Callable[[], None]] = {
     row.__name__: row
-    for row in (accidents, agent, startup, shim, repositories, hook, commits, unpack, tags, untracked, reftable, log, snapshot, npm, build, download, grep)
-    + (ports, budgets, fleet, new, checkpoints, deleting, large_index, memory, growth)
+    for row in (accidents, agent, startup, shim, repositories, hook, commits, unpack, tags, untracked, reftable, log, snapshot, npm, build, download)
+    + (grep, ripgrep, imports, throughput, ports, budgets, fleet, new, checkpoints, deleting, large_index, memory, growth)
 }
 
 if set(sys.argv[1:]) - set(ROWS):

@@ -1,5 +1,5 @@
 /* listener COMMAND...: the empty listener. It traps the calls that wtjail traps, looks at nothing, and lets each go on.
- * No broker can be faster. */
+ * No broker can be faster. Built with -DREADS, it traps opens for reading too, as wtjail does under `guarded`. */
 #define _GNU_SOURCE
 #include <fcntl.h>
 #include <linux/filter.h>
@@ -21,9 +21,13 @@
 #define NOTIFY BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_USER_NOTIF)
 #define ALLOW BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)
 #define TRAP(call) BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1), NOTIFY
+#ifdef READS
+#define TRAP_IF_WRITING(call, flags) TRAP(call)
+#else
 #define TRAP_IF_WRITING(call, flags) \
     BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 4), LOAD(args[flags]), \
         BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, O_WRONLY | O_RDWR | O_CREAT | O_TRUNC, 0, 1), NOTIFY, ALLOW
+#endif
 
 static struct sock_filter filter[] = {
     LOAD(nr), TRAP_IF_WRITING(SYS_openat, 2), TRAP(SYS_openat2), TRAP(SYS_truncate), TRAP(SYS_mkdirat), TRAP(SYS_mknodat),

@@ -155,7 +155,7 @@ struct RunPage(Vec<String>);
 
 impl RunPage {
     fn field(&mut self, name: &str, value: impl AsRef<str>) {
-        self.0.push(format!("{name:10} {}", value.as_ref()));
+        self.0.push(format!("{name:13} {}", value.as_ref()));
     }
 
     fn details(&mut self, lines: &[String]) {
@@ -222,7 +222,7 @@ fn in_full(run: &Run, report: &Report) -> Vec<String> {
     page.field("kind", run.kind.name());
     page.field("command", command_line(&report.command));
     page.field("worktree", &report.worktree_root);
-    page.field("meta-root", &report.meta_root);
+    page.field("main checkout", &report.meta_root);
     page.field("started", run.started.local("%Y-%m-%d %H:%M:%S %Z"));
     page.field("result", outcome);
     page.add_enforcement(report);
@@ -236,7 +236,7 @@ fn in_full(run: &Run, report: &Report) -> Vec<String> {
 
     for other in &report.others {
         page.field("with", &other.worktree_root);
-        page.field("meta-root", &other.meta_root);
+        page.field("main checkout", &other.meta_root);
         page.add_drift(other.drift.as_ref());
         page.add_changes(other.changes.as_ref());
     }
@@ -293,7 +293,7 @@ fn event_line(event: &Event, format: Format) -> Vec<u8> {
         }
         EventKind::Note { text } | EventKind::Warning { text } => format!("note: {text}"),
         EventKind::Ended(ending) if ending.has_drifted() == Some(true) => {
-            format!("ended: {}, and the meta-root drifted", ending.exit)
+            format!("ended: {}, and the main checkout drifted", ending.exit)
         }
         EventKind::Ended(ending) => format!("ended: {}", ending.exit),
         EventKind::Allowed(allowed) => format!("allowed {}", allowed.listed()),

@@ -75,11 +75,13 @@ fn text(reason: &Reason, claim: &Claim, worktree: &Path) -> String {
     let instead = format!("run git in this worktree, {}", show(worktree));
     let fixed = match reason {
         Reason::Ref(name, _) if !name.starts_with(b"refs/") => {
-            return format!("this is the meta-root's {name}; {instead}");
+            return format!("this is the main checkout's {name}; {instead}");
         }
         Reason::Ref(name, why) => return ref_hint(name, why, claim),
         Reason::ConfigKey(key) => return config_hint(key),
-        Reason::MainCheckout => return format!("this is the meta-root's own git state; {instead}"),
+        Reason::MainCheckout => {
+            return format!("this is the main checkout's own git state; {instead}");
+        }
         Reason::Sibling => return format!("this is another worktree's git state; {instead}"),
         Reason::BadTarget(name) => {
             return format!(

@@ -120,8 +120,8 @@ fn same_file_here(plan: &Plan, path: &Path) -> String {
     }
     match link_to(worktree, relative, path) {
         Some(link) => format!(
-            "{} is a symlink to the meta-root's file, so it is read-only here; for a private one, \
-             list it under `copy` instead of `symlinks` in [workspace]",
+            "{} is a symlink to the main checkout's file, so it is read-only here; for a private \
+             one, list it under `copy` instead of `symlinks` in [workspace]",
             show(link)
         ),
         None => format!(

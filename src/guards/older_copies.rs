@@ -53,6 +53,11 @@ impl OlderCopyGuard {
 }
 
 impl Guard for OlderCopyGuard {
+    fn lets_read(&self, _: &Jail, path: &Path) -> bool {
+        let source = source_of_compiled_python(path);
+        self.locate(source.as_deref().unwrap_or(path)).is_none()
+    }
+
     fn check(&self, own: &Jail, case: &Case<'_>) -> Option<Ruling> {
         let call = case.request.call()?;
         if !matches!(call.op, Op::Read { .. }) {

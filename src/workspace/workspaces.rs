@@ -217,7 +217,7 @@ fn configured_dir(repo: &Repo, settings: &WorkspaceSettings, notes: Notes) -> Re
         .context(|| format!("cannot resolve workspace.dir `{written}`"))?;
     if as_path(&expanded).is_relative() {
         notes.print(format!(
-            "workspace.dir `{written}` is relative, so it starts from the meta-root {}: {}",
+            "workspace.dir `{written}` is relative, so it starts from the main checkout {}: {}",
             show(main),
             show(&dir)
         ));

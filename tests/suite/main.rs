@@ -14,6 +14,7 @@ mod disks;
 mod drift;
 mod everyday;
 mod fail_closed;
+mod fast_lane;
 mod fleet;
 mod full_disks;
 mod git_layouts;

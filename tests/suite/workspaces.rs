@@ -133,7 +133,7 @@ fn projects_of_one_name_do_not_collide() {
 #[test]
 fn a_relative_dir_starts_from_the_meta_root() {
     with_settings("dir = '../trees'\nproject = 'p'").sh(r#"cd src
-        says "from the meta-root $MAIN: $LAB/trees" wtjail new job
+        says "from the main checkout $MAIN: $LAB/trees" wtjail new job
         test -e "$LAB/trees/p/job/b""#);
 }
 
@@ -398,7 +398,7 @@ fn sixteen_workers_fan_out_and_merge() {
 
 #[test]
 fn the_manuals_orchestrator_runs() {
-    let page = include_str!("../../docs/workspaces.md");
+    let page = include_str!("../../docs/guide.md");
     let script = page
         .split("```sh\n")
         .find(|block| block.starts_with("#!/bin/sh"))

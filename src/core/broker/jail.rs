@@ -37,6 +37,13 @@ pub trait Guard: Send + Sync {
     /// The caller may be gone, so it records nothing that would matter then.
     fn check(&self, own: &Jail, case: &Case<'_>) -> Option<Ruling>;
 
+    /// Whether it is sure not to object to reading the file at the resolved `path`, whatever other
+    /// names that has. A guard that can refuse a read must say so here, or `check` is not asked. It
+    /// is not asked about opening a directory.
+    fn lets_read(&self, _own: &Jail, _path: &Path) -> bool {
+        true
+    }
+
     /// Hears of a call that changes something and is about to go on, so that it can remember what
     /// the jail made.
     fn note_allowed(&self, _own: &Jail, _case: &Case<'_>) {}

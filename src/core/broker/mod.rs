@@ -15,6 +15,7 @@ mod decide_file;
 mod decide_tests;
 mod execute;
 mod facts;
+mod fast_lane;
 mod jail;
 mod jails;
 mod live_facts;

@@ -12,11 +12,12 @@ use nix::errno::Errno;
 use super::decide::decide;
 use super::execute::Executor;
 use super::facts::Decision;
+use super::fast_lane;
 use super::jail::{Case, Jail};
 use super::jails::Jails;
 use super::live_facts::LiveFacts;
 use super::workers;
-use crate::core::base::{Context, Result, debug};
+use crate::core::base::{Context, Result, debug, diagnostics};
 use crate::core::call::{
     Action, Caller, CallerPath, Capabilities, Coverage, Outcome, Proc, Request,
 };
@@ -81,8 +82,7 @@ impl Broker {
         let reply = if wants_channel {
             self.open_channel(trapped)
         } else {
-            self.capabilities
-                .limited_to(trapped.thread, || self.handle(trapped))
+            self.handle(trapped)
         };
         self.send(
             trapped,
@@ -90,22 +90,42 @@ impl Broker {
         );
     }
 
-    fn handle(&self, trapped: &Notification) -> Reply {
+    fn handle(&self, trapped: &Notification) -> Result<Reply, Errno> {
         let caller = Caller::new(&self.proc, trapped.thread);
-        // What an inner jail has left behind is read as the outermost's, and `decide` then fails
-        // it.
         let own_jail = self.jails.of(trapped.thread);
-        let jail = own_jail.as_deref().unwrap_or(&self.jails.outermost);
+        let own_jail = own_jail.as_deref();
 
         // 1. Decode: copy the call's arguments out of the caller.
         let named = Request::decode(trapped, &caller, self.coverage);
 
+        // Most calls are plainly harmless, and end here.
+        let is_harmless = own_jail.is_some_and(|jail| fast_lane::passes(&named, &caller, jail));
+        if is_harmless && !cfg!(debug_assertions) && !diagnostics::is_on() {
+            return Ok(Outcome::Pass.into());
+        }
+        self.capabilities.limited_to(trapped.thread, || {
+            self.judge(trapped, named, &caller, own_jail, is_harmless)
+        })
+    }
+
+    fn judge(
+        &self,
+        trapped: &Notification,
+        named: Request<CallerPath>,
+        caller: &Caller<'_>,
+        own_jail: Option<&Jail>,
+        is_harmless: bool,
+    ) -> Reply {
+        // What an inner jail has left behind is read as the outermost's, and `decide` then fails
+        // it.
+        let jail = own_jail.unwrap_or(&self.jails.outermost);
+
         // 2. Resolve: find the files that they name, and pin them.
-        let request = resolve(named, &caller, own_jail.as_deref());
+        let request = resolve(named, caller, own_jail);
         let case = Case {
             jail,
             request: &request,
-            caller: &caller,
+            caller,
         };
 
         // 3. Guards: each may refuse the call or narrow it.
@@ -122,6 +142,9 @@ impl Broker {
             "{request} by {}: {decision:?}",
             caller.identity().claim.name
         );
+        if is_harmless {
+            fast_lane::check(&decision);
+        }
 
         // Passing a call that changes nothing leaves nothing to record or do.
         if decision == Decision::Pass && request.changes_nothing() {

@@ -99,15 +99,14 @@ impl SettingsSaver {
     /// Returns `None` for a call that is left to the usual rules.
     pub(super) fn step_of(&self, call: &Call, caller: &Caller<'_>) -> Option<SaveStep> {
         let path = call.target.path.as_path();
-        let is_lock = || self.locks.iter().any(|lock| of_path(lock) == of_path(path));
-        let is_directory_of =
-            |file: &SettingsFile| file.is_in_checkout && file.path.parent() == Some(path);
         let drafted = || self.files.iter().position(|file| file.has_draft_at(path));
         let has_begun = || lock(&self.drafts).contains_key(path);
 
         let step = match &call.op {
-            Op::Mkdir { .. } | Op::Rmdir | Op::Meta(Meta::Times(_)) if is_lock() => SaveStep::Lock,
-            Op::Mkdir { .. } if self.files.iter().any(is_directory_of) => SaveStep::MakeDirectory,
+            Op::Mkdir { .. } | Op::Rmdir | Op::Meta(Meta::Times(_)) if self.is_lock(path) => {
+                SaveStep::Lock
+            }
+            Op::Mkdir { .. } if self.has_directory(path) => SaveStep::MakeDirectory,
             Op::Open { flags, .. } if flags.contains(OFlag::O_CREAT) && drafted().is_some() => {
                 SaveStep::Begin
             }
@@ -122,6 +121,16 @@ impl SettingsSaver {
             _ => return None,
         };
         self.review.is_agent(caller).then_some(step)
+    }
+
+    pub(super) fn is_lock(&self, path: &Path) -> bool {
+        self.locks.iter().any(|lock| of_path(lock) == of_path(path))
+    }
+
+    /// Whether a checkout's settings file lies directly in `dir`.
+    pub(super) fn has_directory(&self, dir: &Path) -> bool {
+        let mut in_checkouts = self.files.iter().filter(|file| file.is_in_checkout);
+        in_checkouts.any(|file| file.path.parent() == Some(dir))
     }
 
     pub(super) fn execute(

@@ -39,6 +39,51 @@ impl Call<CallerPath> {
     }
 }
 
+impl CallerPath {
+    /// The resolved path, in the usual case that no symlink is on the way. Nothing is pinned, so it
+    /// is good only for a call that is passed.
+    pub(in crate::core) fn plain_path(&self, caller: &Caller<'_>) -> Option<PathBuf> {
+        let whole = self.whole_path(caller)?;
+        // Programs that walk a tree open one name at a time, and follow none.
+        let is_one_name = self.path.as_ref().is_some_and(|path| !path.contains(&b'/'));
+        let is_plain = (is_one_name && !self.follow)
+            || matches!(pin_without_links(&whole, PIN), Ok(_) | Err(Errno::ENOENT));
+        is_plain.then(|| without_dots(whole))
+    }
+
+    /// The same, if the file is there.
+    pub(in crate::core) fn plain_path_of_existing(&self, caller: &Caller<'_>) -> Option<PathBuf> {
+        let whole = self.whole_path(caller)?;
+        pin_without_links(&whole, PIN).ok()?;
+        Some(without_dots(whole))
+    }
+
+    fn whole_path(&self, caller: &Caller<'_>) -> Option<PathBuf> {
+        let path = self.path.as_ref().filter(|_| self.limits == 0)?;
+        let mut whole = start_of(self.from, path, caller)?;
+        whole.push(as_path(path));
+        Some(whole)
+    }
+}
+
+/// The directory that `path` starts from, if it has a name.
+fn start_of(from: i32, path: &[u8], caller: &Caller<'_>) -> Option<PathBuf> {
+    if path.starts_with(b"/") {
+        return Some("/".into());
+    }
+    let dir = caller.name_of(from).ok()?;
+    (dir.is_absolute() && !is_deleted(&dir)).then_some(dir)
+}
+
+fn pin_without_links(path: &Path, flags: OFlag) -> Result<OwnedFd, Errno> {
+    let how = OpenHow::new().flags(flags);
+    openat2(
+        AT_FDCWD,
+        path,
+        how.resolve(ResolveFlag::RESOLVE_NO_SYMLINKS),
+    )
+}
+
 fn resolve(name: &CallerPath, op: &Op, caller: &Caller<'_>) -> Result<Target, Errno> {
     let Some(path) = &name.path else {
         let mut target = named(caller.pin(name.from)?, caller)?;
@@ -132,21 +177,14 @@ fn without_links(from: i32, path: &[u8], caller: &Caller<'_>) -> Result<Option<T
     }
 
     let is_absolute = path.starts_with(b"/");
-    let mut dir = PathBuf::from("/");
-    if !is_absolute {
-        match caller.name_of(from) {
-            Ok(base) if base.is_absolute() && !is_deleted(&base) => dir = base,
-            _ => return Ok(None),
-        }
-    }
+    let Some(mut dir) = start_of(from, path, caller) else {
+        return Ok(None);
+    };
     if !parents.is_empty() {
         dir.push(as_path(parents));
     }
 
-    let how = OpenHow::new()
-        .flags(PIN_DIR)
-        .resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
-    let pin = match openat2(AT_FDCWD, &dir, how) {
+    let pin = match pin_without_links(&dir, PIN_DIR) {
         Ok(pin) => pin,
         // Search paths are full of missing directories. A relative path may only have had its start
         // renamed.
@@ -154,7 +192,7 @@ fn without_links(from: i32, path: &[u8], caller: &Caller<'_>) -> Result<Option<T
         Err(_) => return Ok(None),
     };
 
-    let mut resolved = without_dots(&dir);
+    let mut resolved = without_dots(dir);
     resolved.push(as_path(last));
     Ok(Some(Target::in_dir(pin, resolved)))
 }

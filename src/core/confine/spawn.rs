@@ -215,8 +215,8 @@ fn confine(confinement: Confinement, command: &Invocation, parent: Pid) -> Resul
 
 fn no_listener(errno: Errno) -> Error {
     let remedy = if errno == Errno::EBUSY {
-        "something else already listens to this process, as WSL2 and some container runtimes do; \
-         run outside it"
+        "something else already listens to this process, as WSL2's mirrored networking and some \
+         container runtimes do; turn that off in .wslconfig, or run outside the container"
     } else {
         "use Linux 5.19 or later with CONFIG_SECCOMP_FILTER, under a container profile that \
          allows seccomp()"

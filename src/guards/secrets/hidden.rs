@@ -36,7 +36,7 @@ pub struct Secrets {
     allowed: Vec<Grant>,
     /// What `[workspace]` shares, both as it is named and resolved.
     shared: Vec<PathBuf>,
-    /// The hidden files that have other names too. Most runs never ask for them.
+    /// The hidden files that have other names too. They are looked for at the first read.
     hard_linked: OnceLock<HashMap<Inode, PathBuf>>,
     /// The files and directories that hidden symlinks lead to, each with its link.
     behind_symlinks: Vec<(PathBuf, PathBuf)>,
@@ -98,14 +98,20 @@ impl Secrets {
         tables.extend(self.hiding_links(path, &names, git));
 
         if let Some(inode) = linked
-            && let Some(name) = self
-                .hard_linked
-                .get_or_init(|| self.find_hard_linked())
-                .get(&inode)
+            && let Some(name) = self.hard_linked().get(&inode)
         {
             tables.extend(self.hiding_name(name, git));
         }
         tables
+    }
+
+    /// Whether a hidden file has another name, so that a file's path does not tell.
+    pub fn has_hard_links(&self) -> bool {
+        !self.hard_linked().is_empty()
+    }
+
+    fn hard_linked(&self) -> &HashMap<Inode, PathBuf> {
+        self.hard_linked.get_or_init(|| self.find_hard_linked())
     }
 
     /// The tables that hide one of `names`, which lead to `path` through symlinks.

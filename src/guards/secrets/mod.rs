@@ -38,6 +38,10 @@ impl Guard for SecretGuard {
             .find_map(|file| self.objection(own, case, call, file))
             .map(Ruling::Refuse)
     }
+
+    fn lets_read(&self, own: &Jail, path: &Path) -> bool {
+        !self.0.has_hard_links() && self.0.hiding(path, None, Some(&own.git)).is_empty()
+    }
 }
 
 impl SecretGuard {

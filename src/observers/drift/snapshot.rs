@@ -78,7 +78,9 @@ impl Snapshot {
     fn take_now(repo: &Repo, caching: HashCaching) -> Result<Self> {
         if !repo.main_checkout().exists() {
             let root = show(repo.main_checkout());
-            return Err(Error::repository(format!("the meta-root {root} is gone")));
+            return Err(Error::repository(format!(
+                "the main checkout {root} is gone"
+            )));
         }
 
         let head = repo.refs.head(&repo.common)?.target;

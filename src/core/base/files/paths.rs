@@ -6,11 +6,20 @@
 use std::path::{Component, Path, PathBuf};
 use std::{fs, io};
 
+use crate::core::base::bytes::of_path;
+
 /// The kernel's own limit on symlinks in one lookup.
 pub const MAX_LINKS: usize = 40;
 
 /// `path` with its `.` and `..` taken out, by its text alone.
-pub fn without_dots(path: &Path) -> PathBuf {
+pub fn without_dots(path: impl Into<PathBuf>) -> PathBuf {
+    let path = path.into();
+    // Nearly every path of a trapped call is plain already.
+    let mut names = of_path(&path).split(|&byte| byte == b'/').skip(1);
+    if path.is_absolute() && names.all(|name| !matches!(name, b"" | b"." | b"..")) {
+        return path;
+    }
+
     let mut plain = PathBuf::new();
     for component in path.components() {
         if component == Component::ParentDir {
