@@ -1,8 +1,7 @@
 //! `limits.free_disk`: ending the process that goes on writing to a disk which is down to that.
 //!
 //! Others may fill the disk too, so a process is at fault only if a file that it has open is seen
-//! to
-//! grow. An agent's own program is never ended.
+//! to grow. An agent's own program is never ended.
 
 use std::collections::HashMap;
 use std::fs;

@@ -3,8 +3,7 @@
 //!
 //! Pages of files are left out, since the kernel can take them back. An exact count walks each
 //! process's page tables, so two cheaper figures say first whether one is needed: how much the
-//! whole
-//! machine's use has grown, and the sum of the processes' resident sizes.
+//! whole machine's use has grown, and the sum of the processes' resident sizes.
 
 use std::fs::File;
 use std::io;

@@ -1,8 +1,7 @@
 //! Budgets for all of a run's processes together: its memory, and the free space that it leaves.
 //!
 //! One thread watches, and ends the process that is at fault. It needs no cgroup and no root, and
-//! in
-//! return a fast program gets some way past a budget first. Without a budget there is no thread.
+//! in return a fast program gets some way past a budget first. Without a budget there is no thread.
 
 mod allowance;
 mod disk;

@@ -1,8 +1,7 @@
 //! Which socket a TCP connection on this machine would reach.
 //!
 //! It asks the kernel's `sock_diag`, which takes microseconds. The tables in `/proc` take a
-//! thousand
-//! times as long, and serve only on a kernel without it.
+//! thousand times as long, and serve only on a kernel without it.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
 use std::os::fd::{AsRawFd, OwnedFd};

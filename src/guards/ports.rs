@@ -36,7 +36,7 @@ const USE_OWN: &str = "listen on $WTJAIL_PORT, or one of the nine ports after it
 pub struct KnownServers {
     /// The ports that its jails have asked to listen on.
     asked: Mutex<HashSet<(PathBuf, u16)>>,
-    /// For a listening socket's inode, the other checkout that it runs from.
+    /// For a listening socket's inode, the checkout that it runs from.
     origins: Mutex<HashMap<(PathBuf, String), Option<PathBuf>>>,
 }
 
@@ -93,7 +93,7 @@ impl PortCase<'_> {
         // A test suite may start thousands of servers, and none of them has to be looked for.
         let name = self.case.caller.name_of(self.endpoint.socket).ok();
         if let Some(inode) = name.as_deref().and_then(sockets::inode_in) {
-            self.remember(inode, None);
+            self.remember(inode, Some(self.root.to_owned()));
         }
         if port == 0 || EPHEMERAL.contains(&port) || self.places.owns(port) {
             return None;
@@ -111,7 +111,11 @@ impl PortCase<'_> {
         }
 
         // If the jail's own server is there, the kernel says whether a second may join it.
-        let can_stay = |at| on_loopback(at).all(|inode| self.other_checkout_of(inode).is_none());
+        let is_own = |inode| {
+            self.checkout_of(inode)
+                .is_some_and(|root| self.is_own(&root))
+        };
+        let can_stay = |at| on_loopback(at).all(is_own);
         match self.places.assign(port, can_stay) {
             Ok(at) => {
                 lock(&self.known.asked).insert((self.root.to_owned(), port));
@@ -130,7 +134,8 @@ impl PortCase<'_> {
             return None;
         }
 
-        match listener.and_then(|inode| self.other_checkout_of(inode)) {
+        let origin = listener.and_then(|inode| self.checkout_of(inode));
+        match origin.filter(|root| !self.is_own(root)) {
             None => place.map(Ruling::Redirect),
             Some(_) if self.endpoint.is_stream(self.case.caller) == Ok(false) => None,
             Some(other) => self.refuse(format!(
@@ -154,7 +159,7 @@ impl PortCase<'_> {
     }
 
     /// Finding the process that has a socket takes milliseconds, so each is looked for once.
-    fn other_checkout_of(&self, inode: String) -> Option<PathBuf> {
+    fn checkout_of(&self, inode: String) -> Option<PathBuf> {
         let key = (self.root.to_owned(), inode);
         if let Some(known) = lock(&self.known.origins).get(&key) {
             return known.clone();
@@ -167,19 +172,22 @@ impl PortCase<'_> {
         others.retain(|process| *process != Pid::this());
         let found = sockets::holders(self.case.caller.proc, others, &inodes)
             .flat_map(|holder| places_of(&holder))
-            .find_map(|place| checkout_holding(jail, &place))
-            .filter(|root| jail.git.checkouts().all(|own| own.root != *root));
+            .find_map(|place| checkout_holding(jail, &place));
 
         self.remember(key.1, found.clone());
         found
     }
 
-    fn remember(&self, inode: String, other_checkout: Option<PathBuf>) {
+    fn is_own(&self, root: &Path) -> bool {
+        self.case.jail.git.checkouts().any(|own| own.root == root)
+    }
+
+    fn remember(&self, inode: String, checkout: Option<PathBuf>) {
         let mut origins = lock(&self.known.origins);
         if origins.len() >= MAX_REMEMBERED {
             origins.clear();
         }
-        origins.insert((self.root.to_owned(), inode), other_checkout);
+        origins.insert((self.root.to_owned(), inode), checkout);
     }
 
     fn refuse(&self, hint: String) -> Option<Ruling> {

@@ -106,7 +106,10 @@ fn a_server_keeps_its_place_and_serves_the_worktrees_other_jails() {
             await -e up; places+=("$(at wt 6379)")
             same "$(own 'get localhost:6379')" wt; wtjail stop wt
         done
-        same "${places[@]}""#,
+        same "${places[@]}"
+
+        (cd "$OUT"; serve 0.0.0.0 ${places[0]})
+        same "$(own 'serve 127.0.0.1 6379; get localhost:6379')" wt"#,
     );
 }
 

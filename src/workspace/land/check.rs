@@ -69,8 +69,7 @@ impl<'a> LandingCheck<'a> {
     }
 
     /// Runs the check on `commit`, which came of merging the worktree `landed`. Its copy is left
-    /// for
-    /// `clear_checks`.
+    /// for `clear_checks`.
     pub(super) fn run(
         &self,
         workspaces: &Workspaces,
