@@ -7,9 +7,11 @@
 //! ```no_run
 //! use wtjail::{EventKind, Job, Network, Spec};
 //!
-//! let mut spec = Spec::for_command(".", "cargo", &[])?; spec.network = Network::Only(vec![443]);
-//! let job = Job::new(["cargo", "test"]).workspace("tests").spec(spec); let mut worker =
-//! job.spawn()?; for event in &mut worker {
+//! let mut spec = Spec::for_command(".", "cargo", &[])?;
+//! spec.network = Network::Only(vec![443]);
+//! let job = Job::new(["cargo", "test"]).workspace("tests").spec(spec);
+//! let mut worker = job.spawn()?;
+//! for event in &mut worker {
 //!     if let EventKind::Refused(violation) = event.kind {
 //!         println!("{:?}: {:?}", violation.path, violation.hint);
 //!     }
