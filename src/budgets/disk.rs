@@ -12,8 +12,9 @@ use nix::sys::statvfs::fstatvfs;
 use nix::unistd::Pid;
 
 use super::allowance::Allowance;
-use super::warden::{Warden, is_agent};
+use super::warden::Warden;
 use crate::core::call::Caller;
+use crate::explain::is_agent;
 use crate::guards::Disks;
 use crate::processes::sum_of_fields;
 use crate::state::free_bytes;

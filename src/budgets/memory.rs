@@ -11,11 +11,12 @@ use std::os::unix::fs::FileExt;
 use std::time::Duration;
 
 use super::allowance::Allowance;
-use super::warden::{Warden, is_agent};
+use super::warden::Warden;
 use crate::core::base::Ignore;
 use crate::core::broker::Objection;
 use crate::core::call::Caller;
 use crate::core::terms::Code;
+use crate::explain::is_agent;
 use crate::processes::sum_of_fields;
 use crate::wording::rough_size;
 

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use nix::unistd::Pid;
 
-use crate::agents;
 use crate::core::broker::Jails;
 use crate::core::call::{Caller, Proc};
 use crate::processes;
@@ -21,9 +20,4 @@ impl Warden {
         let jailed = processes::jailed().into_iter();
         jailed.map(|pid| Caller::new(&self.proc, pid)).collect()
     }
-}
-
-pub(super) fn is_agent(process: &Caller<'_>) -> bool {
-    let mut profiles = agents::PROFILES.iter();
-    profiles.any(|profile| process.identity().is(profile.command))
 }

@@ -15,8 +15,11 @@ pub fn cause_of(caller: &Caller<'_>) -> Option<Cause> {
         return Some(cause);
     }
 
-    let is_agent = agents::PROFILES
-        .iter()
-        .any(|profile| caller.identity().is(profile.command));
-    is_agent.then_some(Cause::Program)
+    is_agent(caller).then_some(Cause::Program)
+}
+
+/// Whether the process runs the program of a known agent.
+pub fn is_agent(process: &Caller<'_>) -> bool {
+    let mut profiles = agents::PROFILES.iter();
+    profiles.any(|profile| process.identity().is(profile.command))
 }

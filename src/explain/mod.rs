@@ -16,7 +16,7 @@ use crate::core::broker::{Jail, Refusal, Wanted, Why};
 use crate::report::Violation;
 use tried::Hint;
 
-pub use cause::cause_of;
+pub use cause::{cause_of, is_agent};
 pub use git::missing_hooks_note;
 pub use stash::stash_hint;
 pub use tried::Tried;

@@ -78,8 +78,7 @@ impl Disks {
 
     /// Many small files can use up the inodes first, so the same share of those stays free.
     fn is_low(&self, disk: &Statvfs) -> bool {
-        let size = disk.blocks().saturating_mul(disk.fragment_size());
-        let share = self.keep_free as f64 / size as f64;
+        let share = self.keep_free as f64 / size_of_disk(disk) as f64;
         free_bytes(disk) < self.keep_free
             || (disk.files_available() as f64) < share * disk.files() as f64
     }
@@ -87,7 +86,7 @@ impl Disks {
     /// One that could never have that much free, as a container's `/dev/shm`, is left alone unless
     /// the worktree is on it.
     fn applies_to(&self, disk: &Statvfs, plan: &Plan, path: &Path) -> bool {
-        let size = disk.blocks().saturating_mul(disk.fragment_size());
+        let size = size_of_disk(disk);
         size > self.keep_free || (size > 0 && plan.is_in_worktree(path))
     }
 }
@@ -128,6 +127,10 @@ impl DiskGuard {
             .applies_to(&disk, &case.jail.plan(), &call.target.path);
         applies.then_some((call, disk))
     }
+}
+
+fn size_of_disk(disk: &Statvfs) -> u64 {
+    disk.blocks().saturating_mul(disk.fragment_size())
 }
 
 fn takes_room(call: &Call) -> bool {

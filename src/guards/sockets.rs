@@ -50,8 +50,8 @@ impl TcpSocket {
         })
     }
 
-    pub fn is_listening(&self) -> bool {
-        self.peer.port() == 0
+    pub fn listens_at(&self, port: u16) -> bool {
+        self.peer.port() == 0 && self.local.port() == port
     }
 }
 
@@ -87,7 +87,7 @@ pub fn tcp_sockets(process: impl Display) -> Vec<TcpSocket> {
 /// Those of them that listen at `port`.
 pub fn listeners_in(process: impl Display, port: u16) -> Vec<TcpSocket> {
     let mut listeners = tcp_sockets(process);
-    listeners.retain(|socket| socket.is_listening() && socket.local.port() == port);
+    listeners.retain(|socket| socket.listens_at(port));
     listeners
 }
 

@@ -26,7 +26,6 @@ pub struct StashGuard {
 }
 
 /// A command that applies an entry.
-#[derive(Debug, PartialEq)]
 struct Applying {
     /// What follows `git stash`, up to the entry.
     action: String,
@@ -34,7 +33,6 @@ struct Applying {
     entry: StashEntry,
 }
 
-#[derive(Debug, PartialEq)]
 enum StashEntry {
     Unnamed,
     /// Counted from the newest.
@@ -53,14 +51,13 @@ impl Guard for StashGuard {
             return None;
         }
 
-        let hint = match git.owned_stash_entries() {
-            Ok(owned) if applying.is_safe(&owned) => {
-                self.let_start(process);
-                return None;
-            }
-            Ok(owned) => stash_hint(&applying.action, &owned),
-            Err(error) => format!("the stash cannot be read: {}", error.message),
-        };
+        let owned = git.owned_stash_entries();
+        if owned.as_ref().is_ok_and(|owned| applying.is_safe(owned)) {
+            self.let_start(process);
+            return None;
+        }
+
+        let hint = stash_hint(&applying.action, owned);
         let path = git.checkout().repo.common.join("refs/stash");
         let mut objection = Objection::new(Code::Path, &path, &hint);
         objection.reference = Some(STASH.into());

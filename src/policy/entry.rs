@@ -48,6 +48,15 @@ impl EntryPath {
 }
 
 impl<'a> PolicySource<'a> {
+    /// A file that is compiled into the program.
+    pub fn built_in(file: &'a TomlFile, name: &str) -> Self {
+        Self {
+            file,
+            origin: Origin::Default(name.to_owned()),
+            base: None,
+        }
+    }
+
     /// A file that the user wrote.
     pub fn users(file: &'a TomlFile, base: Option<PathBuf>) -> Self {
         Self {

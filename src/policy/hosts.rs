@@ -7,7 +7,6 @@ use super::follow::Followed;
 use super::toml_file::TomlFile;
 use crate::core::base::text::from_bytes;
 use crate::core::base::{Error, Result};
-use crate::core::terms::Origin;
 use crate::env;
 use crate::spec::Policy;
 use crate::spec::host::{self, HostRule, authority_of, hosts_in_urls};
@@ -86,16 +85,9 @@ fn rules_of_group(members: &[String]) -> impl Iterator<Item = HostRule> {
 }
 
 fn package_hosts() -> Result<Vec<String>> {
-    let file = TomlFile {
-        name: "built-in packages".into(),
-        text: builtin::PACKAGES.into(),
-    };
+    let file = TomlFile::built_in("packages", builtin::PACKAGES);
     let written: PolicyFile = file.parse()?;
-    let source = PolicySource {
-        file: &file,
-        origin: Origin::Default("packages".into()),
-        base: None,
-    };
+    let source = PolicySource::built_in(&file, "packages");
 
     let mut hosts = read_hosts(&written.hosts.unwrap_or_default(), &source)?;
     for table in &written.follow {

@@ -24,10 +24,7 @@ pub struct LocatedPolicy {
 /// from `base`.
 pub fn locate(name: &OsStr, base: Option<&Path>) -> Result<LocatedPolicy> {
     if let Some(text) = name.to_str().and_then(builtin::text) {
-        let file = TomlFile {
-            name: format!("built-in {}", show(name)),
-            text: text.to_owned(),
-        };
+        let file = TomlFile::built_in(&show(name), text);
         return Ok(LocatedPolicy { file, dir: None });
     }
 

@@ -15,7 +15,7 @@ use super::resolver::PathResolver;
 use super::toml_file::TomlFile;
 use crate::core::base::text::show;
 use crate::core::base::{Ignore, Result};
-use crate::core::terms::{Grant, Origin};
+use crate::core::terms::Grant;
 use crate::env;
 
 #[derive(Deserialize)]
@@ -44,16 +44,9 @@ impl Offerable {
     }
 
     fn read() -> Result<Self> {
-        let file = TomlFile {
-            name: "hints".into(),
-            text: builtin::HINTS.into(),
-        };
+        let file = TomlFile::built_in("hints", builtin::HINTS);
         let written: WrittenLists = file.parse()?;
-        let source = PolicySource {
-            file: &file,
-            origin: Origin::Default("hints".into()),
-            base: None,
-        };
+        let source = PolicySource::built_in(&file, "hints");
         let mut resolver = PathResolver::default();
         let mut lists = Self {
             never: resolver.grants(&written.never, &source)?,

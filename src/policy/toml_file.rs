@@ -30,6 +30,14 @@ pub struct TomlFile {
 }
 
 impl TomlFile {
+    /// One that is compiled into the program.
+    pub fn built_in(name: &str, text: &str) -> Self {
+        Self {
+            name: format!("built-in {name}"),
+            text: text.to_owned(),
+        }
+    }
+
     /// Returns `None` when there is no such file.
     pub fn read(path: &Path) -> Result<Option<Self>> {
         let failed = || format!("cannot read {}", show(path));

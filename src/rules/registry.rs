@@ -37,10 +37,7 @@ pub fn load(project: &Path) -> RuleSet {
     let mut add =
         |file: &TomlFile, written: WrittenRule<'_>| entries.push(from_toml(file, written));
 
-    let built_in = TomlFile {
-        name: "built-in rules".into(),
-        text: builtin::RULES.into(),
-    };
+    let built_in = TomlFile::built_in("rules", builtin::RULES);
     let merged = Config::default().merge(built_in, Author::Repository, &mut add);
     let (config, mistake_in_config) = Config::load_with_rules(Some(project), &mut add);
     entries.extend(memory::load(project));

@@ -141,10 +141,7 @@ pub fn list(workspaces: &Workspaces) -> Result<Vec<ListedWorktree>> {
         let places = ServerPlaces::of(&repo.common, &state, root);
         let given = places.all()?;
         let is_up = |server: &Server| {
-            listeners
-                .iter()
-                .any(|socket| socket.is_listening() && socket.local.port() == server.at)
-                && places.owns(server.at)
+            listeners.iter().any(|socket| socket.listens_at(server.at)) && places.owns(server.at)
         };
         row.servers = given.into_iter().filter(is_up).collect();
         if let Some(position) = position {
