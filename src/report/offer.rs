@@ -46,3 +46,47 @@ impl Violation {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::core::terms::{Code, Zone};
+
+    fn offered(running: Option<&str>) -> Violation {
+        let mut violation = Violation {
+            code: Code::Path.name().into(),
+            path: "/app/.git/refs/heads/a b".into(),
+            worktree_root: "/job".into(),
+            zone: Zone::GitDir,
+            operation: "rename".into(),
+            program: "git".into(),
+            count: 1,
+            hint: "use your own branch".into(),
+            allow: None,
+            reference: None,
+            key: None,
+            host: None,
+        };
+        violation.offer(vec!["--allow-ref".into(), "refs/heads/a b".into()], running);
+        violation
+    }
+
+    #[test]
+    fn an_offer_is_quoted_for_the_shell() {
+        assert_eq!(
+            offered(Some("job")).hint,
+            "use your own branch, or ask the user for `wtjail allow job --ref 'refs/heads/a b'`, \
+             or run with --allow-ref 'refs/heads/a b'"
+        );
+    }
+
+    #[test]
+    fn wtjail_allow_is_offered_only_while_the_jail_runs() {
+        let at_launch = "use your own branch, or run with --allow-ref 'refs/heads/a b'";
+        assert_eq!(offered(None).hint, at_launch);
+
+        let mut ended = offered(Some("job"));
+        ended.withdraw_offer_to_widen();
+        assert_eq!(ended.hint, at_launch);
+    }
+}
