@@ -10,7 +10,7 @@ use std::path::Path;
 
 use nix::unistd::Pid;
 
-use super::details::process_id;
+use super::details::{process_id, sum_of_fields};
 use super::stat::ProcessStat;
 use crate::core::base::Ignore;
 use crate::core::call::Caller;
@@ -81,10 +81,7 @@ fn parent_of(pid: i32) -> Option<i32> {
 }
 
 /// How many seccomp filters a process has.
-fn seccomp_filters(process: impl Display) -> Option<u32> {
+fn seccomp_filters(process: impl Display) -> Option<u64> {
     let status = fs::read(format!("/proc/{process}/status")).ok()?;
-    let status = String::from_utf8_lossy(&status);
-    let mut lines = status.lines();
-    let count = lines.find_map(|line| line.strip_prefix("Seccomp_filters:"))?;
-    count.trim().parse().ok()
+    sum_of_fields(&status, &["Seccomp_filters"])
 }
