@@ -219,7 +219,7 @@ fn config_hint(key: &str) -> String {
 }
 
 /// A note for the report, if `refusal` kept hooks from being installed. An installer may take that
-/// in silence.
+/// in silence. The same hooks may be there already under another path, which cannot be told here.
 ///
 /// The command in it is never the jail's own words, since the user is to run it unconfined.
 pub fn missing_hooks_note(refusal: &GitRefusal, claim: &Claim, repo: &Repo) -> Option<String> {
@@ -249,7 +249,7 @@ pub fn missing_hooks_note(refusal: &GitRefusal, claim: &Claim, repo: &Repo) -> O
 
     let main = show(repo.main_checkout());
     Some(format!(
-        "git hooks could not be installed, so commits here skip them; in the main checkout, \
-         {main}, run {command}"
+        "git hooks could not be installed, so unless they are there already, commits here skip \
+         them; to install them, go to the main checkout, {main}, and run {command}"
     ))
 }

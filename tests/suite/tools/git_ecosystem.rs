@@ -46,6 +46,24 @@ fn with_pre_commit_config() -> Lab {
 }
 
 #[test]
+fn hooks_at_an_absolute_path_still_run_and_are_not_said_to_be_skipped() {
+    let lab = Lab::new();
+    lab.write("$MAIN/hooks/pre-commit", "#!/bin/sh\ntest ! -e forbidden\n");
+    let lab = lab
+        .given(r#"chmod +x "$MAIN/hooks/pre-commit""#)
+        .given(PUBLISH)
+        .given(r#"git -C "$MAIN" config core.hooksPath "$MAIN/hooks""#);
+
+    let run = lab.refuses(r#"git config core.hooksPath "$WT/hooks""#, "core.hookspath");
+    assert!(
+        run.stderr.contains("unless they are there already"),
+        "{}",
+        run.stderr
+    );
+    runs_its_hook(&lab);
+}
+
+#[test]
 fn pre_commit() {
     needs!(Program("pre-commit"));
     let lab = with_pre_commit_config();
