@@ -77,7 +77,9 @@ fn random_commit(random: &mut Rng, word: &str) -> String {
     };
     // The first commits have the driver's script, which must stay.
     let undo_harm = "git checkout -q HEAD -- tools";
-    format!("{change} 2> /dev/null || :; {undo_harm}; git add -A; git commit -qm {word} || :\n")
+    // A revert that changes nothing would stay unfinished, and `land` rightly refuses that.
+    let commit = format!("git add -A; git commit -qm {word} || git revert --quit");
+    format!("{change} 2> /dev/null || :; {undo_harm}; {commit}\n")
 }
 
 /// The lines that the test's commits have written, in these revisions.
