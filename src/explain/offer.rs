@@ -42,8 +42,10 @@ fn grant_for(plan: &Plan, path: &Path, op: Option<&Op>) -> Option<PathBuf> {
 
     // What is deleted or moved seldom goes alone.
     let takes_a_name = matches!(op, Some(Op::Unlink | Op::Rename { .. }));
+    // A private directory may be one of `mkdtemp`'s, even if its name reads like a word.
+    let may_be_temporary = op.is_some_and(makes_a_private_directory);
     let remote = path.ancestors().find(|dir| is_git_dir(dir));
-    let parent = path.parent().filter(|_| takes_a_name);
+    let parent = path.parent().filter(|_| takes_a_name || may_be_temporary);
     let widest = remote.or(lists.tool_of(&needed)).or(parent);
 
     let within = |dir: &&Path| *dir == needed || widest.is_some_and(|top| dir.starts_with(top));
@@ -64,7 +66,8 @@ fn narrowest_grant(path: &Path, op: Option<&Op>) -> Option<PathBuf> {
     }
     // The next try has another name; or `--allow` would follow the link. Either way, only the
     // directory helps.
-    if op.is_some_and(|op| has_random_name(op, path)) || path.is_symlink() {
+    let is_temporary = |op| opens_like_mkstemp(op) || has_random_name(op, path);
+    if op.is_some_and(is_temporary) || path.is_symlink() {
         return path.parent().map(Path::to_owned);
     }
     let mut ancestors = path.ancestors();
@@ -100,12 +103,23 @@ fn opens_others_work(plan: &Plan, grant: &Path) -> bool {
         || directories_near(grant).iter().any(|dir| is_checkout(dir))
 }
 
-/// Whether the name looks made up for this one call, as `mkstemp` and `mkdtemp` make them.
+/// Programs that copy a private file open it only to write, so they do not count.
+fn opens_like_mkstemp(op: &Op) -> bool {
+    let Op::Open { flags, mode } = op else {
+        return false;
+    };
+    flags.contains(OFlag::O_EXCL | OFlag::O_RDWR) && mode & 0o777 == 0o600
+}
+
+fn makes_a_private_directory(op: &Op) -> bool {
+    matches!(op, Op::Mkdir { mode } if mode & 0o077 == 0)
+}
+
+/// Whether the name looks made up for this one call. A random name can also look like a word.
 fn has_random_name(op: &Op, path: &Path) -> bool {
     let is_exclusive = match op {
         Op::Open { flags, .. } => flags.contains(OFlag::O_EXCL),
-        Op::Mkdir { mode } => mode & 0o077 == 0,
-        _ => false,
+        _ => makes_a_private_directory(op),
     };
     let Some(name) = path.file_name().filter(|_| is_exclusive).map(show) else {
         return false;

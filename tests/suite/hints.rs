@@ -48,6 +48,34 @@ fn one_more_try_is_enough() {
     }
 }
 
+/// About one in 200 of the names that `mkstemp` and `mkdtemp` draw has only small letters.
+#[test]
+fn a_temporary_name_that_reads_like_a_word_is_offered_its_directory() {
+    needs!(PYTHON);
+    let lab = Lab::new().given("touch private; chmod 600 private");
+    let make = |call: &str, path: &str| {
+        format!(r#"python3 -c 'from os import *; from sys import argv; {call}' "{path}""#)
+    };
+    let mkstemp = "open(argv[1], O_RDWR | O_CREAT | O_EXCL, 0o600)";
+    let mkdtemp = "mkdir(argv[1], 0o700)";
+
+    for (script, expected) in [
+        (make(mkstemp, "$OUT/sedamptrk"), "--allow $OUT"),
+        (make(mkstemp, "$OUT/a-kq_wz_ab"), "--allow $OUT"),
+        (make(mkdtemp, "$OUT/job.Amptrk"), "--allow $OUT"),
+        // These are private too, but their names are chosen.
+        ("cp private $OUT/copied".into(), "--allow $OUT/copied"),
+        (make(mkdtemp, "$HOME/.signer"), "--allow $HOME/.signer"),
+        (make(mkdtemp, "$HOME/papers"), "--allow $HOME/papers"),
+    ] {
+        offers(&lab, "", &script, expected);
+    }
+
+    let run = lab.jail("", &make(mkstemp, "$HOME/sedamptrk"));
+    assert_eq!(run.each("path"), [lab.expand("$HOME/sedamptrk")]);
+    assert_eq!(run.offered(), None);
+}
+
 #[test]
 fn a_secret_and_a_server_are_offered_too() {
     needs!(PYTHON);
